@@ -1,0 +1,72 @@
+/* Virtual time, timers, seeded randomness and ranks: what the provider and the faults build on.
+ *
+ * One operating-system thread runs everything, so the simulator's own code needs no locks. Only the
+ * functions marked "may switch" let another simulated thread or a timer run before they return. */
+#ifndef RAILYARD_SIM_ENGINE_H
+#define RAILYARD_SIM_ENGINE_H
+
+#include "sim/sim.h"
+
+#define SIM_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+const struct sim_config *sim_config(void);
+sim_time sim_now(void);
+
+/* Zeroed memory. Running out of it ends the run, as a limit of the simulator. */
+void *sim_alloc(size_t size);
+void *sim_resize(void *memory, size_t size);
+
+/* Embed a zeroed timer in its object. Timers fire outside any thread, by time and then in the order
+ * in which they were started; they must not call what may switch. */
+struct sim_timer {
+    void (*fire)(struct sim_timer *timer);
+    size_t slot;
+};
+
+/* Starting a running timer moves it; stopping a stopped one does nothing. */
+void sim_timer_start(struct sim_timer *timer, sim_time delay, void (*fire)(struct sim_timer *));
+void sim_timer_stop(struct sim_timer *timer);
+
+static inline bool sim_timer_running(const struct sim_timer *timer)
+{
+    return timer->slot != 0;
+}
+
+/* Streams are independent: drawing from one never shifts another, which keeps shrinking stable. */
+struct sim_random {
+    uint64_t state;
+};
+
+struct sim_random sim_random_stream(const char *name, uint64_t index);
+uint64_t sim_random_next(struct sim_random *random);
+uint64_t sim_random_below(struct sim_random *random, uint64_t bound);
+bool sim_random_chance(struct sim_random *random, double probability);
+
+/* The calling thread's rank, or -1 in a timer. Rank r is on host r / ranks_per_host. */
+int sim_rank(void);
+int sim_host_of(int rank);
+int sim_host_count(void);
+
+/* A poll found nothing: time passes, in growing steps while the rank stays quiet. May switch. */
+void sim_idle(void);
+/* Something happened on the rank, or it did real work: its pollers resume and stop backing off. */
+void sim_wake(int rank);
+/* The calling thread uses the processor for so long. May switch. */
+void sim_spend(sim_time duration);
+/* Blocks until sim_wake of the caller's rank or the timeout, which may be SIM_FOREVER. May switch.
+ */
+void sim_await(sim_time timeout);
+/* May switch. */
+void sim_sleep(sim_time duration);
+
+/* The rank's threads never run again. Switches for good when the caller is one of them. */
+void sim_kill(int rank);
+/* The rank's threads do not run for so long, as under SIGSTOP. */
+void sim_stall(int rank, sim_time duration);
+bool sim_rank_killed(int rank);
+
+/* Ends the run with that outcome. The first report is the verdict. */
+_Noreturn void sim_fail(enum sim_outcome outcome, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+#endif

@@ -1,0 +1,40 @@
+/* Fake device memory. Its addresses fault when the CPU touches them; the bytes live elsewhere. */
+#ifndef RAILYARD_SIM_GPU_MEMORY_H
+#define RAILYARD_SIM_GPU_MEMORY_H
+
+#include "sim/sim.h"
+
+/* Whether the address is in the range set aside for devices, allocated or not. */
+bool sim_is_device(const void *address);
+
+struct sim_allocation {
+    char *base;
+    size_t size;
+    int rank, gpu;
+    uint64_t id;
+};
+
+/* The live allocation that holds the whole range, or null. */
+const struct sim_allocation *sim_device_find(const void *address, size_t size);
+
+/* A NIC's access. Both return false, and do nothing, unless the range is in a live allocation.
+ * Written bytes reach the GPU late; a read first flushes all that was written to that GPU. */
+bool sim_device_nic_write(void *device, const void *from, size_t size);
+bool sim_device_nic_read(void *to, const void *device, size_t size);
+
+/* A running kernel's access: it does not see writes that are still on their way. */
+bool sim_device_peek(void *to, const void *device, size_t size);
+bool sim_device_poke(void *device, const void *from, size_t size);
+
+/* The bytes behind a device range, as a kernel sees them, or null. */
+void *sim_device_bytes(const void *device, size_t size);
+void sim_device_flush(int rank, int gpu);
+
+/* The start of the allocation that a DMA-BUF descriptor was exported from, or null. */
+void *sim_device_dmabuf(int descriptor);
+int sim_device_export(const void *address, size_t size);
+
+void *sim_device_alloc(int rank, int gpu, size_t size);
+bool sim_device_free(void *base);
+
+#endif

@@ -1,0 +1,40 @@
+/* A kind of host and the network between such hosts. Needs nothing else of the simulator, so the
+ * command links it too. docs/platforms.md describes each figure and the file format. */
+#ifndef RAILYARD_SIM_PLATFORM_H
+#define RAILYARD_SIM_PLATFORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+enum {
+    PLATFORM_MAX_GPUS = 16,
+    PLATFORM_MAX_NICS = 64
+};
+
+struct platform {
+    char name[64];
+    char profile[16];  /* efa, efa-direct or tcp */
+    char instance[64]; /* the DMI product name, such as p5.48xlarge */
+    int gpus;
+    int nics;
+    int pci_switches;  /* GPUs and NICs are spread evenly over these */
+    int nic_device_id; /* PCI device, such as 0xefa1 */
+    bool rdma_read, rdma_write, gpu_direct;
+    double nic_gbps;
+    double latency_us;          /* one way, between hosts */
+    double message_overhead_us; /* processor time to post one operation */
+    double oversubscription;    /* the hosts' total bandwidth over that of the network's core */
+    double intra_gbps;          /* from one GPU to the others of its host */
+    double intra_latency_us;
+    double launch_overhead_us; /* once for each collective */
+};
+
+/* Takes a built-in name or a file's path. On failure, error names the line and the cause. */
+bool platform_load(struct platform *platform, const char *name_or_path, char *error, size_t size);
+/* Writes a file that platform_load reads back. */
+void platform_write(const struct platform *platform, FILE *out);
+/* The built-in names in turn, then null. */
+const char *platform_builtin_name(size_t index);
+
+#endif
