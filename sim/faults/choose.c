@@ -1,0 +1,129 @@
+/* What `random`, `random-rail` and `random-fatal` stand for under a seed. */
+#include "sim/faults/kinds.h"
+
+struct chooser {
+    uint64_t stream;
+    uint64_t ranks, rails;
+    struct fault_list *list;
+};
+
+static uint64_t below(struct chooser *chooser, uint64_t limit)
+{
+    return fault_draw(&chooser->stream) % limit;
+}
+
+#define ONE_OF(chooser, ...)                                                                       \
+    ((const uint64_t[]){                                                                           \
+        __VA_ARGS__}[below(chooser, sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))])
+
+/* As likely to fall in a connection's first steps as deep in a long run. */
+static uint64_t some_event(struct chooser *chooser, unsigned bits)
+{
+    return below(chooser, (uint64_t)8 << below(chooser, bits - 2));
+}
+
+static void add(struct chooser *chooser, struct fault fault)
+{
+    if (chooser->list->count < FAULT_LIST_MAX)
+        chooser->list->faults[chooser->list->count++] = fault;
+}
+
+/* Strengths stay far below any sensible time-out, and leave every call a chance to succeed. */
+static void choose_strength(struct chooser *chooser, struct fault *fault)
+{
+    switch (fault->kind) {
+    case FAULT_REORDER:
+        fault->amount = ONE_OF(chooser, 2000, 10000, 50000, 200000);
+        fault->percent = ONE_OF(chooser, 10, 50, 100);
+        break;
+    case FAULT_DELAY:
+        fault->amount = ONE_OF(chooser, 50000, 200000, 1000000, 5000000);
+        fault->count = ONE_OF(chooser, 1, 3, 20);
+        fault->percent = ONE_OF(chooser, 5, 25, 100);
+        fault->after = some_event(chooser, 8);
+        break;
+    case FAULT_EAGAIN:
+        fault->calls = ONE_OF(chooser, FAULT_CALL_TRANSFER, FAULT_CALL_TRANSMIT, FAULT_CALL_SEND,
+                              FAULT_CALL_WRITE, FAULT_CALL_RECV);
+        fault->percent = ONE_OF(chooser, 5, 30, 70, 100);
+        if (fault->percent == 100) {
+            fault->count = ONE_OF(chooser, 1, 10, 200);
+            fault->after = some_event(chooser, 8);
+        }
+        break;
+    case FAULT_SMALL_QUEUE:
+        fault->amount = ONE_OF(chooser, 1, 2, 4, 16);
+        break;
+    case FAULT_SLOW_RAIL:
+        fault->rail = below(chooser, chooser->rails);
+        fault->amount = ONE_OF(chooser, 2, 5, 20);
+        break;
+    case FAULT_SLOW_CQ:
+    case FAULT_TEAR:
+        fault->percent = ONE_OF(chooser, 10, 50, 90);
+        break;
+    case FAULT_STALL:
+        fault->rank = below(chooser, chooser->ranks);
+        fault->after = some_event(chooser, 10);
+        fault->for_ns = ONE_OF(chooser, 100000, 1000000, 20000000);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Each seed switches on only some kinds: with all at once, one fault hides what another finds. */
+static void choose_survivable(struct chooser *chooser)
+{
+    uint64_t odds = ONE_OF(chooser, 2, 3, 6);
+    for (enum fault_kind kind = 0; kind < FAULT_KINDS; kind++) {
+        if (fault_kinds[kind].severity != FAULT_SURVIVABLE ||
+            below(chooser, kind == FAULT_REORDER ? 2 : odds))
+            continue;
+        struct fault fault = fault_default(kind);
+        if (!below(chooser, 4))
+            fault.rank = below(chooser, chooser->ranks);
+        choose_strength(chooser, &fault);
+        add(chooser, fault);
+    }
+}
+
+static void choose_rail(struct chooser *chooser)
+{
+    if (chooser->rails < 2)
+        return;
+    struct fault fault =
+        fault_default(ONE_OF(chooser, FAULT_RAIL_DOWN, FAULT_RAIL_SILENT, FAULT_RAIL_LATE));
+    fault.rail = below(chooser, chooser->rails);
+    if (below(chooser, 4))
+        fault.rank = below(chooser, chooser->ranks);
+    fault.after = some_event(chooser, 11);
+    if (fault.kind == FAULT_RAIL_LATE || !below(chooser, 4))
+        fault.for_ns = ONE_OF(chooser, 1000000, 100000000, 1000000000, 3000000000);
+    add(chooser, fault);
+}
+
+static void choose_fatal(struct chooser *chooser)
+{
+    struct fault fault = fault_default(ONE_OF(chooser, FAULT_KILL, FAULT_KILL, FAULT_ERROR,
+                                              FAULT_ERROR, FAULT_FAIL, FAULT_FAIL, FAULT_OVERRUN));
+    fault.rank = below(chooser, chooser->ranks);
+    fault.after = some_event(chooser, 8);
+    if (fault.kind == FAULT_ERROR)
+        fault.count = ONE_OF(chooser, 1, 1, 4, FAULT_FOREVER);
+    add(chooser, fault);
+}
+
+void fault_list_choose(struct fault_list *list, uint64_t seed, int ranks, int rails)
+{
+    static void (*const choose[FAULT_SEVERITIES])(struct chooser *) = {choose_survivable,
+                                                                       choose_rail, choose_fatal};
+    for (size_t i = 0; i < FAULT_SEVERITIES; i++) {
+        uint64_t mixed = seed;
+        struct chooser chooser = {fault_draw(&mixed) + i, ranks > 0 ? ranks : 1,
+                                  rails > 0 ? rails : 1, list};
+        if (list->random[i])
+            choose[i](&chooser);
+        list->random[i] = false;
+    }
+}

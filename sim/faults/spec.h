@@ -1,0 +1,116 @@
+/* Lists of faults: read from --fault, chosen by a seed, and printed back. See docs/faults.md.
+ * Plain data with no tie to a running simulation, so a shrinker may copy and edit a list. */
+#ifndef RAILYARD_SIM_FAULTS_SPEC_H
+#define RAILYARD_SIM_FAULTS_SPEC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum fault_kind {
+    FAULT_REORDER,
+    FAULT_DELAY,
+    FAULT_EAGAIN,
+    FAULT_SMALL_QUEUE,
+    FAULT_SLOW_RAIL,
+    FAULT_SLOW_CQ,
+    FAULT_LATE_ERROR,
+    FAULT_TEAR,
+    FAULT_RENDEZVOUS,
+    FAULT_LAZY,
+    FAULT_STALL,
+    FAULT_RAIL_DOWN,
+    FAULT_RAIL_SILENT,
+    FAULT_RAIL_LATE,
+    FAULT_KILL,
+    FAULT_ERROR,
+    FAULT_LOSE,
+    FAULT_FAIL,
+    FAULT_OVERRUN,
+    FAULT_PHANTOM_ERROR,
+    FAULT_KINDS
+};
+
+/* What a plugin owes under a fault, mildest first. Wrong bytes and crashes are never excused. */
+enum fault_severity {
+    FAULT_SURVIVABLE, /* every correct plugin finishes its work */
+    FAULT_FAILOVER,   /* a plugin with rail failover finishes; others may fail or wait */
+    FAULT_FATAL,      /* work may end in a clean error */
+    FAULT_SEVERITIES
+};
+
+/* The libfabric calls that `call=` selects, as bits. */
+enum fault_call {
+    FAULT_CALL_SEND = 1 << 0,
+    FAULT_CALL_RECV = 1 << 1,
+    FAULT_CALL_WRITE = 1 << 2,
+    FAULT_CALL_READ = 1 << 3,
+    FAULT_CALL_GETINFO = 1 << 4,
+    FAULT_CALL_FABRIC = 1 << 5,
+    FAULT_CALL_DOMAIN = 1 << 6,
+    FAULT_CALL_CQ_OPEN = 1 << 7,
+    FAULT_CALL_AV_OPEN = 1 << 8,
+    FAULT_CALL_ENDPOINT = 1 << 9,
+    FAULT_CALL_BIND = 1 << 10,
+    FAULT_CALL_ENABLE = 1 << 11,
+    FAULT_CALL_GETNAME = 1 << 12,
+    FAULT_CALL_AV_INSERT = 1 << 13,
+    FAULT_CALL_MR_REG = 1 << 14,
+    FAULT_CALL_TRANSMIT = FAULT_CALL_SEND | FAULT_CALL_WRITE | FAULT_CALL_READ,
+    FAULT_CALL_TRANSFER = FAULT_CALL_TRANSMIT | FAULT_CALL_RECV,
+    FAULT_CALL_SETUP = (1 << 15) - FAULT_CALL_GETINFO,
+};
+
+#define FAULT_ANY UINT64_MAX     /* rank, rail */
+#define FAULT_FOREVER UINT64_MAX /* count, for_ns */
+
+struct fault {
+    enum fault_kind kind;
+    uint64_t rank, rail; /* whose endpoints */
+    uint64_t calls;      /* enum fault_call bits */
+    uint64_t at_ns;      /* starts this long after it is injected, */
+    uint64_t after;      /* once this many further events have passed, */
+    uint64_t for_ns;     /* and ends after this long, */
+    uint64_t count;      /* or after this many hits */
+    uint64_t percent;    /* the share of events hit */
+    uint64_t amount;     /* by= in nanoseconds, depth= or factor= */
+};
+
+enum {
+    FAULT_LIST_MAX = 32,
+    FAULT_TEXT_MAX = 8192, /* holds any printed list */
+    FAULT_ERROR_MAX = 512,
+};
+
+struct fault_list {
+    size_t count;
+    struct fault faults[FAULT_LIST_MAX];
+    bool random[FAULT_SEVERITIES]; /* `random`, `random-rail`, `random-fatal`: not yet chosen */
+};
+
+/* Adds the faults of `spec` to a list, which starts zeroed. On failure the list is unchanged. */
+bool fault_list_parse(struct fault_list *list, const char *spec, char error[FAULT_ERROR_MAX]);
+
+/* Replaces the list's random words by the explicit faults that this seed gives. */
+void fault_list_choose(struct fault_list *list, uint64_t seed, int ranks, int rails);
+
+/* Refuses a fault aimed at a rank or rail that the run lacks. */
+bool fault_list_fits(const struct fault_list *list, int ranks, int rails,
+                     char error[FAULT_ERROR_MAX]);
+
+/* Writes a spec that parses to the same list and needs no shell quoting; `none` if it is empty. */
+void fault_list_print(const struct fault_list *list, char text[FAULT_TEXT_MAX]);
+
+void fault_list_remove(struct fault_list *list, size_t index);
+
+/* The worst in the list; FAULT_SURVIVABLE if it is empty. */
+enum fault_severity fault_list_severity(const struct fault_list *list);
+
+/* Whether a fault in the list gives no sign of itself, so that a correct plugin may wait for ever.
+ */
+bool fault_list_may_hang(const struct fault_list *list);
+
+/* A fault of that kind as its bare name gives it. */
+struct fault fault_default(enum fault_kind kind);
+
+#endif
