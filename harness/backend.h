@@ -56,6 +56,8 @@ struct world_backend {
 
     void (*sleep)(uint64_t ns);
     void (*idle)(void);
+    void (*idle_until)(uint64_t deadline_ns); /* NULL means `idle` */
+    void (*wake)(int rank);                   /* may be NULL */
 
     void (*send)(int to, int channel, const void *data, size_t size);
     /* Copies at most `capacity` bytes and gives the whole message's size; or as rank_receive. */

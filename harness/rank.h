@@ -48,6 +48,10 @@ uint64_t rank_now_ns(struct rank *rank);
 void rank_sleep(struct rank *rank, uint64_t ns);
 /* Call in every polling loop that found nothing: yields the CPU, or lets simulated time pass. */
 void rank_idle(struct rank *rank);
+/* The same, but simulated time passes only until `deadline_ns`, the next event on the rank's NICs
+ * or a rank_wake, whichever comes first. */
+void rank_idle_until(struct rank *rank, uint64_t deadline_ns);
+void rank_wake(struct rank *rank, int other);
 
 /* The hang watchdog. */
 

@@ -80,4 +80,17 @@ typedef struct {
     int needsProxyProgress;
 } ncclNetDeviceHandle_t;
 
+/* The offsets and sizes, in bytes, that NCCL's binaries were built with on 64-bit Linux. */
+#define NCCL_ASSERT_SIZE(type, size) _Static_assert(sizeof(type) == (size), "size of " #type)
+#define NCCL_ASSERT_FIELD(type, field, offset, size)                                               \
+    _Static_assert(offsetof(type, field) == (offset) && sizeof(((type *)0)->field) == (size),      \
+                   "place of " #field " in " #type)
+
+NCCL_ASSERT_SIZE(ncclNetDeviceHandle_t, 32);
+NCCL_ASSERT_FIELD(ncclNetDeviceHandle_t, netDeviceType, 0, 4);
+NCCL_ASSERT_FIELD(ncclNetDeviceHandle_t, netDeviceVersion, 4, 4);
+NCCL_ASSERT_FIELD(ncclNetDeviceHandle_t, handle, 8, 8);
+NCCL_ASSERT_FIELD(ncclNetDeviceHandle_t, size, 16, 8);
+NCCL_ASSERT_FIELD(ncclNetDeviceHandle_t, needsProxyProgress, 24, 4);
+
 #endif
