@@ -1,0 +1,94 @@
+/*
+ * Rules and the cases that try them. A file describes its own with CHECK_TOPIC; the runner,
+ * `--list` and docs/rules.md all read these tables. docs/add-a-rule.md has an example.
+ *
+ * A case is one function that every rank runs. It passes by returning, and otherwise calls
+ * rank_fail or rank_skip. A crash or a hang fails it too. What it gives to rank_note is shown.
+ */
+#ifndef RAILYARD_CONFORMANCE_CASE_H
+#define RAILYARD_CONFORMANCE_CASE_H
+
+#include "harness/rank.h"
+
+enum rule_level {
+    RULE_MUST,        /* breaking it fails the check */
+    RULE_SHOULD,      /* missing it is a note */
+    RULE_UNSPECIFIED, /* whatever happens is a note */
+    RULE_PROMISE,     /* Railyard's own promise: a MUST for it, a SHOULD for other plugins */
+};
+
+struct rule {
+    const char *id; /* "ORD-1" */
+    enum rule_level level;
+    const char *title; /* a few words, in lower case: "sends fill receives in posting order" */
+    const char *text;  /* the whole rule, in Markdown, for the rule book */
+};
+
+/* What one run of a case is given. Ranks share it, so it never changes. */
+struct trial {
+    const struct check_case *check;
+    const char *plugin;    /* its path; NULL for the native API */
+    int abi;               /* 0 for the native API */
+    const char *transport; /* RAILYARD_TRANSPORT, or NULL for a plugin that is not ours */
+    uint64_t messages;     /* how many to send: the case's figure, or fewer while shrinking */
+    bool thorough;         /* false at the older versions of a check of many: do less */
+    bool long_run;         /* --long: minutes and GiB are fine */
+    bool faulty;           /* the world has faults from the start */
+    bool may_fail;         /* some are fatal: errors are excused, wrong bytes are not */
+    bool narrate;          /* the run is for a diagram: tell each step with trial_narrate */
+};
+
+enum case_flag {
+    CASE_SIMULATED = 1 << 0, /* skipped in a live world */
+    CASE_LIVE = 1 << 1,   /* runs live even in a simulated check; for what needs real processes */
+    CASE_SEEDED = 1 << 2, /* draws from rank_seed: --seeds repeats it, under random faults */
+    CASE_ONCE = 1 << 3,   /* slow and alike at every version: runs at the newest only */
+    CASE_LONG = 1 << 4,   /* runs only with --long */
+    CASE_ANY_RANKS = 1 << 5, /* works with any number of ranks from 2, so they can be shrunk */
+    CASE_MISUSES = 1 << 6,   /* may itself cause misuse of the fabric, which is then not charged */
+    CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
+};
+
+struct check_case {
+    const char *rule;
+    const char *name;    /* unique among all cases, for --case: "sequence-wrap" */
+    const char *summary; /* what it does, as one sentence for the rule book */
+    void (*run)(struct rank *rank, const struct trial *trial);
+    unsigned flags;
+    int first_abi, last_abi; /* 0 leaves that end open */
+    int ranks;               /* 2 if 0 */
+    uint64_t messages;       /* if not 0 it can be shrunk; a twentieth when not thorough */
+    const char *faults;      /* as for --fault: always present on the simulator, ignored live */
+    const char *const *environment; /* NAME=VALUE for the ranks; ends with NULL */
+    /* A failure that is charged to one of these other rules breaks this case's rule too, such as
+     * "SIZE-2 LL-2". For any other, this case gives no verdict. */
+    const char *includes;
+};
+
+struct topic {
+    int order; /* in reports: the plugin's topics are below 100, the native API's from 100 */
+    const char *title;
+    bool native;                    /* of the native API: run when no plugin is named */
+    const struct rule *rules;       /* ends with {0} */
+    const struct check_case *cases; /* ends with {0}; may try another topic's rules */
+};
+
+void topic_register(const struct topic *topic);
+
+#define CHECK_TOPIC(...)                                                                           \
+    static const struct topic this_topic = {__VA_ARGS__};                                          \
+    __attribute__((constructor)) static void register_this_topic(void)                             \
+    {                                                                                              \
+        topic_register(&this_topic);                                                               \
+    }                                                                                              \
+    _Static_assert(true, "takes the semicolon")
+
+/* As rank_fail, but charged to a rule other than the case's own. */
+_Noreturn void trial_blame(struct rank *rank, const char *rule, const char *expected,
+                           const char *observed_format, ...) PRINTF_LIKE(4, 5);
+
+/* A step on this rank's line in the sequence diagram. Does nothing unless trial->narrate. */
+void trial_narrate(struct rank *rank, const struct trial *trial, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+
+#endif
