@@ -1,0 +1,44 @@
+/* Every RAILYARD_* variable of the transport. */
+#ifndef RAILYARD_CORE_BASE_SETTINGS_H
+#define RAILYARD_CORE_BASE_SETTINGS_H
+
+#include "core/base/cause.h"
+
+#include <stddef.h>
+
+enum {
+    RAILS_MAX = 4,
+    SETTING_TEXT_SIZE = 512,
+};
+
+/* An empty text or 0 rails means "choose". */
+struct settings {
+    char transport[SETTING_TEXT_SIZE];
+    char provider[SETTING_TEXT_SIZE];
+    char interfaces[SETTING_TEXT_SIZE];
+    unsigned rails;
+    unsigned gpu_direct;
+    unsigned rail_timeout_ms;
+    unsigned peer_timeout_ms;
+    unsigned connect_timeout_ms;
+    unsigned linger_ms;
+    unsigned verbose;
+};
+
+struct setting {
+    const char *name;
+    const char *help;
+    size_t offset; /* in struct settings */
+    enum {
+        SETTING_TEXT,
+        SETTING_NUMBER
+    } kind;
+    unsigned initial, least, most;
+};
+
+/* Ends with an entry that has no name. */
+extern const struct setting settings_table[];
+
+int settings_read(struct settings *settings, struct cause *cause);
+
+#endif

@@ -1,0 +1,6 @@
+# What the plugin and the native library are both made of.
+CORE_FOLDERS := core/base core/fabric core/endpoint transports transports/rdma transports/sendrecv
+CORE_OBJECTS := $(call objects,$(call sources,$(CORE_FOLDERS)))
+CORE_LIBS := -lfabric -lhwloc -ldl
+
+$(eval $(call unit_tests,$(CORE_FOLDERS),$(CORE_OBJECTS),$(CORE_LIBS)))

@@ -1,0 +1,39 @@
+/* The control port of each rail. These ports touch only our own buffers, and never close early. */
+#ifndef RAILYARD_CORE_ENDPOINT_CONTROL_H
+#define RAILYARD_CORE_ENDPOINT_CONTROL_H
+
+#include "core/base/pool.h"
+#include "core/endpoint/rx_pool.h"
+
+struct peer;
+
+struct control_rail {
+    struct port port;
+    struct rx_pool rx;
+    struct destination *self; /* for flushes */
+    size_t sends;             /* not yet complete */
+};
+
+struct control {
+    size_t frame_max;
+    size_t inject_max;
+    struct pool sends;
+    struct control_rail rails[RAILS_MAX];
+};
+
+size_t control_frame_max(const struct provider *provider);
+
+int control_open(struct endpoint *endpoint, struct cause *cause);
+void control_close(struct endpoint *endpoint);
+
+/* Holds the frame until the provider has done with it. A failure, now or later, is reported to the
+ * peer's record of that rail. */
+int control_send(struct endpoint *endpoint, struct peer *peer, unsigned rail, struct buffer *frame);
+/* Sends a copy. */
+int control_send_bytes(struct endpoint *endpoint, struct peer *peer, unsigned rail,
+                       const void *frame, size_t size);
+/* Answers somebody who need not be a peer, once and without promise. */
+void control_reply(struct endpoint *endpoint, unsigned rail, const struct address *to,
+                   const void *frame, size_t size);
+
+#endif

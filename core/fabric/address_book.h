@@ -1,0 +1,43 @@
+/* The addresses that a port knows. Providers differ on inserting one twice, so we count uses. */
+#ifndef RAILYARD_CORE_FABRIC_ADDRESS_BOOK_H
+#define RAILYARD_CORE_FABRIC_ADDRESS_BOOK_H
+
+#include "core/base/list.h"
+#include "core/fabric/nic.h"
+
+enum {
+    ADDRESS_SIZE_MAX = 56
+};
+
+/* Travels as it is. Bytes past `size` are zero. */
+struct address {
+    uint64_t size;
+    uint8_t bytes[ADDRESS_SIZE_MAX];
+};
+
+struct destination {
+    struct address address; /* first: it is the key */
+    fi_addr_t index;
+    unsigned users;
+    bool aged;
+    struct list unused;
+};
+
+struct address_book {
+    struct fid_av *vector;
+    void *tree;
+    struct list unused;
+    size_t address_size;
+};
+
+int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause);
+/* Forgets every destination, used or not. */
+void address_book_close(struct address_book *book);
+
+int address_book_acquire(struct address_book *book, const struct address *address,
+                         struct destination **destination, struct cause *cause);
+void address_book_release(struct address_book *book, struct destination *destination);
+/* Forgets the destinations that nobody has used since the sweep before. */
+void address_book_sweep(struct address_book *book);
+
+#endif

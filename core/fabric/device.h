@@ -1,0 +1,30 @@
+/* A device is what NCCL sees as one network adapter: up to four rails, each on a NIC. */
+#ifndef RAILYARD_CORE_FABRIC_DEVICE_H
+#define RAILYARD_CORE_FABRIC_DEVICE_H
+
+#include "core/fabric/provider.h"
+
+struct device {
+    const struct provider *provider;
+    char name[96];
+    char *pci_path; /* resolved, or NULL */
+    uint64_t guid;
+    int speed_mbps;
+    unsigned rail_count;
+    unsigned nic_count; /* rail r runs on NIC r % nic_count */
+    struct fi_info *nics[RAILS_MAX];
+};
+
+struct device_list {
+    struct device *items;
+    unsigned count;
+};
+
+/* `rails` is the number for each device, or 0 to follow the topology. */
+int device_list_build(struct device_list *list, const struct provider *provider, unsigned rails,
+                      struct cause *cause);
+void device_list_release(struct device_list *list);
+
+const char *device_nic_name(const struct device *device, unsigned rail);
+
+#endif

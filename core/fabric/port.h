@@ -1,0 +1,92 @@
+/* A libfabric endpoint on one rail. Posts return 0, -EAGAIN or another error. */
+#ifndef RAILYARD_CORE_FABRIC_PORT_H
+#define RAILYARD_CORE_FABRIC_PORT_H
+
+#include "core/fabric/address_book.h"
+#include "core/fabric/region.h"
+
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+struct port {
+    struct fid_ep *handle; /* NULL while closed */
+    struct nic *nic;
+    unsigned rail;
+    struct address address;
+    struct address_book book;
+    bool places_in_order; /* bulk data lands whole in each aligned 128 bytes */
+    size_t send_max;
+    size_t send_depth;
+};
+
+/* Local memory for an operation. `region` may be NULL where the provider needs no descriptors. */
+struct span {
+    void *start;
+    size_t size;
+    const struct region *region;
+};
+
+struct remote_span {
+    uint64_t address;
+    uint64_t key;
+};
+
+int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause);
+/* Stops every operation on the port. Drain the NIC before reusing their contexts. */
+void port_close(struct port *port);
+
+static inline void *port_descriptor(const struct port *port, struct span span)
+{
+    return span.region ? span.region->descriptors[port->rail] : NULL;
+}
+
+static inline int port_inject(struct port *port, const struct destination *to, const void *data,
+                              size_t size)
+{
+    return (int)fi_inject(port->handle, data, size, to->index);
+}
+
+static inline int port_send(struct port *port, const struct destination *to, struct span data,
+                            struct operation *operation)
+{
+    return (int)fi_send(port->handle, data.start, data.size, port_descriptor(port, data), to->index,
+                        operation);
+}
+
+static inline int port_receive(struct port *port, struct span into, struct operation *operation)
+{
+    return (int)fi_recv(port->handle, into.start, into.size, port_descriptor(port, into),
+                        FI_ADDR_UNSPEC, operation);
+}
+
+static inline int port_send_tagged(struct port *port, const struct destination *to,
+                                   struct span data, uint64_t tag, struct operation *operation)
+{
+    return (int)fi_tsend(port->handle, data.start, data.size, port_descriptor(port, data),
+                         to->index, tag, operation);
+}
+
+static inline int port_receive_tagged(struct port *port, struct span into, uint64_t tag,
+                                      struct operation *operation)
+{
+    return (int)fi_trecv(port->handle, into.start, into.size, port_descriptor(port, into),
+                         FI_ADDR_UNSPEC, tag, 0, operation);
+}
+
+static inline int port_write(struct port *port, const struct destination *to, struct span data,
+                             struct remote_span target, uint64_t completion_data,
+                             struct operation *operation)
+{
+    return (int)fi_writedata(port->handle, data.start, data.size, port_descriptor(port, data),
+                             completion_data, to->index, target.address, target.key, operation);
+}
+
+static inline int port_read(struct port *port, const struct destination *from, struct span into,
+                            struct remote_span source, struct operation *operation)
+{
+    return (int)fi_read(port->handle, into.start, into.size, port_descriptor(port, into),
+                        from->index, source.address, source.key, operation);
+}
+
+#endif

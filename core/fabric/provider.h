@@ -1,0 +1,41 @@
+/* Chooses a libfabric provider and lists its NICs. */
+#ifndef RAILYARD_CORE_FABRIC_PROVIDER_H
+#define RAILYARD_CORE_FABRIC_PROVIDER_H
+
+#include "core/base/settings.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct fi_info;
+
+/* How a transport moves bulk data. Plain messages are always asked for. */
+enum provider_feature {
+    FEATURE_WRITES, /* with at least 32 bits of completion data */
+    FEATURE_TAGS,
+};
+
+struct provider {
+    char name[32];         /* as RAILYARD_PROVIDER spells it */
+    struct fi_info *infos; /* one for each usable NIC */
+    enum provider_feature feature;
+    bool is_efa;
+    bool device_memory;
+    bool dma_buf;
+    bool needs_descriptors;
+    bool virtual_addresses;
+    bool writes_consume_receives;
+    size_t completion_data_size;
+    size_t inject_size;
+    size_t message_max; /* of one write or tagged message */
+};
+
+/* The providers to try when none is named, best first. Ends with NULL. */
+extern const char *const provider_preference[];
+
+/* -ENODEV if that provider is absent, lacks the feature, or has no NIC that settings allow. */
+int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
+                  const struct settings *settings, struct cause *cause);
+void provider_release(struct provider *provider);
+
+#endif
