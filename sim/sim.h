@@ -28,26 +28,41 @@ struct sim_event {
     sim_time time;
 };
 
-struct sim_config {
-    struct platform platform;
-    const char *profile; /* efa, efa-direct or tcp */
-    const char *faults;  /* as given to --fault, joined by commas; or null */
-    uint64_t seed;
-    int ranks;
-    int ranks_per_host;
-    sim_time hang_after; /* so long without progress is a hang */
-    void (*observe)(void *context, const struct sim_event *event);
-    void *context;
-};
-
 enum sim_outcome {
-    SIM_FINISHED,
-    SIM_STOPPED,     /* by the harness */
-    SIM_HANG,        /* no progress, or nothing left that could happen */
+    SIM_HANG,        /* no progress for too long */
     SIM_MISUSE,      /* a guest broke a rule of libfabric, CUDA or POSIX threads */
-    SIM_CRASH,       /* a guest aborted, exited or touched what it must not */
+    SIM_CRASH,       /* a guest exited, or touched what it must not */
     SIM_UNSUPPORTED, /* the simulator cannot carry the guest: no verdict on it */
     SIM_BAD_INPUT,
 };
+
+enum sim_report_kind {
+    SIM_REPORT_MISUSE,
+    SIM_REPORT_FAULT,   /* one fired; the text is a specification that repeats it alone */
+    SIM_REPORT_COUNTER, /* the text names it */
+    SIM_REPORT_SETTING, /* NAME=VALUE */
+};
+
+struct sim_transfer;
+
+struct sim_config {
+    struct platform platform;
+    const char *profile;       /* efa, efa-direct or tcp */
+    const char *const *faults; /* as given to --fault; ends with null */
+    const char *libraries;     /* one more folder in which to look for guests' libraries */
+    uint64_t seed;
+    int ranks;
+    int ranks_per_host;
+    bool debug; /* a debugger is to find the guests' symbols */
+
+    void (*run_rank)(int rank);
+    void (*rank_ended)(int rank);
+    void (*report)(enum sim_report_kind kind, int rank, uint64_t value, const char *text);
+    void (*transferred)(const struct sim_transfer *transfer); /* may be null */
+    __attribute__((noreturn)) void (*end)(enum sim_outcome outcome, int rank, const char *text);
+};
+
+/* Returns when every rank has returned or been killed. The configuration is lent for good. */
+void sim_run(const struct sim_config *config);
 
 #endif

@@ -65,6 +65,16 @@ void sim_kill(int rank);
 void sim_stall(int rank, sim_time duration);
 bool sim_rank_killed(int rank);
 
+/* Switches, or not, as the seed says, to another thread of the rank that is about to run. */
+void sim_preempt(void);
+/* The calling thread's number, unique in the run; 0 in a timer. */
+int sim_thread_id(void);
+
+void sim_report(enum sim_report_kind kind, int rank, uint64_t value, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+/* Returns unless the harness has been told that misuse ends the run. */
+#define sim_misuse(rank, ...) sim_report(SIM_REPORT_MISUSE, rank, 0, __VA_ARGS__)
+
 /* Ends the run with that outcome. The first report is the verdict. */
 _Noreturn void sim_fail(enum sim_outcome outcome, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -27,11 +27,13 @@ const struct sim_nic *sim_nic_by_id(int id);
 struct sim_transfer {
     const struct sim_nic *from, *to;
     size_t bytes;
+    const char *what; /* these three label it on a timeline */
+    int rank, peer;
     void (*sent)(struct sim_transfer *transfer); /* the last byte has left; may be null */
     void (*arrived)(struct sim_transfer *transfer);
 
     struct sim_transfer *next; /* the network's own */
-    sim_time due;
+    sim_time started, due;
 };
 
 /* The transfer is lent until it has arrived. */

@@ -25,9 +25,15 @@ struct platform {
     double latency_us;          /* one way, between hosts */
     double message_overhead_us; /* processor time to post one operation */
     double oversubscription;    /* the hosts' total bandwidth over that of the network's core */
-    double intra_gbps;          /* from one GPU to the others of its host */
+    double message_gap_us;      /* a NIC's time for one packet, on top of its bytes */
+    double stream_gbps;         /* the rate that one message gets; 0 for the NIC's */
+
+    /* For replay, which models what happens inside a host. */
+    double intra_gbps; /* from one GPU to the others of its host */
     double intra_latency_us;
-    double launch_overhead_us; /* once for each collective */
+    double kernel_launch_us, kernel_step_us, kernel_fence_us;
+    double kernel_copy_gbps;                    /* of one channel */
+    char nccl_algorithm[16], nccl_protocol[16]; /* empty where NCCL chooses */
 };
 
 /* Takes a built-in name or a file's path. On failure, error names the line and the cause. */
