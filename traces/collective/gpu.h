@@ -1,0 +1,95 @@
+/*
+ * A rank's GPU, running the tasks of its collectives. It moves no bytes: it passes sizes and times
+ * through lanes, and a proxy at the other end of a lane does the network's part.
+ *
+ * A step runs as soon as its inputs are known, even if its time is still to come. So a node needs
+ * no timers of its own, and a proxy must wait for the time that it finds in a lane.
+ */
+#ifndef RAILYARD_TRACES_COLLECTIVE_GPU_H
+#define RAILYARD_TRACES_COLLECTIVE_GPU_H
+
+#include "traces/collective/plan.h"
+
+#include <stdatomic.h>
+
+/* All zero for a live run, where only the real clock counts. */
+struct gpu_costs {
+    double launch_ns;
+    double step_ns;           /* to synchronise with the neighbours, once for each message */
+    double flush_ns;          /* until a Simple message from the network may be read */
+    double copy_ns_a_byte;    /* of one channel */
+    double nvlink_ns_a_byte;  /* of all of a GPU's channels together */
+};
+
+/* One producer and one consumer, which may be in different processes. */
+struct lane {
+    _Atomic uint64_t produced, consumed;
+    uint64_t ready_ns[SLOTS], freed_ns[SLOTS];
+    uint32_t bytes[SLOTS];
+};
+
+/* A rank's end of a link. */
+struct port {
+    struct gpu *gpu;
+    uint32_t link;
+    bool sends;
+    struct lane *lane;
+    struct port *far; /* the other end of a local link, if it is in this address space */
+    struct running_task *task;
+
+    /* Of the task that uses it now, for the proxy. */
+    uint64_t expected; /* receives so far, this task's included */
+    uint64_t opened_ns;
+    uint32_t slot_bytes;
+    int depth;
+    enum protocol protocol;
+
+    void *proxy;
+    struct lane own_lane;
+};
+
+struct gpu_hooks {
+    /* A network port has a new message to send, or room for a new receive. */
+    void (*port_changed)(struct port *port);
+    void (*entry_ended)(struct gpu *gpu, size_t entry, uint64_t start_ns, uint64_t end_ns);
+    /* A receive is not of the size that the step expects. */
+    void (*wrong_size)(struct port *port, uint32_t expected, uint32_t got);
+};
+
+/* The tasks that can run, of all the GPUs in one address space. */
+struct gpu_queue {
+    struct running_task *first;
+};
+
+struct gpu {
+    const struct plan *plan;
+    const struct gpu_costs *costs;
+    const struct gpu_hooks *hooks;
+    struct gpu_queue *queue;
+    int rank;
+    void *owner;
+
+    struct port *ports; /* as the plan's links_of */
+    size_t port_count;
+    size_t unfinished; /* entries of the current batch */
+    uint64_t end_ns;   /* of the last of them to end */
+};
+
+/* Makes the ports of a GPU whose first six fields are set. */
+void gpu_open(struct gpu *gpu);
+void gpu_close(struct gpu *gpu);
+struct port *gpu_port(const struct gpu *gpu, uint32_t link);
+/* Joins the local links of a GPU to those of the others, which are all open. */
+void gpu_join(struct gpu *gpu, struct gpu *(*gpu_of)(void *context, int rank), void *context);
+
+void gpu_launch(struct gpu *gpu, size_t first_entry, uint64_t start_ns);
+void gpu_queue_run(struct gpu_queue *queue);
+
+/* For proxies. Each of the first three needs a gpu_queue_run after it. */
+void port_delivered(struct port *port, uint32_t bytes, uint64_t time_ns);
+void port_released(struct port *port, uint64_t time_ns);
+void port_look_again(struct port *port);
+/* Whether receive number `posted` has a free slot, and from when. */
+bool port_has_room(const struct port *port, uint64_t posted, uint64_t *time_ns);
+
+#endif

@@ -1,0 +1,153 @@
+#include "traces/collective/graph.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    USUAL_MAX_CHANNELS = 16
+};
+
+static int node_width(const struct graph *graph, int node)
+{
+    return graph->node_start[node + 1] - graph->node_start[node];
+}
+
+/* A channel passes through a node in a chain, which enters and leaves at two neighbouring GPUs.
+ * Successive channels enter at GPUs 0, 2, 4, ... and then 1, 3, 5, ..., to use every NIC. */
+static int chain_member(const struct graph *graph, int channel, int node, int step)
+{
+    int width = node_width(graph, node), evens = (width + 1) / 2, turn = channel % width;
+    int local = turn < evens ? 2 * turn + width - step : 2 * (turn - evens) + 1 + step;
+    return graph->by_node[graph->node_start[node] + local % width];
+}
+
+static void group_by_node(struct graph *graph, const struct job *job)
+{
+    struct index nodes = {0};
+    for (int i = 0; i < graph->size; i++) {
+        uint32_t *node = index_at(&nodes, KEY(job->ranks[graph->comm->members[i]].node));
+        if (*node == NO_INDEX)
+            *node = graph->node_count++;
+        graph->node_of[i] = *node;
+        graph->place_of[i] = graph->node_start[*node + 1]++;
+    }
+    index_free(&nodes);
+    for (int node = 0; node < graph->node_count; node++)
+        graph->node_start[node + 1] += graph->node_start[node];
+    for (int i = 0; i < graph->size; i++) {
+        graph->place_of[i] += graph->node_start[graph->node_of[i]];
+        graph->by_node[graph->place_of[i]] = i;
+    }
+}
+
+static void lay_ring(struct graph *graph, int channel)
+{
+    const int *given = graph->comm->rings[channel];
+    int *order = &graph->ring_order[channel * graph->size];
+    for (int node = 0, at = 0; node < graph->node_count; node++)
+        for (int step = 0; step < node_width(graph, node); step++, at++)
+            order[at] = given ? given[at] : chain_member(graph, channel, node, step);
+    /* NCCL counts a ring's indices from the comm's first member. */
+    int origin = 0;
+    while (order[origin] != 0)
+        origin++;
+    int *indices = &graph->ring_index[channel * graph->size];
+    for (int at = 0; at < graph->size; at++)
+        indices[order[at]] = (at - origin + graph->size) % graph->size;
+    for (int member = 0; member < graph->size; member++)
+        order[indices[member]] = member;
+}
+
+void graph_build(struct graph *graph, const struct job *job, const struct comm *comm, int channels)
+{
+    *graph = (struct graph){.comm = comm, .size = comm->size, .channels = channels};
+    NEW_ARRAY(graph->by_node, comm->size);
+    NEW_ARRAY(graph->node_start, comm->size + 1);
+    NEW_ARRAY(graph->node_of, comm->size);
+    NEW_ARRAY(graph->place_of, comm->size);
+    group_by_node(graph, job);
+    if (!channels)
+        graph->channels = MIN(2 * node_width(graph, 0), USUAL_MAX_CHANNELS);
+    NEW_ARRAY(graph->ring_index, graph->channels * comm->size);
+    NEW_ARRAY(graph->ring_order, graph->channels * comm->size);
+    for (int channel = 0; channel < graph->channels; channel++)
+        lay_ring(graph, channel);
+}
+
+void graph_free(struct graph *graph)
+{
+    free(graph->by_node);
+    free(graph->node_start);
+    free(graph->node_of);
+    free(graph->place_of);
+    free(graph->ring_index);
+    free(graph->ring_order);
+}
+
+int graph_ring_distance(const struct graph *graph, int channel, int from, int to)
+{
+    const int *indices = &graph->ring_index[channel * graph->size];
+    return (indices[to] - indices[from] + graph->size) % graph->size;
+}
+
+int graph_ring_walk(const struct graph *graph, int channel, int from, int hops)
+{
+    int index = graph->ring_index[channel * graph->size + from] + hops + graph->size;
+    return graph->ring_order[channel * graph->size + index % graph->size];
+}
+
+/* In the binary tree over the nodes, a label's height is its number of trailing zeros; label 0
+ * stands above the top. */
+static int label_parent(int label, int count)
+{
+    int height = label & -label, above = (label - height) | 2 * height;
+    return label == 0 ? -1 : above < count ? above : label - height;
+}
+
+static int label_child(int label, int count, bool upper)
+{
+    int reach = label ? (label & -label) / 2 : JOB_MAX_RANKS;
+    if (!upper)
+        return label && reach ? label - reach : -1;
+    while (reach && label + reach >= count)
+        reach /= 2;
+    return reach ? label + reach : -1;
+}
+
+/* The second half of the channels relabels the nodes, so that the first tree's leaves do the
+ * work: mirrored for an even count, else turned by one. */
+static int relabel(const struct graph *graph, int channel, int number, int turn)
+{
+    int count = graph->node_count;
+    if (channel < (graph->channels + 1) / 2)
+        return number;
+    return count % 2 ? (number + turn + count) % count : count - 1 - number;
+}
+
+/* A node's lower child hangs from the second GPU of its chain, its upper child from the first. */
+static int anchor(const struct graph *graph, int channel, int node, bool upper)
+{
+    return chain_member(graph, channel, node, !upper && node_width(graph, node) > 1);
+}
+
+struct tree_place graph_tree_place(const struct graph *graph, int channel, int member)
+{
+    int node = graph->node_of[member], count = graph->node_count, step = 0;
+    while (chain_member(graph, channel, node, step) != member)
+        step++;
+    struct tree_place place = {.parent = -1};
+    int label = relabel(graph, channel, node, -1), above = label_parent(label, count);
+    if (step > 0)
+        place.parent = chain_member(graph, channel, node, step - 1);
+    else if (above >= 0)
+        place.parent = anchor(graph, channel, relabel(graph, channel, above, 1), label > above);
+    if (step + 1 < node_width(graph, node))
+        place.children[place.child_count++] = chain_member(graph, channel, node, step + 1);
+    for (int upper = 0; upper < 2; upper++) {
+        int below = label_child(label, count, upper);
+        if (below >= 0 && anchor(graph, channel, node, upper) == member)
+            place.children[place.child_count++] =
+                chain_member(graph, channel, relabel(graph, channel, below, 1), 0);
+    }
+    return place;
+}

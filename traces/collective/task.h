@@ -1,0 +1,64 @@
+/* The expansion of a collective: what each group of a GPU's threads receives and sends. */
+#ifndef RAILYARD_TRACES_COLLECTIVE_TASK_H
+#define RAILYARD_TRACES_COLLECTIVE_TASK_H
+
+#include "traces/collective/tuning.h"
+
+enum {
+    SLOTS = 8
+};
+
+/* Which connections a task uses. */
+enum route {
+    ROUTE_CHANNEL,  /* those of the rings and trees */
+    ROUTE_EXCHANGE, /* all-to-all and its kin, which take turns at a shared pool */
+    ROUTE_PAIR      /* single sends */
+};
+
+/* Each step takes one message from every input and then gives one to every output. In a ring, the
+ * first hop of each loop only sends and the last only receives. */
+struct task {
+    enum route route;
+    enum protocol protocol;
+    int channel;
+    int inputs[TREE_MAX_CHILDREN], outputs[TREE_MAX_CHILDREN]; /* ranks of the job */
+    int input_count, output_count;
+    int turn; /* starts when the task so many places earlier has ended; 0 for at once */
+
+    uint64_t bytes;
+    uint64_t chunk;
+    int slices; /* messages for each chunk */
+    int element_bytes;
+    int hops;       /* steps that a chunk takes in each loop */
+    int rotation;   /* of an all-reduce's ring: its size, for as many chunks in each loop; else 0 */
+    int ring_index;
+
+    int depth;           /* messages that a connection holds */
+    uint32_t slot_bytes; /* what a receive offers */
+};
+
+struct step {
+    bool receives, sends;
+    uint32_t payload;
+    uint32_t message; /* on the wire, with the protocol's flags */
+};
+
+struct task_list {
+    struct task *tasks;
+    size_t count;
+};
+
+/* Appends the member's tasks. */
+void tasks_expand(struct task_list *list, const struct shape *shape,
+                  const struct schedule *schedule, const struct graph *graph, int member);
+
+uint64_t task_step_count(const struct task *task);
+struct step task_step(const struct task *task, uint64_t index);
+/* How many messages pass each of its connections, and at least the size of the largest. */
+uint64_t task_message_count(const struct task *task);
+uint32_t task_largest_message(const struct task *task);
+
+/* How many of an exchange's sends, and of its receives, run at a time. */
+int exchange_width(const struct graph *graph);
+
+#endif

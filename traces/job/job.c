@@ -1,0 +1,269 @@
+#include "traces/job/job.h"
+
+#include "traces/format/trace.h"
+#include "traces/job/loader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+static const char *const algorithms[] = {"ring", "tree", "auto"};
+static const char *const protocols[] = {"ll", "ll128", "simple", "auto"};
+
+static int position_of_name(const char *const *names, int count, const char *name)
+{
+    int at = 0;
+    while (at < count && !(name && strcasecmp(names[at], name) == 0))
+        at++;
+    return at;
+}
+
+const char *algorithm_name(enum algorithm algorithm)
+{
+    return algorithms[algorithm];
+}
+
+const char *protocol_name(enum protocol protocol)
+{
+    return protocols[protocol];
+}
+
+enum algorithm algorithm_named(const char *name)
+{
+    return position_of_name(algorithms, ALGORITHM_ANY, name);
+}
+
+enum protocol protocol_named(const char *name)
+{
+    return position_of_name(protocols, PROTOCOL_ANY, name);
+}
+
+int job_position(const struct job *job, uint32_t comm, int64_t rank)
+{
+    return (int)index_find(&job->positions, KEY(comm, rank));
+}
+
+size_t job_batch_length(const struct job_rank *rank, size_t first)
+{
+    size_t end = first + 1;
+    while (end < rank->entry_count && rank->entries[end].joins)
+        end++;
+    return end - first;
+}
+
+struct loader {
+    struct job *job;
+    enum job_level level;
+    struct index comms;
+    struct collective_loader *collectives;
+    struct call_loader *calls;
+};
+
+static bool add_comm(struct loader *loader, const struct trace_event *event, struct error *error)
+{
+    struct job *job = loader->job;
+    uint32_t *known = index_at(&loader->comms, KEY(event->comm));
+    if (*known != NO_INDEX)
+        return error_set(error, "comm %" PRId64 " is declared twice", event->comm);
+    if (event->size < 1 || event->size > job->rank_count)
+        return error_set(error, "a comm of %" PRId64 " in a job of %d ranks", event->size,
+                         job->rank_count);
+    if (job->positions.count + event->size > JOB_MAX_ENTRIES / 16)
+        return error_set(error, "the comms have over %d members in all", JOB_MAX_ENTRIES / 16);
+    *known = job->comm_count;
+    struct comm *comm = PUSH(job->comms, job->comm_count);
+    *comm = (struct comm){.id = event->comm, .size = event->size};
+    comm->channels = MIN(MAX(event->channels, 0), JOB_MAX_CHANNELS);
+    NEW_ARRAY(comm->members, comm->size);
+    bool listed = event->members.count == (size_t)comm->size;
+    for (int i = 0; i < comm->size; i++) {
+        comm->members[i] = listed ? event->members.items[i] : i;
+        uint32_t *position = index_at(&job->positions, KEY(*known, comm->members[i]));
+        if (*position != NO_INDEX)
+            return error_set(error, "rank %d is in the comm twice", comm->members[i]);
+        *position = i;
+    }
+    return true;
+}
+
+/* A ring that a log cut short is no permutation, and the modelled one stands in for it. */
+static void add_ring(struct comm *comm, const struct trace_event *event)
+{
+    if (event->channel >= JOB_MAX_CHANNELS || event->members.count != (size_t)comm->size)
+        return;
+    bool *seen = store_zeroed(comm->size, sizeof *seen);
+    int *ring = store_zeroed(comm->size, sizeof *ring);
+    int count = 0;
+    for (; count < comm->size; count++) {
+        int64_t position = event->members.items[count];
+        if (position < 0 || position >= comm->size || seen[position])
+            break;
+        seen[position] = true;
+        ring[count] = position;
+    }
+    free(seen);
+    if (count == comm->size && !comm->rings[event->channel])
+        comm->rings[event->channel] = ring;
+    else
+        free(ring);
+}
+
+static bool add_event(struct loader *loader, const struct trace_event *event, struct error *error)
+{
+    struct job *job = loader->job;
+    if (event->bytes > JOB_MAX_BYTES)
+        return error_set(error, "%" PRId64 " bytes is over the limit of 1 TiB", event->bytes);
+    switch (event->type) {
+    case TRACE_RANK:
+        if (event->host && !job->ranks[event->rank].host)
+            job->ranks[event->rank].host = strdup(event->host);
+        return true;
+    case TRACE_COMM:
+        return add_comm(loader, event, error);
+    case TRACE_RING:
+        add_ring(&job->comms[index_find(&loader->comms, KEY(event->comm))], event);
+        return true;
+    case TRACE_COLLECTIVE:
+        return loader->level == JOB_CALLS ||
+               collective_loader_add(loader->collectives,
+                                     index_find(&loader->comms, KEY(event->comm)), event, error);
+    case TRACE_MARK:
+        return true;
+    default:
+        return loader->level == JOB_COLLECTIVES || call_loader_add(loader->calls, event, error);
+    }
+}
+
+static bool read_events(struct loader *loader, struct trace_reader *reader, const char *path,
+                        struct error *error)
+{
+    struct trace_event event;
+    struct trace_error refusal;
+    int status;
+    while ((status = trace_reader_next(reader, &event, &refusal)) == 1)
+        if (!add_event(loader, &event, error))
+            return error_set(error, "%s:%" PRId64 ": %s", path, trace_reader_line(reader),
+                             error->text);
+    return status == 0 || error_set(error, "%s", refusal.text);
+}
+
+/* The ranks that had a connection were on different hosts in NCCL's eyes, whatever their names. */
+static bool connected_within_a_host(const struct job *job)
+{
+    for (size_t i = 0; i < job->link_count; i++) {
+        const int *ends = job->links[i].ranks;
+        if (ends[0] >= 0 && ends[1] >= 0 && job->ranks[ends[0]].node == job->ranks[ends[1]].node)
+            return job->node_count == 1;
+    }
+    return false;
+}
+
+static void place_ranks(struct job *job, int ranks_per_node)
+{
+    int *firsts = store_zeroed(job->rank_count, sizeof *firsts);
+    int *widths = store_zeroed(job->rank_count, sizeof *widths);
+    job->node_count = job->widest_node = 0;
+    for (int i = 0; i < job->rank_count; i++) {
+        struct job_rank *rank = &job->ranks[i];
+        int node = job->node_count;
+        if (ranks_per_node)
+            node = i / ranks_per_node;
+        else if (rank->host)
+            for (node = 0; node < job->node_count; node++) {
+                const char *host = job->ranks[firsts[node]].host;
+                if (host && strcmp(host, rank->host) == 0)
+                    break;
+            }
+        if (node == job->node_count)
+            firsts[job->node_count++] = i;
+        rank->node = node;
+        rank->local = widths[node]++;
+        job->widest_node = MAX(job->widest_node, widths[node]);
+    }
+    free(firsts);
+    free(widths);
+}
+
+static bool finish(struct loader *loader, int ranks_per_node, struct error *error)
+{
+    struct job *job = loader->job;
+    place_ranks(job, ranks_per_node);
+    if (!ranks_per_node && connected_within_a_host(job))
+        place_ranks(job, 1);
+    if (call_loader_has_calls(loader->calls)) {
+        job->level = JOB_CALLS;
+        job->unsized = job->as_ring = job->unfinished = 0;
+        return job_match_calls(job, error);
+    }
+    if (loader->level == JOB_CALLS)
+        return error_set(error, "the trace holds no calls");
+    job->level = JOB_COLLECTIVES;
+    if (!collective_loader_finish(loader->collectives, error))
+        return false;
+    if (!job->operation_count)
+        return error_set(error, "the trace holds no %s to replay",
+                         job->unsized ? "operation of a known kind and size" : "operations");
+    job_order_batches(job);
+    return true;
+}
+
+static bool load_from(struct job *job, struct trace_reader *reader, const char *path,
+                      const struct job_options *options, struct error *error)
+{
+    int64_t ranks = trace_reader_header(reader)->ranks;
+    if (ranks < 1 || ranks > JOB_MAX_RANKS)
+        return error_set(error, "%s: %" PRId64 " ranks; a replay takes 1 to %d", path, ranks,
+                         JOB_MAX_RANKS);
+    job->rank_count = ranks;
+    NEW_ARRAY(job->ranks, ranks);
+    struct loader loader = {.job = job, .level = options->level};
+    loader.collectives = collective_loader_new(job);
+    loader.calls = call_loader_new(job);
+    bool loaded = read_events(&loader, reader, path, error) &&
+                  (finish(&loader, options->ranks_per_node, error) ||
+                   error_set(error, "%s: %s", path, error->text));
+    collective_loader_free(loader.collectives);
+    call_loader_free(loader.calls);
+    index_free(&loader.comms);
+    return loaded;
+}
+
+bool job_load(struct job *job, const char *path, const struct job_options *options,
+              struct error *error)
+{
+    *job = (struct job){0};
+    struct trace_error refusal;
+    struct trace_reader *reader = trace_reader_open(path, &refusal);
+    if (!reader)
+        return error_set(error, "%s", refusal.text);
+    bool loaded = load_from(job, reader, path, options, error);
+    trace_reader_close(reader);
+    if (!loaded)
+        job_free(job);
+    return loaded;
+}
+
+void job_free(struct job *job)
+{
+    for (int i = 0; i < job->rank_count; i++) {
+        free(job->ranks[i].host);
+        free(job->ranks[i].entries);
+        free(job->ranks[i].calls);
+        free(job->ranks[i].after);
+    }
+    for (size_t i = 0; i < job->comm_count; i++) {
+        free(job->comms[i].members);
+        for (int channel = 0; channel < JOB_MAX_CHANNELS; channel++)
+            free(job->comms[i].rings[channel]);
+    }
+    free(job->ranks);
+    free(job->comms);
+    free(job->shapes);
+    free(job->measured);
+    free(job->operations);
+    free(job->links);
+    index_free(&job->positions);
+    *job = (struct job){0};
+}
