@@ -39,6 +39,18 @@ static const struct link *link_of(const struct port *port)
     return &port->gpu->plan->links[port->link];
 }
 
+struct gpu_costs gpu_costs_of(const struct platform *platform)
+{
+    return (struct gpu_costs){
+        .launch_ns = 1000 * platform->kernel_launch_us,
+        .step_ns = 1000 * platform->kernel_step_us,
+        .nvlink_ns = 1000 * platform->intra_latency_us,
+        .flush_ns = 1000 * platform->kernel_fence_us,
+        .copy_ns_a_byte = 8 / platform->kernel_copy_gbps,
+        .nvlink_ns_a_byte = 8 / platform->intra_gbps,
+    };
+}
+
 void gpu_open(struct gpu *gpu)
 {
     const struct link_list *list = &gpu->plan->links_of[gpu->rank];
@@ -282,9 +294,12 @@ static void take_step(struct running_task *running, uint64_t start_ns)
         tell_other_end(port);
     }
     for (int i = 0; step.sends && i < task->output_count; i++) {
-        produce(running->outputs[i]->lane, step.message, running->clock_ns);
-        tell_other_end(running->outputs[i]);
+        struct port *port = running->outputs[i];
+        uint64_t delay_ns = link_of(port)->local ? gpu->costs->nvlink_ns : 0;
+        produce(port->lane, step.message, running->clock_ns + delay_ns);
+        tell_other_end(port);
     }
+    gpu->queue->steps++;
     if (++running->index < running->count)
         running->step = task_step(task, running->index);
 }

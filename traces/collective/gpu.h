@@ -8,6 +8,7 @@
 #ifndef RAILYARD_TRACES_COLLECTIVE_GPU_H
 #define RAILYARD_TRACES_COLLECTIVE_GPU_H
 
+#include "sim/platform/platform.h"
 #include "traces/collective/plan.h"
 
 #include <stdatomic.h>
@@ -16,10 +17,13 @@
 struct gpu_costs {
     double launch_ns;
     double step_ns;           /* to synchronise with the neighbours, once for each message */
+    double nvlink_ns;         /* until the next GPU of the node sees a message */
     double flush_ns;          /* until a Simple message from the network may be read */
     double copy_ns_a_byte;    /* of one channel */
     double nvlink_ns_a_byte;  /* of all of a GPU's channels together */
 };
+
+struct gpu_costs gpu_costs_of(const struct platform *platform);
 
 /* One producer and one consumer, which may be in different processes. */
 struct lane {
@@ -59,6 +63,7 @@ struct gpu_hooks {
 /* The tasks that can run, of all the GPUs in one address space. */
 struct gpu_queue {
     struct running_task *first;
+    uint64_t steps; /* taken so far */
 };
 
 struct gpu {

@@ -160,6 +160,7 @@ static void add_outcome(struct job_rank *rank, const struct trace_event *event)
     struct call *call = &rank->calls[position];
     call->cancelled |= event->state == TRACE_CANCELLED;
     if (event->type == TRACE_CANCEL) {
+        call->has_cancel = true;
         append(rank, CALL_CANCEL)->target = position;
     } else if (call->op == TRACE_RECV && !call->cancelled) {
         call->peer = call->peer < 0 ? event->peer : call->peer;

@@ -88,6 +88,7 @@ struct call {
     enum call_kind kind;
     enum trace_op op;
     bool cancelled; /* in the recording */
+    bool has_cancel; /* which may have come too late */
     bool left_out;  /* its other half is not in the trace */
     bool joins;     /* one plugin receive with the call before it */
     int peer;

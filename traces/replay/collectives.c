@@ -1,0 +1,104 @@
+/* Plays a rank's collectives in turn, and times them. */
+#include "traces/replay/proxy.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+struct performance {
+    struct proxy proxy;
+    struct player *player;
+    struct measurement *shapes;
+};
+
+static void entry_ended(struct proxy *proxy, size_t entry, uint64_t start_ns, uint64_t end_ns)
+{
+    struct performance *performance = (struct performance *)proxy;
+    struct player *player = performance->player;
+    if (!rank_is_simulated(player->rank))
+        proxy->gpu.end_ns = end_ns = MAX(end_ns, rank_now_ns(player->rank));
+    uint32_t shape = player->stage->job->operations[player->part->entries[entry].operation];
+    performance->shapes[shape].total_ns += end_ns - start_ns;
+    performance->shapes[shape].count++;
+    if (player->stage->options->timeline)
+        player_record(player, (struct record){RECORD_ENTRY, entry, start_ns, end_ns - start_ns, 0, 0});
+}
+
+static int by_value(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* Each operation starts on all ranks at once. Its iterations follow back to back, as in nccl-tests,
+ * and their median counts. */
+static void play_benchmark(struct performance *performance)
+{
+    struct player *player = performance->player;
+    struct proxy *proxy = &performance->proxy;
+    const struct replay_options *options = player->stage->options;
+    uint64_t *times = store_zeroed(options->iterations, sizeof *times);
+    for (size_t entry = 0; entry < player->part->entry_count; entry++) {
+        uint32_t shape = player->stage->job->operations[player->part->entries[entry].operation];
+        if (options->skipped && options->skipped[shape])
+            continue;
+        rank_barrier(player->rank);
+        uint64_t start_ns = rank_now_ns(player->rank);
+        for (int i = 0; i < options->iterations; i++) {
+            proxy_run_batch(proxy, entry, start_ns);
+            times[i] = proxy->gpu.end_ns - start_ns;
+            start_ns = proxy->gpu.end_ns;
+        }
+        proxy_drain(proxy, start_ns);
+        qsort(times, options->iterations, sizeof *times, by_value);
+        player_record(player, (struct record){.kind = RECORD_SHAPE,
+                                              .index = shape,
+                                              .ns = times[options->iterations / 2],
+                                              .count = 1});
+    }
+    free(times);
+}
+
+static uint64_t play_once(struct performance *performance, uint64_t origin_ns)
+{
+    struct player *player = performance->player;
+    const struct job_rank *part = player->part;
+    uint64_t clock_ns = origin_ns;
+    for (size_t first = 0; first < part->entry_count; first += job_batch_length(part, first)) {
+        int64_t issue_ns = part->entries[first].issue_ns;
+        if (player->stage->options->paced && issue_ns > (int64_t)(clock_ns - origin_ns)) {
+            clock_ns = origin_ns + issue_ns;
+            proxy_pause(&performance->proxy, clock_ns);
+        }
+        proxy_run_batch(&performance->proxy, first, clock_ns);
+        clock_ns = performance->proxy.gpu.end_ns;
+    }
+    return clock_ns;
+}
+
+static void play_application(struct performance *performance)
+{
+    struct player *player = performance->player;
+    uint64_t start_ns = rank_now_ns(player->rank), end_ns = start_ns;
+    for (int i = 0; i < player->stage->options->iterations; i++)
+        end_ns = play_once(performance, end_ns);
+    proxy_drain(&performance->proxy, end_ns);
+    player_record(player, (struct record){RECORD_RUN, 0, start_ns, end_ns - start_ns, 0, 0});
+    for (size_t i = 0; i < player->stage->job->shape_count; i++) {
+        const struct measurement *shape = &performance->shapes[i];
+        if (shape->count)
+            player_record(player, (struct record){RECORD_SHAPE, i, 0, shape->total_ns, shape->count, 0});
+    }
+}
+
+void play_collectives(struct player *player)
+{
+    struct performance performance = {.proxy.entry_ended = entry_ended, .player = player};
+    NEW_ARRAY(performance.shapes, player->stage->job->shape_count);
+    proxy_open(&performance.proxy, player);
+    if (player->stage->job->benchmark)
+        play_benchmark(&performance);
+    else
+        play_application(&performance);
+    proxy_close(&performance.proxy);
+    free(performance.shapes);
+}

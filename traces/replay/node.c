@@ -1,0 +1,83 @@
+#include "traces/replay/node.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct address {
+    int host;
+    char name[60];
+};
+
+static struct gpu *gpu_of(void *stage, int rank)
+{
+    return ((struct stage *)stage)->gpus[rank];
+}
+
+static size_t lanes_bytes(const struct player *player)
+{
+    return (player->stage->plan->link_count + 1) * sizeof(struct lane);
+}
+
+static struct lane *map_lanes(struct player *player, const char *name)
+{
+    int file = shm_open(name, O_RDWR | O_CREAT, 0600);
+    void *lanes = MAP_FAILED;
+    if (file >= 0 && ftruncate(file, lanes_bytes(player)) == 0)
+        lanes = mmap(NULL, lanes_bytes(player), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (lanes == MAP_FAILED)
+        rank_skip(player->rank, "the ranks of a node cannot share memory: %m");
+    close(file);
+    return lanes;
+}
+
+/* The node's first rank names the memory. */
+static struct address node_address(struct player *player)
+{
+    const struct job *job = player->stage->job;
+    struct address mine = {.host = rank_node(player->rank)};
+    snprintf(mine.name, sizeof mine.name, "/railyard-%d-%llx", getpid(),
+             (unsigned long long)rank_now_ns(player->rank));
+    struct address *all = store_zeroed(rank_count(player->rank), sizeof *all);
+    rank_all_gather(player->rank, &mine, sizeof mine, all);
+    int first = 0;
+    while (job->ranks[first].node != player->part->node)
+        first++;
+    struct address chosen = all[first];
+    free(all);
+    if (chosen.host != mine.host)
+        rank_skip(player->rank,
+                  "ranks %d and %d share a node in the trace, but not in this run: start them on "
+                  "one host, or give --ranks-per-node",
+                  first, player->index);
+    return chosen;
+}
+
+struct lane *node_join(struct player *player, struct gpu *gpu)
+{
+    struct stage *stage = player->stage;
+    if (rank_is_simulated(player->rank)) {
+        stage->gpus[player->index] = gpu;
+        rank_barrier(player->rank);
+        gpu_join(gpu, gpu_of, stage);
+        return NULL;
+    }
+    if (stage->job->widest_node == 1)
+        return NULL;
+    struct address address = node_address(player);
+    rank_barrier(player->rank);
+    struct lane *lanes = map_lanes(player, address.name);
+    rank_barrier(player->rank);
+    shm_unlink(address.name);
+    for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++)
+        if (stage->plan->links[port->link].local)
+            port->lane = &lanes[port->link];
+    return lanes;
+}
+
+void node_leave(struct player *player, struct lane *lanes)
+{
+    if (lanes)
+        munmap(lanes, lanes_bytes(player));
+}
