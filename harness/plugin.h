@@ -78,6 +78,10 @@ bool plugin_has(const struct plugin *plugin, const char *slot);
 /* The version's function slots in order, ending with NULL. */
 const char *plugin_slot_name(int version, size_t index);
 
+/* NCCL's bootstrap passes NULL for the array of profiler handles and for the device handle. With
+ * this on, so do the calls below; by default they pass pointers to NULL, as NCCL's proxy does. */
+void plugin_pass_nulls(struct plugin *plugin, bool on);
+
 /* How many warnings this rank's plugins have logged, and the last of them or "". */
 unsigned plugin_warning_count(const struct plugin *plugin);
 const char *plugin_last_warning(const struct plugin *plugin);
@@ -131,7 +135,6 @@ ncclResult_t plugin_properties(struct plugin *plugin, int device, uint8_t fill,
 
 ncclResult_t plugin_listen(struct plugin *plugin, void *context, int device, void *handle,
                            void **listen_comm);
-/* With NULL for `device_handle` the plugin gets a pointer to a NULL pointer. */
 ncclResult_t plugin_connect(struct plugin *plugin, void *context, int device, void *handle,
                             void **send_comm, ncclNetDeviceHandle_t **device_handle);
 ncclResult_t plugin_accept(struct plugin *plugin, void *listen_comm, void **recv_comm,

@@ -44,7 +44,7 @@ void rank_barrier(struct rank *rank);
 /* Time, on the world's clock, from the start of the run. */
 
 uint64_t rank_now_ns(struct rank *rank);
-/* Time asleep never counts towards a hang. */
+/* A long sleep never counts towards a hang; a loop of short ones does. */
 void rank_sleep(struct rank *rank, uint64_t ns);
 /* Call in every polling loop that found nothing: yields the CPU, or lets simulated time pass. */
 void rank_idle(struct rank *rank);

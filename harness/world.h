@@ -26,7 +26,7 @@ struct world_options {
     const char *platform; /* simulated only: a built-in name or a file */
     uint64_t seed;
     const char *const *faults; /* simulated only: specifications, ending with NULL */
-    int ranks;                 /* 2; on a cluster, the number of tasks, and at most that */
+    int ranks;                 /* 2; on a cluster, the number of tasks; more are dealt in blocks */
     int ranks_per_node;        /* simulated only: 1 */
     /* NAME=VALUE sets and NAME unsets, for the ranks only; ends with NULL. */
     const char *const *environment;
@@ -34,14 +34,17 @@ struct world_options {
     /* A hang: no rank advanced for this long on the world's clock. Live, the time in which the
      * ranks were starved of a CPU does not count. */
     uint64_t stall_ns;
-    /* Simulated: a hang too is this much CPU time with no advance, as in a loop without calls. */
+    /* Simulated: a hang too is this much real time in one call, spinning or blocked. */
     uint64_t spin_ns;
     uint64_t wall_ns; /* the whole run in real time; no limit by default */
 
     bool fail_on_misuse; /* the first misuse of the fake provider or GPU fails the run */
     bool record_events;  /* simulated only: fill the outcome's `events` */
     bool verbose;        /* copy the plugin's log and the ranks' output to standard error */
-    bool debug;          /* no real-time limits or crash handler, and a failure raises SIGTRAP */
+    bool inherit_output; /* the ranks print to the caller's standard output and error */
+    /* For gdb. A simulated run that fails is repeated in the caller's own process, stops with
+     * SIGTRAP at the failure, and never returns. Live ranks get no watchdog or crash handler. */
+    bool debug;
 };
 
 enum world_verdict {

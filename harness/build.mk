@@ -1,0 +1,5 @@
+# PMIx and CUDA are opened at run time, so only PMIx's header is needed.
+INCLUDES += $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags-only-I pmix))
+
+HARNESS_OBJECTS := $(call objects,$(call sources,harness harness/runtime))
+HARNESS_LIBS := -ldl

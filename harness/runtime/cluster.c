@@ -1,0 +1,235 @@
+/*
+ * PMIx serves only to find the leader. After that the tasks talk over TCP, and PMIx is closed, so
+ * that the process that forks ranks has a single thread.
+ */
+#include "harness/runtime/cluster.h"
+
+#include "common/units.h"
+#include "harness/runtime/launcher.h"
+#include "harness/world.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+enum { MAX_ADDRESSES = 32, ANSWER_SECONDS = 5, JOIN_SECONDS = 180 };
+
+/* What the leader publishes. Only who has read it knows the token. */
+struct invitation {
+    uint64_t token[2];
+    char version[16];
+    in_port_t port;
+    uint16_t address_count;
+    struct in_addr addresses[MAX_ADDRESSES];
+};
+
+struct greeting {
+    uint64_t token[2];
+    int32_t task;
+};
+
+struct cluster *cluster_of_one(void)
+{
+    static int node;
+    static struct link no_link = {.fd = -1};
+    static struct cluster alone = {0, 1, &node, &no_link};
+    return &alone;
+}
+
+/* NCCL_SOCKET_IFNAME lists prefixes; = makes them whole names, and ^ excludes them. */
+static bool interface_is_wanted(const struct ifaddrs *interface)
+{
+    const char *list = getenv("NCCL_SOCKET_IFNAME");
+    if (!list || !*list)
+        return !(interface->ifa_flags & IFF_LOOPBACK) &&
+               strncmp(interface->ifa_name, "docker", strlen("docker")) != 0;
+    bool exclude = *list == '^';
+    list += exclude;
+    bool whole = *list == '=';
+    for (list += whole; *list; list += *list == ',') {
+        size_t length = strcspn(list, ",");
+        if (length && strncmp(interface->ifa_name, list, length) == 0 &&
+            (!whole || !interface->ifa_name[length]))
+            return !exclude;
+        list += length;
+    }
+    return exclude && !(interface->ifa_flags & IFF_LOOPBACK);
+}
+
+static void list_addresses(struct invitation *invitation)
+{
+    struct ifaddrs *interfaces = NULL;
+    getifaddrs(&interfaces);
+    for (struct ifaddrs *at = interfaces; at; at = at->ifa_next)
+        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && (at->ifa_flags & IFF_UP) &&
+            interface_is_wanted(at) && invitation->address_count < MAX_ADDRESSES)
+            invitation->addresses[invitation->address_count++] =
+                ((struct sockaddr_in *)at->ifa_addr)->sin_addr;
+    freeifaddrs(interfaces);
+}
+
+/* Timeouts bound the blocking calls of joining; keep-alives notice a host that vanishes later. */
+static void tune(int fd, int timeout_seconds)
+{
+    struct timeval timeout = {.tv_sec = timeout_seconds};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){10}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){5}, sizeof(int));
+}
+
+static int invite(struct invitation *invitation, bool one_host, struct error *error)
+{
+    if (one_host)
+        invitation->addresses[invitation->address_count++].s_addr = htonl(INADDR_LOOPBACK);
+    else
+        list_addresses(invitation);
+    if (invitation->address_count == 0) {
+        error_set(error, "task 0 has no IPv4 interface to meet on; check NCCL_SOCKET_IFNAME");
+        return -1;
+    }
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    if (invitation->address_count == 1)
+        address.sin_addr = invitation->addresses[0];
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(listener, (struct sockaddr *)&address, size) != 0 || listen(listener, SOMAXCONN) != 0 ||
+        getsockname(listener, (struct sockaddr *)&address, &size) != 0 ||
+        getentropy(invitation->token, sizeof invitation->token) != 0) {
+        error_set(error, "cannot listen for the other tasks: %m");
+        close(listener);
+        return -1;
+    }
+    tune(listener, JOIN_SECONDS);
+    invitation->port = address.sin_port;
+    snprintf(invitation->version, sizeof invitation->version, "%s", RAILYARD_VERSION);
+    return listener;
+}
+
+static bool admit(struct cluster *cluster, int fd, const struct invitation *invitation)
+{
+    struct greeting greeting;
+    tune(fd, ANSWER_SECONDS);
+    if (recv(fd, &greeting, sizeof greeting, MSG_WAITALL) != sizeof greeting ||
+        memcmp(greeting.token, invitation->token, sizeof greeting.token) != 0 ||
+        greeting.task < 1 || greeting.task >= cluster->size ||
+        cluster->links[greeting.task].fd >= 0 ||
+        send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL) != sizeof greeting) {
+        close(fd);
+        return false;
+    }
+    cluster->links[greeting.task].fd = fd;
+    return true;
+}
+
+static bool admit_all(struct cluster *cluster, int listener, const struct invitation *invitation,
+                      struct error *error)
+{
+    for (int joined = 1; joined < cluster->size;) {
+        int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        if (fd >= 0) {
+            joined += admit(cluster, fd, invitation);
+        } else if (errno != EINTR && errno != ECONNABORTED) {
+            int absent = 1;
+            while (cluster->links[absent].fd >= 0)
+                absent++;
+            return error_set(error, "task %d did not join the cluster: %s", absent,
+                             errno == EAGAIN ? "no word from it" : strerror(errno));
+        }
+    }
+    return true;
+}
+
+static bool call_leader(struct cluster *cluster, const struct invitation *invitation,
+                        struct error *error)
+{
+    if (invitation->address_count == 0)
+        return error_set(error, "task 0 could not listen for the other tasks");
+    if (strncmp(invitation->version, RAILYARD_VERSION, sizeof invitation->version) != 0)
+        return error_set(error, "task %d runs Railyard %s and task 0 runs %.16s", cluster->task,
+                         RAILYARD_VERSION, invitation->version);
+    struct greeting greeting = {{invitation->token[0], invitation->token[1]}, cluster->task}, echo;
+    for (int i = 0; i < invitation->address_count && i < MAX_ADDRESSES; i++) {
+        struct sockaddr_in address = {AF_INET, invitation->port, invitation->addresses[i], {0}};
+        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        tune(fd, ANSWER_SECONDS);
+        bool connected = connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
+        tune(fd, JOIN_SECONDS);
+        if (connected && send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting &&
+            recv(fd, &echo, sizeof echo, MSG_WAITALL) == sizeof echo &&
+            memcmp(echo.token, greeting.token, sizeof echo.token) == 0) {
+            cluster->links[0].fd = fd;
+            return true;
+        }
+        error_set(error,
+                  "task %d cannot reach task 0 at %s (%m); name an interface that the hosts "
+                  "share in NCCL_SOCKET_IFNAME",
+                  cluster->task, inet_ntoa(address.sin_addr));
+        close(fd);
+    }
+    return false;
+}
+
+static bool meet(struct cluster *cluster, struct error *error)
+{
+    cluster->nodes = calloc(cluster->size, sizeof *cluster->nodes);
+    cluster->links = calloc(cluster->size, sizeof *cluster->links);
+    if (!cluster->nodes || !cluster->links)
+        return error_set(error, "out of memory for %d tasks", cluster->size);
+    bool one_host = true;
+    for (int task = 0; task < cluster->size; task++) {
+        cluster->links[task].fd = -1;
+        if (!launcher_node_of(task, &cluster->nodes[task], error))
+            return false;
+        one_host &= cluster->nodes[task] == cluster->nodes[0];
+    }
+
+    struct invitation invitation = {0};
+    if (cluster->task != 0)
+        return launcher_broadcast(&invitation, sizeof invitation, error) &&
+               call_leader(cluster, &invitation, error);
+    int listener = invite(&invitation, one_host, error);
+    if (listener < 0)
+        invitation.address_count = 0;
+    bool met = launcher_broadcast(&invitation, sizeof invitation, error) && listener >= 0 &&
+               admit_all(cluster, listener, &invitation, error);
+    close(listener);
+    return met;
+}
+
+struct cluster *cluster_join(struct error *error)
+{
+    static struct cluster cluster;
+    static struct error failure;
+    static bool tried, joined;
+    if (!tried && launcher_open(&cluster.task, &cluster.size, &failure)) {
+        joined = meet(&cluster, &failure);
+        launcher_close();
+    }
+    tried = true;
+    *error = failure;
+    return joined ? &cluster : NULL;
+}
+
+int world_cluster_size(void)
+{
+    struct error error;
+    if (launcher_task() < 0)
+        return 0;
+    /* A failure is told when a run is asked for. */
+    struct cluster *cluster = cluster_join(&error);
+    return cluster ? cluster->size : 1;
+}
+
+bool world_is_leader(void)
+{
+    return launcher_task() <= 0;
+}

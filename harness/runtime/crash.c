@@ -1,0 +1,107 @@
+/* The handlers format text, which is not strictly safe; the supervisor ends one that is stuck. */
+#include "harness/runtime/child.h"
+
+#include "common/units.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { HANDLER_STACK_BYTES = 256 * 1024, MAX_FRAMES = 16, HANDLER_FRAMES = 2, NULL_PAGE = 4096 };
+
+static _Thread_local stack_t own_stack, former_stack;
+
+static void record_stack(int rank, void *const *frames, int count)
+{
+    char text[4096];
+    size_t used = 0;
+    text[0] = '\0';
+    for (int i = HANDLER_FRAMES; i < count && used < sizeof text; i++) {
+        Dl_info place;
+        if (!dladdr(frames[i], &place) || !place.dli_fname)
+            continue;
+        used += snprintf(text + used, sizeof text - used, "at %s+%#tx %s\n",
+                         basename(place.dli_fname), (char *)frames[i] - (char *)place.dli_fbase,
+                         place.dli_sname ? place.dli_sname : "");
+    }
+    ledger_write_text(child.ledger, (struct record){RECORD_STACK, .rank = rank}, text);
+}
+
+static int record_crash(int signal, const char *event, const char *circumstance)
+{
+    int rank = child.backend->current_rank();
+    const char *call = rank >= 0 ? child.ledger->slots[rank].call : NULL;
+    char who[32] = "the simulated fabric", observed[512];
+    if (rank >= 0)
+        snprintf(who, sizeof who, "rank %d", rank);
+    snprintf(observed, sizeof observed, "%s %s%s%s%s%s", who, event,
+             call ? " in the plugin's " : "", call ? call : "", *circumstance ? ", " : "",
+             circumstance);
+    ledger_write_verdict(child.ledger,
+                         &(struct verdict){WORLD_CRASHED, rank, signal, child.backend->now_ns(),
+                                           "no rank crashes or exits", observed, NULL});
+    return rank;
+}
+
+static void on_fatal_signal(int signal, siginfo_t *info, void *context)
+{
+    (void)context;
+    if (getpid() != child.process) { /* something that a rank forked */
+        raise(signal);
+        return;
+    }
+    char event[96], place[128] = "";
+    snprintf(event, sizeof event, "crashed with SIG%s", sigabbrev_np(signal));
+    if (signal == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL &&
+        !memory_describe_guard(info->si_addr, place, sizeof place) &&
+        (uintptr_t)info->si_addr < NULL_PAGE)
+        strcpy(place, "through a NULL pointer");
+    int rank = record_crash(signal, event, place);
+
+    void *frames[MAX_FRAMES];
+    record_stack(rank, frames, backtrace(frames, MAX_FRAMES));
+    child.ledger->decided = true;
+    _exit(1);
+}
+
+static void on_exit_call(int status, void *unused)
+{
+    (void)unused;
+    fflush(stdout);
+    if (getpid() == child.process) {
+        char event[32];
+        snprintf(event, sizeof event, "called exit(%d)", status);
+        record_crash(0, event, "");
+        child.ledger->decided = true;
+    }
+    _exit(status);
+}
+
+void crash_watch_thread(void)
+{
+    own_stack = (stack_t){.ss_sp = malloc(HANDLER_STACK_BYTES), .ss_size = HANDLER_STACK_BYTES};
+    if (!own_stack.ss_sp || sigaltstack(&own_stack, &former_stack) != 0)
+        child_refuse("cannot make a stack for reporting crashes: %m");
+}
+
+void crash_unwatch_thread(void)
+{
+    sigaltstack(&former_stack, NULL);
+    free(own_stack.ss_sp);
+}
+
+void crash_watch(void)
+{
+    static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    struct sigaction action = {.sa_sigaction = on_fatal_signal,
+                               .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        sigaction(fatal[i], &action, NULL);
+    if (own_stack.ss_sp)
+        return;
+    crash_watch_thread();
+    on_exit(on_exit_call, NULL);
+}

@@ -1,0 +1,48 @@
+#include "harness/runtime/child.h"
+
+#include "common/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Railyard reads its own variable, and other plugins leave the choice to libfabric's. */
+static void choose_provider(const char *provider)
+{
+    setenv("RAILYARD_PROVIDER", provider, true);
+    if (strcmp(provider, "tcp") == 0)
+        provider = "tcp,net"; /* libfabric 1.17 calls its native tcp provider net */
+    else if (strcmp(provider, "efa-direct") == 0)
+        provider = "efa";
+    setenv("FI_PROVIDER", provider, true);
+}
+
+/* Ranks on one host have no business on its network, unless the user names an interface. */
+static void prefer_loopback(void)
+{
+    static const char *const names[] = {"FI_TCP_IFACE", "FI_NET_IFACE", "FI_SOCKETS_IFACE",
+                                        "NCCL_SOCKET_IFNAME", "RAILYARD_INTERFACE"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (getenv(names[i]))
+            return;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        setenv(names[i], "lo", true);
+    /* aws-ofi-nccl leaves loopback out unless it is given another list. */
+    setenv("OFI_NCCL_EXCLUDE_TCP_IF", "docker0", false);
+}
+
+void environment_apply(const struct world_options *options)
+{
+    if (options->on != WORLD_SIM && options->provider)
+        choose_provider(options->provider);
+    for (const char *const *setting = options->environment; setting && *setting; setting++) {
+        if (strchr(*setting, '='))
+            putenv((char *)*setting);
+        else
+            unsetenv(*setting);
+    }
+    if (options->on == WORLD_LIVE)
+        prefer_loopback();
+    /* Intel's PSM libraries, which libfabric may link, would take the fatal signals. */
+    setenv("IPATH_NO_BACKTRACE", "1", false);
+    setenv("HFI_NO_BACKTRACE", "1", false);
+}

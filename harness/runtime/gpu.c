@@ -1,0 +1,77 @@
+#include "harness/runtime/gpu.h"
+
+#include "common/units.h"
+#include "harness/runtime/child.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+enum { CUDA_COPY_EITHER_WAY = 4 }; /* cudaMemcpyDefault */
+
+/* Each returns 0 for success. */
+static struct {
+    int (*count_devices)(int *count);
+    int (*set_device)(int device);
+    int (*alloc)(void **buffer, size_t size);
+    int (*free)(void *buffer);
+    int (*copy)(void *to, const void *from, size_t size, int direction);
+    int (*synchronize)(void *stream);
+    int devices;
+} cuda;
+
+static void load_runtime(void)
+{
+    static const char *const names[] = {"libcudart.so", "libcudart.so.13", "libcudart.so.12",
+                                        "libcudart.so.11.0"};
+    void *library = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !library; i++)
+        library = dlopen(names[i], RTLD_NOW);
+    bool complete = library && (cuda.count_devices = dlsym(library, "cudaGetDeviceCount")) &&
+                    (cuda.set_device = dlsym(library, "cudaSetDevice")) &&
+                    (cuda.alloc = dlsym(library, "cudaMalloc")) &&
+                    (cuda.free = dlsym(library, "cudaFree")) &&
+                    (cuda.copy = dlsym(library, "cudaMemcpy")) &&
+                    (cuda.synchronize = dlsym(library, "cudaStreamSynchronize"));
+    if (!complete || cuda.count_devices(&cuda.devices) != 0)
+        cuda.devices = 0;
+}
+
+bool gpu_is_present(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_runtime);
+    return cuda.devices > 0;
+}
+
+static void check(int status, const char *call)
+{
+    if (status != 0)
+        child_refuse("%s failed on rank %d with CUDA error %d", call, child.rank, status);
+}
+
+/* The choice holds for one thread, so every call makes it. */
+static void choose_device(void)
+{
+    check(cuda.set_device(child.local_index % cuda.devices), "cudaSetDevice");
+}
+
+void *gpu_alloc(size_t size)
+{
+    void *buffer;
+    choose_device();
+    return cuda.alloc(&buffer, size) == 0 ? buffer : NULL;
+}
+
+void gpu_free(void *buffer)
+{
+    choose_device();
+    check(cuda.free(buffer), "cudaFree");
+}
+
+void gpu_copy(void *to, const void *from, size_t size)
+{
+    choose_device();
+    check(cuda.copy(to, from, size, CUDA_COPY_EITHER_WAY), "cudaMemcpy");
+    /* A copy from pageable memory may return before the GPU has the bytes. */
+    check(cuda.synchronize(NULL), "cudaStreamSynchronize");
+}

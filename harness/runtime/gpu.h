@@ -1,0 +1,14 @@
+/* A live rank's GPU, through the CUDA runtime, which is opened on first use. */
+#ifndef RAILYARD_HARNESS_RUNTIME_GPU_H
+#define RAILYARD_HARNESS_RUNTIME_GPU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+bool gpu_is_present(void);
+void *gpu_alloc(size_t size);
+void gpu_free(void *buffer);
+/* Either way. Returns when the bytes are in place. */
+void gpu_copy(void *to, const void *from, size_t size);
+
+#endif

@@ -1,0 +1,236 @@
+/* Links form a tree: ranks hang from their task, and tasks from the leader. */
+#include "harness/runtime/supervisor.h"
+
+#include "common/units.h"
+#include "harness/backend.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define JOURNAL_WAIT_NS (60 * SECOND)
+
+/* A slot, as another host can use it. */
+struct status {
+    uint64_t advances, rest_until_ns, awaited_since;
+    int32_t state, awaited_peer;
+    char awaited[sizeof((struct slot *)0)->awaited];
+    char label[sizeof((struct slot *)0)->label];
+};
+
+static bool is_leader(const struct supervisor *supervisor)
+{
+    return supervisor->cluster->task == 0;
+}
+
+/* Spare tasks hold no rank; spare ranks are dealt out in blocks. */
+int relay_task_of(const struct supervisor *supervisor, int rank)
+{
+    int ranks = supervisor->options->ranks, tasks = supervisor->cluster->size;
+    return ranks <= tasks ? rank : (int)((int64_t)rank * tasks / ranks);
+}
+
+static struct link *link_towards(struct supervisor *supervisor, int rank)
+{
+    int task = relay_task_of(supervisor, rank);
+    if (task == supervisor->cluster->task)
+        return &supervisor->processes[rank - supervisor->processes[0].rank].link;
+    return &supervisor->cluster->links[is_leader(supervisor) ? task : 0];
+}
+
+static int link_count(const struct supervisor *supervisor)
+{
+    return supervisor->process_count + (is_leader(supervisor) ? supervisor->cluster->size : 1);
+}
+
+static struct link *link_at(struct supervisor *supervisor, int index)
+{
+    if (index < supervisor->process_count)
+        return &supervisor->processes[index].link;
+    return &supervisor->cluster->links[index - supervisor->process_count];
+}
+
+static void spread_gone(struct supervisor *supervisor, int rank, const struct link *source)
+{
+    if (supervisor->gone[rank])
+        return;
+    supervisor->gone[rank] = true;
+    supervisor->ranks_gone++;
+    if (supervisor->ledger->slots[rank].state < RANK_RETURNED)
+        supervisor->ledger->slots[rank].state = RANK_RETURNED;
+    for (int i = 0; i < link_count(supervisor); i++)
+        if (link_at(supervisor, i) != source)
+            link_send(link_at(supervisor, i), (struct frame){FRAME_GONE, .from = rank}, NULL);
+}
+
+static void take_status(struct slot *slot, const void *data)
+{
+    struct status status;
+    memcpy(&status, data, sizeof status);
+    slot->advances = status.advances;
+    slot->rest_until_ns = status.rest_until_ns;
+    slot->state = status.state;
+    slot->awaited_since = status.awaited_since;
+    slot->awaited_peer = status.awaited_peer;
+    memcpy(slot->awaited, status.awaited, sizeof slot->awaited - 1);
+    memcpy(slot->label, status.label, sizeof slot->label - 1);
+}
+
+void relay_status(struct supervisor *supervisor)
+{
+    for (int i = 0; i < supervisor->process_count; i++) {
+        int rank = supervisor->processes[i].rank;
+        const struct slot *slot = &supervisor->ledger->slots[rank];
+        struct status status = {slot->advances, slot->rest_until_ns, slot->awaited_since,
+                                slot->state, .awaited_peer = slot->awaited_peer};
+        memcpy(status.awaited, slot->awaited, sizeof status.awaited);
+        memcpy(status.label, slot->label, sizeof status.label);
+        const char *call = slot->call;
+        if (call && status.awaited_since != status.advances) {
+            snprintf(status.awaited, sizeof status.awaited, "the plugin's %s to return", call);
+            status.awaited_since = status.advances;
+            status.awaited_peer = -1;
+        }
+        link_send(&supervisor->cluster->links[0],
+                  (struct frame){FRAME_STATUS, .from = rank, .size = sizeof status}, &status);
+    }
+}
+
+static void take_journal(struct supervisor *supervisor, const struct link *source, const void *data,
+                         size_t size)
+{
+    ledger_merge(supervisor->ledger, data, size - size % sizeof(struct record));
+    supervisor->reported[source - supervisor->cluster->links] = true;
+    supervisor->stopped = true;
+}
+
+static void act_on_frames(struct supervisor *supervisor, struct link *link)
+{
+    struct frame frame;
+    const void *data;
+    uint32_t ranks = supervisor->options->ranks;
+    while (!supervisor->stopped && link_next(link, &frame, &data)) {
+        if ((uint32_t)frame.from >= ranks || (uint32_t)frame.to >= ranks ||
+            frame.channel >= WORLD_CHANNELS)
+            continue;
+        if (frame.kind == FRAME_MESSAGE && !supervisor->gone[frame.to])
+            link_send(link_towards(supervisor, frame.to), frame, data);
+        else if (frame.kind == FRAME_GONE)
+            spread_gone(supervisor, frame.from, link);
+        else if (frame.kind == FRAME_STATUS && frame.size == sizeof(struct status))
+            take_status(&supervisor->ledger->slots[frame.from], data);
+        else if (frame.kind == FRAME_JOURNAL && is_leader(supervisor))
+            take_journal(supervisor, link, data, frame.size);
+        else if (frame.kind == FRAME_STOP)
+            supervisor->stopped = true;
+    }
+}
+
+void relay_frames(struct supervisor *supervisor, struct pollfd *interests, uint64_t wait_ns)
+{
+    int count = link_count(supervisor);
+    for (int i = 0; i < count; i++)
+        interests[i] = link_interest(link_at(supervisor, i));
+    ppoll(interests, count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
+    for (int i = 0; i < count; i++) {
+        struct link *link = link_at(supervisor, i);
+        if (interests[i].revents)
+            link_pump(link);
+        act_on_frames(supervisor, link);
+        int task = i - supervisor->process_count;
+        if (task >= 0 && task != supervisor->cluster->task && link->fd < 0)
+            supervisor->stopped = true;
+    }
+}
+
+void relay_departure(struct supervisor *supervisor, struct process *process)
+{
+    link_pump(&process->link);
+    act_on_frames(supervisor, &process->link);
+    link_close(&process->link);
+    if (process->rank >= 0)
+        spread_gone(supervisor, process->rank, NULL);
+}
+
+static bool lost(int task, struct error *error)
+{
+    return error_set(error, "lost contact with task %d of the cluster", task);
+}
+
+bool relay_start(struct supervisor *supervisor, struct error *error)
+{
+    struct cluster *cluster = supervisor->cluster;
+    struct frame frame;
+    const void *data;
+    if (!is_leader(supervisor)) {
+        link_send(&cluster->links[0], (struct frame){.kind = FRAME_READY}, NULL);
+        return link_await(&cluster->links[0], FRAME_GO, UINT64_MAX, &frame, &data) ||
+               lost(0, error);
+    }
+    for (int task = 1; task < cluster->size; task++)
+        if (!link_await(&cluster->links[task], FRAME_READY, UINT64_MAX, &frame, &data))
+            return lost(task, error);
+    for (int task = 1; task < cluster->size; task++)
+        link_send(&cluster->links[task], (struct frame){.kind = FRAME_GO}, NULL);
+    return true;
+}
+
+static void collect_journals(struct supervisor *supervisor)
+{
+    struct cluster *cluster = supervisor->cluster;
+    for (int task = 1; task < cluster->size; task++)
+        link_send(&cluster->links[task], (struct frame){.kind = FRAME_STOP}, NULL);
+    uint64_t deadline = monotonic_ns() + JOURNAL_WAIT_NS;
+    for (int task = 1; task < cluster->size; task++) {
+        struct link *link = &cluster->links[task];
+        struct frame frame;
+        const void *data;
+        struct error error;
+        if (supervisor->reported[task])
+            continue;
+        if (link_await(link, FRAME_JOURNAL, deadline, &frame, &data)) {
+            take_journal(supervisor, link, data, frame.size);
+            continue;
+        }
+        link_close(link);
+        lost(task, &error);
+        ledger_write_text(supervisor->ledger, (struct record){RECORD_REFUSAL, .rank = -1},
+                          error.text);
+    }
+}
+
+static void *trade_with_leader(struct link *leader, void *journal, size_t *size,
+                               struct error *error)
+{
+    struct frame frame = {FRAME_JOURNAL, .size = *size};
+    const void *data;
+    link_send(leader, frame, journal);
+    free(journal);
+    if (!link_await(leader, FRAME_JOURNAL, UINT64_MAX, &frame, &data)) {
+        lost(0, error);
+        return NULL;
+    }
+    *size = frame.size;
+    journal = malloc(*size + 1);
+    return journal ? memcpy(journal, data, *size) : NULL;
+}
+
+void *relay_finish(struct supervisor *supervisor, size_t *size, struct error *error)
+{
+    struct cluster *cluster = supervisor->cluster;
+    if (is_leader(supervisor))
+        collect_journals(supervisor);
+    error_set(error, "the run's results are too large");
+    void *journal = ledger_read(supervisor->ledger, size);
+    if (!journal || (cluster->size > 1 && *size > UINT32_MAX)) {
+        free(journal);
+        return NULL;
+    }
+    if (!is_leader(supervisor))
+        return trade_with_leader(&cluster->links[0], journal, size, error);
+    for (int task = 1; task < cluster->size; task++) {
+        link_send(&cluster->links[task], (struct frame){FRAME_JOURNAL, .size = *size}, journal);
+        if (!link_drain(&cluster->links[task], monotonic_ns() + JOURNAL_WAIT_NS))
+            link_close(&cluster->links[task]);
+    }
+    return journal;
+}
