@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_OUTPUTS = 16 };
+enum {
+    MAX_OUTPUTS = 16
+};
 
 struct output {
     FILE *stream;

@@ -10,7 +10,10 @@ struct sequence {
     uint64_t first, step;
 };
 
-enum { WORD = sizeof(uint64_t), BLOCK = 4096 };
+enum {
+    WORD = sizeof(uint64_t),
+    BLOCK = 4096
+};
 
 typedef uint64_t word_pair __attribute__((vector_size(2 * WORD)));
 

@@ -5,7 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { LONGEST = 63 };
+enum {
+    LONGEST = 63
+};
 
 static bool same_letter(char a, char b)
 {

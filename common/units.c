@@ -14,9 +14,9 @@ struct unit {
 #define TIB (1024 * GIB)
 
 static const struct unit size_units[] = {
-    {"", 1},      {"B", 1},     {"K", KIB}, {"KB", KIB}, {"KiB", KIB}, {"M", MIB}, {"MB", MIB},
-    {"MiB", MIB}, {"G", GIB},   {"GB", GIB}, {"GiB", GIB}, {"T", TIB}, {"TB", TIB}, {"TiB", TIB},
-    {0},
+    {"", 1},      {"B", 1},    {"K", KIB},   {"KB", KIB},  {"KiB", KIB},
+    {"M", MIB},   {"MB", MIB}, {"MiB", MIB}, {"G", GIB},   {"GB", GIB},
+    {"GiB", GIB}, {"T", TIB},  {"TB", TIB},  {"TiB", TIB}, {0},
 };
 
 static const struct unit time_units[] = {

@@ -76,6 +76,7 @@ struct world_backend {
     void (*device_write)(void *to, const void *from, size_t size);
     void (*device_read)(void *to, const void *from, size_t size);
     void (*device_peek)(void *to, const void *from, size_t size);
+    int (*device_export)(void *buffer, size_t size); /* may be NULL */
 
     void (*die)(void); /* does not return */
     void (*pause)(uint64_t ns);

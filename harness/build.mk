@@ -3,3 +3,5 @@ INCLUDES += $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cfla
 
 HARNESS_OBJECTS := $(call objects,$(call sources,harness harness/runtime))
 HARNESS_LIBS := -ldl
+
+$(eval $(call unit_tests,harness,$(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))

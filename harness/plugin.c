@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { STALE_BYTE = 0xa5 };
+enum {
+    STALE_BYTE = 0xa5
+};
 
 struct plugin {
     struct rank *rank;
@@ -20,10 +22,12 @@ struct plugin {
     struct v2_device {
         char name[16];
         char *pci_path;
-    } *v2_devices;
+    } * v2_devices;
 };
 
-enum { MAX_V2_DEVICES = 256 };
+enum {
+    MAX_V2_DEVICES = 256
+};
 
 /* Read at each call, since a plugin may fill its table in during init. */
 static void *slot_of(const struct plugin *plugin, enum plugin_slot slot)
@@ -44,10 +48,10 @@ static ncclResult_t leave(const struct plugin *plugin, ncclResult_t result)
 }
 
 /* Calls a slot, with the signature of the given type, and lets the watchdog know meanwhile. */
-#define CALL(slot, type, ...) \
-    (slot_of(plugin, SLOT_##slot) \
-         ? (set_call(plugin, #slot), \
-            leave(plugin, ((ncclNet##type##_t)slot_of(plugin, SLOT_##slot))(__VA_ARGS__))) \
+#define CALL(slot, type, ...)                                                                      \
+    (slot_of(plugin, SLOT_##slot)                                                                  \
+         ? (set_call(plugin, #slot),                                                               \
+            leave(plugin, ((ncclNet##type##_t)slot_of(plugin, SLOT_##slot))(__VA_ARGS__)))         \
          : ncclInternalError)
 
 static void *guarded_copy(const struct plugin *plugin, const void *data, size_t size)

@@ -91,6 +91,8 @@ void rank_write(struct rank *rank, enum rank_memory kind, void *to, const void *
 void rank_read(struct rank *rank, enum rank_memory kind, void *to, const void *from, size_t size);
 /* As a running kernel does: received bytes may be missing from device memory until a flush. */
 void rank_peek(struct rank *rank, enum rank_memory kind, void *to, const void *from, size_t size);
+/* A DMA-BUF descriptor for device memory, for the caller to close; -1 if there is none. */
+int rank_export_dmabuf(struct rank *rank, void *buffer, size_t size);
 
 /* Faults. */
 

@@ -13,7 +13,10 @@
 #define DEFAULT_STALL_NS (10 * SECOND)
 #define DEFAULT_SPIN_NS (10 * SECOND)
 
-enum { MAX_SIMULATED_RANKS = 65536, MAX_RANKS_OF_A_TASK = 1024 };
+enum {
+    MAX_SIMULATED_RANKS = 65536,
+    MAX_RANKS_OF_A_TASK = 1024
+};
 
 static char library_folder[PATH_MAX];
 

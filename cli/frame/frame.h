@@ -4,7 +4,10 @@
 
 #include "cli/cli.h"
 
-enum { MAX_COMMANDS = 32, MAX_OPTIONS = 64 };
+enum {
+    MAX_COMMANDS = 32,
+    MAX_OPTIONS = 64
+};
 
 #define CLI_SUMMARY "a multi-rail transport for GPU clusters, and its testbed"
 #define CLI_STATUSES "0 all held, 1 a check or run failed, 2 bad usage or input"

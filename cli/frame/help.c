@@ -4,7 +4,10 @@
 
 #include <string.h>
 
-enum { WIDTH = 80, OPTION_COLUMN = 26 };
+enum {
+    WIDTH = 80,
+    OPTION_COLUMN = 26
+};
 
 /* Continues at `column`, and starts further lines at `indent`. */
 static void print_wrapped(FILE *out, const char *text, int column, int indent)

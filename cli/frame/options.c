@@ -15,7 +15,8 @@ static struct {
 
 /* In the order of enum cli_shared. */
 static const struct cli_option shared_options[] = {
-    {"on", "sim|live", "run on the simulator, or on real processes and providers", .text = &shared.on},
+    {"on", "sim|live", "run on the simulator, or on real processes and providers",
+     .text = &shared.on},
     {"provider", "NAME", "live, a libfabric provider such as tcp or efa; simulated, a profile",
      .text = &shared.provider},
     {"platform", "NAME|FILE", "the simulated machines, built in or from a file",
@@ -64,18 +65,26 @@ static struct unit_text bound_text(const struct cli_option *option, uint64_t bou
 {
     struct unit_text text;
     snprintf(text.text, sizeof text.text, "%" PRIu64, bound);
-    return option->bytes ? size_text(bound) : option->duration ? duration_text((double)bound) : text;
+    return option->bytes      ? size_text(bound)
+           : option->duration ? duration_text((double)bound)
+                              : text;
 }
 
 static bool set_number(const struct cli_option *option, const char *value, struct error *error)
 {
-    uint64_t *target = option->bytes ? option->bytes : option->duration ? option->duration : option->count;
-    if (!(option->bytes ? size_parse : option->duration ? duration_parse : count_parse)(value, target, error))
+    uint64_t *target = option->bytes      ? option->bytes
+                       : option->duration ? option->duration
+                                          : option->count;
+    if (!(option->bytes      ? size_parse
+          : option->duration ? duration_parse
+                             : count_parse)(value, target, error))
         return false;
     if (*target < option->min)
-        return error_set(error, "'%s' is less than %s", value, bound_text(option, option->min).text);
+        return error_set(error, "'%s' is less than %s", value,
+                         bound_text(option, option->min).text);
     if (option->max && *target > option->max)
-        return error_set(error, "'%s' is more than %s", value, bound_text(option, option->max).text);
+        return error_set(error, "'%s' is more than %s", value,
+                         bound_text(option, option->max).text);
     return true;
 }
 

@@ -11,7 +11,10 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_ENTRIES_SHOWN = 5, MAX_OUTPUT_LINES = 60 };
+enum {
+    MAX_ENTRIES_SHOWN = 5,
+    MAX_OUTPUT_LINES = 60
+};
 
 PRINTF_LIKE(1, 0) static void complain(const char *format, va_list arguments)
 {

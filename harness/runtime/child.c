@@ -9,7 +9,10 @@
 #include <unistd.h>
 
 /* A plugin that logs in a loop must not fill the memory. */
-enum { MAX_ENTRIES_OF_A_KIND = 100000, MAX_LOG_LINES = 20000 };
+enum {
+    MAX_ENTRIES_OF_A_KIND = 100000,
+    MAX_LOG_LINES = 20000
+};
 
 struct child child;
 

@@ -18,7 +18,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { MAX_ADDRESSES = 32, ANSWER_SECONDS = 5, JOIN_SECONDS = 180 };
+enum {
+    MAX_ADDRESSES = 32,
+    ANSWER_SECONDS = 5,
+    JOIN_SECONDS = 180
+};
 
 /* What the leader publishes. Only who has read it knows the token. */
 struct invitation {
@@ -101,7 +105,8 @@ static int invite(struct invitation *invitation, bool one_host, struct error *er
         address.sin_addr = invitation->addresses[0];
     socklen_t size = sizeof address;
     int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (bind(listener, (struct sockaddr *)&address, size) != 0 || listen(listener, SOMAXCONN) != 0 ||
+    if (bind(listener, (struct sockaddr *)&address, size) != 0 ||
+        listen(listener, SOMAXCONN) != 0 ||
         getsockname(listener, (struct sockaddr *)&address, &size) != 0 ||
         getentropy(invitation->token, sizeof invitation->token) != 0) {
         error_set(error, "cannot listen for the other tasks: %m");

@@ -10,7 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { HANDLER_STACK_BYTES = 256 * 1024, MAX_FRAMES = 16, HANDLER_FRAMES = 2, NULL_PAGE = 4096 };
+enum {
+    HANDLER_STACK_BYTES = 256 * 1024,
+    MAX_FRAMES = 16,
+    HANDLER_FRAMES = 2,
+    NULL_PAGE = 4096
+};
 
 static _Thread_local stack_t own_stack, former_stack;
 

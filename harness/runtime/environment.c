@@ -16,13 +16,20 @@ static void choose_provider(const char *provider)
     setenv("FI_PROVIDER", provider, true);
 }
 
-/* Ranks on one host have no business on its network, unless the user names an interface. */
+static bool names_another_interface(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value && strcmp(value, "lo") != 0;
+}
+
+/* Ranks on one host have no business on its IP network, unless the user names an interface.
+ * Railyard follows NCCL_SOCKET_IFNAME; its own variable would rule out RDMA NICs too. */
 static void prefer_loopback(void)
 {
-    static const char *const names[] = {"FI_TCP_IFACE", "FI_NET_IFACE", "FI_SOCKETS_IFACE",
-                                        "NCCL_SOCKET_IFNAME", "RAILYARD_INTERFACE"};
+    static const char *const names[] = {"NCCL_SOCKET_IFNAME", "FI_TCP_IFACE", "FI_NET_IFACE",
+                                        "FI_SOCKETS_IFACE"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (getenv(names[i]))
+        if (names_another_interface(names[i]) || names_another_interface("RAILYARD_INTERFACES"))
             return;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         setenv(names[i], "lo", true);

@@ -6,7 +6,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-enum { CUDA_COPY_EITHER_WAY = 4 }; /* cudaMemcpyDefault */
+enum {
+    CUDA_COPY_EITHER_WAY = 4, /* cudaMemcpyDefault */
+    CUDA_HANDLE_DMABUF = 1,   /* CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD */
+};
 
 /* Each returns 0 for success. */
 static struct {
@@ -74,4 +77,14 @@ void gpu_copy(void *to, const void *from, size_t size)
     check(cuda.copy(to, from, size, CUDA_COPY_EITHER_WAY), "cudaMemcpy");
     /* A copy from pageable memory may return before the GPU has the bytes. */
     check(cuda.synchronize(NULL), "cudaStreamSynchronize");
+}
+
+int gpu_export(void *buffer, size_t size)
+{
+    int (*get_handle)(int *fd, void *buffer, size_t size, int type, unsigned long long flags);
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    get_handle = driver ? dlsym(driver, "cuMemGetHandleForAddressRange") : NULL;
+    int fd;
+    choose_device();
+    return get_handle && get_handle(&fd, buffer, size, CUDA_HANDLE_DMABUF, 0) == 0 ? fd : -1;
 }

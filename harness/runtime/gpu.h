@@ -10,5 +10,7 @@ void *gpu_alloc(size_t size);
 void gpu_free(void *buffer);
 /* Either way. Returns when the bytes are in place. */
 void gpu_copy(void *to, const void *from, size_t size);
+/* A DMA-BUF descriptor, or -1. */
+int gpu_export(void *buffer, size_t size);
 
 #endif

@@ -6,7 +6,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MAX_PARTS = 4 };
+enum {
+    MAX_PARTS = 4
+};
 
 static size_t ledger_bytes(int ranks)
 {
@@ -18,8 +20,8 @@ struct ledger *ledger_create(int ranks, struct error *error)
     int journal = memfd_create("railyard-journal", MFD_CLOEXEC);
     struct ledger *ledger = MAP_FAILED;
     if (journal >= 0)
-        ledger = mmap(NULL, ledger_bytes(ranks), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        ledger = mmap(NULL, ledger_bytes(ranks), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                      -1, 0);
     if (ledger == MAP_FAILED) {
         error_set(error, "cannot share memory with the ranks: %m");
         if (journal >= 0)

@@ -9,7 +9,12 @@
 
 #include <stdatomic.h>
 
-enum rank_state { RANK_RUNNING, RANK_PAUSED, RANK_RETURNED, RANK_DIED };
+enum rank_state {
+    RANK_RUNNING,
+    RANK_PAUSED,
+    RANK_RETURNED,
+    RANK_DIED
+};
 
 struct slot {
     _Alignas(64) _Atomic uint64_t advances;
@@ -44,7 +49,7 @@ enum record_kind {
     RECORD_RESULT,
     RECORD_OUTPUT,
     RECORD_DIGEST,
-    RECORD_ENDED, /* only its time matters */
+    RECORD_ENDED,   /* only its time matters */
     RECORD_REFUSAL, /* why the run could not start */
 };
 

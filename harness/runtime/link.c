@@ -8,7 +8,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 16 * 1024, WAIT_MS = 100 };
+enum {
+    READ_BYTES = 16 * 1024,
+    WAIT_MS = 100
+};
 
 static void hang_up(struct link *link)
 {

@@ -153,6 +153,7 @@ const struct world_backend live_backend = {
     .device_write = gpu_copy,
     .device_read = gpu_copy,
     .device_peek = gpu_copy,
+    .device_export = gpu_export,
     .die = live_die,
     .pause = live_pause,
 };

@@ -11,7 +11,9 @@
 #include <sys/queue.h>
 
 /* Another thread may read what this one waits for, so a wait is short. */
-enum { WAIT_MS = 5 };
+enum {
+    WAIT_MS = 5
+};
 
 struct letter {
     STAILQ_ENTRY(letter) next;

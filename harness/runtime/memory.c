@@ -125,3 +125,9 @@ void rank_peek(struct rank *rank, enum rank_memory kind, void *to, const void *f
     (void)rank;
     copy(kind, child.backend->device_peek, to, from, size);
 }
+
+int rank_export_dmabuf(struct rank *rank, void *buffer, size_t size)
+{
+    (void)rank;
+    return child.backend->device_export ? child.backend->device_export(buffer, size) : -1;
+}

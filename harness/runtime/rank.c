@@ -4,11 +4,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHANNEL_MESSAGES, CHANNEL_COLLECTIVES };
-enum { TEXT_BYTES = 2048 };
+enum {
+    CHANNEL_MESSAGES,
+    CHANNEL_COLLECTIVES
+};
+enum {
+    TEXT_BYTES = 2048
+};
 
 /* A sleep shorter than this part of the stall limit is taken for polling. */
-enum { SHORT_SLEEP_DIVISOR = 16 };
+enum {
+    SHORT_SLEEP_DIVISOR = 16
+};
 
 #define FORMAT_INTO(buffer, format)                                                                \
     do {                                                                                           \

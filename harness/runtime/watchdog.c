@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RANKS_LISTED = 16 };
+enum {
+    MAX_RANKS_LISTED = 16
+};
 
 uint64_t watchdog_quiet_ns(struct watchdog *watchdog, const struct ledger *ledger, uint64_t now_ns)
 {
