@@ -1,0 +1,203 @@
+#include "conformance/mutants/specimen/specimen.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    REPLY_BUFFERS = 32
+};
+
+static LIST_HEAD(, comm) comms;
+static LIST_HEAD(, listener) listeners;
+static struct comm *helped;
+
+static void destroy(struct comm *comm)
+{
+    wire_close(comm);
+    for (struct registration *each = LIST_FIRST(&comm->registrations), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        memory_deregister(comm, each);
+    }
+    transfers_free(comm);
+    LIST_REMOVE(comm, link);
+    if (helped == comm)
+        helped = NULL;
+    memset(comm, 0xdd, sizeof *comm);
+    free(comm);
+}
+
+static struct comm *create(void *context, int device_index, bool sends)
+{
+    struct device *device = device_at(device_index);
+    if (!device)
+        return NULL;
+    struct comm *comm = malloc(sizeof *comm);
+    *comm = (struct comm){.context = context, .device = device, .sends = sends, .last_eager = -1};
+    TAILQ_INIT(&comm->requests);
+    TAILQ_INIT(&comm->released);
+    LIST_INSERT_HEAD(&comms, comm, link);
+    if (wire_open(comm))
+        return comm;
+    destroy(comm);
+    return NULL;
+}
+
+ncclResult_t connection_listen(void *context, int device, struct handle *handle, void **result)
+{
+    struct comm *comm = create(context, device, false);
+    if (!comm)
+        return specimen_warn("listen", -FI_EOTHER);
+    wire_progress(comm);
+    struct listener *listener = malloc(sizeof *listener);
+    *listener = (struct listener){.context = context, .comm = comm};
+    LIST_INSERT_HEAD(&listeners, listener, link);
+    *handle = (struct handle){.device = device};
+    memcpy(handle->address, comm->address, sizeof handle->address);
+    *result = listener;
+    return ncclSuccess;
+}
+
+/* The connections that hold one of the receive buffers set aside for replies. */
+static int reply_buffers_taken(void)
+{
+    int count = 0;
+    for (struct comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link))
+        count += comm->sends && comm->receives_wanted > 0;
+    return count;
+}
+
+static bool is_local(const struct handle *handle)
+{
+    for (struct comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link))
+        if (memcmp(comm->address, handle->address, ADDRESS_BYTES) == 0)
+            return true;
+    return false;
+}
+
+static ncclResult_t start_connecting(void *context, int device, struct handle *handle)
+{
+    struct comm *comm = create(context, device, true);
+    if (!comm)
+        return specimen_warn("connect", -FI_EOTHER);
+    if (mutant_is("failed-connect-left-in-handle"))
+        handle->connecting = comm;
+    if (!wire_meet(comm, handle->address, &comm->peer)) {
+        destroy(comm);
+        return ncclSystemError;
+    }
+    if (mutant_is("reply-finds-no-buffer") && reply_buffers_taken() > REPLY_BUFFERS)
+        comm->receives_wanted = 0;
+    struct message hello = {.kind = HELLO};
+    memcpy(hello.bytes, comm->address, sizeof comm->address);
+    wire_queue(comm, OPERATION_SEND, NULL, hello);
+    handle->connecting = comm;
+    return ncclSuccess;
+}
+
+ncclResult_t connection_connect(void *context, int device, struct handle *handle, void **result)
+{
+    *result = NULL;
+    ncclResult_t status = handle->connecting ? ncclSuccess : start_connecting(context, device, handle);
+    if (status != ncclSuccess)
+        return status;
+    struct comm *comm = handle->connecting;
+    do
+        wire_progress(comm);
+    while (mutant_is("self-connect-blocks") && is_local(handle) && !comm->greeted && !comm->failed);
+    if (comm->failed) {
+        handle->connecting = NULL;
+        destroy(comm);
+        return ncclRemoteError;
+    }
+    bool impatient = mutant_is("reply-finds-no-buffer") && comm->transmits == 0;
+    if (comm->greeted || specimen_connects_lazily || impatient) {
+        handle->connecting = NULL;
+        comm->delivered = true;
+        *result = comm;
+    }
+    return ncclSuccess;
+}
+
+ncclResult_t connection_accept(struct listener *listener, void **result)
+{
+    *result = NULL;
+    struct comm *comm = listener->comm;
+    if (!comm)
+        return specimen_warn("a second accept", -FI_ENOSYS);
+    wire_progress(comm);
+    if (comm->failed)
+        return ncclRemoteError;
+    if ((comm->greeted && comm->transmits == 0) || specimen_connects_lazily) {
+        listener->comm = NULL;
+        comm->delivered = true;
+        *result = comm;
+    }
+    return ncclSuccess;
+}
+
+void connection_received(struct comm *comm, const struct message *message)
+{
+    if (message->kind == GOODBYE) {
+        comm->peer_left = true;
+    } else if (message->kind == WELCOME) {
+        comm->greeted = true;
+    } else if (!comm->greeted && wire_meet(comm, message->bytes, &comm->peer)) {
+        comm->greeted = true;
+        if (!mutant_is("welcome-sent-by-irecv"))
+            wire_queue(comm, OPERATION_SEND, NULL, (struct message){.kind = WELCOME});
+    }
+}
+
+/* Only the side that is idle takes part, so an abort at one end alone strands the other. */
+static void say_goodbye(struct comm *comm)
+{
+    if (comm->request_count > 0)
+        return;
+    if (!comm->sends)
+        wire_queue(comm, OPERATION_SEND, NULL, (struct message){.kind = GOODBYE});
+    while (!comm->failed && (comm->sends ? !comm->peer_left : comm->transmits > 0))
+        wire_progress(comm);
+}
+
+void connection_close(struct comm *comm)
+{
+    if (!comm || (mutant_is("close-leaves-transfers") && comm->request_count > 0))
+        return;
+    if (mutant_is("close-waits-for-goodbye"))
+        say_goodbye(comm);
+    destroy(comm);
+}
+
+void connection_close_listener(struct listener *listener)
+{
+    if (!listener)
+        return;
+    if (listener->comm)
+        destroy(listener->comm);
+    LIST_REMOVE(listener, link);
+    free(listener);
+}
+
+void connections_close_all(const void *context)
+{
+    for (struct listener *each = LIST_FIRST(&listeners), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->context == context)
+            connection_close_listener(each);
+    }
+    for (struct comm *each = LIST_FIRST(&comms), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->context == context)
+            destroy(each);
+    }
+}
+
+/* As with a shared completion queue, one comm's caller also handles the others' completions. */
+void connections_help_next(void)
+{
+    helped = helped ? LIST_NEXT(helped, link) : NULL;
+    if (!helped)
+        helped = LIST_FIRST(&comms);
+    if (helped && helped->delivered)
+        wire_progress(helped);
+}

@@ -1,0 +1,212 @@
+/*
+ * A small, sound NCCL plugin on libfabric that shares no code with Railyard's, for defects to be
+ * planted in. Each `mutant_is` in this folder is one of them; mutants.tsv describes them all.
+ *
+ * A connection has an endpoint of its own at each end. The n-th send with a tag fills the n-th
+ * buffer with that tag. The receiver advertises each buffer; the sender writes to it in one or two
+ * stripes and announces each. Small messages go eagerly, without waiting for the advert.
+ */
+#ifndef RAILYARD_CONFORMANCE_MUTANTS_SPECIMEN_H
+#define RAILYARD_CONFORMANCE_MUTANTS_SPECIMEN_H
+
+#include "nccl/net.h"
+
+#include <rdma/fabric.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+
+enum {
+    MAX_DEVICES = 16,
+    MAX_GROUP = 8,
+    ADDRESS_BYTES = 32,
+    EAGER_BYTES = 64,
+    HANDLE_BYTES = 88,
+    RECORDS = 1024,
+};
+
+struct device {
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+};
+
+struct region {
+    LIST_ENTRY(region) link;
+    struct device *device;
+    struct fid_mr *mr;
+    char *start;
+    size_t size;
+    int type;
+    int users;
+};
+
+struct registration {
+    LIST_ENTRY(registration) link;
+    struct region *region;
+    void *data;
+};
+
+enum message_kind {
+    HELLO,
+    WELCOME,
+    ADVERT,
+    EAGER,
+    WRITTEN,
+    GOODBYE
+};
+
+struct message {
+    enum message_kind kind;
+    int tag;
+    uint32_t ordinal;
+    uint32_t pieces; /* EAGER and WRITTEN messages in the transfer; for an advert, its group size */
+    bool on_device;
+    uint64_t size, address, key;
+    char bytes[EAGER_BYTES];
+};
+
+enum operation {
+    OPERATION_RECEIVE,
+    OPERATION_SEND,
+    OPERATION_WRITE,
+    OPERATION_READ
+};
+
+/* One libfabric operation. Writes and reads find their remote side in `message`. */
+struct record {
+    struct fi_context2 context;
+    TAILQ_ENTRY(record) link;
+    struct comm *comm;
+    enum operation operation;
+    struct request *request;
+    void *local;
+    struct region *region;
+    struct message message;
+};
+TAILQ_HEAD(records, record);
+
+struct part {
+    char *data;
+    size_t capacity, size;
+    struct registration *registration;
+    int tag;
+    uint32_t ordinal, pieces_seen;
+    bool eager, matched;
+};
+
+struct request {
+    TAILQ_ENTRY(request) link;
+    struct comm *comm; /* NULL once released */
+    bool is_flush, failed;
+    int records; /* unfinished */
+    int count, matched;
+    uint32_t pieces_seen, pieces_expected;
+    struct part parts[MAX_GROUP];
+};
+TAILQ_HEAD(requests, request);
+
+struct tag_count {
+    int tag;
+    uint32_t next;
+};
+
+struct comm {
+    LIST_ENTRY(comm) link;
+    void *context;
+    struct device *device;
+    bool sends, greeted, delivered, failed, peer_left;
+
+    struct fid_ep *endpoint; /* NULL once fenced */
+    struct fid_av *av;
+    struct fid_cq *cq;
+    fi_addr_t self, peer;
+    char address[ADDRESS_BYTES];
+
+    struct record *pool;
+    struct region *pool_region;
+    int pool_used, receives_posted, receives_wanted, transmits;
+    struct records spare, outbox, held;
+
+    struct requests requests, released;
+    int request_count;
+    struct tag_count *tags;
+    size_t tag_count;
+    uint32_t last_eager;
+    LIST_HEAD(, registration) registrations;
+};
+
+struct listener {
+    LIST_ENTRY(listener) link;
+    void *context;
+    struct comm *comm; /* NULL once accepted */
+};
+
+struct handle {
+    char address[ADDRESS_BYTES];
+    int device;
+    char reserved[44];
+    struct comm *connecting;
+};
+_Static_assert(sizeof(struct handle) == HANDLE_BYTES, "more than v4 has room for");
+
+/* Whether this is the defect that the variable NCCL_NET_MUTANT names. */
+bool mutant_is(const char *name);
+
+/* plugin.c: the entry points, which take the one lock that everything below runs under. */
+extern const ncclNet_v12_t specimen;
+/* For versions whose connect and accept must deliver at once; traffic finishes the handshake. */
+extern bool specimen_connects_lazily;
+void specimen_lock(void);
+void specimen_unlock(void);
+ncclResult_t specimen_warn(const char *what, long error);
+
+/* devices.c */
+ncclResult_t devices_open(void);
+void devices_close(void);
+int devices_count(void);
+struct device *device_at(int index);
+ncclResult_t device_describe(int index, ncclNetProperties_v12_t *properties);
+ncclResult_t device_merge(int *index, const ncclNetVDeviceProps_v12_t *members);
+
+/* memory.c */
+struct region *region_open(struct device *device, void *data, size_t size, int type);
+void region_release(struct region *region);
+void regions_close_all(void);
+uint64_t region_remote_address(const struct region *region, const void *data);
+ncclResult_t memory_register(struct comm *comm, void *data, size_t size, int type, void **mhandle);
+void memory_deregister(struct comm *comm, struct registration *registration);
+
+/* wire.c */
+bool wire_open(struct comm *comm);
+void wire_fence(struct comm *comm);
+void wire_close(struct comm *comm);
+bool wire_meet(struct comm *comm, const void *address, fi_addr_t *known_as);
+struct record *wire_queue(struct comm *comm, enum operation operation, struct request *request,
+                          struct message message);
+void wire_recycle(struct record *record);
+void wire_transmit(struct comm *comm);
+void wire_progress(struct comm *comm);
+
+/* connections.c */
+ncclResult_t connection_listen(void *context, int device, struct handle *handle, void **listener);
+ncclResult_t connection_connect(void *context, int device, struct handle *handle, void **comm);
+ncclResult_t connection_accept(struct listener *listener, void **comm);
+void connection_close(struct comm *comm);
+void connection_close_listener(struct listener *listener);
+void connections_close_all(const void *context);
+void connection_received(struct comm *comm, const struct message *message);
+void connections_help_next(void);
+
+/* transfers.c */
+ncclResult_t transfer_send(struct comm *comm, struct part part, void **request);
+ncclResult_t transfer_receive(struct comm *comm, int count, const struct part *parts,
+                              void **request);
+ncclResult_t transfer_flush(struct comm *comm, void *data, struct registration *registration,
+                            void **request);
+ncclResult_t transfer_test(struct request *request, int *done, int *sizes);
+void transfer_received(struct record *record);
+void transfer_transmitted(const struct record *record, size_t reported_length);
+bool transfers_use(const struct comm *comm, const struct registration *registration);
+void transfers_free(struct comm *comm);
+
+#endif
