@@ -82,8 +82,8 @@ static ncclResult_t irecv_reading_phandles(IRECV)
 static ncclResult_t claim_done(struct request *request, int *done, int *sizes)
 {
     for (int i = 0; sizes && i < request->count; i++)
-        sizes[i] = (int)(request->parts[i].matched ? request->parts[i].size
-                                                   : request->parts[i].capacity);
+        sizes[i] =
+            (int)(request->parts[i].matched ? request->parts[i].size : request->parts[i].capacity);
     *done = 1;
     return ncclSuccess;
 }

@@ -67,11 +67,13 @@ static ncclResult_t listen_v4(int device, void *handle, void **listener)
 {
     char whole[NCCL_NET_HANDLE_MAXSIZE] = {0};
     ncclResult_t status = listen_v8(device, whole, listener);
-    memcpy(handle, whole, mutant_is("v4-handle-too-long") ? HANDLE_BYTES : NCCL_NET_HANDLE_MAXSIZE_V2);
+    memcpy(handle, whole,
+           mutant_is("v4-handle-too-long") ? HANDLE_BYTES : NCCL_NET_HANDLE_MAXSIZE_V2);
     return status;
 }
 
-static ncclResult_t connect_v8(int device, void *handle, void **comm, ncclNetDeviceHandle_t **offload)
+static ncclResult_t connect_v8(int device, void *handle, void **comm,
+                               ncclNetDeviceHandle_t **offload)
 {
     return newest->connect(only_context, device, handle, comm, offload);
 }

@@ -97,7 +97,8 @@ static ncclResult_t start_connecting(void *context, int device, struct handle *h
 ncclResult_t connection_connect(void *context, int device, struct handle *handle, void **result)
 {
     *result = NULL;
-    ncclResult_t status = handle->connecting ? ncclSuccess : start_connecting(context, device, handle);
+    ncclResult_t status =
+        handle->connecting ? ncclSuccess : start_connecting(context, device, handle);
     if (status != ncclSuccess)
         return status;
     struct comm *comm = handle->connecting;

@@ -205,7 +205,8 @@ void transfer_received(struct record *record)
     struct comm *comm = record->comm;
     bool eager = record->message.kind == EAGER;
     bool queues = eager && mutant_is("early-eager-blocks-queue") && !TAILQ_EMPTY(&comm->held);
-    if ((eager && mutant_is("eager-lap-looks-repeated") && seems_repeated(comm, &record->message)) ||
+    if ((eager && mutant_is("eager-lap-looks-repeated") &&
+         seems_repeated(comm, &record->message)) ||
         (!queues && deliver(comm, &record->message))) {
         wire_recycle(record);
         return;
@@ -234,7 +235,11 @@ ncclResult_t transfer_receive(struct comm *comm, int count, const struct part *p
     struct request *request = *result = request_start(comm, count, parts);
     for (struct part *part = request->parts; part < request->parts + count; part++) {
         part->ordinal = (*next_ordinal(comm, part->tag))++;
-        struct message advert = {ADVERT, part->tag, part->ordinal, count, .on_device = on_device(part),
+        struct message advert = {ADVERT,
+                                 part->tag,
+                                 part->ordinal,
+                                 count,
+                                 .on_device = on_device(part),
                                  .size = part->capacity};
         if (part->registration) {
             advert.address = region_remote_address(part->registration->region, part->data);
@@ -272,7 +277,8 @@ void transfer_transmitted(const struct record *record, size_t reported_length)
     if (record->operation != OPERATION_WRITE)
         return;
     if (mutant_is("send-size-from-completion"))
-        request->parts->size = (request->pieces_seen++ ? request->parts->size : 0) + reported_length;
+        request->parts->size =
+            (request->pieces_seen++ ? request->parts->size : 0) + reported_length;
     wire_queue(record->comm, OPERATION_SEND, request, record->message);
 }
 
