@@ -14,6 +14,7 @@
 enum abi_stage {
     ABI_LAYOUT, /* what the ABI itself says: shown, never measured or saved */
     ABI_DESCRIBE,
+    ABI_LONE_ACCEPT,
     ABI_TRANSFER,
     ABI_REGISTER_2G,
     ABI_REGISTER_4G,

@@ -100,7 +100,7 @@ static void describe_properties(struct script *script)
 
 static void describe_listening(struct script *script)
 {
-    void *listeners[2] = {0}, *comm = NULL;
+    void *listeners[2] = {0};
     size_t written = 0;
     script_ask(script, "handle bytes written");
     for (int i = 0; i < 2; i++) {
@@ -117,11 +117,6 @@ static void describe_listening(struct script *script)
     else
         script_answer(script, "%zu", written);
 
-    if (!script->abi->blocking_connect) {
-        script_ask(script, "accept with no peer");
-        script_need(script, "accept", plugin_accept(script->plugin, *listeners, &comm, NULL));
-        script_answer(script, "%s", comm ? "a comm" : "no comm");
-    }
     script_ask(script, "closeListen");
     for (int i = 0; i < 2; i++)
         script_need(script, "closeListen", plugin_close_listen(script->plugin, listeners[i]));
@@ -130,8 +125,6 @@ static void describe_listening(struct script *script)
 
 void script_describe(struct script *script)
 {
-    if (rank_index(script->rank) != 0)
-        return;
     script_answer(script, "ok");
     script_ask(script, "plugin name");
     script_answer(script, "%s", plugin_name(script->plugin) ?: "NULL");
@@ -145,4 +138,15 @@ void script_describe(struct script *script)
     script_answer(script, "%d", devices);
     describe_properties(script);
     describe_listening(script);
+}
+
+void script_accept_alone(struct script *script)
+{
+    void *handle = rank_alloc(script->rank, RANK_HOST, SCRIPT_HANDLE_BYTES);
+    void *listener = NULL, *comm = NULL;
+    script_ask(script, "accept with no peer");
+    script_need(script, "listen",
+                plugin_listen(script->plugin, script->context, 0, handle, &listener));
+    script_need(script, "accept", plugin_accept(script->plugin, listener, &comm, NULL));
+    script_answer(script, "%s", comm ? "a comm" : "no comm");
 }

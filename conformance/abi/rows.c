@@ -41,9 +41,9 @@ const struct abi_row abi_rows[] = {
     {.id = "railId", ABI_DESCRIBE, 12, .of_host = true},
     {.id = "planeId", ABI_DESCRIBE, 12, .of_host = true},
     {.id = "handle bytes written", ABI_DESCRIBE, .changes_at = 5},
-    {.id = "accept with no peer", ABI_DESCRIBE, 5},
     {.id = "closeListen", ABI_DESCRIBE},
 
+    {.id = "accept with no peer", ABI_LONE_ACCEPT, 5},
     {.id = "connect and accept", ABI_TRANSFER},
     {.id = "regMr", ABI_TRANSFER},
     {.id = "short send reports", ABI_TRANSFER},

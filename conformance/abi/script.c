@@ -29,6 +29,8 @@ void script_need(struct script *script, const char *call, ncclResult_t result)
 void abi_probe_run(struct rank *rank, void *argument)
 {
     const struct abi_probe *probe = argument;
+    if (probe->stage < ABI_TRANSFER && rank_index(rank) != 0)
+        return;
     struct error error;
     struct script script = {.rank = rank, .abi = plugin_abi(probe->version)};
     script_ask(&script, "init");
@@ -39,6 +41,8 @@ void abi_probe_run(struct rank *rank, void *argument)
                 plugin_init(script.plugin, &script.context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF));
     if (probe->stage == ABI_DESCRIBE)
         script_describe(&script);
+    else if (probe->stage == ABI_LONE_ACCEPT)
+        script_accept_alone(&script);
     else if (probe->stage == ABI_TRANSFER)
         script_transfer(&script);
     else

@@ -24,6 +24,7 @@ void script_answer(struct script *script, const char *format, ...) PRINTF_LIKE(2
 void script_need(struct script *script, const char *call, ncclResult_t result);
 
 void script_describe(struct script *script);
+void script_accept_alone(struct script *script);
 void script_transfer(struct script *script);
 void script_wide(struct script *script, enum abi_stage stage);
 

@@ -46,11 +46,14 @@ static void put_failure(json_t *answers, enum abi_stage stage, const struct worl
                 break;
     bool failed = outcome->verdict == WORLD_FAILED;
     /* NCCL posts nothing so large, and a host may be unable to pin it: a clean refusal will do. */
-    bool refused =
-        failed && stage > ABI_TRANSFER &&
-        (strstr(outcome->observed, "regMr gives") || strstr(outcome->observed, "irecv gives"));
-    put(answers, row->id, refused ? "" : ABI_BROKEN,
-        failed ? outcome->observed : world_verdict_name(outcome->verdict));
+    bool refused = failed && (stage == ABI_RECEIVE_4G ? strstr(outcome->observed, " gives ")
+                              : stage > ABI_TRANSFER  ? strstr(outcome->observed, "regMr gives")
+                                                      : NULL);
+    if (refused)
+        put(answers, row->id, "", "refused");
+    else
+        put(answers, row->id, ABI_BROKEN,
+            failed ? outcome->observed : world_verdict_name(outcome->verdict));
 }
 
 static bool has_stage(int version, enum abi_stage stage)
@@ -90,7 +93,9 @@ static json_t *survey_version(const char *path, int version, const struct world_
     json_t *answers = json_object();
     put_layout(answers, plugin_abi(version));
     struct abi_probe probe = {path, version, ABI_DESCRIBE};
-    for (; probe.stage < ABI_STAGES && has_stage(version, probe.stage); probe.stage++) {
+    for (; probe.stage < ABI_STAGES; probe.stage++) {
+        if (!has_stage(version, probe.stage))
+            continue;
         enum world_verdict verdict = run_stage(&probe, world, answers, error);
         if (verdict == WORLD_UNSUPPORTED) {
             json_decref(answers);

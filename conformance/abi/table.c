@@ -70,7 +70,7 @@ void abi_print_table(FILE *out, json_t *survey, json_t *findings)
             any |= (values[i] = abi_value(survey, versions[i], row->id)) != NULL;
         if (!any)
             continue;
-        if (row->stage != shown && row->stage <= ABI_REGISTER_2G)
+        if (row->stage != shown && row->stage != ABI_TRANSFER && row->stage <= ABI_REGISTER_2G)
             fputc('\n', out);
         shown = row->stage;
         fprintf(out, "%s%c %-*s", flagged ? colour(out, COLOUR_RED) : "", flagged ? '!' : ' ',

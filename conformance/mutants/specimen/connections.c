@@ -99,9 +99,9 @@ ncclResult_t connection_connect(void *context, int device, struct handle *handle
     *result = NULL;
     ncclResult_t status =
         handle->connecting ? ncclSuccess : start_connecting(context, device, handle);
-    if (status != ncclSuccess)
-        return status;
     struct comm *comm = handle->connecting;
+    if (status != ncclSuccess || !comm)
+        return status;
     do
         wire_progress(comm);
     while (mutant_is("self-connect-blocks") && is_local(handle) && !comm->greeted && !comm->failed);
