@@ -62,7 +62,9 @@ struct sim_config {
     __attribute__((noreturn)) void (*end)(enum sim_outcome outcome, int rank, const char *text);
 };
 
-/* Returns when every rank has returned or been killed. The configuration is lent for good. */
-void sim_run(const struct sim_config *config);
+/* The configuration is lent for good. */
+void sim_start(const struct sim_config *config);
+/* Returns when every rank has returned or been killed. */
+void sim_run(void);
 
 #endif

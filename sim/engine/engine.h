@@ -9,6 +9,7 @@
 
 #define SIM_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+void engine_start(const struct sim_config *config);
 const struct sim_config *sim_config(void);
 sim_time sim_now(void);
 
@@ -61,7 +62,7 @@ void sim_sleep(sim_time duration);
 
 /* The rank's threads never run again. Switches for good when the caller is one of them. */
 void sim_kill(int rank);
-/* The rank's threads do not run for so long, as under SIGSTOP. */
+/* The rank's threads do not run for so long, as under SIGSTOP; 0 resumes them. May switch. */
 void sim_stall(int rank, sim_time duration);
 bool sim_rank_killed(int rank);
 

@@ -11,6 +11,9 @@ void sim_record(const struct sim_event *event);
 /* The last events between two ranks, oldest first; a negative peer means any. Returns how many. */
 size_t events_between(int rank, int peer, struct sim_event *events, size_t capacity);
 
+/* The first event marked as a fault, or null. */
+const struct sim_event *events_first_fault(void);
+
 void events_start(void);
 uint64_t events_digest(void);
 uint64_t events_count(void);

@@ -30,10 +30,11 @@ bool sim_device_poke(void *device, const void *from, size_t size);
 void *sim_device_bytes(const void *device, size_t size);
 void sim_device_flush(int rank, int gpu);
 
-/* The start of the allocation that a DMA-BUF descriptor was exported from, or null. */
+/* The start of the range that a DMA-BUF descriptor was exported from, or null. */
 void *sim_device_dmabuf(int descriptor);
 int sim_device_export(const void *address, size_t size);
 
+/* In whole pages, filled with zeroes. Null when the range for devices is used up. */
 void *sim_device_alloc(int rank, int gpu, size_t size);
 bool sim_device_free(void *base);
 

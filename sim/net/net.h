@@ -40,9 +40,11 @@ struct sim_transfer {
 void sim_transfer_start(struct sim_transfer *transfer);
 /* One-way time of an empty packet, for acknowledgements that need no transfer. */
 sim_time sim_latency(const struct sim_nic *from, const struct sim_nic *to);
-/* Scales the NIC's bandwidth both ways, from its next transfer on. The share must be above 0. */
+/* Scales the NIC's bandwidth both ways. The share must be above 0. */
 void sim_nic_set_speed(const struct sim_nic *nic, double share);
 
 void net_start(void);
+/* Counts bytes and packets sent, for each NIC index over all hosts. */
+void net_report(void);
 
 #endif

@@ -1,0 +1,293 @@
+/* The simulated world: the harness's backend, linked into the simulator's library. */
+#include "harness/backend.h"
+
+#include "harness/sim/mail.h"
+#include "harness/sim/report.h"
+#include "harness/sim/signals.h"
+#include "sim/engine/events.h"
+#include "sim/engine/parts.h"
+#include "sim/engine/thread.h"
+#include "sim/gpu/cuda.h"
+#include "sim/gpu/memory.h"
+#include "sim/guest/guest.h"
+#include "sim/net/net.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_PLATFORM "p5"
+
+enum {
+    MOST_RANKS = 4096 /* each takes about ten of Linux's 65,530 mappings a process */
+};
+
+static const struct world_host *host;
+static struct sim_config config;
+static struct sim_timer watchdog;
+static bool started;
+
+static void run_rank(int rank)
+{
+    host->run_rank(rank, sim_host_of(rank), rank % config.ranks_per_host);
+}
+
+static void report(enum sim_report_kind kind, int rank, uint64_t value, const char *text)
+{
+    static const enum world_entry_kind kinds[] = {[SIM_REPORT_MISUSE] = WORLD_MISUSE,
+                                                  [SIM_REPORT_FAULT] = WORLD_FAULT,
+                                                  [SIM_REPORT_COUNTER] = WORLD_COUNTER,
+                                                  [SIM_REPORT_SETTING] = WORLD_SETTING};
+    host->entry(kinds[kind], rank, value, text);
+}
+
+static void transferred(const struct sim_transfer *transfer)
+{
+    struct world_event event = {.start_ns = transfer->started,
+                                .end_ns = transfer->due,
+                                .bytes = transfer->bytes,
+                                .rank = transfer->rank,
+                                .peer = transfer->peer,
+                                .rail = transfer->from->index};
+    snprintf(event.what, sizeof event.what, "%s", transfer->what ? transfer->what : "packet");
+    host->event(&event);
+}
+
+static _Noreturn void end(enum sim_outcome outcome, int rank, const char *text)
+{
+    static const enum world_verdict verdicts[] = {[SIM_HANG] = WORLD_HUNG,
+                                                  [SIM_MISUSE] = WORLD_MISUSED,
+                                                  [SIM_CRASH] = WORLD_CRASHED,
+                                                  [SIM_UNSUPPORTED] = WORLD_UNSUPPORTED,
+                                                  [SIM_BAD_INPUT] = WORLD_UNSUPPORTED};
+    char line[1200];
+    if (outcome == SIM_UNSUPPORTED) {
+        snprintf(line, sizeof line,
+                 "the simulator cannot carry this code: %s. Run it with --on live", text);
+        text = line;
+    }
+    host->end(verdicts[outcome], rank, text, outcome == SIM_HANG ? hang_report(host) : NULL);
+}
+
+static void watch(struct sim_timer *timer)
+{
+    if (host->stalled(sim_now()))
+        end(SIM_HANG, -1, NULL);
+    sim_timer_start(timer, host->options->stall_ns / 4 + 1, watch);
+}
+
+static bool configure(const struct world_host *given, struct error *error)
+{
+    static const char *const no_faults[] = {NULL};
+    static char libraries[PATH_MAX];
+    const struct world_options *options = given->options;
+    snprintf(libraries, sizeof libraries, "%s/..", given->library_folder);
+    config = (struct sim_config){.faults = options->faults ? options->faults : no_faults,
+                                 .libraries = libraries,
+                                 .seed = options->seed,
+                                 .ranks = options->ranks,
+                                 .ranks_per_host = options->ranks_per_node ?: 1,
+                                 .debug = options->debug,
+                                 .run_rank = run_rank,
+                                 .rank_ended = mail_rank_ended,
+                                 .report = report,
+                                 .transferred = options->record_events ? transferred : NULL,
+                                 .end = end};
+    if (config.ranks > MOST_RANKS)
+        return error_set(error, "%d ranks are more than the simulator's limit of %d", config.ranks,
+                         MOST_RANKS);
+    if (!platform_load(&config.platform, options->platform ?: DEFAULT_PLATFORM, error->text,
+                       sizeof error->text))
+        return false;
+    config.profile = options->provider ?: config.platform.profile;
+    return provider_check(&config, error->text, sizeof error->text);
+}
+
+static void report_setting(const char *name, const char *value)
+{
+    char text[128];
+    snprintf(text, sizeof text, "%s=%s", name, value);
+    host->entry(WORLD_SETTING, -1, 0, text);
+}
+
+static void report_settings(void)
+{
+    int gpus = config.platform.gpus, nics = config.platform.nics;
+    char rails[16];
+    snprintf(rails, sizeof rails, "%d", !gpus ? nics : nics > gpus ? nics / gpus : 1);
+    report_setting("platform", config.platform.name);
+    report_setting("profile", config.profile);
+    report_setting("rails", rails);
+}
+
+static bool run(const struct world_host *given, struct error *error)
+{
+    host = given;
+    if (!configure(host, error))
+        return false;
+    report_settings();
+    sim_start(&config);
+    started = true;
+    mail_start();
+    signals_start(host);
+    sim_timer_start(&watchdog, host->options->stall_ns / 4, watch);
+    sim_run();
+    return true;
+}
+
+static void conclude(void)
+{
+    if (!started)
+        return;
+    provider_conclude();
+    net_report();
+    host->entry(WORLD_COUNTER, -1, events_count(), "events");
+}
+
+static void idle_until(uint64_t deadline)
+{
+    sim_await(deadline > sim_now() ? deadline - sim_now() : 0);
+}
+
+struct task {
+    void (*function)(void *);
+    void *argument;
+};
+
+static void *run_task(void *argument)
+{
+    struct task task = *(struct task *)argument;
+    free(argument);
+    task.function(task.argument);
+    return NULL;
+}
+
+static void *start_thread(void (*function)(void *), void *argument)
+{
+    struct task *task = sim_alloc(sizeof *task);
+    *task = (struct task){function, argument};
+    return guest_thread_start(run_task, task);
+}
+
+static void join_thread(void *thread)
+{
+    thread_join(thread);
+}
+
+static void *open_library(const char *path, struct error *error)
+{
+    struct library *library = library_open(path);
+    if (!library)
+        error_set(error, "%s", guest_error());
+    return library;
+}
+
+static void *find_symbol(void *library, const char *name)
+{
+    return library_symbol(library, name);
+}
+
+static void close_library(void *library)
+{
+    library_close(library);
+}
+
+static bool has_device(void)
+{
+    return config.platform.gpus > 0;
+}
+
+static void *device_alloc(size_t size)
+{
+    return sim_device_alloc(sim_rank(), cuda_current_gpu(), size);
+}
+
+static void require_device(bool accessed, size_t size)
+{
+    if (!accessed && size)
+        sim_fail(SIM_CRASH, "used device memory that is not allocated");
+}
+
+static void device_free(void *buffer)
+{
+    require_device(sim_device_free(buffer), buffer != NULL);
+}
+
+static void device_write(void *to, const void *from, size_t size)
+{
+    const struct sim_allocation *allocation = sim_device_find(to, size);
+    if (allocation)
+        sim_device_flush(allocation->rank, allocation->gpu);
+    require_device(sim_device_poke(to, from, size), size);
+}
+
+static void device_read(void *to, const void *from, size_t size)
+{
+    require_device(sim_device_nic_read(to, from, size), size);
+}
+
+static void device_peek(void *to, const void *from, size_t size)
+{
+    require_device(sim_device_peek(to, from, size), size);
+}
+
+static int device_export(void *buffer, size_t size)
+{
+    return sim_device_export(buffer, size);
+}
+
+static void die(void)
+{
+    sim_kill(sim_rank());
+}
+
+static void pause_rank(uint64_t ns)
+{
+    if (ns)
+        sim_stall(sim_rank(), ns);
+}
+
+static bool inject(const char *fault, struct error *error)
+{
+    return provider_inject(fault, error->text, sizeof error->text);
+}
+
+static bool counter(const char *name, uint64_t *value)
+{
+    if (strcmp(name, "threads") != 0)
+        return provider_counter(sim_rank(), name, value);
+    *value = guest_threads_alive(sim_rank());
+    return true;
+}
+
+__attribute__((visibility("default"))) const struct world_backend railyard_sim_backend = {
+    .prepare = configure,
+    .run = run,
+    .conclude = conclude,
+    .current_rank = sim_rank,
+    .now_ns = sim_now,
+    .digest = events_digest,
+    .sleep = sim_sleep,
+    .idle = thread_rest,
+    .idle_until = idle_until,
+    .wake = sim_wake,
+    .send = mail_send,
+    .receive = mail_receive,
+    .thread_start = start_thread,
+    .thread_join = join_thread,
+    .library_open = open_library,
+    .library_symbol = find_symbol,
+    .library_close = close_library,
+    .has_device = has_device,
+    .device_alloc = device_alloc,
+    .device_free = device_free,
+    .device_write = device_write,
+    .device_read = device_read,
+    .device_peek = device_peek,
+    .device_export = device_export,
+    .die = die,
+    .pause = pause_rank,
+    .inject = inject,
+    .stop_faults = provider_stop_faults,
+    .counter = counter,
+};

@@ -1,0 +1,77 @@
+#include "harness/sim/mail.h"
+
+#include "sim/engine/thread.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct letter {
+    struct letter *next;
+    size_t size;
+    char bytes[];
+};
+
+/* A ring, held by its newest letter: a million of these must stay small. */
+struct box {
+    struct letter *newest;
+};
+
+static struct box **boxes_by_rank;
+
+void mail_start(void)
+{
+    boxes_by_rank = sim_alloc(sim_config()->ranks * sizeof *boxes_by_rank);
+}
+
+static struct box *box_of(int from, int to, int channel)
+{
+    if (!boxes_by_rank[to])
+        boxes_by_rank[to] = sim_alloc(sim_config()->ranks * WORLD_CHANNELS * sizeof(struct box));
+    return &boxes_by_rank[to][from * WORLD_CHANNELS + channel];
+}
+
+void mail_send(int to, int channel, const void *data, size_t size)
+{
+    struct box *box = box_of(sim_rank(), to, channel);
+    struct letter *letter = sim_resize(NULL, sizeof *letter + size);
+    *letter = (struct letter){box->newest ? box->newest->next : letter, size};
+    if (size)
+        memcpy(letter->bytes, data, size);
+    if (box->newest)
+        box->newest->next = letter;
+    box->newest = letter;
+    thread_notify(process_of(to), box, INT_MAX);
+    sim_wake(to);
+}
+
+ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wait)
+{
+    struct box *box = box_of(from, sim_rank(), channel);
+    while (!box->newest) {
+        if (process_of(from)->ended)
+            return RANK_PEER_GONE;
+        if (wait) {
+            thread_wait(box, NULL, SIM_FOREVER);
+            continue;
+        }
+        sim_idle();
+        return RANK_NOTHING_YET;
+    }
+    struct letter *oldest = box->newest->next;
+    box->newest->next = oldest->next;
+    if (oldest == box->newest)
+        box->newest = NULL;
+    size_t size = oldest->size;
+    if (size && capacity)
+        memcpy(data, oldest->bytes, size < capacity ? size : capacity);
+    free(oldest);
+    return (ssize_t)size;
+}
+
+void mail_rank_ended(int rank)
+{
+    for (int to = 0; to < sim_config()->ranks; to++)
+        for (int channel = 0; channel < WORLD_CHANNELS && boxes_by_rank[to]; channel++)
+            thread_notify(process_of(to), box_of(rank, to, channel), INT_MAX);
+}

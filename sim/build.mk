@@ -1,0 +1,12 @@
+# Platforms are plain data, which the command reads and writes without the simulator.
+PLATFORM_SOURCES := $(addprefix sim/platform/,platform.c builtin.c)
+TOOL_SOURCES += $(PLATFORM_SOURCES)
+$(call objects,sim/platform/builtin.c): $(wildcard sim/platform/builtin/*.platform)
+
+SIM_OBJECTS := $(call objects,common/spelling.c $(call sources,sim \
+	$(addprefix sim/,engine faults gpu guest net platform provider)))
+# hwloc is for the guests: loaded once here, it need not be loaded again in every run.
+SIM_LIBS := -lsimgrid -lboost_context -lm -Wl,--no-as-needed -lhwloc -Wl,--as-needed
+
+# A guest's exception unwinds through pthread_once.
+$(call objects,sim/guest/locks.c): COMPILE += -fexceptions

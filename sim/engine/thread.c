@@ -1,0 +1,221 @@
+#include "sim/engine/thread.h"
+
+#include "sim/engine/timers.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The C++ runtime's record of the exceptions in flight on this operating-system thread. */
+struct exceptions {
+    void *caught;
+    unsigned uncaught;
+};
+struct exceptions *__cxa_get_globals(void);
+
+struct thread *thread_current;
+volatile uint64_t thread_calls;
+
+static struct process *processes;
+static int processes_left, threads_made;
+static struct thread **ready;
+static size_t ready_count;
+static struct sim_random turns;
+static struct exceptions *exceptions;
+
+static char **copy_environment(void)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **copy = sim_alloc((count + 1) * sizeof *copy);
+    return count ? memcpy(copy, environ, count * sizeof *copy) : copy;
+}
+
+void threads_start(void)
+{
+    processes_left = sim_config()->ranks;
+    processes = sim_alloc(processes_left * sizeof *processes);
+    for (int rank = 0; rank < processes_left; rank++)
+        processes[rank] = (struct process){.rank = rank,
+                                           .environment = copy_environment(),
+                                           .random = sim_random_stream("threads", rank)};
+    turns = sim_random_stream("turns", 0);
+    exceptions = __cxa_get_globals();
+}
+
+struct process *process_of(int rank)
+{
+    return &processes[rank];
+}
+
+void thread_resume(struct thread *thread)
+{
+    if (thread->state == THREAD_READY || thread->state == THREAD_ENDED)
+        return;
+    sim_timer_stop(&thread->timer);
+    thread->state = THREAD_READY;
+    thread->awaited = NULL;
+    ready[ready_count++] = thread;
+}
+
+static void resume_after_stall(struct sim_timer *timer)
+{
+    thread_resume(SIM_CONTAINER(timer, struct thread, timer));
+}
+
+static void time_out(struct sim_timer *timer)
+{
+    struct thread *thread = SIM_CONTAINER(timer, struct thread, timer);
+    thread->timed_out = true;
+    thread_resume(thread);
+}
+
+static void begin(void)
+{
+    thread_exit(thread_current->function(thread_current->argument));
+}
+
+struct thread *thread_create(struct process *process, void *(*function)(void *), void *argument)
+{
+    struct thread *thread = sim_alloc(sizeof *thread);
+    *thread = (struct thread){.process = process,
+                              .next = process->threads,
+                              .state = THREAD_BLOCKED,
+                              .id = ++threads_made,
+                              .number = process->threads ? process->threads->number + 1 : 0,
+                              .quiet_since = sim_now(),
+                              .function = function,
+                              .argument = argument};
+    process->threads = thread;
+    ready = sim_resize(ready, threads_made * sizeof *ready);
+    fiber_init(&thread->fiber, begin);
+    thread_resume(thread);
+    return thread;
+}
+
+void thread_exit(void *result)
+{
+    struct thread *self = thread_current, **link = &self->process->threads;
+    while (*link && *link != self)
+        link = &(*link)->next;
+    if (*link)
+        *link = self->next;
+    self->result = result;
+    self->state = THREAD_ENDED;
+    thread_notify(self->process, self, INT_MAX);
+    fiber_suspend(true);
+    __builtin_unreachable();
+}
+
+void *thread_join(struct thread *thread)
+{
+    while (thread->state != THREAD_ENDED)
+        thread_wait(thread, "pthread_join", SIM_FOREVER);
+    return thread->result;
+}
+
+bool thread_suspend(enum thread_state state, sim_time timeout)
+{
+    struct thread *self = thread_current;
+    thread_calls++;
+    if (!ready_count && !self->process->stalled_until && timers_skip(timeout))
+        return false;
+
+    int error = errno;
+    struct exceptions own = *exceptions;
+    *exceptions = (struct exceptions){0};
+    self->state = state;
+    self->timed_out = false;
+    sim_timer_start(&self->timer, timeout, time_out);
+    fiber_suspend(false);
+    *exceptions = own;
+    errno = error;
+    return !self->timed_out;
+}
+
+bool thread_wait(const void *address, const char *call, sim_time timeout)
+{
+    struct thread *self = thread_current;
+    self->awaited = address;
+    self->blocked_in = call;
+    bool notified = thread_suspend(THREAD_BLOCKED, timeout);
+    self->awaited = NULL;
+    self->quiet_since = sim_now();
+    self->quiet_work = self->rests_owed = 0;
+    return notified;
+}
+
+static struct thread *choose_waiter(struct process *process, const void *address)
+{
+    struct thread *chosen = NULL;
+    uint64_t seen = 0;
+    for (struct thread *thread = process->threads; thread; thread = thread->next)
+        if (thread->awaited == address && (!seen++ || !sim_random_below(&process->random, seen)))
+            chosen = thread;
+    return chosen;
+}
+
+int thread_notify(struct process *process, const void *address, int most)
+{
+    int count = 0;
+    for (struct thread *waiter; count < most && (waiter = choose_waiter(process, address)); count++)
+        thread_resume(waiter);
+    return count;
+}
+
+void process_end(struct process *process)
+{
+    process->ended = true;
+    processes_left--;
+    /* Their stacks stay mapped: the fabric may still hold buffers that lie there. */
+    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+        sim_timer_stop(&thread->timer);
+        thread->state = THREAD_ENDED;
+    }
+    process->threads = NULL;
+    sim_config()->rank_ended(process->rank);
+    if (thread_current && thread_current->process == process)
+        thread_exit(NULL);
+}
+
+static void run(struct thread *thread)
+{
+    struct process *process = thread->process;
+    if (process->stalled_until > sim_now()) {
+        thread->state = THREAD_STALLED;
+        sim_timer_start(&thread->timer, process->stalled_until - sim_now(), resume_after_stall);
+        return;
+    }
+    process->stalled_until = 0;
+
+    char **outside = environ;
+    environ = process->environment;
+    thread_current = thread;
+    fiber_resume(&thread->fiber);
+    thread_current = NULL;
+    /* setenv reuses one array for whoever calls it next. */
+    if (environ != process->environment)
+        process->environment = copy_environment();
+    environ = outside;
+
+    if (thread->state == THREAD_ENDED && !process->ended)
+        fiber_release(&thread->fiber);
+}
+
+void threads_run(void)
+{
+    while (processes_left) {
+        if (!ready_count) {
+            if (!timers_fire_next())
+                sim_fail(SIM_HANG, "every thread is blocked, and nothing is left to happen");
+            continue;
+        }
+        size_t turn = ready_count > 1 ? sim_random_below(&turns, ready_count) : 0;
+        struct thread *thread = ready[turn];
+        ready[turn] = ready[--ready_count];
+        if (thread->state == THREAD_READY)
+            run(thread);
+    }
+}

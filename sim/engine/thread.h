@@ -1,0 +1,83 @@
+/* Simulated threads and the processes, one for each rank, that they belong to. */
+#ifndef RAILYARD_SIM_THREAD_H
+#define RAILYARD_SIM_THREAD_H
+
+#include "sim/engine/engine.h"
+#include "sim/engine/fiber.h"
+
+enum thread_state {
+    THREAD_READY,
+    THREAD_BUSY, /* using the processor */
+    THREAD_IDLE, /* until sim_wake */
+    THREAD_BLOCKED,
+    THREAD_STALLED,
+    THREAD_ENDED
+};
+
+struct process {
+    int rank;
+    struct thread *threads; /* those that have not ended */
+    char **environment;
+    sim_time stalled_until;
+    bool ended, killed;
+    struct sim_random random;
+};
+
+struct thread {
+    struct fiber fiber;
+    struct process *process;
+    struct thread *next;
+    enum thread_state state;
+    int id, number; /* in the run, and in the process */
+    struct sim_timer timer;
+    bool timed_out;
+    const void *awaited;
+    const char *blocked_in;
+
+    sim_time debt;        /* processor time used and not yet taken from the clock */
+    sim_time quiet_since; /* when the rank last did something, or this thread last blocked */
+    uint64_t quiet_work, patience;
+    unsigned locks_held, rests_owed;
+    bool woken; /* since its last sim_await */
+
+    void *(*function)(void *);
+    void *argument, *result;
+    struct guest_thread *guest;
+    int chosen_gpu; /* counted from 1 */
+    int gpu_error;
+};
+
+/* Null in a timer. */
+extern struct thread *thread_current;
+/* Grows at every call into the scheduler, so a watchdog can tell a loop without calls. */
+extern volatile uint64_t thread_calls;
+
+void threads_start(void);
+/* Runs threads and timers until every process has ended. */
+void threads_run(void);
+
+struct process *process_of(int rank);
+/* Stops its threads for good. Does not return when the caller is one of them. */
+void process_end(struct process *process);
+
+struct thread *thread_create(struct process *process, void *(*function)(void *), void *argument);
+_Noreturn void thread_exit(void *result);
+void *thread_join(struct thread *thread);
+
+/* False if the timeout came before thread_resume. */
+bool thread_suspend(enum thread_state state, sim_time timeout);
+void thread_resume(struct thread *thread);
+
+/* Waits until thread_notify names the address. False on a timeout. `call` is for hang reports. */
+bool thread_wait(const void *address, const char *call, sim_time timeout);
+/* Resumes up to `most` waiters, chosen by the seed. Returns how many. */
+int thread_notify(struct process *process, const void *address, int most);
+
+/* The caller has said that its round of polling found nothing. */
+void thread_rest(void);
+/* A cheap call, such as reading a clock, that only a very long spin makes an empty poll. */
+void thread_tick(void);
+/* The caller released a lock. A poller rests here, rather than while it keeps others out. */
+void thread_unlocked(void);
+
+#endif

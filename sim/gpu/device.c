@@ -1,0 +1,227 @@
+/* GPUs, their attributes, and the memory that a rank has allocated or pinned through CUDA. */
+#include "sim/engine/thread.h"
+#include "sim/gpu/cuda.h"
+#include "sim/gpu/memory.h"
+#include "sim/platform/pci.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct pinned {
+    struct pinned *next;
+    char *start;
+    size_t size;
+    bool allocated;
+};
+
+static int gpus(void)
+{
+    return sim_config()->platform.gpus;
+}
+
+/* Until it chooses, a thread has its rank's own GPU, as a launcher would have arranged. */
+int cuda_current_gpu(void)
+{
+    if (thread_current->chosen_gpu)
+        return thread_current->chosen_gpu - 1;
+    return gpus() ? sim_rank() % sim_config()->ranks_per_host % gpus() : 0;
+}
+
+static int check_gpu(int gpu)
+{
+    return !gpus() ? CUDA_NO_DEVICE : gpu < 0 || gpu >= gpus() ? CUDA_INVALID_DEVICE : CUDA_OK;
+}
+
+int cuda_device_count(int *count)
+{
+    *count = gpus();
+    return check_gpu(0);
+}
+
+int cuda_get_device(int *gpu)
+{
+    *gpu = cuda_current_gpu();
+    return check_gpu(*gpu);
+}
+
+int cuda_set_device(int gpu)
+{
+    if (!check_gpu(gpu))
+        thread_current->chosen_gpu = gpu + 1;
+    return check_gpu(gpu);
+}
+
+int cuda_device_attribute(int *value, int attribute, int gpu)
+{
+    const struct platform *platform = &sim_config()->platform;
+    if (check_gpu(gpu))
+        return check_gpu(gpu);
+    switch (attribute) {
+    case 19:  /* can map host memory */
+    case 41:  /* unified addressing */
+    case 91:  /* can use a host pointer for registered memory */
+    case 102: /* virtual memory management */
+    case 117: /* GPUDirect writes can be flushed by the host */
+    case 122: /* 64-bit stream memory operations */
+        *value = 1;
+        break;
+    case 110: /* GPUDirect with virtual memory management */
+    case 116: /* GPUDirect */
+    case 124: /* DMA-BUF */
+        *value = platform->gpu_direct;
+        break;
+    case 33: /* PCI bus */
+        *value = pci_gpu(platform, gpu).bus;
+        break;
+    case 75: /* major compute capability: the last one whose writes need a flush */
+        *value = 8;
+        break;
+    default:
+        *value = 0;
+    }
+    return CUDA_OK;
+}
+
+int cuda_bus_id(char *text, int size, int gpu)
+{
+    if (!check_gpu(gpu))
+        snprintf(text, size, "0000:%02X:00.0", pci_gpu(&sim_config()->platform, gpu).bus);
+    return check_gpu(gpu);
+}
+
+int cuda_version(int *version)
+{
+    *version = CUDA_VERSION;
+    return CUDA_OK;
+}
+
+int cuda_flush_writes(void)
+{
+    sim_device_flush(sim_rank(), cuda_current_gpu());
+    sim_spend(SIM_US);
+    return check_gpu(0);
+}
+
+const char *cuda_status_text(int status)
+{
+    static const char *const texts[] = {
+        [CUDA_OK] = "no error",
+        [CUDA_INVALID_VALUE] = "invalid argument",
+        [CUDA_OUT_OF_MEMORY] = "out of memory",
+        [CUDA_NO_DEVICE] = "the simulated platform has no GPU",
+        [CUDA_INVALID_DEVICE] = "no such GPU",
+        [CUDA_INVALID_HANDLE] = "no such stream or event",
+        [CUDA_NOT_FOUND] = "no such symbol",
+        [CUDA_NOT_READY] = "not ready",
+        [CUDA_ALREADY_REGISTERED] = "memory is already pinned",
+        [CUDA_NOT_REGISTERED] = "memory is not pinned",
+        [CUDA_NOT_SUPPORTED] = "not supported",
+    };
+    return status >= 0 && status <= CUDA_NOT_SUPPORTED && texts[status] ? texts[status]
+                                                                        : "unknown error";
+}
+
+int cuda_lookup(const char *name, void **function, int *found)
+{
+    *function = cuda_entry_point(name);
+    if (found)
+        *found = !*function; /* 0 is success */
+    return CUDA_OK;
+}
+
+int cuda_malloc(void **device, size_t size)
+{
+    if (!gpus())
+        return CUDA_NO_DEVICE;
+    *device = size ? sim_device_alloc(sim_rank(), cuda_current_gpu(), size) : NULL;
+    return *device || !size ? CUDA_OK : CUDA_OUT_OF_MEMORY;
+}
+
+int cuda_free(void *device)
+{
+    if (!device)
+        return check_gpu(0);
+    cuda_synchronize();
+    return sim_device_free(device) ? CUDA_OK : CUDA_INVALID_VALUE;
+}
+
+static struct pinned **own_pinned(void)
+{
+    static struct pinned **by_rank;
+    if (!by_rank)
+        by_rank = sim_alloc(sim_config()->ranks * sizeof *by_rank);
+    return &by_rank[sim_rank()];
+}
+
+static struct pinned **find_pinned(const void *host, size_t size)
+{
+    struct pinned **link = own_pinned();
+    while (*link && ((uintptr_t)host + size <= (uintptr_t)(*link)->start ||
+                     (uintptr_t)host >= (uintptr_t)(*link)->start + (*link)->size))
+        link = &(*link)->next;
+    return link;
+}
+
+bool cuda_is_pinned(const void *host)
+{
+    return *find_pinned(host, 1);
+}
+
+static int pin(void *host, size_t size, bool allocated)
+{
+    if (!gpus())
+        return CUDA_NO_DEVICE;
+    if (!host || !size || sim_is_device(host))
+        return CUDA_INVALID_VALUE;
+    if (!allocated && *find_pinned(host, size))
+        return CUDA_ALREADY_REGISTERED;
+    struct pinned *pinned = sim_alloc(sizeof *pinned);
+    *pinned = (struct pinned){*own_pinned(), host, size, allocated};
+    *own_pinned() = pinned;
+    return CUDA_OK;
+}
+
+static bool unpin(void *host, bool allocated)
+{
+    struct pinned **link = find_pinned(host, 1), *pinned = *link;
+    if (!pinned || pinned->start != host || pinned->allocated != allocated)
+        return false;
+    *link = pinned->next;
+    free(pinned);
+    return true;
+}
+
+int cuda_host_register(void *host, size_t size)
+{
+    return pin(host, size, false);
+}
+
+int cuda_host_unregister(void *host)
+{
+    return unpin(host, false) ? CUDA_OK : CUDA_NOT_REGISTERED;
+}
+
+int cuda_host_alloc(void **host, size_t size)
+{
+    *host = NULL;
+    if (!gpus() || !size)
+        return check_gpu(0);
+    return posix_memalign(host, 4096, size) ? CUDA_OUT_OF_MEMORY : pin(*host, size, true);
+}
+
+int cuda_host_free(void *host)
+{
+    if (!host)
+        return CUDA_OK;
+    cuda_synchronize();
+    if (!unpin(host, true))
+        return CUDA_INVALID_VALUE;
+    free(host);
+    return CUDA_OK;
+}
+
+int cuda_host_device_pointer(void **device, void *host)
+{
+    *device = host;
+    return cuda_is_pinned(host) ? CUDA_OK : CUDA_INVALID_VALUE;
+}

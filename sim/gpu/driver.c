@@ -1,0 +1,251 @@
+/* The entry points of libcuda. A context is its GPU's number plus one. */
+#include "sim/engine/engine.h"
+#include "sim/gpu/cuda.h"
+#include "sim/gpu/memory.h"
+
+#include <string.h>
+
+enum {
+    GRANULARITY = 2 << 20
+};
+
+static int succeed(void)
+{
+    return CUDA_OK;
+}
+
+static int unsupported(void)
+{
+    return CUDA_NOT_SUPPORTED;
+}
+
+static int initialise(void)
+{
+    return cuda_device_count(&(int){0});
+}
+
+static int status_text(int status, const char **text)
+{
+    *text = cuda_status_text(status);
+    return CUDA_OK;
+}
+
+static int get_address(const char *name, void **function)
+{
+    cuda_lookup(name, function, NULL);
+    return *function ? CUDA_OK : CUDA_NOT_FOUND;
+}
+
+static int get_address_v2(const char *name, void **function, int version, uint64_t flags,
+                          int *found)
+{
+    (void)version, (void)flags;
+    return cuda_lookup(name, function, found);
+}
+
+static int device_get(int *device, int gpu)
+{
+    *device = gpu;
+    return cuda_device_attribute(&(int){0}, 0, gpu);
+}
+
+static int context_retain(uintptr_t *context, int gpu)
+{
+    *context = gpu + 1;
+    return device_get(&(int){0}, gpu);
+}
+
+static int context_get(uintptr_t *context)
+{
+    return context ? context_retain(context, cuda_current_gpu()) : CUDA_OK;
+}
+
+static int context_set(uintptr_t context)
+{
+    return context ? cuda_set_device((int)context - 1) : CUDA_OK;
+}
+
+static int pointer_attribute(void *value, int attribute, void *pointer)
+{
+    const struct sim_allocation *device = sim_device_find(pointer, 1);
+    bool known = device || cuda_is_pinned(pointer);
+    int gpu = device ? device->gpu : cuda_current_gpu();
+    const struct {
+        size_t size;
+        uint64_t value;
+    } answers[] = {
+        [1] = {8, gpu + 1},                               /* context */
+        [2] = {4, device ? 2 : 1},                        /* memory type */
+        [3] = {8, (uintptr_t)pointer},                    /* device pointer */
+        [4] = {8, device ? 0 : (uintptr_t)pointer},       /* host pointer */
+        [6] = {4, true},                                  /* synchronous memory operations */
+        [7] = {8, device ? device->id : 0},               /* buffer */
+        [8] = {4, false},                                 /* managed */
+        [9] = {4, gpu},                                   /* device */
+        [11] = {8, device ? (uintptr_t)device->base : 0}, /* start of the range */
+        [12] = {8, device ? device->size : 0},            /* size of the range */
+    };
+    if ((size_t)attribute >= sizeof answers / sizeof *answers || !answers[attribute].size)
+        sim_fail(SIM_UNSUPPORTED, "it asks for CUDA pointer attribute %d, which the fake GPU lacks",
+                 attribute);
+    memcpy(value, known ? &answers[attribute].value : &(uint64_t){0}, answers[attribute].size);
+    return known ? CUDA_OK : CUDA_INVALID_VALUE;
+}
+
+/* Unlike the single query, this one answers for ordinary memory too, with zeroes. */
+static int pointer_attributes(unsigned count, const int *attributes, void **values, void *pointer)
+{
+    for (unsigned i = 0; i < count; i++)
+        pointer_attribute(values[i], attributes[i], pointer);
+    return CUDA_OK;
+}
+
+static int address_range(void **base, size_t *size, void *pointer)
+{
+    const struct sim_allocation *allocation = sim_device_find(pointer, 1);
+    if (allocation && base)
+        *base = allocation->base;
+    if (allocation && size)
+        *size = allocation->size;
+    return allocation ? CUDA_OK : CUDA_NOT_FOUND;
+}
+
+static int export_dmabuf(int *descriptor, void *start, size_t size)
+{
+    if (!sim_config()->platform.gpu_direct)
+        return CUDA_NOT_SUPPORTED;
+    if (((uintptr_t)start | size) % 4096)
+        return CUDA_INVALID_VALUE;
+    *descriptor = sim_device_export(start, size);
+    return *descriptor < 0 ? CUDA_INVALID_VALUE : CUDA_OK;
+}
+
+/* With virtual memory management it is the reserved range that holds the bytes. That is right as
+ * long as a handle is mapped once. */
+struct physical {
+    bool mapped;
+};
+
+static int physical_create(struct physical **handle, size_t size)
+{
+    if (!size || size % GRANULARITY)
+        return CUDA_INVALID_VALUE;
+    *handle = sim_alloc(sizeof **handle);
+    return CUDA_OK;
+}
+
+static int physical_map(void *start, size_t size, size_t offset, struct physical *handle)
+{
+    if (handle->mapped)
+        sim_fail(SIM_UNSUPPORTED, "it maps one piece of GPU memory twice, as the fake GPU cannot");
+    handle->mapped = true;
+    return !offset && sim_device_find(start, size) ? CUDA_OK : CUDA_INVALID_VALUE;
+}
+
+static int granularity(size_t *size)
+{
+    *size = GRANULARITY;
+    return CUDA_OK;
+}
+
+static int range_free(void *start)
+{
+    return sim_device_free(start) ? CUDA_OK : CUDA_INVALID_VALUE;
+}
+
+static int wait_32(struct stream *stream, void *address, uint32_t value, int test)
+{
+    return cuda_wait_value(stream, address, value, sizeof value, test);
+}
+
+static int wait_64(struct stream *stream, void *address, uint64_t value, int test)
+{
+    return cuda_wait_value(stream, address, value, sizeof value, test);
+}
+
+static int write_32(struct stream *stream, void *address, uint32_t value)
+{
+    return cuda_write_value(stream, address, value, sizeof value);
+}
+
+static int write_64(struct stream *stream, void *address, uint64_t value)
+{
+    return cuda_write_value(stream, address, value, sizeof value);
+}
+
+// clang-format off
+#define ROW(name, function) {#name, (void *)(function)}
+// clang-format on
+
+const struct sim_symbol cuda_driver_symbols[] = {
+    ROW(cuInit, initialise),
+    ROW(cuDriverGetVersion, cuda_version),
+    ROW(cuGetErrorString, status_text),
+    ROW(cuGetErrorName, status_text),
+    ROW(cuGetProcAddress, get_address),
+    ROW(cuGetProcAddress_v2, get_address_v2),
+    ROW(cuDeviceGet, device_get),
+    ROW(cuDeviceGetCount, cuda_device_count),
+    ROW(cuDeviceGetAttribute, cuda_device_attribute),
+    ROW(cuDeviceGetPCIBusId, cuda_bus_id),
+    ROW(cuDevicePrimaryCtxRetain, context_retain),
+    ROW(cuDevicePrimaryCtxRelease, succeed),
+    ROW(cuCtxGetDevice, cuda_get_device),
+    ROW(cuCtxGetCurrent, context_get),
+    ROW(cuCtxSetCurrent, context_set),
+    ROW(cuCtxPushCurrent, context_set),
+    ROW(cuCtxPopCurrent, context_get),
+    ROW(cuCtxSynchronize, cuda_synchronize),
+    ROW(cuThreadExchangeStreamCaptureMode, succeed),
+    ROW(cuFlushGPUDirectRDMAWrites, cuda_flush_writes),
+    ROW(cuPointerGetAttribute, pointer_attribute),
+    ROW(cuPointerGetAttributes, pointer_attributes),
+    ROW(cuPointerSetAttribute, succeed),
+    ROW(cuMemGetAddressRange, address_range),
+    ROW(cuMemGetHandleForAddressRange, export_dmabuf),
+    ROW(cuMemAlloc, cuda_malloc),
+    ROW(cuMemFree, cuda_free),
+    ROW(cuMemAllocHost, cuda_host_alloc),
+    ROW(cuMemHostAlloc, cuda_host_alloc),
+    ROW(cuMemFreeHost, cuda_host_free),
+    ROW(cuMemHostRegister, cuda_host_register),
+    ROW(cuMemHostUnregister, cuda_host_unregister),
+    ROW(cuMemHostGetDevicePointer, cuda_host_device_pointer),
+    ROW(cuMemGetAllocationGranularity, granularity),
+    ROW(cuMemCreate, physical_create),
+    ROW(cuMemRelease, succeed),
+    ROW(cuMemAddressReserve, cuda_malloc),
+    ROW(cuMemAddressFree, range_free),
+    ROW(cuMemMap, physical_map),
+    ROW(cuMemUnmap, succeed),
+    ROW(cuMemSetAccess, succeed),
+    ROW(cuMemRetainAllocationHandle, unsupported),
+    ROW(cuMemcpy, cuda_copy),
+    ROW(cuMemcpyHtoD, cuda_copy),
+    ROW(cuMemcpyDtoH, cuda_copy),
+    ROW(cuMemcpyDtoD, cuda_copy),
+    ROW(cuMemcpyAsync, cuda_copy_async),
+    ROW(cuMemcpyHtoDAsync, cuda_copy_async),
+    ROW(cuMemcpyDtoHAsync, cuda_copy_async),
+    ROW(cuMemcpyDtoDAsync, cuda_copy_async),
+    ROW(cuMemsetD8, cuda_fill),
+    ROW(cuMemsetD8Async, cuda_fill_async),
+    ROW(cuStreamCreate, cuda_stream_create),
+    ROW(cuStreamCreateWithPriority, cuda_stream_create),
+    ROW(cuStreamDestroy, cuda_stream_destroy),
+    ROW(cuStreamQuery, cuda_stream_query),
+    ROW(cuStreamSynchronize, cuda_stream_synchronize),
+    ROW(cuStreamWaitEvent, cuda_stream_wait_event),
+    ROW(cuStreamIsCapturing, cuda_stream_is_capturing),
+    ROW(cuStreamWaitValue32, wait_32),
+    ROW(cuStreamWaitValue64, wait_64),
+    ROW(cuStreamWriteValue32, write_32),
+    ROW(cuStreamWriteValue64, write_64),
+    ROW(cuLaunchHostFunc, cuda_host_function),
+    ROW(cuEventCreate, cuda_event_create),
+    ROW(cuEventDestroy, cuda_event_destroy),
+    ROW(cuEventRecord, cuda_event_record),
+    ROW(cuEventQuery, cuda_event_query),
+    ROW(cuEventSynchronize, cuda_event_synchronize),
+    {NULL, NULL},
+};

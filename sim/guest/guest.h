@@ -1,0 +1,33 @@
+/* Guests are the unmodified libraries that ranks load. Each rank gets a private copy, whose calls
+ * to libfabric, CUDA and the C library's threads, clocks and host facts go to the simulator. */
+#ifndef RAILYARD_SIM_GUEST_H
+#define RAILYARD_SIM_GUEST_H
+
+#include "sim/sim.h"
+
+struct library;
+struct thread;
+
+/* Sets the environment that the ranks will inherit. */
+void guests_prepare(const struct platform *platform);
+void guests_start(void);
+
+/* For the calling rank. Null, with the cause in guest_error, if it cannot be loaded. */
+struct library *library_open(const char *path);
+/* A null library means any of the rank's. */
+void *library_symbol(struct library *library, const char *name);
+void library_close(struct library *library);
+const char *guest_error(void);
+
+/* The file of the calling rank's library that holds the address, or null. Safe in a signal. */
+const char *library_holding(const void *address);
+
+/* A thread whose thread-local destructors run when it returns. */
+struct thread *guest_thread_start(void *(*function)(void *), void *argument);
+/* Threads that the rank's guests have started and that have not ended. */
+int guest_threads_alive(int rank);
+
+/* Ends the calling rank as `exit` would: destructors first. */
+_Noreturn void guest_exit(void);
+
+#endif

@@ -1,0 +1,55 @@
+/* Shared by the files of this folder. */
+#ifndef RAILYARD_SIM_GUEST_INTERNAL_H
+#define RAILYARD_SIM_GUEST_INTERNAL_H
+
+#include "sim/engine/parts.h"
+#include "sim/engine/thread.h"
+#include "sim/guest/guest.h"
+
+#include <time.h>
+
+/* A row that replaces NAME by fake_NAME. */
+// clang-format off
+#define FAKE(name) {#name, (void *)fake_##name}
+#define FAKE_AS(name, function) {#name, (void *)(function)}
+// clang-format on
+
+extern const struct sim_symbol lock_symbols[], thread_symbols[], local_symbols[], clock_symbols[],
+    host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[];
+
+/* What a guest gets for the name, or null for the real thing. */
+void *binding_for(const char *name);
+/* Whether the simulator stands in for the whole library of that file name. */
+bool binding_replaces(const char *file);
+/* std::thread and its kin call the C library from inside libstdc++, which ranks share. */
+void bind_cxx_runtime(void);
+
+void guest_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+bool library_is_shared(const char *file);
+struct library *library_open_from(const char *name, const void *caller, bool only_if_open);
+bool library_is_private(const void *handle);
+
+struct tls_template {
+    const void *initial;
+    size_t initial_size, size, alignment;
+};
+
+void locals_start(void);
+/* A null template forgets the module. */
+void locals_register(size_t module, const struct tls_template *template);
+/* Runs the calling thread's destructors and frees its storage. */
+void locals_release(void);
+
+enum {
+    GUEST_PROCESSORS = 2 /* as in the topology */
+};
+
+void guest_threads_start(void);
+ssize_t guest_getrandom(void *buffer, size_t size);
+long guest_futex(uint32_t *word, int operation, uint32_t value, const struct timespec *time);
+
+/* The time left until a reading of the clock; 0 if it is past. */
+sim_time clock_until(clockid_t clock, const struct timespec *deadline);
+sim_time clock_span(const struct timespec *span);
+
+#endif

@@ -1,0 +1,224 @@
+/* Each NIC sends one transfer at a time, because many concurrent flows are ruinous in SimGrid. A
+ * transfer of a packet or two is over before sharing could matter, so it is timed directly. */
+#include "sim/net/net.h"
+
+#include "sim/engine/engine.h"
+#include "sim/net/flows.h"
+#include "sim/platform/pci.h"
+
+#include <math.h>
+
+enum {
+    LONGEST_DIRECT = 18 << 10,
+    HEADER_BYTES = 64
+};
+
+struct queue {
+    struct sim_transfer *head, *tail;
+};
+
+struct port {
+    struct sim_nic nic;
+    double speed;
+    struct queue outgoing, incoming;
+    struct sim_timer sender, receiver;
+    sim_time last_arrival;
+};
+
+static const struct platform *platform;
+static struct port **ports;
+static int port_count;
+static bool flows_ready;
+static struct sim_timer flow_timer;
+static struct {
+    uint64_t bytes, packets;
+} totals[PLATFORM_MAX_NICS];
+
+static void send_next(struct port *port);
+
+static sim_time nanoseconds(double microseconds)
+{
+    return (sim_time)(microseconds * 1000 + 0.5);
+}
+
+void net_start(void)
+{
+    platform = &sim_config()->platform;
+    port_count = sim_host_count() * platform->nics;
+    ports = sim_alloc(port_count * sizeof *ports);
+}
+
+const struct sim_nic *sim_nic_by_id(int id)
+{
+    if (!ports[id]) {
+        struct pci_function function = pci_nic(platform, id % platform->nics);
+        ports[id] = sim_alloc(sizeof(struct port));
+        ports[id]->speed = 1;
+        ports[id]->nic = (struct sim_nic){.id = id,
+                                          .host = id / platform->nics,
+                                          .index = id % platform->nics,
+                                          .pci = {.bus = function.bus},
+                                          .vendor_id = function.vendor,
+                                          .device_id = function.device,
+                                          .bits_per_second = (uint64_t)(platform->nic_gbps * 1e9)};
+        snprintf(ports[id]->nic.name, sizeof ports[id]->nic.name, PCI_NIC_NAME, function.bus);
+    }
+    return &ports[id]->nic;
+}
+
+const struct sim_nic *sim_nic(int host, int index)
+{
+    return sim_nic_by_id(host * platform->nics + index);
+}
+
+sim_time sim_latency(const struct sim_nic *from, const struct sim_nic *to)
+{
+    (void)from, (void)to;
+    return nanoseconds(platform->latency_us);
+}
+
+static void push(struct queue *queue, struct sim_transfer *transfer)
+{
+    transfer->next = NULL;
+    *(queue->head ? &queue->tail->next : &queue->head) = transfer;
+    queue->tail = transfer;
+}
+
+static sim_time wire_time(size_t bytes, double gbps)
+{
+    return (sim_time)((double)(bytes + HEADER_BYTES) * 8 / gbps) + 1;
+}
+
+static sim_time later(sim_time first, sim_time second)
+{
+    return first > second ? first : second;
+}
+
+static void receive(struct sim_timer *timer)
+{
+    struct port *port = SIM_CONTAINER(timer, struct port, receiver);
+    struct sim_transfer *transfer = port->incoming.head;
+    port->incoming.head = transfer->next;
+    if (port->incoming.head)
+        sim_timer_start(timer, port->incoming.head->due - sim_now(), receive);
+    if (sim_config()->transferred)
+        sim_config()->transferred(transfer);
+    transfer->arrived(transfer);
+}
+
+/* `occupancy` is what the transfer takes of the receiver's link, unless SimGrid has shared that. */
+static void leave(struct port *port, sim_time occupancy)
+{
+    struct sim_transfer *transfer = port->outgoing.head;
+    struct port *to = ports[transfer->to->id];
+    port->outgoing.head = transfer->next;
+
+    sim_time left = sim_now();
+    if (platform->stream_gbps > 0)
+        left = later(left, transfer->started + wire_time(transfer->bytes, platform->stream_gbps));
+    transfer->due = later(left + sim_latency(&port->nic, &to->nic), to->last_arrival + occupancy);
+    to->last_arrival = transfer->due;
+    if (!to->incoming.head)
+        sim_timer_start(&to->receiver, transfer->due - sim_now(), receive);
+    push(&to->incoming, transfer);
+
+    if (port->outgoing.head)
+        send_next(port);
+    if (transfer->sent)
+        transfer->sent(transfer);
+}
+
+static void packet_left(struct sim_timer *timer)
+{
+    struct port *port = SIM_CONTAINER(timer, struct port, sender);
+    const struct sim_transfer *transfer = port->outgoing.head;
+    leave(port, wire_time(transfer->bytes, platform->nic_gbps * ports[transfer->to->id]->speed));
+}
+
+static void flow_left(int from)
+{
+    leave(ports[from], 0);
+}
+
+static double byte_rate(double speed)
+{
+    return platform->nic_gbps * speed * 1e9 / 8;
+}
+
+static void catch_up(void)
+{
+    flows_advance((double)sim_now() / SIM_SECOND);
+}
+
+static void follow_flows(struct sim_timer *timer)
+{
+    catch_up();
+    double end = flows_next_end();
+    if (end >= 0)
+        sim_timer_start(timer, later((sim_time)ceil(end * SIM_SECOND), sim_now() + 1) - sim_now(),
+                        follow_flows);
+}
+
+/* Most runs send nothing long, and are spared SimGrid's start. */
+static void open_flows(void)
+{
+    double ratio = platform->oversubscription;
+    flows_open(port_count, byte_rate(1), ratio > 1 ? byte_rate(port_count) / ratio : 0, flow_left);
+    for (int id = 0; id < port_count; id++)
+        if (ports[id] && ports[id]->speed != 1)
+            flows_set_rate(id, byte_rate(ports[id]->speed));
+    flows_ready = true;
+}
+
+static void start_flow(struct sim_timer *timer)
+{
+    const struct sim_transfer *transfer = SIM_CONTAINER(timer, struct port, sender)->outgoing.head;
+    if (!flows_ready)
+        open_flows();
+    catch_up();
+    flows_start(transfer->from->id, transfer->to->id, transfer->bytes + HEADER_BYTES);
+    sim_timer_start(&flow_timer, 0, follow_flows);
+}
+
+static void send_next(struct port *port)
+{
+    struct sim_transfer *transfer = port->outgoing.head;
+    sim_time gap = nanoseconds(platform->message_gap_us);
+    transfer->started = sim_now();
+    if (transfer->bytes > LONGEST_DIRECT && transfer->from != transfer->to)
+        sim_timer_start(&port->sender, gap, start_flow);
+    else
+        sim_timer_start(&port->sender,
+                        gap + wire_time(transfer->bytes, platform->nic_gbps * port->speed),
+                        packet_left);
+}
+
+void sim_transfer_start(struct sim_transfer *transfer)
+{
+    struct port *port = ports[transfer->from->id];
+    totals[port->nic.index].bytes += transfer->bytes;
+    totals[port->nic.index].packets++;
+    push(&port->outgoing, transfer);
+    if (port->outgoing.head == transfer)
+        send_next(port);
+}
+
+void sim_nic_set_speed(const struct sim_nic *nic, double share)
+{
+    ports[nic->id]->speed = share;
+    if (!flows_ready)
+        return;
+    catch_up();
+    flows_set_rate(nic->id, byte_rate(share));
+    sim_timer_start(&flow_timer, 0, follow_flows);
+}
+
+void net_report(void)
+{
+    for (int index = 0; index < platform->nics; index++) {
+        if (!totals[index].packets)
+            continue;
+        sim_report(SIM_REPORT_COUNTER, -1, totals[index].bytes, "nic.%d.bytes", index);
+        sim_report(SIM_REPORT_COUNTER, -1, totals[index].packets, "nic.%d.packets", index);
+    }
+}

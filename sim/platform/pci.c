@@ -1,0 +1,107 @@
+#include "sim/platform/pci.h"
+
+enum {
+    FIRST_BUS = 0x10,
+    SWITCH_BUSES = 3, /* the root's, the link to the switch, and the switch's own */
+    AMAZON = 0x1d0f,
+    NVIDIA = 0x10de,
+    GPU_DEVICE = 0x2330,
+    PACKAGES = 2
+};
+
+static struct pci_function function_at(const struct platform *platform, int pci_switch, int port)
+{
+    int ports = (platform->gpus + platform->nics) / platform->pci_switches;
+    int root = FIRST_BUS + pci_switch * (SWITCH_BUSES + ports);
+    return (struct pci_function){.root_bus = root, .bus = root + SWITCH_BUSES + port};
+}
+
+struct pci_function pci_nic(const struct platform *platform, int index)
+{
+    int each = platform->nics / platform->pci_switches;
+    struct pci_function function = function_at(platform, index / each, index % each);
+    function.vendor = AMAZON;
+    function.device = platform->nic_device_id;
+    return function;
+}
+
+struct pci_function pci_gpu(const struct platform *platform, int index)
+{
+    int each = platform->gpus / platform->pci_switches;
+    struct pci_function function =
+        function_at(platform, index / each, platform->nics / platform->pci_switches + index % each);
+    function.vendor = NVIDIA;
+    function.device = GPU_DEVICE;
+    return function;
+}
+
+void pci_path(struct pci_function function, char *path, size_t size)
+{
+    int root = function.root_bus, port = function.bus - root - SWITCH_BUSES;
+    snprintf(path, size,
+             "/sys/devices/pci0000:%02x/0000:%02x:00.0/0000:%02x:00.0/0000:%02x:%02x.%x/"
+             "0000:%02x:00.0",
+             root, root, root + 1, root + 2, port / 8, port % 8, function.bus);
+}
+
+static void open_bridge(FILE *out, int depth, int bus, int port, int first, int last)
+{
+    fprintf(out,
+            "<object type=\"Bridge\" bridge_type=\"1-1\" depth=\"%d\" "
+            "bridge_pci=\"0000:[%02x-%02x]\" pci_busid=\"0000:%02x:%02x.%x\" "
+            "pci_type=\"0604 [1d0f:0200] [0000:0000] 00\">\n",
+            depth, first, last, bus, port / 8, port % 8);
+}
+
+static void write_function(FILE *out, struct pci_function function, int class)
+{
+    open_bridge(out, 3, function.root_bus + 2, function.bus - function.root_bus - SWITCH_BUSES,
+                function.bus, function.bus);
+    fprintf(out,
+            "<object type=\"PCIDev\" pci_busid=\"0000:%02x:00.0\" "
+            "pci_type=\"%04x [%04x:%04x] [0000:0000] 00\"/>\n</object>\n",
+            function.bus, class, function.vendor, function.device);
+}
+
+static void write_switch(const struct platform *platform, int index, FILE *out)
+{
+    int nics = platform->nics / platform->pci_switches;
+    int gpus = platform->gpus / platform->pci_switches;
+    struct pci_function last = function_at(platform, index, nics + gpus - 1);
+    int root = last.root_bus;
+    fprintf(out,
+            "<object type=\"Bridge\" bridge_type=\"0-1\" depth=\"0\" "
+            "bridge_pci=\"0000:[%02x-%02x]\">\n",
+            root, last.bus);
+    open_bridge(out, 1, root, 0, root + 1, last.bus);
+    open_bridge(out, 2, root + 1, 0, root + 2, last.bus);
+    for (int nic = 0; nic < nics; nic++)
+        write_function(out, pci_nic(platform, index * nics + nic), 0x0200);
+    for (int gpu = 0; gpu < gpus; gpu++)
+        write_function(out, pci_gpu(platform, index * gpus + gpu), 0x0302);
+    fputs("</object>\n</object>\n</object>\n", out);
+}
+
+static void write_processor(FILE *out, const char *type, int index, int set, const char *ending)
+{
+    fprintf(out,
+            "<object type=\"%s\" os_index=\"%d\" cpuset=\"0x%x\" complete_cpuset=\"0x%x\" "
+            "nodeset=\"0x%x\" complete_nodeset=\"0x%x\"%s>\n",
+            type, index, set, set, set, set, ending);
+}
+
+void pci_write_hwloc_xml(const struct platform *platform, FILE *out)
+{
+    fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">\n", out);
+    write_processor(out, "Machine", 0, (1 << PACKAGES) - 1, "");
+    for (int package = 0; package < PACKAGES; package++) {
+        write_processor(out, "Package", package, 1 << package, "");
+        write_processor(out, "NUMANode", package, 1 << package, "/");
+        write_processor(out, "PU", package, 1 << package, "/");
+        for (int index = 0; index < platform->pci_switches; index++)
+            if (index * PACKAGES / platform->pci_switches == package)
+                write_switch(platform, index, out);
+        fputs("</object>\n", out);
+    }
+    fputs("</object>\n</topology>\n", out);
+}

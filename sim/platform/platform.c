@@ -1,0 +1,307 @@
+#include "sim/platform/platform.h"
+
+#include "common/spelling.h"
+#include "sim/platform/builtin.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FORMAT_VERSION = 1,
+    LARGEST_FILE = 64 << 10
+};
+
+enum kind {
+    TEXT,
+    WHOLE,
+    FLAG,
+    NUMBER
+};
+
+static const struct key {
+    const char *name;
+    size_t offset, size;
+    enum kind kind;
+    double least, most;
+    const char *choices; /* each between spaces */
+} keys[] = {
+#define KEY(field) #field, offsetof(struct platform, field), sizeof((struct platform *)0)->field
+    {KEY(name), .kind = TEXT},
+    {KEY(profile), TEXT, .choices = " efa efa-direct tcp "},
+    {KEY(instance), .kind = TEXT},
+    {KEY(gpus), WHOLE, 0, PLATFORM_MAX_GPUS, NULL},
+    {KEY(nics), WHOLE, 1, PLATFORM_MAX_NICS, NULL},
+    {KEY(pci_switches), WHOLE, 1, PLATFORM_MAX_GPUS, NULL},
+    {KEY(nic_device_id), WHOLE, 0, 0xffff, NULL},
+    {KEY(rdma_read), .kind = FLAG},
+    {KEY(rdma_write), .kind = FLAG},
+    {KEY(gpu_direct), .kind = FLAG},
+    {KEY(nic_gbps), NUMBER, 0.001, 1e6, NULL},
+    {KEY(latency_us), NUMBER, 0, 1e6, NULL},
+    {KEY(message_overhead_us), NUMBER, 0, 1e6, NULL},
+    {KEY(oversubscription), NUMBER, 1, 1e3, NULL},
+    {KEY(message_gap_us), NUMBER, 0, 1e6, NULL},
+    {KEY(stream_gbps), NUMBER, 0, 1e6, NULL},
+    {KEY(intra_gbps), NUMBER, 0.001, 1e6, NULL},
+    {KEY(intra_latency_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_launch_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_step_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_fence_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_copy_gbps), NUMBER, 0.001, 1e6, NULL},
+    {KEY(nccl_algorithm), TEXT, .choices = " ring tree "},
+    {KEY(nccl_protocol), TEXT, .choices = " LL LL128 Simple "},
+};
+
+enum {
+    KEYS = sizeof keys / sizeof *keys
+};
+
+static const struct platform defaults = {
+    .profile = "efa-direct",
+    .gpus = 1,
+    .nics = 1,
+    .pci_switches = 1,
+    .nic_device_id = 0xefa1,
+    .rdma_read = true,
+    .rdma_write = true,
+    .gpu_direct = true,
+    .message_overhead_us = 0.2,
+    .oversubscription = 1,
+    .latency_us = -1, /* this and nic_gbps have no default */
+    .intra_gbps = 2400,
+    .intra_latency_us = 1,
+    .kernel_launch_us = 8,
+    .kernel_step_us = 1,
+    .kernel_fence_us = 2.5,
+    .kernel_copy_gbps = 160,
+};
+
+struct reader {
+    struct platform *platform;
+    const char *source;
+    int line, settings;
+    bool versioned;
+    int set_on[KEYS];
+    char *error;
+    size_t error_size;
+};
+
+__attribute__((format(printf, 2, 3))) static bool refuse(struct reader *reader, const char *format,
+                                                         ...)
+{
+    char cause[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    snprintf(reader->error, reader->error_size, "%s:%d: %s", reader->source, reader->line, cause);
+    return false;
+}
+
+static char *trim(char *text, const char *edges)
+{
+    text += strspn(text, edges);
+    for (char *end = text + strlen(text); end > text && strchr(edges, end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+/* The choice as it is properly spelt, ended by a space. */
+static const char *find_choice(const char *choices, const char *value)
+{
+    char padded[32];
+    snprintf(padded, sizeof padded, " %s ", value);
+    const char *found = strchr(value, ' ') ? NULL : strcasestr(choices, padded);
+    return found && strlen(value) + 2 < sizeof padded ? found + 1 : NULL;
+}
+
+static bool read_text(struct reader *reader, const struct key *key, const char *value, char *field)
+{
+    size_t length = strlen(value);
+    const char *spelt = key->choices ? find_choice(key->choices, value) : value;
+    if (!spelt)
+        return refuse(reader, "%s is '%.60s', not one of:%.*s", key->name, value,
+                      (int)strlen(key->choices) - 1, key->choices);
+    if (length >= key->size)
+        return refuse(reader, "%s is longer than %zu bytes", key->name, key->size - 1);
+    snprintf(field, key->size, "%.*s", (int)length, spelt);
+    return true;
+}
+
+static bool read_value(struct reader *reader, const struct key *key, const char *value)
+{
+    void *field = (char *)reader->platform + key->offset;
+    if (!*value)
+        return refuse(reader, "%s has no value", key->name);
+    if (key->kind == TEXT)
+        return read_text(reader, key, value, field);
+    if (key->kind == FLAG) {
+        *(bool *)field = find_choice(" yes true on 1 ", value);
+        return *(bool *)field || find_choice(" no false off 0 ", value) ||
+               refuse(reader, "%s is '%.60s', not yes or no", key->name, value);
+    }
+    char *end;
+    double number = strtod(value, &end);
+    if (*end)
+        return refuse(reader, "%s is '%.60s', not a plain number such as 12.5", key->name, value);
+    if (!(number >= key->least && number <= key->most))
+        return refuse(reader, "%s is %.60s, outside %g to %g", key->name, value, key->least,
+                      key->most);
+    if (key->kind == NUMBER)
+        *(double *)field = number;
+    else if ((*(int *)field = (int)number) != number)
+        return refuse(reader, "%s is %.60s, not a whole number", key->name, value);
+    return true;
+}
+
+static bool read_base(struct reader *reader, const char *name)
+{
+    if (reader->settings > 1)
+        return refuse(reader, "base must come before the figures that change it");
+    if (!builtin_platform(name))
+        return refuse(reader, "base '%.60s' is not a built-in platform", name);
+    bool loaded = platform_load(reader->platform, name, reader->error, reader->error_size);
+    reader->platform->name[0] = '\0';
+    return loaded;
+}
+
+static bool read_setting(struct reader *reader, const char *name, const char *value)
+{
+    if (!strcmp(name, "version")) {
+        reader->versioned = true;
+        char *end;
+        return (strtod(value, &end) == FORMAT_VERSION && !*end) ||
+               refuse(reader, "version '%.60s' is unknown: this Railyard reads version %d", value,
+                      FORMAT_VERSION);
+    }
+    reader->settings++;
+    if (!strcmp(name, "base"))
+        return read_base(reader, value);
+    struct spelling spelling = {.typed = name};
+    for (size_t i = 0; i < KEYS; i++) {
+        if (strcmp(name, keys[i].name) != 0) {
+            spelling_offer(&spelling, keys[i].name);
+            continue;
+        }
+        if (reader->set_on[i])
+            return refuse(reader, "%s was already set on line %d", name, reader->set_on[i]);
+        reader->set_on[i] = reader->line;
+        return read_value(reader, &keys[i], value);
+    }
+    if (spelling.best)
+        return refuse(reader, "unknown key '%.60s'; did you mean %s?", name, spelling.best);
+    return refuse(reader, "unknown key '%.60s'", name);
+}
+
+static bool read_line(struct reader *reader, char *line)
+{
+    line[strcspn(line, "#")] = '\0';
+    line = trim(line, " \t");
+    if (!*line)
+        return true;
+    size_t length = strcspn(line, "=: \t");
+    char *value = line + length + strspn(line + length, " \t");
+    value += *value == '=' || *value == ':';
+    line[length] = '\0';
+    for (char *letter = line; *letter; letter++) {
+        if (!isalnum((unsigned char)*letter) && !strchr("-_", *letter))
+            return refuse(reader, "expected 'key = value'");
+        *letter = *letter == '-' ? '_' : (char)tolower((unsigned char)*letter);
+    }
+    return read_setting(reader, line, trim(value, " \t\"'"));
+}
+
+static int last_line_of(const struct reader *reader, const char *names)
+{
+    int line = 1;
+    for (size_t i = 0; i < KEYS; i++)
+        if (find_choice(names, keys[i].name) && reader->set_on[i] > line)
+            line = reader->set_on[i];
+    return line;
+}
+
+static bool check_whole(struct reader *reader)
+{
+    struct platform *platform = reader->platform;
+    reader->line = 1;
+    if (!reader->versioned)
+        return refuse(reader, "no 'version = %d' line: is this a platform file?", FORMAT_VERSION);
+    if (platform->nic_gbps == 0 || platform->latency_us < 0)
+        return refuse(reader, "%s is missing: give it, or a base platform",
+                      platform->nic_gbps == 0 ? "nic_gbps" : "latency_us");
+    reader->line = last_line_of(reader, " gpus nics pci_switches ");
+    if (platform->gpus % platform->pci_switches || platform->nics % platform->pci_switches)
+        return refuse(reader, "%d GPUs and %d NICs do not spread evenly over pci_switches = %d",
+                      platform->gpus, platform->nics, platform->pci_switches);
+    reader->line = last_line_of(reader, " stream_gbps ");
+    if (platform->stream_gbps > 0 && platform->stream_gbps < 0.001)
+        return refuse(reader, "stream_gbps must be 0, or 0.001 or more");
+    if (!platform->name[0])
+        snprintf(platform->name, sizeof platform->name, "%s", basename(reader->source));
+    return true;
+}
+
+static bool read_all(struct reader *reader, char *text)
+{
+    *reader->platform = defaults;
+    if (!strncmp(text, "\xef\xbb\xbf", 3))
+        text += 3;
+    for (reader->line = 1; *text; reader->line++) {
+        char *line = text, *end = line + strcspn(line, "\r\n");
+        text = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
+        *end = '\0';
+        if (!read_line(reader, line))
+            return false;
+    }
+    return check_whole(reader);
+}
+
+static bool read_file(struct reader *reader, char text[LARGEST_FILE + 1])
+{
+    FILE *file = fopen(reader->source, "re");
+    size_t size = file ? fread(text, 1, LARGEST_FILE + 1, file) : 0;
+    int cause = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    if (cause) {
+        snprintf(reader->error, reader->error_size,
+                 "platform '%s' is neither built in (%s) nor a readable file: %s", reader->source,
+                 builtin_platform_names(), strerror(cause));
+        return false;
+    }
+    if (size > LARGEST_FILE)
+        return refuse(reader, "larger than %d KiB: is this a platform file?", LARGEST_FILE >> 10);
+    text[size] = '\0';
+    return strlen(text) == size || refuse(reader, "not plain text: save it as UTF-8");
+}
+
+bool platform_load(struct platform *platform, const char *name_or_path, char *error, size_t size)
+{
+    struct reader reader = {platform, name_or_path, .line = 1, .error = error, .error_size = size};
+    char text[LARGEST_FILE + 1];
+    const char *builtin = builtin_platform(name_or_path);
+    if (builtin)
+        snprintf(text, sizeof text, "%s", builtin);
+    return (builtin || read_file(&reader, text)) && read_all(&reader, text);
+}
+
+void platform_write(const struct platform *platform, FILE *out)
+{
+    fprintf(out, "version = %d\n", FORMAT_VERSION);
+    for (const struct key *key = keys; key < keys + KEYS; key++) {
+        const void *field = (const char *)platform + key->offset;
+        if (key->kind == NUMBER)
+            fprintf(out, "%s = %.9g\n", key->name, *(const double *)field);
+        else if (key->kind == WHOLE)
+            fprintf(out, key->most > 0xff ? "%s = %#x\n" : "%s = %d\n", key->name,
+                    *(const int *)field);
+        else if (key->kind == FLAG)
+            fprintf(out, "%s = %s\n", key->name, *(const bool *)field ? "yes" : "no");
+        else if (strcspn(field, "#\r\n"))
+            fprintf(out, "%s = %.*s\n", key->name, (int)strcspn(field, "#\r\n"),
+                    (const char *)field);
+    }
+}
