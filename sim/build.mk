@@ -10,3 +10,6 @@ SIM_LIBS := -lsimgrid -lboost_context -lm -Wl,--no-as-needed -lhwloc -Wl,--as-ne
 
 # A guest's exception unwinds through pthread_once.
 $(call objects,sim/guest/locks.c): COMPILE += -fexceptions
+
+$(eval $(call unit_tests,sim/platform,$(call objects,$(PLATFORM_SOURCES) common/spelling.c)))
+$(eval $(call unit_tests,sim/net,$(SIM_OBJECTS),$(SIM_LIBS) -lstdc++))

@@ -4,3 +4,15 @@ PRODUCTS += $(SIM_LIBRARY)
 $(SIM_LIBRARY): $(SIM_OBJECTS) $(call objects,$(call sources,harness/sim))
 	@mkdir -p $(@D)
 	$(CXX) $(LINK) -shared -Wl,-z,now $(if $(SANITIZE),,-Wl,-z,defs) -o $@ $^ $(SIM_LIBS)
+
+$(eval $(call unit_tests,harness/sim,$(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))
+
+SIM_FIXTURE := $(BUILD)/test/harness/sim/libfixture
+TEST_PRODUCTS += $(patsubst %,$(SIM_FIXTURE)-%.so,cuda cxx initial_exec needed posix)
+
+$(SIM_FIXTURE)-%.so: $(BUILD)/obj/harness/sim/fixtures/%.o
+	@mkdir -p $(@D)
+	$(CXX) $(LINK) -shared -Wl,-soname,$(@F),-rpath,'$$ORIGIN' -o $@ $^ -lhwloc
+
+$(SIM_FIXTURE)-posix.so: $(SIM_FIXTURE)-needed.so
+.SECONDARY: $(call objects,$(call sources,harness/sim/fixtures))

@@ -1,0 +1,117 @@
+#include "sim/platform/platform.h"
+
+#include "common/random.h"
+#include "common/unit/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct platform platform;
+static char error[1024];
+
+static bool load_bytes(const char *bytes, size_t size)
+{
+    char path[64];
+    int descriptor = memfd_create("platform", 0);
+    CU_ASSERT(write(descriptor, bytes, size) == (ssize_t)size);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    error[0] = '\0';
+    bool loaded = platform_load(&platform, path, error, sizeof error);
+    close(descriptor);
+    return loaded;
+}
+
+static bool load(const char *text)
+{
+    return load_bytes(text, strlen(text));
+}
+
+static char *written(void)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    platform_write(&platform, out);
+    fclose(out);
+    return text;
+}
+
+static void built_in_platforms_survive_being_written(void)
+{
+    size_t count = 0;
+    for (const char *name; (name = platform_builtin_name(count)); count++) {
+        CU_ASSERT_FATAL(platform_load(&platform, name, error, sizeof error));
+        CU_ASSERT_STRING_EQUAL(platform.name, name);
+        char *first = written();
+        CU_ASSERT(load(first));
+        char *second = written();
+        CU_ASSERT_STRING_EQUAL(first, second);
+        free(first);
+        free(second);
+    }
+    CU_ASSERT(count == 8);
+    CU_ASSERT(platform_load(&platform, "P5en", error, sizeof error));
+    CU_ASSERT(platform.nics == 16 && platform.nic_gbps == 200 && platform.gpus == 8);
+}
+
+static void files_may_be_typed_in_many_ways(void)
+{
+    CU_ASSERT(load("\xef\xbb\xbf# Ours\r\n\r\nVersion: 1\r\n BASE\t\"P4D\" \rNIC-Gbps=50 # half\n"
+                   "profile = EFA-Direct\nnccl_protocol = simple\nrdma_write = True"));
+    CU_ASSERT(platform.nics == 4 && platform.nic_gbps == 50 && platform.rdma_write);
+    CU_ASSERT_STRING_EQUAL(platform.profile, "efa-direct");
+    CU_ASSERT_STRING_EQUAL(platform.nccl_protocol, "Simple");
+}
+
+static void a_bad_file_gets_its_line_and_cause(void)
+{
+    static const char *const cases[][2] = {
+        {"", ":1: no 'version = 1' line"},
+        {"version = 2", ":1: version '2' is unknown"},
+        {"version = 1\nlatency_us = 1", "nic_gbps is missing"},
+        {"version = 1\r\n\r\nnic_gbs = 1", ":3: unknown key 'nic_gbs'; did you mean nic_gbps?"},
+        {"version = 1\nnic_gbps = 1,5", ":2: nic_gbps is '1,5', not a plain number"},
+        {"version = 1\nnic_gbps = nan", ":2: nic_gbps is nan, outside"},
+        {"version = 1\nnics = 65", ":2: nics is 65, outside 1 to 64"},
+        {"version = 1\nnics = 1.5", ":2: nics is 1.5, not a whole number"},
+        {"version = 1\nnics =", ":2: nics has no value"},
+        {"version = 1\nnics = 1\nnics = 2", ":3: nics was already set on line 2"},
+        {"version = 1\nprofile = verbs", ":2: profile is 'verbs', not one of: efa efa-direct tcp"},
+        {"version = 1\nnics = 1\nbase = p5", ":3: base must come before"},
+        {"version = 1\nbase = p9", ":2: base 'p9' is not a built-in platform"},
+        {"version = 1\nbase = p5\nnics = 3\npci_switches = 2", ":4: 8 GPUs and 3 NICs do not"},
+        {"{\"version\": 1}", ":1: expected 'key = value'"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        bool refused = !load(cases[i][0]) && strstr(error, cases[i][1]);
+        if (!refused)
+            printf("\nwanted '%s', got '%s'\n", cases[i][1], error);
+        CU_ASSERT(refused);
+    }
+    CU_ASSERT(!load_bytes("v\0e\0", 4) && strstr(error, "UTF-8"));
+    CU_ASSERT(!platform_load(&platform, "p7", error, sizeof error) && strstr(error, "p5en, p6"));
+}
+
+static void a_damaged_file_loads_soundly_or_is_refused(void)
+{
+    CU_ASSERT_FATAL(platform_load(&platform, "p5", error, sizeof error));
+    struct platform whole = platform;
+    struct random random = random_seeded(1, 0);
+    for (int round = 0; round < 1000; round++) {
+        platform = whole;
+        char *text = written();
+        size_t size = strlen(text);
+        text[random_below(&random, size)] = (char)random_next(&random);
+        if (load_bytes(text, size - random_below(&random, 9)))
+            CU_ASSERT(platform.nic_gbps > 0 && platform.nics % platform.pci_switches == 0)
+        else
+            CU_ASSERT(error[0] != '\0')
+        free(text);
+    }
+}
+
+UNIT_TESTS(UNIT(built_in_platforms_survive_being_written), UNIT(files_may_be_typed_in_many_ways),
+           UNIT(a_bad_file_gets_its_line_and_cause),
+           UNIT(a_damaged_file_loads_soundly_or_is_refused));
