@@ -3,7 +3,7 @@
 
 #include "harness/sim/mail.h"
 #include "harness/sim/report.h"
-#include "harness/sim/signals.h"
+#include "harness/sim/spin.h"
 #include "sim/engine/events.h"
 #include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
@@ -129,7 +129,7 @@ static bool run(const struct world_host *given, struct error *error)
     sim_start(&config);
     started = true;
     mail_start();
-    signals_start(host);
+    spin_watch(host);
     sim_timer_start(&watchdog, host->options->stall_ns / 4, watch);
     sim_run();
     return true;

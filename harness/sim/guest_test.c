@@ -79,7 +79,8 @@ static void the_seed_decides_turns_and_random_numbers(void)
     CU_ASSERT(strncmp(first.observed, other.observed, 60) != 0);
     CU_ASSERT_STRING_NOT_EQUAL(first.observed + 60, other.observed + 60);
     /* Written out, so that the optimised and the sanitised build must agree. */
-    CU_ASSERT_STRING_EQUAL(first.observed, "LUCK");
+    CU_ASSERT_STRING_EQUAL(first.observed,
+                           "aaaaaacbbaacbbacccccacbacaaaabbbbbcccbaaaacbacbcbcbcccbbcbbb 81294617");
     world_outcome_free(&first);
     world_outcome_free(&again);
     world_outcome_free(&other);

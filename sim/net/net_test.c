@@ -12,7 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define REQUIRE(condition) ((condition) ? (void)0 : (puts("not " #condition), fflush(stdout), _exit(1)))
+#define REQUIRE(condition)                                                                         \
+    ((condition) ? (void)0 : (puts("not " #condition), fflush(stdout), _exit(1)))
 
 enum {
     HOSTS = 4,

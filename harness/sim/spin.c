@@ -1,24 +1,10 @@
-#include "harness/sim/signals.h"
+#include "harness/sim/spin.h"
 
 #include "sim/engine/thread.h"
-#include "sim/gpu/memory.h"
 #include "sim/guest/guest.h"
 
 #include <signal.h>
 #include <sys/time.h>
-
-static struct sigaction harness_action;
-
-static void on_fault(int number, siginfo_t *information, void *context)
-{
-    (void)context;
-    if (sim_is_device(information->si_addr))
-        sim_fail(SIM_CRASH, "the CPU touched device memory");
-    /* The instruction runs again, and faults into the harness's handler. */
-    sigaction(number, &harness_action, NULL);
-    if (information->si_code <= 0)
-        raise(number);
-}
 
 /* A real thread that spins on a flag is interrupted, so that another can set it. A simulated one is
  * not, and the hang would be the simulator's own. */
@@ -41,14 +27,11 @@ static void on_tick(int number, siginfo_t *information, void *context)
                      library);
 }
 
-void signals_start(const struct world_host *host)
+void spin_watch(const struct world_host *host)
 {
     if (host->options->debug)
         return;
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
-    sigaction(SIGSEGV, &action, &harness_action);
-
-    action = (struct sigaction){.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
+    struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigaction(SIGVTALRM, &action, NULL);
     /* Eight ticks take half of the time after which the harness calls a spin a hang. */
     uint64_t microseconds = host->options->spin_ns / 16 / SIM_US;
