@@ -16,6 +16,9 @@ enum {
     TRACE_MAX_RAILS = 1024,
 };
 
+#define TRACE_MAX_BYTES (INT64_C(1) << 50)
+#define TRACE_MAX_TIME ((INT64_C(1) << 62) - 1)
+
 enum trace_type {
     /* Declarations. A comm or connection is declared before it is used. */
     TRACE_RANK, /* rank; host, pid, device (its GPU). Optional, anywhere in the file */
@@ -40,6 +43,8 @@ enum trace_type {
     /* Something inside a transport, to be seen and not replayed: rank, name; rail, id, bytes,
      * time_ns, duration_ns. */
     TRACE_MARK,
+    /* rank, comm, seq: it has finished the collectives up to seq, which the trace leaves out. */
+    TRACE_PROGRESS,
     TRACE_TYPES
 };
 

@@ -2,7 +2,9 @@
 #ifndef RAILYARD_TRACES_FORMAT_TIMELINE_H
 #define RAILYARD_TRACES_FORMAT_TIMELINE_H
 
-#include "traces/format/error.h"
+#include "common/error.h"
+
+#include <stdint.h>
 
 struct timeline;
 
@@ -17,13 +19,13 @@ struct timeline_span {
 };
 
 /* Nothing appears at the path before timeline_commit. NULL on failure. */
-struct timeline *timeline_open(const char *path, struct trace_error *error);
+struct timeline *timeline_open(const char *path, struct error *error);
 /* Optional: puts the host in the rank's title. */
 void timeline_name_rank(struct timeline *timeline, int64_t rank, const char *host);
 /* In any order. */
 void timeline_add(struct timeline *timeline, const struct timeline_span *span);
 /* Both free the timeline. */
-bool timeline_commit(struct timeline *timeline, struct trace_error *error);
+bool timeline_commit(struct timeline *timeline, struct error *error);
 void timeline_discard(struct timeline *timeline);
 
 #endif

@@ -1,0 +1,8 @@
+TRACE_FORMAT_SOURCES := $(call sources,traces/format traces/text)
+TRACE_FORMAT_OBJECTS := $(call objects,$(TRACE_FORMAT_SOURCES))
+TRACE_FORMAT_LIBS := -lyajl -ljansson -lz
+
+TOOL_SOURCES += $(TRACE_FORMAT_SOURCES)
+TOOL_LIBS += $(TRACE_FORMAT_LIBS)
+
+$(eval $(call unit_tests,traces/format,$(TRACE_FORMAT_OBJECTS) $(COMMON_OBJECTS),$(TRACE_FORMAT_LIBS)))

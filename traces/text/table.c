@@ -1,0 +1,169 @@
+#include "traces/text/table.h"
+
+#include "common/output.h"
+#include "common/random.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FIRST_BLOCK_SIZE = 4096,
+    LARGEST_BLOCK_SIZE = 1 << 20,
+    ALIGNMENT = 8
+};
+
+struct arena_block {
+    struct arena_block *previous;
+    size_t size;
+    char bytes[];
+};
+
+/* The value comes first, then the key and a zero. */
+struct table_entry {
+    uint32_t hash, length;
+    char bytes[];
+};
+
+void *must_have(void *allocated)
+{
+    if (allocated)
+        return allocated;
+    fputs("railyard: out of memory\n", stderr);
+    output_remove_unfinished();
+    _Exit(2);
+}
+
+void *vector_reach(void **items, size_t *count, size_t *capacity, size_t size, size_t index)
+{
+    if (index >= *capacity) {
+        *capacity = index + index / 2 + 4;
+        *items = must_have(reallocarray(*items, *capacity, size));
+    }
+    if (index >= *count) {
+        memset((char *)*items + *count * size, 0, (index + 1 - *count) * size);
+        *count = index + 1;
+    }
+    return (char *)*items + index * size;
+}
+
+static void add_block(struct arena *arena, size_t needed)
+{
+    size_t size = arena->block ? 2 * arena->block->size : FIRST_BLOCK_SIZE;
+    size = size > LARGEST_BLOCK_SIZE ? LARGEST_BLOCK_SIZE : size;
+    size = size < needed ? needed : size;
+    struct arena_block *block = must_have(malloc(sizeof *block + size));
+    *block = (struct arena_block){arena->block, size};
+    *arena = (struct arena){block, 0};
+}
+
+void *arena_take(struct arena *arena, size_t size)
+{
+    size = (size + ALIGNMENT - 1) & -(size_t)ALIGNMENT;
+    if (!arena->block || size > arena->block->size - arena->used)
+        add_block(arena, size);
+    arena->used += size;
+    return arena->block->bytes + arena->used - size;
+}
+
+char *arena_text(struct arena *arena, const char *text, size_t length)
+{
+    char *copy = memcpy(arena_take(arena, length + 1), text, length);
+    copy[length] = '\0';
+    return copy;
+}
+
+void arena_reset(struct arena *arena)
+{
+    while (arena->block && arena->block->previous) {
+        struct arena_block *old = arena->block->previous;
+        arena->block->previous = old->previous;
+        free(old);
+    }
+    arena->used = 0;
+}
+
+void arena_free(struct arena *arena)
+{
+    arena_reset(arena);
+    free(arena->block);
+    arena->block = NULL;
+}
+
+static uint32_t hash_of(const char *key, size_t length)
+{
+    uint64_t hash = length, word;
+    for (; length >= sizeof word; key += sizeof word, length -= sizeof word) {
+        memcpy(&word, key, sizeof word);
+        hash = random_scramble(hash + word);
+    }
+    for (word = 0; length; length--)
+        word = word << 8 | (uint8_t)*key++;
+    return random_scramble(hash + word);
+}
+
+static struct table_entry **slot_of(const struct table *table, const void *key, size_t length,
+                                    uint32_t hash)
+{
+    for (size_t i = hash;; i++) {
+        struct table_entry **slot = &table->slots[i & (table->slot_count - 1)];
+        if (!*slot || ((*slot)->hash == hash && (*slot)->length == length &&
+                       memcmp((*slot)->bytes + table->value_size, key, length) == 0))
+            return slot;
+    }
+}
+
+static void add_slots(struct table *table)
+{
+    free(table->slots);
+    table->slot_count = table->slot_count ? 2 * table->slot_count : 16;
+    table->slots = must_have(calloc(table->slot_count, sizeof *table->slots));
+    for (size_t i = 0; i < table->entries.count; i++) {
+        struct table_entry *entry = table->entries.items[i];
+        *slot_of(table, entry->bytes + table->value_size, entry->length, entry->hash) = entry;
+    }
+}
+
+void *table_find(const struct table *table, const void *key, size_t length)
+{
+    if (!table->slots)
+        return NULL;
+    struct table_entry *entry = *slot_of(table, key, length, hash_of(key, length));
+    return entry ? entry->bytes : NULL;
+}
+
+void *table_get(struct table *table, const void *key, size_t length, bool *added)
+{
+    if (2 * table->entries.count >= table->slot_count)
+        add_slots(table);
+    uint32_t hash = hash_of(key, length);
+    struct table_entry **slot = slot_of(table, key, length, hash);
+    if (added)
+        *added = !*slot;
+    if (!*slot) {
+        size_t size = sizeof **slot + table->value_size + length + 1;
+        struct table_entry *entry = memset(arena_take(&table->arena, size), 0, size);
+        entry->hash = hash;
+        entry->length = length;
+        memcpy(entry->bytes + table->value_size, key, length);
+        *vector_push(&table->entries) = *slot = entry;
+    }
+    return (*slot)->bytes;
+}
+
+void *table_value(const struct table *table, size_t index)
+{
+    return table->entries.items[index]->bytes;
+}
+
+const char *table_intern(struct table *table, const char *text, size_t length)
+{
+    return text ? (char *)table_get(table, text, length, NULL) + table->value_size : NULL;
+}
+
+void table_free(struct table *table)
+{
+    free(table->entries.items);
+    free(table->slots);
+    arena_free(&table->arena);
+    *table = (struct table){.value_size = table->value_size};
+}
