@@ -71,7 +71,8 @@ struct world_backend {
     void (*library_close)(void *library);
 
     bool (*has_device)(void);
-    void *(*device_alloc)(size_t size); /* NULL when out of memory */
+    bool (*is_device)(const void *address); /* for a signal handler; may be NULL */
+    void *(*device_alloc)(size_t size);     /* NULL when out of memory */
     void (*device_free)(void *buffer);
     void (*device_write)(void *to, const void *from, size_t size);
     void (*device_read)(void *to, const void *from, size_t size);

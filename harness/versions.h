@@ -10,7 +10,8 @@
 /* Every slot that any version has had. */
 #define PLUGIN_SLOTS(X)                                                                            \
     X(init)                                                                                        \
-    X(devices) X(pciPath) X(ptrSupport) X(getProperties) X(listen) X(connect) X(accept) X(regMr)   \
+    X(devices)                                                                                     \
+    X(pciPath) X(ptrSupport) X(getProperties) X(listen) X(connect) X(accept) X(regMr)              \
         X(regMrDmaBuf) X(deregMr) X(isend) X(irecv) X(flush) X(iflush) X(test) X(closeSend)        \
             X(closeRecv) X(closeListen) X(getDeviceMr) X(irecvConsumed) X(makeVDevice) X(finalize) \
                 X(setNetAttr)

@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 
 #define DEFAULT_STALL_NS (10 * SECOND)
+#define DEFAULT_SIMULATED_STALL_NS (30 * SECOND)
 #define DEFAULT_SPIN_NS (10 * SECOND)
 
 enum {
@@ -41,7 +42,9 @@ static bool complete_options(struct world_options *options, int tasks, struct er
 {
     options->ranks = options->ranks ? options->ranks : tasks > 2 ? tasks : 2;
     options->ranks_per_node = options->ranks_per_node ? options->ranks_per_node : 1;
-    options->stall_ns = options->stall_ns ? options->stall_ns : DEFAULT_STALL_NS;
+    if (!options->stall_ns)
+        options->stall_ns =
+            options->on == WORLD_SIM ? DEFAULT_SIMULATED_STALL_NS : DEFAULT_STALL_NS;
     options->spin_ns = options->spin_ns ? options->spin_ns : DEFAULT_SPIN_NS;
 
     bool simulated = options->on == WORLD_SIM;

@@ -64,11 +64,6 @@ void child_refuse(const char *format, ...)
 
 static void host_run_rank(int index, int node, int local_index)
 {
-    /* Not sooner, since SimGrid installs handlers of its own as it starts. */
-    static bool watching;
-    if (!watching && !child.host.options->debug)
-        crash_watch();
-    watching = true;
 
     struct rank *rank = &child.ranks[index];
     rank->node = node;
@@ -164,6 +159,8 @@ void child_main(void)
         child.ranks[index].slot = &child.ledger->slots[index];
     }
     environment_apply(options);
+    if (!options->debug)
+        crash_watch();
 
     struct error error;
     if (!child.backend->run(&child.host, &error))

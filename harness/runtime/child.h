@@ -51,7 +51,7 @@ void crash_watch_thread(void);
 void crash_unwatch_thread(void);
 
 /* Says where the address lies if that is in a guard page of rank_alloc's. */
-bool memory_describe_guard(const void *address, char *text, size_t size);
+void memory_describe_guard(const void *address, char *text, size_t size);
 
 /* Applies the options' provider and variables to this process. */
 void environment_apply(const struct world_options *options);

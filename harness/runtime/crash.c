@@ -51,6 +51,16 @@ static int record_crash(int signal, const char *event, const char *circumstance)
     return rank;
 }
 
+static void describe_address(const void *address, char *text, size_t size)
+{
+    if ((uintptr_t)address < NULL_PAGE)
+        snprintf(text, size, "through a NULL pointer");
+    else if (child.backend->is_device && child.backend->is_device(address))
+        snprintf(text, size, "touching device memory from the CPU");
+    else
+        memory_describe_guard(address, text, size);
+}
+
 static void on_fatal_signal(int signal, siginfo_t *info, void *context)
 {
     (void)context;
@@ -60,10 +70,8 @@ static void on_fatal_signal(int signal, siginfo_t *info, void *context)
     }
     char event[96], place[128] = "";
     snprintf(event, sizeof event, "crashed with SIG%s", sigabbrev_np(signal));
-    if (signal == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL &&
-        !memory_describe_guard(info->si_addr, place, sizeof place) &&
-        (uintptr_t)info->si_addr < NULL_PAGE)
-        strcpy(place, "through a NULL pointer");
+    if (signal == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL)
+        describe_address(info->si_addr, place, sizeof place);
     int rank = record_crash(signal, event, place);
 
     void *frames[MAX_FRAMES];
@@ -105,8 +113,7 @@ void crash_watch(void)
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESETHAND};
     for (size_t i = 0; i < COUNT_OF(fatal); i++)
         sigaction(fatal[i], &action, NULL);
-    if (own_stack.ss_sp)
-        return;
+
     crash_watch_thread();
     on_exit(on_exit_call, NULL);
 }

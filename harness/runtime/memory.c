@@ -64,13 +64,12 @@ static void host_free(void *buffer)
     free(mapping);
 }
 
-bool memory_describe_guard(const void *address, char *text, size_t size)
+void memory_describe_guard(const void *address, char *text, size_t size)
 {
     const struct mapping *mapping = find_mapping(address);
     if (mapping)
         snprintf(text, size, "touching byte %td of a buffer of %zu bytes",
                  (const char *)address - mapping->buffer, mapping->size);
-    return mapping != NULL;
 }
 
 bool rank_has_device(struct rank *rank)

@@ -279,6 +279,7 @@ __attribute__((visibility("default"))) const struct world_backend railyard_sim_b
     .library_symbol = find_symbol,
     .library_close = close_library,
     .has_device = has_device,
+    .is_device = sim_is_device,
     .device_alloc = device_alloc,
     .device_free = device_free,
     .device_write = device_write,
