@@ -286,6 +286,15 @@ static void publish_operations(struct collective_loader *loader)
     index_free(&known);
 }
 
+static bool is_benchmark(const struct collective_loader *loader)
+{
+    const struct job_rank *first = &loader->job->ranks[0];
+    bool plain = !loader->any_single_rank && loader->first_issue_ns == INT64_MAX;
+    for (size_t i = 0; plain && i < first->entry_count; i++)
+        plain = first->entries[i].operation == i;
+    return plain;
+}
+
 bool collective_loader_finish(struct collective_loader *loader, struct error *error)
 {
     struct job *job = loader->job;
@@ -300,6 +309,6 @@ bool collective_loader_finish(struct collective_loader *loader, struct error *er
     }
     for (int i = 0; i < job->rank_count; i++)
         resolve_entries(loader, &job->ranks[i]);
-    job->benchmark = !loader->any_single_rank && loader->first_issue_ns == INT64_MAX;
+    job->benchmark = is_benchmark(loader);
     return true;
 }

@@ -45,6 +45,30 @@ int job_position(const struct job *job, uint32_t comm, int64_t rank)
     return (int)index_find(&job->positions, KEY(comm, rank));
 }
 
+bool job_takes_part(const struct job *job, const struct shape *shape, int rank)
+{
+    int position = job_position(job, shape->comm, rank);
+    if (shape->op == TRACE_SEND)
+        return position == shape->root || position == shape->target;
+    return position >= 0;
+}
+
+void job_isolate_shapes(struct job *job)
+{
+    job->benchmark = true;
+    job->operation_count = job->shape_count;
+    for (size_t i = 0; i < job->shape_count; i++)
+        job->operations[i] = i;
+    for (int index = 0; index < job->rank_count; index++) {
+        struct job_rank *rank = &job->ranks[index];
+        rank->entry_count = 0;
+        for (size_t i = 0; i < job->shape_count; i++)
+            if (job_takes_part(job, &job->shapes[i], index))
+                rank->entries[rank->entry_count++] =
+                    (struct entry){.operation = i, .next = NO_INDEX, .issue_ns = TRACE_NONE};
+    }
+}
+
 size_t job_batch_length(const struct job_rank *rank, size_t first)
 {
     size_t end = first + 1;

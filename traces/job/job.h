@@ -139,7 +139,7 @@ struct job {
     size_t shape_count;
     uint32_t *operations; /* their shapes */
     size_t operation_count;
-    bool benchmark; /* every operation is one line for all ranks, and is timed alone */
+    bool benchmark; /* its operations run in their order, each timed alone */
 
     struct call_link *links;
     size_t link_count;
@@ -168,6 +168,10 @@ static inline const struct shape *job_shape_of(const struct job *job, const stru
 {
     return &job->shapes[job->operations[entry->operation]];
 }
+
+bool job_takes_part(const struct job *job, const struct shape *shape, int rank);
+/* Makes it a benchmark, in which operation n is the only one of shape n. */
+void job_isolate_shapes(struct job *job);
 
 /* The number of entries in the batch that starts at `first`. */
 size_t job_batch_length(const struct job_rank *rank, size_t first);

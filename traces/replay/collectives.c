@@ -37,11 +37,16 @@ static void play_benchmark(struct performance *performance)
     struct proxy *proxy = &performance->proxy;
     const struct replay_options *options = player->stage->options;
     uint64_t *times = store_zeroed(options->iterations, sizeof *times);
-    for (size_t entry = 0; entry < player->part->entry_count; entry++) {
-        uint32_t shape = player->stage->job->operations[player->part->entries[entry].operation];
+    const struct job *job = player->stage->job;
+    for (size_t operation = 0, next = 0; operation < job->operation_count; operation++) {
+        uint32_t shape = job->operations[operation];
+        size_t entry = next;
+        next += job_takes_part(job, &job->shapes[shape], player->index);
         if (options->skipped && options->skipped[shape])
             continue;
         rank_barrier(player->rank);
+        if (entry == next)
+            continue;
         uint64_t start_ns = rank_now_ns(player->rank);
         for (int i = 0; i < options->iterations; i++) {
             proxy_run_batch(proxy, entry, start_ns);

@@ -66,7 +66,7 @@ static void size_pool(struct wiring *wiring, struct index *shared, struct wire *
         *number = wiring->pool_count++;
     struct slot_pool *pool = wire->pool = &wiring->pools[*number];
     pool->slot_bytes = MAX(pool->slot_bytes, wire->sends ? link->largest : link->slot_bytes);
-    uint32_t most = exchange_width(&wiring->player->stage->plan->graphs[link->comm]) * link->depth;
+    uint32_t most = exchange_width(&wiring->player->stage->plan->graphs[link->comm]) * SLOTS;
     pool->slots += link->route == ROUTE_EXCHANGE && pool->slots >= most ? 0 : link->depth;
 }
 

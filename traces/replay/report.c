@@ -1,0 +1,189 @@
+#include "traces/replay/report.h"
+
+#include "common/units.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int by_value(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double median_of(double *values, size_t count)
+{
+    if (!count)
+        return NAN;
+    qsort(values, count, sizeof *values, by_value);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+/* Shapes that differ only in their ranks share a row. */
+struct row {
+    uint32_t shape;
+    uint64_t count;
+    double total_ns;
+    struct measurement measured;
+};
+
+static int members_of(const struct job *job, const struct shape *shape)
+{
+    return shape->op == TRACE_SEND ? 2 : job->comms[shape->comm].size;
+}
+
+static size_t gather_rows(const struct plan *plan, const double *shape_ns, struct row *rows)
+{
+    const struct job *job = plan->job;
+    struct index known = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < job->shape_count; i++) {
+        const struct shape *shape = &job->shapes[i];
+        const struct schedule *schedule = &plan->schedules[i];
+        int manner = shape->op << 16 | schedule->channels << 8 | schedule->algorithm << 4 |
+                     schedule->protocol;
+        uint32_t *number = index_at(&known, KEY(shape->bytes, members_of(job, shape), manner));
+        if (*number == NO_INDEX)
+            rows[ *number = count++].shape = i;
+        struct row *row = &rows[*number];
+        row->count += plan->repeats[i];
+        row->total_ns += plan->repeats[i] * shape_ns[i];
+        row->measured.total_ns += job->measured[i].total_ns;
+        row->measured.count += job->measured[i].count;
+    }
+    index_free(&known);
+    return count;
+}
+
+static json_t *describe_row(const struct plan *plan, const struct row *row)
+{
+    const struct shape *shape = &plan->job->shapes[row->shape];
+    const struct schedule *schedule = &plan->schedules[row->shape];
+    int members = members_of(plan->job, shape);
+    double ns = row->total_ns / row->count, speed = ns > 0 ? shape->bytes / ns : 0;
+    bool exchange = op_is_exchange(shape->op);
+    json_t *item = json_pack(
+        "{s:s, s:I, s:i, s:I, s:s, s:s, s:o, s:f, s:f, s:f}", "op", trace_op_name(shape->op),
+        "bytes", (json_int_t)shape->bytes, "ranks", members, "count", (json_int_t)row->count,
+        "algorithm", exchange ? "p2p" : algorithm_name(schedule->algorithm), "protocol",
+        protocol_name(schedule->protocol), "channels",
+        exchange ? json_null() : json_integer(schedule->channels), "time_us", ns / 1000, "algbw", speed,
+        "busbw", speed * bus_factor(shape->op, members));
+    if (row->measured.count) {
+        double measured_ns = row->measured.total_ns / row->measured.count;
+        json_object_set_new(item, "measured_us", json_real(measured_ns / 1000));
+        json_object_set_new(item, "error", json_real(ns / measured_ns - 1));
+    }
+    return item;
+}
+
+static void add_operations(json_t *report, const struct plan *plan, const double *shape_ns)
+{
+    struct row *rows = store_zeroed(plan->job->shape_count, sizeof *rows);
+    size_t count = gather_rows(plan, shape_ns, rows), error_count = 0;
+    double *errors = store_zeroed(count, sizeof *errors);
+    json_t *items = json_object_get(report, "operations");
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = describe_row(plan, &rows[i]);
+        json_array_append_new(items, item);
+        if (rows[i].measured.count)
+            errors[error_count++] = fabs(json_real_value(json_object_get(item, "error")));
+    }
+    if (error_count) {
+        json_object_set_new(report, "median_error", json_real(median_of(errors, error_count)));
+        json_object_set_new(report, "worst_error", json_real(errors[error_count - 1]));
+    }
+    free(errors);
+    free(rows);
+}
+
+static json_t *describe_rails(const struct job *job, const struct replay_options *options,
+                              const struct replay_result *result)
+{
+    json_t *rails = json_array();
+    double total = 0;
+    for (size_t i = 0; i < COUNT_OF(result->rails); i++)
+        total += result->rails[i].bytes;
+    for (size_t i = 0; i < COUNT_OF(result->rails); i++) {
+        const struct rail_use *use = &result->rails[i];
+        if (!use->messages)
+            continue;
+        json_t *rail = json_pack("{s:i, s:I, s:I, s:f}", "rail", (int)i, "bytes", (json_int_t)use->bytes,
+                                 "messages", (json_int_t)use->messages, "share",
+                                 total > 0 ? use->bytes / total : 0);
+        if (options->platform && result->time_ns > 0) {
+            double capacity = options->platform->nic_gbps / 8 * result->time_ns * job->node_count;
+            json_object_set_new(rail, "busy", json_real(use->bytes / capacity));
+        }
+        json_array_append_new(rails, rail);
+    }
+    return rails;
+}
+
+static void add_note(json_t *notes, uint64_t count, const char *text)
+{
+    if (count)
+        json_array_append_new(notes, json_sprintf("%s: %" PRIu64, text, count));
+}
+
+static json_t *describe_caveats(const struct job *job, const struct replay_result *result)
+{
+    json_t *notes = json_array();
+    add_note(notes, job->completed, "parts of operations that the trace lacks, played all the same");
+    add_note(notes, job->unfinished, "unfinished in the trace, played to the end");
+    add_note(notes, job->overlapped, "started early, as on another stream, to avoid a deadlock");
+    add_note(notes, job->as_ring, "operations of another algorithm, played as rings");
+    add_note(notes, job->unsized, "operations left out for want of a kind, size or peer");
+    add_note(notes, job->unmatched, "calls left out, since the trace lacks their other half");
+    if (result->shared_source)
+        json_array_append_new(notes, json_string("the run is long, so sends of over 64 KiB read a "
+                                                 "constant buffer and not a slot"));
+    if (job->node_count == 1 && job->level == JOB_COLLECTIVES && job->rank_count > 1)
+        json_array_append_new(notes, json_string("all ranks share one node, so nothing used the "
+                                                 "plugin; --ranks-per-node 1 parts them"));
+    return notes;
+}
+
+json_t *report_build(const struct job *job, const struct plan *plan,
+                     const struct replay_options *options, const struct replay_result *result)
+{
+    bool simulated = options->world.on == WORLD_SIM;
+    json_t *report = json_pack(
+        "{s:s, s:s, s:s, s:s, s:i, s:i, s:i, s:f, s:I, s:I, s:[], s:o, s:o}", "status",
+        world_verdict_name(result->outcome.verdict), "on", simulated ? "sim" : "live", "level",
+        plan ? "collectives" : "calls", "memory", options->on_gpu ? "gpu" : "host", "ranks",
+        job->rank_count, "nodes", job->node_count, "iterations", options->iterations, "time_us",
+        result->time_ns / 1000, "messages", (json_int_t)result->messages, "bytes",
+        (json_int_t)result->bytes, "operations", "rails", describe_rails(job, options, result),
+        "notes", describe_caveats(job, result));
+    if (simulated) {
+        json_object_set_new(report, "platform", json_string(options->platform->name));
+        json_object_set_new(report, "seed", json_sprintf("%" PRIu64, options->world.seed));
+        json_object_set_new(report, "digest", json_sprintf("%016" PRIx64, result->outcome.digest));
+    }
+    if (plan && result->outcome.verdict == WORLD_PASSED)
+        add_operations(report, plan, result->shape_ns);
+    return report;
+}
+
+json_t *report_load(const char *path, struct error *error)
+{
+    json_error_t refusal;
+    json_t *report = json_load_file(path, 0, &refusal);
+    const char *status = "";
+    if (!report && refusal.line < 0)
+        error_set(error, "%s", refusal.text);
+    else if (!report)
+        error_set(error, "%s:%d: %s", path, refusal.line, refusal.text);
+    else if (json_unpack(report, "{s:s, s:[], s:F}", "status", &status, "operations", "time_us",
+                         &(double){0}) != 0)
+        error_set(error, "%s is not what 'railyard replay --json' writes", path);
+    else if (strcmp(status, world_verdict_name(WORLD_PASSED)) != 0)
+        error_set(error, "%s is of a run that did not pass", path);
+    else
+        return report;
+    json_decref(report);
+    return NULL;
+}
