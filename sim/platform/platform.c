@@ -53,6 +53,7 @@ static const struct key {
     {KEY(kernel_copy_gbps), NUMBER, 0.001, 1e6, NULL},
     {KEY(nccl_algorithm), TEXT, .choices = " ring tree "},
     {KEY(nccl_protocol), TEXT, .choices = " LL LL128 Simple "},
+    {KEY(nccl_bus_gbps), NUMBER, 0, 1e6, NULL},
 };
 
 enum {

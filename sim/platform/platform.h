@@ -34,6 +34,7 @@ struct platform {
     double kernel_launch_us, kernel_step_us, kernel_fence_us;
     double kernel_copy_gbps;                    /* of one channel */
     char nccl_algorithm[16], nccl_protocol[16]; /* empty where NCCL chooses */
+    double nccl_bus_gbps; /* that NCCL assumes when it chooses; 0 for a usual figure */
 };
 
 /* Takes a built-in name or a file's path. On failure, error names the line and the cause. */

@@ -86,13 +86,15 @@ static void depart(struct network *network, struct departure departure)
     double stripe = (double)bytes / MIN(MAX(bytes / STRIPE_BYTES, 1), (uint32_t)network->rails);
     double piece = MIN(stripe, PIECE_BYTES), latency_ns = 1000 * platform->latency_us;
     double gaps_ns = 1000 * platform->message_gap_us * MAX(stripe / PIECE_BYTES, 1);
-    double start_ns = MAX(departure.time_ns + 1000 * platform->message_overhead_us, *connection->nic_free_ns);
+    double start_ns =
+        MAX(departure.time_ns + 1000 * platform->message_overhead_us, *connection->nic_free_ns);
     double wire_ns = gaps_ns + 8 * stripe / platform->nic_gbps;
     *connection->nic_free_ns = start_ns + wire_ns * (bytes ? bytes / stripe : 1) / network->rails;
     double left_ns = start_ns + wire_ns;
     if (platform->stream_gbps > 0)
         left_ns += MAX(8 * piece / platform->stream_gbps - 8 * piece / platform->nic_gbps -
-                           1000 * platform->message_gap_us, 0);
+                           1000 * platform->message_gap_us,
+                       0);
     connection->arrival_ns = MAX(connection->arrival_ns, left_ns + latency_ns);
     connection->waiting = false;
     port_delivered(connection->receiver, bytes, connection->arrival_ns);
@@ -131,7 +133,8 @@ static void connect_links(struct network *network)
 
 static void network_open(struct network *network)
 {
-    static const struct gpu_hooks hooks = {.port_changed = port_changed, .entry_ended = entry_ended};
+    static const struct gpu_hooks hooks = {.port_changed = port_changed,
+                                           .entry_ended = entry_ended};
     const struct plan *plan = network->plan;
     const struct job *job = plan->job;
     NEW_ARRAY(network->gpus, job->rank_count);
@@ -139,8 +142,12 @@ static void network_open(struct network *network)
     NEW_ARRAY(network->heap, plan->link_count);
     NEW_ARRAY(network->nics, job->node_count * network->platform->nics);
     for (int i = 0; i < job->rank_count; i++) {
-        network->gpus[i] = (struct gpu){.plan = plan, .costs = &network->costs, .hooks = &hooks,
-                                        .queue = &network->queue, .rank = i, .owner = network};
+        network->gpus[i] = (struct gpu){.plan = plan,
+                                        .costs = &network->costs,
+                                        .hooks = &hooks,
+                                        .queue = &network->queue,
+                                        .rank = i,
+                                        .owner = network};
         gpu_open(&network->gpus[i]);
     }
     for (int i = 0; i < job->rank_count; i++)

@@ -60,7 +60,8 @@ static void take_step(struct equations equations, size_t n, double damping, cons
                 equations.rows[other][k] -= factor * equations.rows[j][k];
         }
     for (size_t j = 0; j < n; j++)
-        to[j] = from[j] + fmax(-LONGEST_STEP, fmin(equations.rows[j][n] / equations.rows[j][j], LONGEST_STEP));
+        to[j] = from[j] + fmax(-LONGEST_STEP,
+                               fmin(equations.rows[j][n] / equations.rows[j][j], LONGEST_STEP));
 }
 
 double solve(const struct problem *problem, double *unknowns, int rounds)

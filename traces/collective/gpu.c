@@ -162,7 +162,8 @@ static struct port *claim(struct running_task *running, int from, int to, uint64
     const struct task *task = &running->task;
     struct gpu *gpu = running->entry->gpu;
     const struct job *job = gpu->plan->job;
-    uint32_t comm = job_shape_of(job, &job->ranks[gpu->rank].entries[running->entry->position])->comm;
+    uint32_t comm =
+        job_shape_of(job, &job->ranks[gpu->rank].entries[running->entry->position])->comm;
     struct port *port = gpu_port(gpu, plan_link_of(gpu->plan, comm, task, from, to));
     port->task = running;
     port->opened_ns = opened_ns;
@@ -206,7 +207,8 @@ static struct running_entry *expand_entry(struct gpu *gpu, size_t position)
     struct task_list list = {0};
     plan_expand(gpu->plan, job->operations[job->ranks[gpu->rank].entries[position].operation],
                 gpu->rank, &list);
-    struct running_entry *entry = store_zeroed(1, sizeof *entry + list.count * sizeof *entry->tasks);
+    struct running_entry *entry =
+        store_zeroed(1, sizeof *entry + list.count * sizeof *entry->tasks);
     *entry = (struct running_entry){.gpu = gpu, .position = position, .unfinished = list.count};
     int sharing = 0;
     for (size_t i = 0; i < list.count; i++)
@@ -284,7 +286,8 @@ static void take_step(struct running_task *running, uint64_t start_ns)
     const struct task *task = &running->task;
     struct step step = running->step;
     struct gpu *gpu = running->entry->gpu;
-    running->clock_ns = start_ns + (uint64_t)(gpu->costs->step_ns + step.message * running->ns_a_byte);
+    running->clock_ns =
+        start_ns + (uint64_t)(gpu->costs->step_ns + step.message * running->ns_a_byte);
     for (int i = 0; step.receives && i < task->input_count; i++) {
         struct port *port = running->inputs[i];
         uint32_t got = port->lane->bytes[load(&port->lane->consumed) % SLOTS];

@@ -16,11 +16,11 @@
 /* All zero for a live run, where only the real clock counts. */
 struct gpu_costs {
     double launch_ns;
-    double step_ns;           /* to synchronise with the neighbours, once for each message */
-    double nvlink_ns;         /* until the next GPU of the node sees a message */
-    double flush_ns;          /* until a Simple message from the network may be read */
-    double copy_ns_a_byte;    /* of one channel */
-    double nvlink_ns_a_byte;  /* of all of a GPU's channels together */
+    double step_ns;          /* to synchronise with the neighbours, once for each message */
+    double nvlink_ns;        /* until the next GPU of the node sees a message */
+    double flush_ns;         /* until a Simple message from the network may be read */
+    double copy_ns_a_byte;   /* of one channel */
+    double nvlink_ns_a_byte; /* of all of a GPU's channels together */
 };
 
 struct gpu_costs gpu_costs_of(const struct platform *platform);

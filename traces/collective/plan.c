@@ -22,6 +22,16 @@ void plan_expand(const struct plan *plan, uint32_t number, int rank, struct task
                  job_position(plan->job, shape->comm, rank));
 }
 
+double plan_network_bytes(const struct plan *plan, uint32_t number)
+{
+    const struct shape *shape = &plan->job->shapes[number];
+    const struct graph *graph = &plan->graphs[shape->comm];
+    int senders = shape->op == TRACE_ALL_TO_ALL ? graph->size : graph->node_count;
+    if (op_is_exchange(shape->op) && shape->op != TRACE_ALL_TO_ALL && shape->op != TRACE_SEND_RECV)
+        senders = 1;
+    return graph->node_count > 1 ? shape->bytes * bus_factor(shape->op, graph->size) * senders : 0;
+}
+
 static void note_link(struct plan *plan, uint32_t comm, const struct task *task, int from, int to)
 {
     uint32_t *number = index_at(&plan->index, key_of(comm, task, from, to));

@@ -42,6 +42,9 @@ bool plan_build(struct plan *plan, const struct job *job, const struct nccl_sett
                 struct error *error);
 void plan_free(struct plan *plan);
 
+/* About how many bytes one operation of the shape sends between nodes. */
+double plan_network_bytes(const struct plan *plan, uint32_t shape);
+
 /* Replaces the list's tasks with those of a rank that takes part in the shape. */
 void plan_expand(const struct plan *plan, uint32_t shape, int rank, struct task_list *list);
 uint32_t plan_link_of(const struct plan *plan, uint32_t comm, const struct task *task, int from,

@@ -34,7 +34,8 @@ static uint32_t on_the_wire(enum protocol protocol, uint64_t payload)
     return protocol == PROTOCOL_LL128 ? divide_up(payload, 1920) * 2048 : payload;
 }
 
-/* An all-reduce's last loop shares what is left evenly, so its last chunks may be short or empty. */
+/* An all-reduce's last loop shares what is left evenly, so its last chunks may be short or empty.
+ */
 static uint64_t chunk_bytes(const struct task *task, uint64_t loop, uint32_t hop)
 {
     uint64_t left = task->bytes - loop * loop_bytes(task), chunk = task->chunk;

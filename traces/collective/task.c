@@ -131,7 +131,9 @@ static void add_transfer(const struct expansion *expansion, int from, int to, ui
     struct task task = {
         .route = expansion->shape->op == TRACE_SEND ? ROUTE_PAIR : ROUTE_EXCHANGE,
         .protocol = PROTOCOL_SIMPLE,
-        .chunk = PAIR_SLOT / (bytes < PAIR_SLOT ? 4 : bytes < 8 * (uint64_t)PAIR_SLOT ? 2 : 1),
+        .chunk = PAIR_SLOT / (bytes < PAIR_SLOT                 ? 4
+                              : bytes < 8 * (uint64_t)PAIR_SLOT ? 2
+                                                                : 1),
         .slices = 1,
         .element_bytes = 1,
         .hops = 1,

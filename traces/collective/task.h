@@ -29,8 +29,8 @@ struct task {
     uint64_t chunk;
     int slices; /* messages for each chunk */
     int element_bytes;
-    int hops;       /* steps that a chunk takes in each loop */
-    int rotation;   /* of an all-reduce's ring: its size, for as many chunks in each loop; else 0 */
+    int hops;     /* steps that a chunk takes in each loop */
+    int rotation; /* of an all-reduce's ring: its size, for as many chunks in each loop; else 0 */
     int ring_index;
 
     int depth;           /* messages that a connection holds */

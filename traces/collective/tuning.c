@@ -77,7 +77,8 @@ static double guessed_latency_us(const struct shape *shape, const struct graph *
     const struct guess *guess = &guesses[algorithm];
     int nodes = graph->node_count, passes = is_all_reduce(shape->op) ? 2 : 1;
     double local = guess->local_us[protocol], launch = guess->launch_us[protocol];
-    double network = guesses[nodes == graph->size ? ALGORITHM_TREE : algorithm].network_us[protocol];
+    double network =
+        guesses[nodes == graph->size ? ALGORITHM_TREE : algorithm].network_us[protocol];
     if (algorithm == ALGORITHM_TREE)
         return launch + 2 * (((double)graph->size / nodes - 1) * local + ilogb(nodes) * network);
     if (passes == 1 && !is_split_by_member(shape->op))
@@ -114,7 +115,8 @@ static void choose(struct schedule *schedule, const struct shape *shape, const s
         algorithms = 1u << ALGORITHM_RING;
     if (shape->protocol != PROTOCOL_ANY)
         protocols = 1u << shape->protocol;
-    double bus_gbps = settings->bus_gbps ? settings->bus_gbps : USUAL_CHANNEL_GBPS * graph->channels;
+    double bus_gbps =
+        settings->bus_gbps ? settings->bus_gbps : USUAL_CHANNEL_GBPS * graph->channels;
     double best = INFINITY;
     for (enum algorithm algorithm = 0; algorithm < ALGORITHM_ANY; algorithm++)
         for (enum protocol protocol = 0; protocol < PROTOCOL_ANY; protocol++) {
@@ -150,9 +152,9 @@ static void split(struct schedule *schedule, uint64_t bytes, uint64_t traffic_a_
         schedule->channels = wanted;
         schedule->share = wanted > 1 ? (cells - each) / (wanted - 1) * cell : 0;
     }
-    uint64_t before_last = schedule->channels == 1 ? 0
-                                                   : schedule->first_share +
-                                                         (schedule->channels - 2) * schedule->share;
+    uint64_t before_last = schedule->channels == 1
+                               ? 0
+                               : schedule->first_share + (schedule->channels - 2) * schedule->share;
     schedule->last_share = bytes - before_last;
 }
 

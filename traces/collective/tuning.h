@@ -20,7 +20,7 @@ struct schedule {
     enum algorithm algorithm;
     enum protocol protocol;
     int channels;
-    uint64_t share;      /* bytes of each channel between the first and the last */
+    uint64_t share; /* bytes of each channel between the first and the last */
     uint64_t first_share;
     uint64_t last_share;
 };

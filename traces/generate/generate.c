@@ -38,7 +38,8 @@ static struct trace_event collective(const struct generator *generator, enum tra
     if (op == TRACE_BROADCAST || op == TRACE_REDUCE || op == TRACE_GATHER || op == TRACE_SCATTER)
         event.root = options->root;
     if (op <= TRACE_REDUCE || op == TRACE_BARRIER) {
-        event.algorithm = op == TRACE_ALL_REDUCE || op == TRACE_BARRIER ? pinned(options->algorithm) : NULL;
+        event.algorithm =
+            op == TRACE_ALL_REDUCE || op == TRACE_BARRIER ? pinned(options->algorithm) : NULL;
         event.protocol = pinned(options->protocol);
     }
     return event;
@@ -188,7 +189,8 @@ static bool check_options(const struct generate_options *options, enum trace_op 
     if (options->max_bytes && (options->max_bytes < options->bytes || !options->bytes))
         return error_set(error, "--max-bytes needs a --bytes that is above 0 and not above it");
     if (algorithm_named(options->algorithm) == ALGORITHM_TREE && !reduces_all)
-        return error_set(error, "NCCL has a tree only for all_reduce, not for %s", trace_op_name(op));
+        return error_set(error, "NCCL has a tree only for all_reduce, not for %s",
+                         trace_op_name(op));
     if (pinned(options->protocol) && protocol_named(options->protocol) != PROTOCOL_SIMPLE &&
         op > TRACE_REDUCE && !reduces_all)
         return error_set(error, "NCCL sends %s with the simple protocol only", trace_op_name(op));
@@ -220,7 +222,8 @@ bool generate_trace(const char *path, const struct generate_options *options, st
 {
     enum trace_op op;
     const struct pattern *pattern = NULL;
-    if (!look_up(options->operation, &op, &pattern, error) || !check_options(options, op, pattern, error))
+    if (!look_up(options->operation, &op, &pattern, error) ||
+        !check_options(options, op, pattern, error))
         return false;
     struct trace_error refusal;
     struct generator generator = {trace_writer_open(path, &refusal), options, 0};

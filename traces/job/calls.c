@@ -139,7 +139,8 @@ static bool add_call(struct call_loader *loader, const struct trace_event *event
     for (size_t i = 0; i < event->after.count; i++) {
         uint32_t before = find_call(rank, event->after.items[i]);
         if (event->after.items[i] >= event->id)
-            return error_set(error, "call %" PRId64 " waits for call %" PRId64 ", which is no earlier",
+            return error_set(error,
+                             "call %" PRId64 " waits for call %" PRId64 ", which is no earlier",
                              event->id, event->after.items[i]);
         if (before != NO_INDEX) {
             *PUSH(rank->after, rank->after_count) = before;

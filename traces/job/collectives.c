@@ -184,7 +184,7 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
         job->unsized += party < 0 || peer < 0;
         return true;
     }
-    uint32_t number = !pair                    ? series_for(loader, comm, -1, -1)
+    uint32_t number = !pair                     ? series_for(loader, comm, -1, -1)
                       : event->op == TRACE_SEND ? series_for(loader, comm, party, peer)
                                                 : series_for(loader, comm, peer, party);
     const struct series *series = &loader->series[number];
@@ -198,8 +198,8 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
         draft->measured.total_ns += event->duration_ns;
         draft->measured.count++;
     }
-    loader->any_single_rank |= party >= 0 || event->group != TRACE_NONE ||
-                               job->comms[comm].size < job->rank_count;
+    loader->any_single_rank |=
+        party >= 0 || event->group != TRACE_NONE || job->comms[comm].size < job->rank_count;
     int last = party < 0 ? job->comms[comm].size - 1 : party;
     for (int each = MAX(party, 0); each <= last; each++)
         if (!add_entry(loader, number, each, event->group, event->time_ns, error))

@@ -36,8 +36,8 @@ enum protocol protocol_named(const char *name);
 struct comm {
     int64_t id;
     int size;
-    int *members;                  /* ranks of the job, by position */
-    int channels;                  /* 0 if the trace does not say */
+    int *members;                 /* ranks of the job, by position */
+    int channels;                 /* 0 if the trace does not say */
     int *rings[JOB_MAX_CHANNELS]; /* positions in NCCL's order, where the trace gives them */
 };
 
@@ -87,10 +87,10 @@ enum call_kind {
 struct call {
     enum call_kind kind;
     enum trace_op op;
-    bool cancelled; /* in the recording */
+    bool cancelled;  /* in the recording */
     bool has_cancel; /* which may have come too late */
-    bool left_out;  /* its other half is not in the trace */
-    bool joins;     /* one plugin receive with the call before it */
+    bool left_out;   /* its other half is not in the trace */
+    bool joins;      /* one plugin receive with the call before it */
     int peer;
     uint32_t link;   /* of a plugin call; NO_INDEX for the native API */
     uint32_t target; /* of a cancel: the call */

@@ -43,7 +43,8 @@ static void offer(struct matcher *matcher, int sender, uint32_t position)
     uint32_t *number = index_at(&matcher->index, route(call, sender, call->peer));
     if (*number == NO_INDEX) {
         *number = matcher->queue_count;
-        *PUSH(matcher->queues, matcher->queue_count) = (struct queue){sender, call->tag, NULL, 0, 0};
+        *PUSH(matcher->queues, matcher->queue_count) =
+            (struct queue){sender, call->tag, NULL, 0, 0};
         if (call->link == NO_INDEX) {
             struct inbox *inbox = &matcher->inboxes[call->peer];
             *PUSH(inbox->queues, inbox->count) = *number;

@@ -12,7 +12,8 @@ __attribute__((returns_nonnull)) void *store_grown(void *items, size_t count, si
 
 #define NEW_ARRAY(pointer, count) ((pointer) = store_zeroed(count, sizeof *(pointer)))
 /* Gives the address of a new last item, which the caller sets. */
-#define PUSH(items, count) ((items) = store_grown(items, count, sizeof *(items)), &(items)[(count)++])
+#define PUSH(items, count)                                                                         \
+    ((items) = store_grown(items, count, sizeof *(items)), &(items)[(count)++])
 
 #define NO_INDEX UINT32_MAX
 

@@ -20,7 +20,8 @@ static void entry_ended(struct proxy *proxy, size_t entry, uint64_t start_ns, ui
     performance->shapes[shape].total_ns += end_ns - start_ns;
     performance->shapes[shape].count++;
     if (player->stage->options->timeline)
-        player_record(player, (struct record){RECORD_ENTRY, entry, start_ns, end_ns - start_ns, 0, 0});
+        player_record(player,
+                      (struct record){RECORD_ENTRY, entry, start_ns, end_ns - start_ns, 0, 0});
 }
 
 static int by_value(const void *left, const void *right)
@@ -91,7 +92,8 @@ static void play_application(struct performance *performance)
     for (size_t i = 0; i < player->stage->job->shape_count; i++) {
         const struct measurement *shape = &performance->shapes[i];
         if (shape->count)
-            player_record(player, (struct record){RECORD_SHAPE, i, 0, shape->total_ns, shape->count, 0});
+            player_record(player,
+                          (struct record){RECORD_SHAPE, i, 0, shape->total_ns, shape->count, 0});
     }
 }
 

@@ -63,9 +63,9 @@ static void check_outcome(struct performer *performer, const struct call *call,
 {
     struct player *player = performer->player;
     bool receives = call->op == TRACE_RECV && !call->cancelled;
-    ry_result wanted = call->cancelled                            ? RY_CANCELLED
+    ry_result wanted = call->cancelled                           ? RY_CANCELLED
                        : receives && call->message > call->bytes ? RY_TRUNCATED
-                                                                  : RY_OK;
+                                                                 : RY_OK;
     if (status->result != wanted || (receives && status->length != call->message))
         rank_fail(player->rank, "each call ends as it did in the trace",
                   "%s %" PRId64 " on rank %d ended with %s and %zu bytes, not %s and %" PRIu64,
@@ -75,8 +75,9 @@ static void check_outcome(struct performer *performer, const struct call *call,
     if (wanted != RY_OK || (!receives && call->op != TRACE_GET))
         return;
     uint64_t length = receives ? call->message : call->bytes;
-    uint64_t wrong = painter_check(&player->painter, buffer, length, receives ? call->key : (uint64_t)call->peer,
-                                   receives ? 0 : WINDOW_SIGNAL_BYTES);
+    uint64_t wrong =
+        painter_check(&player->painter, buffer, length, receives ? call->key : (uint64_t)call->peer,
+                      receives ? 0 : WINDOW_SIGNAL_BYTES);
     if (wrong < length)
         rank_fail(player->rank, "every byte arrives as it was sent",
                   "%s %" PRId64 " on rank %d, from rank %d, is wrong from byte %" PRIu64
@@ -96,8 +97,9 @@ static void completed(const ry_status *status, void *argument)
     pending->finished = true;
     performer->completions++;
     if (player->stage->options->timeline)
-        player_record(player, (struct record){RECORD_CALL, position, pending->posted_ns,
-                                              rank_now_ns(player->rank) - pending->posted_ns, 0, 0});
+        player_record(player,
+                      (struct record){RECORD_CALL, position, pending->posted_ns,
+                                      rank_now_ns(player->rank) - pending->posted_ns, 0, 0});
 }
 
 static void await(struct performer *performer, uint32_t position)
@@ -266,13 +268,14 @@ static void check_window(struct performer *performer)
     struct player *player = performer->player;
     const struct window_layout *layout = layout_of(player);
     uint64_t start = WINDOW_SIGNAL_BYTES + layout->readable, signals;
-    uint64_t wrong = painter_check(&player->painter, performer->window_base + start, layout->written,
-                                   player->index, start);
+    uint64_t wrong = painter_check(&player->painter, performer->window_base + start,
+                                   layout->written, player->index, start);
     if (wrong < layout->written)
         rank_fail(player->rank, "every byte arrives as it was sent",
                   "the puts to rank %d are wrong from byte %" PRIu64 " of %" PRIu64, player->index,
                   wrong, layout->written);
-    rank_read(player->rank, player->painter.memory, &signals, performer->window_base, sizeof signals);
+    rank_read(player->rank, player->painter.memory, &signals, performer->window_base,
+              sizeof signals);
     if (signals != layout->signals)
         rank_fail(player->rank, "every signal arrives once", "rank %d has %" PRIu64 " of %" PRIu64,
                   player->index, signals, layout->signals);
@@ -303,8 +306,8 @@ void play_native_calls(struct player *player)
 
     uint64_t start_ns = rank_now_ns(player->rank);
     play(&performer);
-    player_record(player,
-                  (struct record){RECORD_RUN, 0, start_ns, rank_now_ns(player->rank) - start_ns, 0, 0});
+    player_record(player, (struct record){RECORD_RUN, 0, start_ns,
+                                          rank_now_ns(player->rank) - start_ns, 0, 0});
 
     meet(&performer);
     if (performer.window)

@@ -18,8 +18,8 @@ struct stage {
     struct window_plan windows;
 
     /* The simulator fills its nodes evenly and in order, so a world may have idle ranks. */
-    int *seat_of;   /* the world's rank, for each of the job */
-    int *rank_at;   /* the inverse, or -1 */
+    int *seat_of;      /* the world's rank, for each of the job */
+    int *rank_at;      /* the inverse, or -1 */
     struct gpu **gpus; /* simulated only, as is the next: for each rank of the job */
     struct gpu_queue queue;
 };

@@ -96,7 +96,9 @@ static void lay_wires(struct script *script)
     for (size_t i = 0; i < script->part->call_count; i++) {
         const struct call *call = &script->part->calls[i];
         if (is_played(call))
-            add_call(script, &wiring->wires[index_find(&wires, KEY(call->link, call->op == TRACE_SEND))], i);
+            add_call(script,
+                     &wiring->wires[index_find(&wires, KEY(call->link, call->op == TRACE_SEND))],
+                     i);
     }
     index_free(&wires);
 }
@@ -193,8 +195,8 @@ void play_plugin_calls(struct player *player)
     wiring_open(&script.wiring);
     uint64_t start_ns = rank_now_ns(player->rank);
     play(&script);
-    player_record(player,
-                  (struct record){RECORD_RUN, 0, start_ns, rank_now_ns(player->rank) - start_ns, 0, 0});
+    player_record(player, (struct record){RECORD_RUN, 0, start_ns,
+                                          rank_now_ns(player->rank) - start_ns, 0, 0});
     wiring_close(&script.wiring);
     free(script.lines);
     free(script.following);

@@ -37,7 +37,8 @@ static void wrong_size(struct port *port, uint32_t expected, uint32_t got)
 {
     const struct link *link = &port->gpu->plan->links[port->link];
     rank_fail(rank_current(), "a receive reports the length that was sent",
-              "receive %" PRIu64 " on rank %d, from rank %d on channel %d, reports %u bytes, not %u",
+              "receive %" PRIu64
+              " on rank %d, from rank %d on channel %d, reports %u bytes, not %u",
               (uint64_t)port->lane->consumed, link->to, link->from, link->channel, got, expected);
 }
 

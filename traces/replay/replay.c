@@ -20,12 +20,14 @@ void replay_settings_of(const struct platform *platform, struct nccl_settings *s
 {
     struct error unused;
     nccl_settings_parse(settings, platform->nccl_algorithm, platform->nccl_protocol, &unused);
+    settings->bus_gbps = platform->nccl_bus_gbps;
 }
 
 static void play(struct rank *rank, void *argument)
 {
     struct stage *stage = argument;
-    struct player player = {.stage = stage, .rank = rank, .index = stage->rank_at[rank_index(rank)]};
+    struct player player = {
+        .stage = stage, .rank = rank, .index = stage->rank_at[rank_index(rank)]};
     if (player.index < 0)
         return;
     player.part = &stage->job->ranks[player.index];
@@ -39,22 +41,18 @@ static void play(struct rank *rank, void *argument)
     painter_close(&player.painter);
     for (uint32_t i = 0; i < COUNT_OF(player.devices); i++)
         if (player.devices[i].messages)
-            player_record(&player, (struct record){RECORD_DEVICE, i, 0, 0, player.devices[i].messages,
-                                                   player.devices[i].bytes});
+            player_record(&player,
+                          (struct record){RECORD_DEVICE, i, 0, 0, player.devices[i].messages,
+                                          player.devices[i].bytes});
 }
 
 static double network_bytes(const struct stage *stage)
 {
-    const struct job *job = stage->job;
     double total = 0;
-    for (size_t i = 0; stage->plan && i < job->shape_count; i++) {
-        const struct shape *shape = &job->shapes[i];
-        const struct graph *graph = &stage->plan->graphs[shape->comm];
-        int senders = shape->op == TRACE_SEND ? 1 : graph->node_count;
+    for (size_t i = 0; stage->plan && i < stage->job->shape_count; i++)
         if (!stage->options->skipped || !stage->options->skipped[i])
-            total += shape->bytes * bus_factor(shape->op, graph->size) * senders *
-                     stage->plan->repeats[i] * stage->options->iterations;
-    }
+            total += plan_network_bytes(stage->plan, i) * stage->plan->repeats[i] *
+                     stage->options->iterations;
     return total;
 }
 
@@ -81,8 +79,8 @@ static void seat_ranks(struct stage *stage, struct world_options *world)
 static void draw(const struct stage *stage, int index, const struct record *record)
 {
     const struct job_rank *rank = &stage->job->ranks[index];
-    struct timeline_span span = {.rank = index, .start_ns = record->start_ns,
-                                 .duration_ns = record->ns, .peer = -1};
+    struct timeline_span span = {
+        .rank = index, .start_ns = record->start_ns, .duration_ns = record->ns, .peer = -1};
     if (record->kind == RECORD_ENTRY) {
         const struct shape *shape = job_shape_of(stage->job, &rank->entries[record->index]);
         const int *members = stage->job->comms[shape->comm].members;
@@ -129,8 +127,10 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
     const struct world_result *raw = &result->outcome.results[stage->seat_of[index]];
     const struct record *records = raw->data;
     size_t shape_count = stage->job->shape_count;
-    struct measurement *own = stage->job->benchmark ? store_zeroed(shape_count, sizeof *own) : shapes;
-    for (const struct record *record = records; record < records + raw->size / sizeof *record; record++) {
+    struct measurement *own =
+        stage->job->benchmark ? store_zeroed(shape_count, sizeof *own) : shapes;
+    for (const struct record *record = records; record < records + raw->size / sizeof *record;
+         record++) {
         if (record->kind == RECORD_RUN) {
             result->time_ns = MAX(result->time_ns, record->ns);
         } else if (record->kind == RECORD_DEVICE) {

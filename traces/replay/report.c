@@ -69,8 +69,8 @@ static json_t *describe_row(const struct plan *plan, const struct row *row)
         "bytes", (json_int_t)shape->bytes, "ranks", members, "count", (json_int_t)row->count,
         "algorithm", exchange ? "p2p" : algorithm_name(schedule->algorithm), "protocol",
         protocol_name(schedule->protocol), "channels",
-        exchange ? json_null() : json_integer(schedule->channels), "time_us", ns / 1000, "algbw", speed,
-        "busbw", speed * bus_factor(shape->op, members));
+        exchange ? json_null() : json_integer(schedule->channels), "time_us", ns / 1000, "algbw",
+        speed, "busbw", speed * bus_factor(shape->op, members));
     if (row->measured.count) {
         double measured_ns = row->measured.total_ns / row->measured.count;
         json_object_set_new(item, "measured_us", json_real(measured_ns / 1000));
@@ -110,9 +110,9 @@ static json_t *describe_rails(const struct job *job, const struct replay_options
         const struct rail_use *use = &result->rails[i];
         if (!use->messages)
             continue;
-        json_t *rail = json_pack("{s:i, s:I, s:I, s:f}", "rail", (int)i, "bytes", (json_int_t)use->bytes,
-                                 "messages", (json_int_t)use->messages, "share",
-                                 total > 0 ? use->bytes / total : 0);
+        json_t *rail = json_pack("{s:i, s:I, s:I, s:f}", "rail", (int)i, "bytes",
+                                 (json_int_t)use->bytes, "messages", (json_int_t)use->messages,
+                                 "share", total > 0 ? use->bytes / total : 0);
         if (options->platform && result->time_ns > 0) {
             double capacity = options->platform->nic_gbps / 8 * result->time_ns * job->node_count;
             json_object_set_new(rail, "busy", json_real(use->bytes / capacity));
@@ -131,7 +131,8 @@ static void add_note(json_t *notes, uint64_t count, const char *text)
 static json_t *describe_caveats(const struct job *job, const struct replay_result *result)
 {
     json_t *notes = json_array();
-    add_note(notes, job->completed, "parts of operations that the trace lacks, played all the same");
+    add_note(notes, job->completed,
+             "parts of operations that the trace lacks, played all the same");
     add_note(notes, job->unfinished, "unfinished in the trace, played to the end");
     add_note(notes, job->overlapped, "started early, as on another stream, to avoid a deadlock");
     add_note(notes, job->as_ring, "operations of another algorithm, played as rings");

@@ -17,8 +17,8 @@ void report_print_comparison(FILE *out, const json_t *first, const json_t *secon
 json_t *report_load(const char *path, struct error *error);
 
 /* Writes the job's collectives with the times that the run measured. */
-bool report_save_trace(const char *path, const struct plan *plan, const struct replay_result *result,
-                       struct error *error);
+bool report_save_trace(const char *path, const struct plan *plan,
+                       const struct replay_result *result, struct error *error);
 
 /* Sorts the values. NAN if there are none. */
 double median_of(double *values, size_t count);

@@ -47,7 +47,8 @@ static void write_comm(struct trace_writer *writer, const struct plan *plan, siz
 static struct trace_event operation_event(const struct plan *plan, const double *shape_ns,
                                           uint32_t operation)
 {
-    static const char *const types[] = {[1] = "int8", [2] = "float16", [4] = "float32", [8] = "float64"};
+    static const char *const types[] = {
+        [1] = "int8", [2] = "float16", [4] = "float32", [8] = "float64"};
     uint32_t number = plan->job->operations[operation];
     const struct shape *shape = &plan->job->shapes[number];
     const struct comm *comm = &plan->job->comms[shape->comm];
@@ -93,8 +94,8 @@ static void write_entries(struct trace_writer *writer, const struct plan *plan,
     }
 }
 
-bool report_save_trace(const char *path, const struct plan *plan, const struct replay_result *result,
-                       struct error *error)
+bool report_save_trace(const char *path, const struct plan *plan,
+                       const struct replay_result *result, struct error *error)
 {
     const struct job *job = plan->job;
     struct trace_error refusal;

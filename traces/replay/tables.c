@@ -27,8 +27,8 @@ static bool is_simulated(const json_t *report)
 static void print_title(FILE *out, const char *mark, const json_t *report)
 {
     fprintf(out, "# %s%s, %.0f ranks on %.0f node%s, %s buffers, ", mark, text(report, "plugin"),
-            number(report, "ranks"), number(report, "nodes"), number(report, "nodes") == 1 ? "" : "s",
-            text(report, "memory"));
+            number(report, "ranks"), number(report, "nodes"),
+            number(report, "nodes") == 1 ? "" : "s", text(report, "memory"));
     if (is_simulated(report))
         fprintf(out, "simulated on %s, seed %s\n", text(report, "platform"), text(report, "seed"));
     else
@@ -42,8 +42,8 @@ static void print_operations(FILE *out, const json_t *report)
     size_t i;
     if (!json_array_size(rows))
         return;
-    fprintf(out, "#\n# %-14s %12s %5s %6s %5s %6s %4s %11s %8s %8s%s\n", "operation", "size", "ranks",
-            "count", "algo", "proto", "chan", "time", "algbw", "busbw",
+    fprintf(out, "#\n# %-14s %12s %5s %6s %5s %6s %4s %11s %8s %8s%s\n", "operation", "size",
+            "ranks", "count", "algo", "proto", "chan", "time", "algbw", "busbw",
             measured ? "    measured   error" : "");
     fprintf(out, "# %-14s %12s %30s %11s %8s %8s%s\n", "", "(B)", "", "(us)", "(GB/s)", "(GB/s)",
             measured ? "        (us)" : "");
@@ -56,7 +56,8 @@ static void print_operations(FILE *out, const json_t *report)
                 text(row, "algorithm"), text(row, "protocol"), channels, number(row, "time_us"),
                 number(row, "algbw"), number(row, "busbw"));
         if (json_object_get(row, "measured_us"))
-            fprintf(out, " %11.2f %+6.1f%%", number(row, "measured_us"), 100 * number(row, "error"));
+            fprintf(out, " %11.2f %+6.1f%%", number(row, "measured_us"),
+                    100 * number(row, "error"));
         fputc('\n', out);
     }
 }
@@ -100,7 +101,8 @@ static void print_totals(FILE *out, const json_t *report)
         bandwidth += number(row, "busbw") / json_array_size(rows);
     fprintf(out, "#\n# Sent               : %.0f messages, %s, every byte right\n",
             number(report, "messages"), size_text(number(report, "bytes")).text);
-    fprintf(out, "# Time               : %s%s\n", duration_text(1000 * number(report, "time_us")).text,
+    fprintf(out, "# Time               : %s%s\n",
+            duration_text(1000 * number(report, "time_us")).text,
             is_simulated(report) ? " (simulated)" : "");
     if (json_array_size(rows))
         fprintf(out, "# Avg bus bandwidth  : %.4g GB/s\n", bandwidth);
@@ -165,9 +167,11 @@ void report_print_comparison(FILE *out, const json_t *first, const json_t *secon
     }
     fprintf(out, "  %-14s %12s", "whole trace", "");
     print_times(out, first, second);
-    fprintf(out, "\n#\n# Sent: A %.0f messages, %.0f bytes; B %.0f messages, %.0f bytes; every byte right\n",
-            number(first, "messages"), number(first, "bytes"), number(second, "messages"),
-            number(second, "bytes"));
+    fprintf(
+        out,
+        "\n#\n# Sent: A %.0f messages, %.0f bytes; B %.0f messages, %.0f bytes; every byte right\n",
+        number(first, "messages"), number(first, "bytes"), number(second, "messages"),
+        number(second, "bytes"));
     if (unpaired)
         fprintf(out, "# Note: rows that only one of the runs has: %zu\n", unpaired);
     report_print_notes(out, second);

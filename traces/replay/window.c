@@ -18,7 +18,8 @@ static void make_room(struct window_plan *plan, const struct call *call)
         plan->layouts[call->peer].readable = MAX(plan->layouts[call->peer].readable, call->bytes);
     } else if (is_access(call, TRACE_PUT)) {
         uint64_t *writable = &plan->layouts[call->peer].writable;
-        *writable = MAX(MAX(*writable, call->bytes), MIN(*writable + call->bytes, USUAL_MOST_WRITABLE));
+        *writable =
+            MAX(MAX(*writable, call->bytes), MIN(*writable + call->bytes, USUAL_MOST_WRITABLE));
     } else if (is_access(call, TRACE_SIGNAL)) {
         plan->layouts[call->peer].signals++;
     } else {

@@ -16,9 +16,9 @@ void wiring_require(struct wiring *wiring, const struct wire *wire, const char *
         snprintf(where, sizeof where, ", on channel %d %s rank %d", wire->channel,
                  wire->sends ? "to" : "from", wire->peer);
     const char *warning = plugin_last_warning(wiring->plugin);
-    rank_fail(wiring->player->rank, "every call of the plugin succeeds", "%s gave %s on rank %d%s%s%s",
-              call, plugin_result_name(result), wiring->player->index, where, *warning ? ": " : "",
-              warning);
+    rank_fail(wiring->player->rank, "every call of the plugin succeeds",
+              "%s gave %s on rank %d%s%s%s", call, plugin_result_name(result),
+              wiring->player->index, where, *warning ? ": " : "", warning);
 }
 
 static struct message *message_at(const struct wire *wire, uint64_t position)
@@ -79,9 +79,9 @@ static bool post_receive(struct wiring *wiring, struct wire *wire, const struct 
         sizes[i] = message->size;
         tags[i] = message->tag;
     }
-    wiring_require(wiring, wire, "irecv",
-                   plugin_irecv(wiring->plugin, wire->comm, count, buffers, sizes, tags, handles,
-                                &request));
+    wiring_require(
+        wiring, wire, "irecv",
+        plugin_irecv(wiring->plugin, wire->comm, count, buffers, sizes, tags, handles, &request));
     message_at(wire, wire->posted)->request = request;
     for (int i = count; !request && i-- > 0;)
         return_slot(wire->pool, message_at(wire, wire->posted + i));
@@ -138,12 +138,14 @@ static void check_payload(struct wiring *wiring, const struct wire *wire,
                           const struct message *message)
 {
     struct player *player = wiring->player;
-    uint64_t wrong = painter_check(&player->painter, message->slot, message->length, message->key, 0);
+    uint64_t wrong =
+        painter_check(&player->painter, message->slot, message->length, message->key, 0);
     if (wrong < message->length)
         rank_fail(player->rank, "every byte arrives as it was sent",
                   "receive %" PRIu64 " on rank %d, from rank %d on channel %d, is wrong from byte "
                   "%" PRIu64 " of %" PRIu64,
-                  message->number, player->index, wire->peer, wire->channel, wrong, message->length);
+                  message->number, player->index, wire->peer, wire->channel, wrong,
+                  message->length);
 }
 
 static bool test_request(struct wiring *wiring, struct wire *wire, uint64_t first)
@@ -153,8 +155,9 @@ static bool test_request(struct wiring *wiring, struct wire *wire, uint64_t firs
     bool receiving = !wire->sends && !head->flushing;
     for (int i = 0; i < head->group; i++)
         sizes[i] = -1;
-    wiring_require(wiring, wire, "test",
-                   plugin_test(wiring->plugin, head->request, &done, head->flushing ? NULL : sizes));
+    wiring_require(
+        wiring, wire, "test",
+        plugin_test(wiring->plugin, head->request, &done, head->flushing ? NULL : sizes));
     if (!done)
         return false;
     if (receiving) {
@@ -187,7 +190,8 @@ bool wire_poll(struct wiring *wiring, struct wire *wire)
     if (!wire_is_busy(wire))
         return false;
     bool advanced = test_request(wiring, wire, wire->retired);
-    for (uint64_t at = wire->retired + 1; wire->sends && wire->several_tags && at < wire->posted; at++)
+    for (uint64_t at = wire->retired + 1; wire->sends && wire->several_tags && at < wire->posted;
+         at++)
         if (!message_at(wire, at)->done && is_oldest_of_its_tag(wire, at))
             advanced |= test_request(wiring, wire, at);
     while (wire_is_busy(wire) && message_at(wire, wire->retired)->done)

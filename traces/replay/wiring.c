@@ -48,12 +48,14 @@ static void require_abilities(struct wiring *wiring, const struct wire *wire,
         rank_skip(rank, "%s does not take GPU buffers here; use --memory host", name);
     int needed = MAX(wire->widest_group, wire->several_tags ? 2 : 1);
     if (needed > MIN(device->max_recvs, PLUGIN_MAX_GROUP))
-        rank_skip(rank, "the trace shares connections between %d senders, and the maxRecvs of %s "
-                        "is %d; use --level collectives",
+        rank_skip(rank,
+                  "the trace shares connections between %d senders, and the maxRecvs of %s "
+                  "is %d; use --level collectives",
                   needed, name, device->max_recvs);
 }
 
-/* The devices are shared evenly among the host's GPUs, and a GPU's channels take its own in turn. */
+/* The devices are shared evenly among the host's GPUs, and a GPU's channels take its own in turn.
+ */
 static void choose_devices(struct wiring *wiring)
 {
     int devices = 0, gpus = gpus_on_this_host(wiring->player);
@@ -98,8 +100,8 @@ static bool try_connecting(struct wiring *wiring, struct wire *wire, struct atte
 {
     if (wire->sends) {
         wiring_require(wiring, wire, "connect",
-                       plugin_connect(wiring->plugin, wiring->context, wire->device, attempt->handle,
-                                      &wire->comm, NULL));
+                       plugin_connect(wiring->plugin, wiring->context, wire->device,
+                                      attempt->handle, &wire->comm, NULL));
         return wire->comm;
     }
     wiring_require(wiring, wire, "accept",
@@ -185,7 +187,8 @@ void wiring_open(struct wiring *wiring)
 static void close_wire(struct wiring *wiring, struct wire *wire)
 {
     struct plugin *plugin = wiring->plugin;
-    wiring_require(wiring, wire, "deregMr", plugin_deregister(plugin, wire->comm, wire->slots_handle));
+    wiring_require(wiring, wire, "deregMr",
+                   plugin_deregister(plugin, wire->comm, wire->slots_handle));
     if (wire->has_pattern)
         wiring_require(wiring, wire, "deregMr",
                        plugin_deregister(plugin, wire->comm, wire->pattern_handle));
@@ -203,7 +206,8 @@ void wiring_close(struct wiring *wiring)
     rank_barrier(player->rank);
     for (size_t i = 0; i < wiring->count; i++)
         close_wire(wiring, &wiring->wires[i]);
-    for (struct slot_pool *pool = wiring->pools; pool < wiring->pools + wiring->pool_count; pool++) {
+    for (struct slot_pool *pool = wiring->pools; pool < wiring->pools + wiring->pool_count;
+         pool++) {
         rank_free(player->rank, player->painter.memory, pool->base, pool_bytes(pool));
         free(pool->free_slots);
     }

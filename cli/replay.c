@@ -1,0 +1,295 @@
+#include "cli/cli.h"
+#include "common/output.h"
+#include "harness/plugin.h"
+#include "traces/replay/report.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_WARNINGS = 20
+};
+
+static struct cli_list plugins;
+static const char *timeline_path, *against, *output;
+static const char *memory, *level, *algorithm, *protocol;
+static uint64_t abi, channels, ranks_per_node, iterations, stall_ns;
+static bool paced;
+
+/* Those that shape a run come first, for the repeat line. */
+static const struct cli_option options[] = {
+    {"abi", "N", "the plugin's interface version (its newest)", .count = &abi, .min = PLUGIN_OLDEST,
+     .max = PLUGIN_NEWEST},
+    {"memory", "host|gpu", "where the buffers are (host)", .text = &memory},
+    {"level", "calls|collectives", "what to play of a trace that has both (calls)", .text = &level},
+    {"iterations", "N",
+     "repeat each size of a benchmark and take the median, or else the whole trace",
+     .count = &iterations, .min = 1, .max = 1000000},
+    {"pace", NULL, "start no collective earlier than it started in the trace", .flag = &paced},
+    {"ranks-per-node", "N", "place the ranks so, whatever hosts the trace names",
+     .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
+    {"algorithm", "LIST", "ring, tree or both, where the trace does not say", .text = &algorithm},
+    {"protocol", "LIST", "any of ll,ll128,simple, where the trace does not say", .text = &protocol},
+    {"channels", "N", "a comm's channels, where the trace does not say", .count = &channels,
+     .min = 1, .max = JOB_MAX_CHANNELS},
+    {"timeout", "TIME", "call it a hang when nothing advances for so long", .duration = &stall_ns,
+     .min = 1},
+    {"plugin", "PLUGIN.so", "the plugin to use (ours); give two to compare them", .list = &plugins},
+    {"against", "FILE", "compare with the --json of an earlier run", .text = &against},
+    {"timeline", "FILE", "write the run for Perfetto", .text = &timeline_path},
+    {"output", "TRACE", "write the collectives with this run's times, for calibrate", 'o',
+     .text = &output},
+    {0},
+};
+
+static const struct cli_example examples[] = {
+    {"railyard replay job.jsonl --platform p4d --timeline job.json", "simulate it, and draw it"},
+    {"railyard replay job.jsonl --on live --plugin ours.so --plugin theirs.so",
+     "two plugins side by side, on this host"},
+    {"mpirun -np 16 railyard replay job.jsonl --on live --memory gpu", "on a cluster"},
+    {0},
+};
+
+struct setting {
+    struct job job;
+    struct plan plan;
+    struct platform platform;
+    struct plugin_file files[2];
+    size_t file_count;
+    json_t *earlier;
+};
+
+static void print_repeat(const struct cli_call *call, const struct replay_options *run, bool ours)
+{
+    FILE *out = call->out;
+    fputs("  repeat    ", out);
+    cli_print_world_environment(out, &call->world);
+    fputs("railyard replay ", out);
+    cli_print_word(out, call->arguments[0]);
+    for (const struct cli_option *option = options; !option->list; option++) {
+        if (option->flag && *option->flag)
+            fprintf(out, " --%s", option->name);
+        else if (option->count && *option->count)
+            fprintf(out, " --%s %" PRIu64, option->name, *option->count);
+        else if (option->duration && *option->duration)
+            fprintf(out, " --%s %" PRIu64 "ns", option->name, *option->duration);
+        if (option->text && *option->text) {
+            fprintf(out, " --%s ", option->name);
+            cli_print_word(out, *option->text);
+        }
+    }
+    if (!ours) {
+        fputs(" --plugin ", out);
+        cli_print_word(out, run->plugin);
+    }
+    cli_print_world_options(out, &call->world);
+    fputc('\n', out);
+}
+
+static json_t *warnings_of(const struct world_outcome *outcome)
+{
+    json_t *warnings = json_array();
+    for (size_t i = 0; i < outcome->entry_count && json_array_size(warnings) < MOST_WARNINGS; i++) {
+        const struct world_entry *entry = &outcome->entries[i];
+        char line[1024];
+        snprintf(line, sizeof line, "rank %d: %s", entry->rank, entry->text);
+        if (entry->kind == WORLD_LOG && entry->value == NCCL_LOG_WARN)
+            json_array_append_new(warnings, cli_json_text(line));
+    }
+    return warnings;
+}
+
+static json_t *describe(const struct setting *setting, const struct plugin_file *file,
+                        const struct replay_options *run, const struct replay_result *result)
+{
+    const struct job *job = &setting->job;
+    json_t *report = report_build(job, setting->plan.job ? &setting->plan : NULL, run, result);
+    json_object_set_new(report, "plugin",
+                        cli_json_text(job->native ? "the native API" : file->name));
+    json_object_set_new(report, "warnings", warnings_of(&result->outcome));
+    if (result->outcome.verdict != WORLD_PASSED) {
+        json_object_set_new(report, "expected", cli_json_text(result->outcome.expected));
+        json_object_set_new(report, "observed", cli_json_text(result->outcome.observed));
+        json_object_set_new(report, "detail", cli_json_text(result->outcome.detail));
+    }
+    return report;
+}
+
+static int judge(const struct cli_call *call, const struct plugin_file *file,
+                 const struct replay_options *run, const struct world_outcome *outcome)
+{
+    if (outcome->verdict == WORLD_PASSED)
+        return CLI_OK;
+    if (outcome->verdict == WORLD_SKIPPED || outcome->verdict == WORLD_UNSUPPORTED)
+        return cli_bad_input("%s", outcome->observed);
+    fprintf(call->out, "FAIL the replay %s\n", world_verdict_name(outcome->verdict));
+    cli_print_outcome(call->out, outcome);
+    print_repeat(call, run, file->is_ours && !plugins.count);
+    return CLI_FAILED;
+}
+
+/* A failed run's timeline is kept: it shows how far the run came. */
+static bool write_files(const struct setting *setting, const struct replay_options *run,
+                        const struct replay_result *result, struct error *error)
+{
+    struct trace_error refusal;
+    if (run->timeline && !world_is_leader())
+        timeline_discard(run->timeline);
+    else if (run->timeline && !timeline_commit(run->timeline, &refusal))
+        return error_set(error, "%s", refusal.text);
+    if (!output || !world_is_leader() || result->outcome.verdict != WORLD_PASSED)
+        return true;
+    return report_save_trace(output, &setting->plan, result, error);
+}
+
+static int run_once(const struct cli_call *call, const struct setting *setting,
+                    const struct plugin_file *file, json_t **report)
+{
+    struct replay_options run = {
+        .world = call->world,
+        .plugin = file->path,
+        .abi = abi,
+        .on_gpu = memory && strcmp(memory, "gpu") == 0,
+        .paced = paced,
+        .iterations = iterations ? iterations : 1,
+        .platform = call->world.on == WORLD_SIM ? &setting->platform : NULL,
+    };
+    run.world.stall_ns = stall_ns;
+    struct trace_error refusal;
+    const char *drawing = world_is_leader() ? timeline_path : "/dev/null";
+    if (timeline_path && !(run.timeline = timeline_open(drawing, &refusal)))
+        return cli_bad_input("%s", refusal.text);
+    struct replay_result result;
+    struct error error;
+    if (!replay_run(&setting->job, setting->plan.job ? &setting->plan : NULL, &run, &result,
+                    &error)) {
+        if (run.timeline)
+            timeline_discard(run.timeline);
+        return cli_bad_input("%s", error.text);
+    }
+    *report = describe(setting, file, &run, &result);
+    int status = judge(call, file, &run, &result.outcome);
+    if (!write_files(setting, &run, &result, &error))
+        status = cli_bad_input("%s", error.text);
+    replay_result_free(&result);
+    return status;
+}
+
+static bool check_usage(struct error *error)
+{
+    if (plugins.count + (against != NULL) > 2)
+        return error_set(error, "two runs can be compared, not more");
+    if (plugins.count == 2 && (timeline_path || output))
+        return error_set(error, "--timeline and -o describe one run: give one plugin");
+    return !output || !world_is_leader() || output_check(output, error);
+}
+
+static bool check_fit(const struct cli_call *call, const struct job *job, struct error *error)
+{
+    int tasks = call->world.on == WORLD_CLUSTER ? world_cluster_size() : job->rank_count;
+    if (tasks < job->rank_count)
+        return error_set(error, "the trace has %d ranks, but %d tasks were started",
+                         job->rank_count, tasks);
+    if (job->native && (plugins.count || abi))
+        return error_set(error, "the trace holds calls of the native API, which uses no plugin");
+    if (job->level == JOB_CALLS &&
+        (iterations > 1 || paced || output || algorithm || protocol || channels))
+        return error_set(error,
+                         "calls are played as they were recorded; --iterations, --pace, "
+                         "--algorithm, --protocol, --channels and -o need --level collectives");
+    return true;
+}
+
+static bool inspect_plugins(const struct cli_call *call, struct setting *setting,
+                            struct error *error)
+{
+    setting->file_count = plugins.count ? plugins.count : 1;
+    for (size_t i = 0; i < setting->file_count && !setting->job.native; i++) {
+        struct plugin_file *file = &setting->files[i];
+        if (!plugin_inspect(plugins.items[i], file, error))
+            return false;
+        if (abi && !plugin_file_exports(file, abi))
+            return error_set(error, "%s does not export version %" PRIu64, file->path, abi);
+        if (call->world.on == WORLD_SIM && !file->uses_libfabric)
+            return error_set(error,
+                             "%s does not use libfabric, so the simulator cannot carry it; "
+                             "add --on live",
+                             file->path);
+    }
+    setting->files[0].is_ours |= setting->job.native;
+    return true;
+}
+
+static bool make_plan(const struct cli_call *call, struct setting *setting, struct error *error)
+{
+    struct nccl_settings settings = {.channels = channels}, typed;
+    if (call->world.on == WORLD_SIM) {
+        if (!replay_platform(&call->world, &setting->platform, error))
+            return false;
+        replay_settings_of(&setting->platform, &settings);
+    }
+    if (!nccl_settings_parse(&typed, algorithm, protocol, error))
+        return false;
+    settings.algorithms = algorithm ? typed.algorithms : settings.algorithms;
+    settings.protocols = protocol ? typed.protocols : settings.protocols;
+    return setting->job.level == JOB_CALLS ||
+           plan_build(&setting->plan, &setting->job, &settings, error);
+}
+
+static bool prepare(const struct cli_call *call, struct setting *setting, struct error *error)
+{
+    struct job_options wanted = {.ranks_per_node = ranks_per_node};
+    if (level)
+        wanted.level = strcmp(level, "calls") == 0 ? JOB_CALLS : JOB_COLLECTIVES;
+    return check_usage(error) && (!against || (setting->earlier = report_load(against, error))) &&
+           job_load(&setting->job, call->arguments[0], &wanted, error) &&
+           check_fit(call, &setting->job, error) && make_plan(call, setting, error) &&
+           inspect_plugins(call, setting, error);
+}
+
+static int run_all(const struct cli_call *call, struct setting *setting)
+{
+    json_t *report = NULL;
+    int status = run_once(call, setting, &setting->files[0], &report);
+    if (status == CLI_OK && setting->file_count == 2) {
+        setting->earlier = report;
+        report = NULL;
+        status = run_once(call, setting, &setting->files[1], &report);
+    }
+    if (status == CLI_BAD_INPUT) {
+        json_decref(report);
+        return status;
+    }
+    if (status == CLI_OK && setting->earlier)
+        report_print_comparison(call->out, setting->earlier, report);
+    else if (status == CLI_OK)
+        report_print(call->out, report);
+    if (setting->earlier) {
+        json_object_del(setting->earlier, "against");
+        json_object_set(report, "against", setting->earlier);
+    }
+    return cli_finish(call, report, status);
+}
+
+static int run(const struct cli_call *call)
+{
+    struct setting setting = {0};
+    struct error error;
+    int status =
+        prepare(call, &setting, &error) ? run_all(call, &setting) : cli_bad_input("%s", error.text);
+    json_decref(setting.earlier);
+    plan_free(&setting.plan);
+    job_free(&setting.job);
+    return status;
+}
+
+CLI_COMMAND(.name = "replay", .summary = "Run a trace, simulated or live, and check every byte",
+            .arguments = "TRACE",
+            .description =
+                "Collectives become the messages that NCCL would send; recorded calls are made "
+                "again as they were. Traffic inside a node does not use the plugin: the simulator "
+                "models its time, and a live run passes only its signals.\n"
+                "Where the trace holds measured times, the error against them is shown.",
+            .min_arguments = 1, .max_arguments = 1, .options = options, .examples = examples,
+            .shared = CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);
