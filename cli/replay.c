@@ -133,11 +133,10 @@ static int judge(const struct cli_call *call, const struct plugin_file *file,
 static bool write_files(const struct setting *setting, const struct replay_options *run,
                         const struct replay_result *result, struct error *error)
 {
-    struct trace_error refusal;
     if (run->timeline && !world_is_leader())
         timeline_discard(run->timeline);
-    else if (run->timeline && !timeline_commit(run->timeline, &refusal))
-        return error_set(error, "%s", refusal.text);
+    else if (run->timeline && !timeline_commit(run->timeline, error))
+        return false;
     if (!output || !world_is_leader() || result->outcome.verdict != WORLD_PASSED)
         return true;
     return report_save_trace(output, &setting->plan, result, error);
@@ -156,12 +155,11 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
         .platform = call->world.on == WORLD_SIM ? &setting->platform : NULL,
     };
     run.world.stall_ns = stall_ns;
-    struct trace_error refusal;
-    const char *drawing = world_is_leader() ? timeline_path : "/dev/null";
-    if (timeline_path && !(run.timeline = timeline_open(drawing, &refusal)))
-        return cli_bad_input("%s", refusal.text);
-    struct replay_result result;
     struct error error;
+    const char *drawing = world_is_leader() ? timeline_path : "/dev/null";
+    if (timeline_path && !(run.timeline = timeline_open(drawing, &error)))
+        return cli_bad_input("%s", error.text);
+    struct replay_result result;
     if (!replay_run(&setting->job, setting->plan.job ? &setting->plan : NULL, &run, &result,
                     &error)) {
         if (run.timeline)

@@ -165,7 +165,7 @@ bool fit_start(struct fit *fit, struct error *error)
     NEW_ARRAY(fit->correction, fit->job->shape_count);
     for (size_t i = 0; i < fit->job->shape_count; i++)
         fit->correction[i] = 1;
-    struct index tried = {0};
+    struct table tried = {0};
     struct platform best = *fit->base;
     double least = INFINITY;
     bool planned = true;
@@ -194,7 +194,7 @@ bool fit_start(struct fit *fit, struct error *error)
         }
         plan_free(&fit->plan);
     }
-    index_free(&tried);
+    table_free(&tried);
     fit->platform = best;
     planned = planned && plan_for(fit, error);
     if (!planned)

@@ -23,7 +23,7 @@ static int chain_member(const struct graph *graph, int channel, int node, int st
 
 static void group_by_node(struct graph *graph, const struct job *job)
 {
-    struct index nodes = {0};
+    struct table nodes = {0};
     for (int i = 0; i < graph->size; i++) {
         uint32_t *node = index_at(&nodes, KEY(job->ranks[graph->comm->members[i]].node));
         if (*node == NO_INDEX)
@@ -31,7 +31,7 @@ static void group_by_node(struct graph *graph, const struct job *job)
         graph->node_of[i] = *node;
         graph->place_of[i] = graph->node_start[*node + 1]++;
     }
-    index_free(&nodes);
+    table_free(&nodes);
     for (int node = 0; node < graph->node_count; node++)
         graph->node_start[node + 1] += graph->node_start[node];
     for (int i = 0; i < graph->size; i++) {

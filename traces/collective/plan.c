@@ -3,15 +3,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-static struct index_key key_of(uint32_t comm, const struct task *task, int from, int to)
-{
-    return KEY((int64_t)comm << 32 | task->channel << 8 | task->route, from, to);
-}
+#define LINK_KEY(comm, task, from, to) KEY(comm, (task)->channel << 8 | (task)->route, from, to)
 
 uint32_t plan_link_of(const struct plan *plan, uint32_t comm, const struct task *task, int from,
                       int to)
 {
-    return index_find(&plan->index, key_of(comm, task, from, to));
+    return index_find(&plan->index, LINK_KEY(comm, task, from, to));
 }
 
 void plan_expand(const struct plan *plan, uint32_t number, int rank, struct task_list *list)
@@ -34,7 +31,7 @@ double plan_network_bytes(const struct plan *plan, uint32_t number)
 
 static void note_link(struct plan *plan, uint32_t comm, const struct task *task, int from, int to)
 {
-    uint32_t *number = index_at(&plan->index, key_of(comm, task, from, to));
+    uint32_t *number = index_at(&plan->index, LINK_KEY(comm, task, from, to));
     if (*number == NO_INDEX) {
         *number = plan->link_count;
         *PUSH(plan->links, plan->link_count) = (struct link){
@@ -128,6 +125,6 @@ void plan_free(struct plan *plan)
     free(plan->steps);
     free(plan->links);
     free(plan->links_of);
-    index_free(&plan->index);
+    table_free(&plan->index);
     *plan = (struct plan){0};
 }

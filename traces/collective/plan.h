@@ -34,7 +34,7 @@ struct plan {
     struct link *links;
     size_t link_count;
     struct link_list *links_of; /* for each rank, in rising order */
-    struct index index;
+    struct table index;
 };
 
 /* On failure there is nothing to free. */

@@ -225,10 +225,9 @@ bool generate_trace(const char *path, const struct generate_options *options, st
     if (!look_up(options->operation, &op, &pattern, error) ||
         !check_options(options, op, pattern, error))
         return false;
-    struct trace_error refusal;
-    struct generator generator = {trace_writer_open(path, &refusal), options, 0};
+    struct generator generator = {trace_writer_open(path, error), options, 0};
     if (!generator.writer)
-        return error_set(error, "%s", refusal.text);
+        return false;
     add_declarations(&generator);
     uint64_t bytes = options->bytes;
     do {
@@ -240,6 +239,5 @@ bool generate_trace(const char *path, const struct generate_options *options, st
         bytes *= options->factor;
     } while (bytes && bytes <= options->max_bytes);
     struct trace_header header = {.ranks = options->ranks, .source = "generate"};
-    return trace_writer_commit(generator.writer, &header, &refusal) ||
-           error_set(error, "%s", refusal.text);
+    return trace_writer_commit(generator.writer, &header, error);
 }

@@ -7,9 +7,9 @@
 
 struct call_loader {
     struct job *job;
-    struct index connections; /* (rank, connection) to twice the link, plus 1 for a receiver */
-    struct index links;
-    struct index unnamed; /* how many ends without a `link` were seen between two ranks */
+    struct table connections; /* (rank, connection) to twice the link, plus 1 for a receiver */
+    struct table links;
+    struct table unnamed; /* how many ends without a `link` were seen between two ranks */
     int64_t *last_group;  /* of each rank */
     size_t total;
     bool any_plugin_call;
@@ -25,9 +25,9 @@ struct call_loader *call_loader_new(struct job *job)
 
 void call_loader_free(struct call_loader *loader)
 {
-    index_free(&loader->connections);
-    index_free(&loader->links);
-    index_free(&loader->unnamed);
+    table_free(&loader->connections);
+    table_free(&loader->links);
+    table_free(&loader->unnamed);
     free(loader->last_group);
     free(loader);
 }
@@ -38,21 +38,22 @@ bool call_loader_has_calls(const struct call_loader *loader)
 }
 
 /* Without a `link`, the n-th sending end between two ranks meets the n-th receiving end. */
-static struct index_key link_key(struct call_loader *loader, const struct trace_event *event)
+static uint32_t *link_for(struct call_loader *loader, const struct trace_event *event)
 {
     if (event->link != TRACE_NONE)
-        return KEY(-1, -1, event->link);
+        return index_at(&loader->links, KEY(event->link));
     bool sends = event->op == TRACE_SEND;
     int64_t from = sends ? event->rank : event->peer, to = sends ? event->peer : event->rank;
     uint32_t *seen = index_at(&loader->unnamed, KEY(from, to, sends));
-    return KEY(from, to, ++*seen);
+    ++*seen;
+    return index_at(&loader->links, KEY(from, to, *seen));
 }
 
 static bool add_connection(struct call_loader *loader, const struct trace_event *event,
                            struct error *error)
 {
     struct job *job = loader->job;
-    uint32_t *number = index_at(&loader->links, link_key(loader, event));
+    uint32_t *number = link_for(loader, event);
     if (*number == NO_INDEX) {
         *number = job->link_count;
         *PUSH(job->links, job->link_count) = (struct call_link){{-1, -1}, {-1, -1}, 0, 0, false};
@@ -138,10 +139,6 @@ static bool add_call(struct call_loader *loader, const struct trace_event *event
     call->bytes = MAX(event->bytes, 0);
     for (size_t i = 0; i < event->after.count; i++) {
         uint32_t before = find_call(rank, event->after.items[i]);
-        if (event->after.items[i] >= event->id)
-            return error_set(error,
-                             "call %" PRId64 " waits for call %" PRId64 ", which is no earlier",
-                             event->id, event->after.items[i]);
         if (before != NO_INDEX) {
             *PUSH(rank->after, rank->after_count) = before;
             call->after_count++;

@@ -31,7 +31,7 @@ struct collective_loader {
     size_t series_count;
     struct draft *drafts;
     size_t draft_count;
-    struct index series_index, draft_index;
+    struct table series_index, draft_index;
     int64_t *last_group; /* of each rank */
     int64_t first_issue_ns;
     size_t entry_count;
@@ -58,8 +58,8 @@ void collective_loader_free(struct collective_loader *loader)
     free(loader->series);
     free(loader->drafts);
     free(loader->last_group);
-    index_free(&loader->series_index);
-    index_free(&loader->draft_index);
+    table_free(&loader->series_index);
+    table_free(&loader->draft_index);
     free(loader);
 }
 
@@ -253,7 +253,7 @@ static void resolve_entries(struct collective_loader *loader, struct job_rank *r
     rank->entry_count = kept;
 }
 
-static uint32_t intern_shape(struct job *job, struct index *known, const struct shape *shape)
+static uint32_t intern_shape(struct job *job, struct table *known, const struct shape *shape)
 {
     int64_t parties = (int64_t)shape->comm << 40 | (int64_t)shape->root << 20 | shape->target;
     int64_t manner = shape->op << 24 | shape->channels << 16 | shape->element_bytes << 8 |
@@ -271,7 +271,7 @@ static uint32_t intern_shape(struct job *job, struct index *known, const struct 
 static void publish_operations(struct collective_loader *loader)
 {
     struct job *job = loader->job;
-    struct index known = {0};
+    struct table known = {0};
     for (size_t i = 0; i < loader->draft_count; i++) {
         struct draft *draft = &loader->drafts[i];
         job->unsized += !draft->usable;
@@ -283,7 +283,7 @@ static void publish_operations(struct collective_loader *loader)
         draft->ordinal = job->operation_count;
         *PUSH(job->operations, job->operation_count) = shape;
     }
-    index_free(&known);
+    table_free(&known);
 }
 
 static bool is_benchmark(const struct collective_loader *loader)

@@ -80,7 +80,7 @@ size_t job_batch_length(const struct job_rank *rank, size_t first)
 struct loader {
     struct job *job;
     enum job_level level;
-    struct index comms;
+    struct table comms;
     struct collective_loader *collectives;
     struct call_loader *calls;
 };
@@ -89,12 +89,7 @@ static bool add_comm(struct loader *loader, const struct trace_event *event, str
 {
     struct job *job = loader->job;
     uint32_t *known = index_at(&loader->comms, KEY(event->comm));
-    if (*known != NO_INDEX)
-        return error_set(error, "comm %" PRId64 " is declared twice", event->comm);
-    if (event->size < 1 || event->size > job->rank_count)
-        return error_set(error, "a comm of %" PRId64 " in a job of %d ranks", event->size,
-                         job->rank_count);
-    if (job->positions.count + event->size > JOB_MAX_ENTRIES / 16)
+    if (table_count(&job->positions) + event->size > JOB_MAX_ENTRIES / 16)
         return error_set(error, "the comms have over %d members in all", JOB_MAX_ENTRIES / 16);
     *known = job->comm_count;
     struct comm *comm = PUSH(job->comms, job->comm_count);
@@ -104,34 +99,20 @@ static bool add_comm(struct loader *loader, const struct trace_event *event, str
     bool listed = event->members.count == (size_t)comm->size;
     for (int i = 0; i < comm->size; i++) {
         comm->members[i] = listed ? event->members.items[i] : i;
-        uint32_t *position = index_at(&job->positions, KEY(*known, comm->members[i]));
-        if (*position != NO_INDEX)
-            return error_set(error, "rank %d is in the comm twice", comm->members[i]);
-        *position = i;
+        *index_at(&job->positions, KEY(*known, comm->members[i])) = i;
     }
     return true;
 }
 
-/* A ring that a log cut short is no permutation, and the modelled one stands in for it. */
+/* A ring that a log cut short is left out, and the modelled one stands in for it. */
 static void add_ring(struct comm *comm, const struct trace_event *event)
 {
     if (event->channel >= JOB_MAX_CHANNELS || event->members.count != (size_t)comm->size)
         return;
-    bool *seen = store_zeroed(comm->size, sizeof *seen);
-    int *ring = store_zeroed(comm->size, sizeof *ring);
-    int count = 0;
-    for (; count < comm->size; count++) {
-        int64_t position = event->members.items[count];
-        if (position < 0 || position >= comm->size || seen[position])
-            break;
-        seen[position] = true;
-        ring[count] = position;
-    }
-    free(seen);
-    if (count == comm->size && !comm->rings[event->channel])
-        comm->rings[event->channel] = ring;
-    else
-        free(ring);
+    if (!comm->rings[event->channel])
+        NEW_ARRAY(comm->rings[event->channel], comm->size);
+    for (int i = 0; i < comm->size; i++)
+        comm->rings[event->channel][i] = event->members.items[i];
 }
 
 static bool add_event(struct loader *loader, const struct trace_event *event, struct error *error)
@@ -164,13 +145,12 @@ static bool read_events(struct loader *loader, struct trace_reader *reader, cons
                         struct error *error)
 {
     struct trace_event event;
-    struct trace_error refusal;
     int status;
-    while ((status = trace_reader_next(reader, &event, &refusal)) == 1)
+    while ((status = trace_reader_next(reader, &event, error)) == 1)
         if (!add_event(loader, &event, error))
             return error_set(error, "%s:%" PRId64 ": %s", path, trace_reader_line(reader),
                              error->text);
-    return status == 0 || error_set(error, "%s", refusal.text);
+    return status == 0;
 }
 
 /* The ranks that had a connection were on different hosts in NCCL's eyes, whatever their names. */
@@ -250,7 +230,7 @@ static bool load_from(struct job *job, struct trace_reader *reader, const char *
                    error_set(error, "%s: %s", path, error->text));
     collective_loader_free(loader.collectives);
     call_loader_free(loader.calls);
-    index_free(&loader.comms);
+    table_free(&loader.comms);
     return loaded;
 }
 
@@ -258,10 +238,9 @@ bool job_load(struct job *job, const char *path, const struct job_options *optio
               struct error *error)
 {
     *job = (struct job){0};
-    struct trace_error refusal;
-    struct trace_reader *reader = trace_reader_open(path, &refusal);
+    struct trace_reader *reader = trace_reader_open(path, error);
     if (!reader)
-        return error_set(error, "%s", refusal.text);
+        return false;
     bool loaded = load_from(job, reader, path, options, error);
     trace_reader_close(reader);
     if (!loaded)
@@ -288,6 +267,6 @@ void job_free(struct job *job)
     free(job->measured);
     free(job->operations);
     free(job->links);
-    index_free(&job->positions);
+    table_free(&job->positions);
     *job = (struct job){0};
 }

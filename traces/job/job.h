@@ -153,7 +153,7 @@ struct job {
     uint64_t unsized;    /* operations of unknown kind or size, left out */
     uint64_t unmatched;  /* calls left out */
 
-    struct index positions; /* of a rank in a comm */
+    struct table positions; /* of a rank in a comm */
 };
 
 /* On failure there is nothing to free. */

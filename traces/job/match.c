@@ -21,7 +21,7 @@ struct inbox {
 
 struct matcher {
     struct job *job;
-    struct index index;
+    struct table index;
     struct queue *queues;
     size_t queue_count;
     struct inbox *inboxes;
@@ -32,15 +32,13 @@ static bool is_message(const struct call *call, enum trace_op op)
     return call->kind == CALL_OPERATION && call->op == op && !call->cancelled;
 }
 
-static struct index_key route(const struct call *call, int from, int to)
-{
-    return call->link == NO_INDEX ? KEY(from, to, call->tag) : KEY(-2, call->link, call->tag);
-}
+#define ROUTE(call, from, to) \
+    KEY((call)->link, (call)->link == NO_INDEX ? (int64_t)(from) << 32 | (to) : 0, (call)->tag)
 
 static void offer(struct matcher *matcher, int sender, uint32_t position)
 {
     struct call *call = &matcher->job->ranks[sender].calls[position];
-    uint32_t *number = index_at(&matcher->index, route(call, sender, call->peer));
+    uint32_t *number = index_at(&matcher->index, ROUTE(call, sender, call->peer));
     if (*number == NO_INDEX) {
         *number = matcher->queue_count;
         *PUSH(matcher->queues, matcher->queue_count) =
@@ -60,7 +58,7 @@ static void offer(struct matcher *matcher, int sender, uint32_t position)
 static struct queue *queue_for(struct matcher *matcher, int receiver, const struct call *call)
 {
     if (call->link != NO_INDEX || (call->peer >= 0 && call->tag >= 0)) {
-        uint32_t number = index_find(&matcher->index, route(call, call->peer, receiver));
+        uint32_t number = index_find(&matcher->index, ROUTE(call, call->peer, receiver));
         struct queue *queue = number == NO_INDEX ? NULL : &matcher->queues[number];
         return queue && queue->taken < queue->count ? queue : NULL;
     }
@@ -152,6 +150,6 @@ bool job_match_calls(struct job *job, struct error *error)
         free(matcher.queues[i].sends);
     free(matcher.queues);
     free(matcher.inboxes);
-    index_free(&matcher.index);
+    table_free(&matcher.index);
     return matched;
 }

@@ -89,7 +89,7 @@ static void join_deadlocked_batches(struct job *job)
 /* Entries that would use the same connections run one after another. */
 static void chain_entries(const struct job *job, struct job_rank *rank)
 {
-    struct index latest = {0};
+    struct table latest = {0};
     size_t batch = 0;
     for (size_t i = 0; i < rank->entry_count; i++) {
         struct entry *entry = &rank->entries[i];
@@ -105,7 +105,7 @@ static void chain_entries(const struct job *job, struct job_rank *rank)
         }
         *before = i;
     }
-    index_free(&latest);
+    table_free(&latest);
 }
 
 void job_order_batches(struct job *job)

@@ -2,9 +2,7 @@
 #ifndef RAILYARD_TRACES_JOB_STORE_H
 #define RAILYARD_TRACES_JOB_STORE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "traces/text/table.h"
 
 __attribute__((returns_nonnull)) void *store_zeroed(size_t count, size_t size);
 /* Makes room for item number `count` in an array that has only ever grown this way. */
@@ -17,22 +15,9 @@ __attribute__((returns_nonnull)) void *store_grown(void *items, size_t count, si
 
 #define NO_INDEX UINT32_MAX
 
-struct index_key {
-    int64_t parts[3];
-};
-
-#define KEY(...) ((struct index_key){{__VA_ARGS__}})
-
-/* From keys to array positions. Zeroed is empty. */
-struct index {
-    struct index_cell *cells;
-    size_t capacity, count;
-};
-
-/* The key's position, NO_INDEX at first. The address lasts until the next call. */
-uint32_t *index_at(struct index *index, struct index_key key);
-uint32_t index_find(const struct index *index, struct index_key key);
-void index_free(struct index *index);
+/* An index is a table, zeroed at first, from a KEY to a position. A new key's is NO_INDEX. */
+uint32_t *index_at(struct table *index, const int64_t *key, size_t length);
+uint32_t index_find(const struct table *index, const int64_t *key, size_t length);
 
 static inline uint64_t divide_up(uint64_t value, uint64_t unit)
 {

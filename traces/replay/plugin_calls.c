@@ -86,7 +86,7 @@ static void lay_wires(struct script *script)
     NEW_ARRAY(wiring->wires, most);
     NEW_ARRAY(wiring->pools, most);
     NEW_ARRAY(script->lines, most);
-    struct index wires = {0};
+    struct table wires = {0};
     for (size_t i = 0; i < job->link_count; i++)
         for (int sends = 0; sends < 2; sends++)
             if (job->links[i].widest_group && job->links[i].ranks[!sends] == me) {
@@ -100,7 +100,7 @@ static void lay_wires(struct script *script)
                      &wiring->wires[index_find(&wires, KEY(call->link, call->op == TRACE_SEND))],
                      i);
     }
-    index_free(&wires);
+    table_free(&wires);
 }
 
 /* A recorded flush stands for what it waited for: the wire makes its own where one is needed. */

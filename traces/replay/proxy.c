@@ -56,7 +56,7 @@ static void message_finished(struct wire *wire, const struct message *message)
 }
 
 /* An exchange's connections share one pool for each comm and direction, as do single sends. */
-static void size_pool(struct wiring *wiring, struct index *shared, struct wire *wire,
+static void size_pool(struct wiring *wiring, struct table *shared, struct wire *wire,
                       const struct link *link)
 {
     uint32_t own = NO_INDEX;
@@ -75,7 +75,7 @@ static void lay_wires(struct proxy *proxy)
 {
     struct wiring *wiring = &proxy->wiring;
     struct gpu *gpu = &proxy->gpu;
-    struct index shared = {0};
+    struct table shared = {0};
     NEW_ARRAY(wiring->wires, gpu->port_count);
     NEW_ARRAY(wiring->pools, gpu->port_count);
     for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++) {
@@ -93,7 +93,7 @@ static void lay_wires(struct proxy *proxy)
         };
         size_pool(wiring, &shared, wire, link);
     }
-    index_free(&shared);
+    table_free(&shared);
     NEW_ARRAY(proxy->active, wiring->count);
     NEW_ARRAY(proxy->is_active, wiring->count);
 }

@@ -37,7 +37,7 @@ static int members_of(const struct job *job, const struct shape *shape)
 static size_t gather_rows(const struct plan *plan, const double *shape_ns, struct row *rows)
 {
     const struct job *job = plan->job;
-    struct index known = {0};
+    struct table known = {0};
     size_t count = 0;
     for (size_t i = 0; i < job->shape_count; i++) {
         const struct shape *shape = &job->shapes[i];
@@ -53,7 +53,7 @@ static size_t gather_rows(const struct plan *plan, const double *shape_ns, struc
         row->measured.total_ns += job->measured[i].total_ns;
         row->measured.count += job->measured[i].count;
     }
-    index_free(&known);
+    table_free(&known);
     return count;
 }
 

@@ -98,10 +98,9 @@ bool report_save_trace(const char *path, const struct plan *plan,
                        const struct replay_result *result, struct error *error)
 {
     const struct job *job = plan->job;
-    struct trace_error refusal;
-    struct trace_writer *writer = trace_writer_open(path, &refusal);
+    struct trace_writer *writer = trace_writer_open(path, error);
     if (!writer)
-        return error_set(error, "%s", refusal.text);
+        return false;
     write_ranks(writer, job);
     for (size_t i = 0; i < job->comm_count; i++)
         write_comm(writer, plan, i);
@@ -109,5 +108,5 @@ bool report_save_trace(const char *path, const struct plan *plan,
         write_entries(writer, plan, result->shape_ns, i);
     struct trace_header header = {.ranks = job->rank_count, .source = "replay"};
     header.note = result->outcome.digest ? "the times are simulated" : NULL;
-    return trace_writer_commit(writer, &header, &refusal) || error_set(error, "%s", refusal.text);
+    return trace_writer_commit(writer, &header, error);
 }
