@@ -118,8 +118,6 @@ static bool check_native(const struct trace_event *event, struct error *error)
 {
     bool needs_peer = event->op == TRACE_SEND || event->op == TRACE_PUT || event->op == TRACE_GET ||
                       event->op == TRACE_SIGNAL;
-    if (event->op < TRACE_BARRIER)
-        return error_set(error, "%s is not a call", trace_op_name(event->op));
     if (needs_peer && event->peer == TRACE_NONE)
         return error_set(error, "a %s needs a peer or a connection", trace_op_name(event->op));
     return event->tag <= UINT32_MAX || error_set(error, "a tag has at most 32 bits");

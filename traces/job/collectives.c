@@ -175,8 +175,6 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
         !require_member(job, comm, event->peer, error) ||
         (has_root(event->op) && !require_member(job, comm, event->root, error)))
         return false;
-    if (event->op >= TRACE_FLUSH)
-        return error_set(error, "%s is a call, not a collective", trace_op_name(event->op));
     int party = job_position(job, comm, event->rank);
     int peer = job_position(job, comm, event->peer);
     bool pair = event->op == TRACE_SEND || event->op == TRACE_RECV;

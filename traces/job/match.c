@@ -32,7 +32,7 @@ static bool is_message(const struct call *call, enum trace_op op)
     return call->kind == CALL_OPERATION && call->op == op && !call->cancelled;
 }
 
-#define ROUTE(call, from, to) \
+#define ROUTE(call, from, to)                                                                      \
     KEY((call)->link, (call)->link == NO_INDEX ? (int64_t)(from) << 32 | (to) : 0, (call)->tag)
 
 static void offer(struct matcher *matcher, int sender, uint32_t position)
