@@ -53,7 +53,8 @@ struct sim_config {
     uint64_t seed;
     int ranks;
     int ranks_per_host;
-    bool debug; /* a debugger is to find the guests' symbols */
+    sim_time longest_loop; /* processor time that a thread may keep its rank's others waiting */
+    bool debug;            /* a debugger is to find the guests' symbols */
 
     void (*run_rank)(int rank);
     void (*rank_ended)(int rank);

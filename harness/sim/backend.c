@@ -3,7 +3,6 @@
 
 #include "harness/sim/mail.h"
 #include "harness/sim/report.h"
-#include "harness/sim/spin.h"
 #include "sim/engine/events.h"
 #include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
@@ -87,6 +86,7 @@ static bool configure(const struct world_host *given, struct error *error)
                                  .seed = options->seed,
                                  .ranks = options->ranks,
                                  .ranks_per_host = options->ranks_per_node ?: 1,
+                                 .longest_loop = options->spin_ns / 2,
                                  .debug = options->debug,
                                  .run_rank = run_rank,
                                  .rank_ended = mail_rank_ended,
@@ -129,7 +129,6 @@ static bool run(const struct world_host *given, struct error *error)
     sim_start(&config);
     started = true;
     mail_start();
-    spin_watch(host);
     sim_timer_start(&watchdog, host->options->stall_ns / 4, watch);
     sim_run();
     return true;
@@ -255,7 +254,8 @@ static bool inject(const char *fault, struct error *error)
 static bool counter(const char *name, uint64_t *value)
 {
     if (strcmp(name, "threads") != 0)
-        return provider_counter(sim_rank(), name, value);
+        return provider_counter(sim_rank(), name, value) ||
+               net_counter(sim_host_of(sim_rank()), name, value);
     *value = guest_threads_alive(sim_rank());
     return true;
 }

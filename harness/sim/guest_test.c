@@ -31,7 +31,7 @@ static void play(struct rank *rank, void *argument)
 
 static struct world_outcome run(struct scenario scenario, int ranks, uint64_t seed)
 {
-    bool spins = strstr(scenario.name, "spins");
+    bool spins = strstr(scenario.name, "counts");
     struct world_options options = {
         .on = WORLD_SIM, .ranks = ranks, .seed = seed, .spin_ns = spins ? 400 * MILLISECOND : 0};
     struct world_outcome outcome;
@@ -86,6 +86,16 @@ static void the_seed_decides_turns_and_random_numbers(void)
     world_outcome_free(&other);
 }
 
+static void spinning_on_memory_lets_others_run(void)
+{
+    expect("posix", "spins_on_a_flag", WORLD_PASSED, "");
+    struct scenario scenario = {"posix", "has_its_own_lock"};
+    struct world_outcome first = run(scenario, 2, 1), again = run(scenario, 2, 1);
+    CU_ASSERT(first.verdict == WORLD_PASSED && first.digest == again.digest);
+    world_outcome_free(&first);
+    world_outcome_free(&again);
+}
+
 static void a_deadlock_names_the_blocked_threads(void)
 {
     expect("posix", "deadlocks", WORLD_HUNG, "thread 1 is blocked in pthread_mutex_lock");
@@ -94,13 +104,14 @@ static void a_deadlock_names_the_blocked_threads(void)
 static void the_gpu_has_streams_and_memory_of_its_own(void)
 {
     expect("cuda", "streams_keep_order", WORLD_PASSED, "");
+    expect("static_cuda", "finds_the_gpus", WORLD_PASSED, "");
     expect("cuda", "touches_device_memory", WORLD_CRASHED, "the CPU touched device memory");
 }
 
 static void what_cannot_be_carried_gets_no_verdict(void)
 {
     expect("posix", "opens_a_socket", WORLD_UNSUPPORTED, "it calls socket");
-    expect("posix", "spins_on_a_flag", WORLD_UNSUPPORTED, "spins without any call");
+    expect("posix", "counts_as_it_waits", WORLD_UNSUPPORTED, "loops without any call");
     expect("initial_exec", "uses_it", WORLD_UNSUPPORTED, "thread-local");
     expect("cuda", "launches_a_graph", WORLD_UNSUPPORTED,
            "cudaGraphLaunch: the fake GPU lacks it. Run it with --on live");
@@ -108,6 +119,6 @@ static void what_cannot_be_carried_gets_no_verdict(void)
 
 UNIT_TESTS(UNIT(each_rank_is_a_process_of_its_own), UNIT(threads_locks_and_clocks_are_simulated),
            UNIT(the_seed_decides_turns_and_random_numbers),
-           UNIT(a_deadlock_names_the_blocked_threads),
+           UNIT(spinning_on_memory_lets_others_run), UNIT(a_deadlock_names_the_blocked_threads),
            UNIT(the_gpu_has_streams_and_memory_of_its_own),
            UNIT(what_cannot_be_carried_gets_no_verdict));

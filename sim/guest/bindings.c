@@ -29,7 +29,8 @@ static const struct {
      "the simulator carries POSIX and C++ threads only"},
     {" ibv_get_device_list ibv_open_device rdma_create_event_channel ",
      "it would reach a real NIC, and the simulator carries libfabric's traffic only"},
-    {" cuGetExportTable ", "it links the static CUDA runtime, whose way to the driver is private"},
+    {" cuGetExportTable ",
+     "its static CUDA runtime is stripped of symbols, or uses what the fake GPU lacks"},
 };
 
 static struct {
@@ -117,7 +118,7 @@ static bool is_cuda(const char *name)
 }
 
 /* cuMemAlloc_v2 and cudaMemcpy_ptds are later or per-thread forms of the same call. */
-static void *cuda_replacement(const char *name)
+void *binding_of_fake_cuda(const char *name)
 {
     char plain[128];
     snprintf(plain, sizeof plain, "%.*s", (int)strcspn(name + 2, "_") + 2, name);
@@ -128,7 +129,7 @@ void *binding_for(const char *name)
 {
     void *address = replacement(name);
     if (!address && is_cuda(name))
-        address = cuda_replacement(name);
+        address = binding_of_fake_cuda(name);
     if (address)
         return address;
     for (size_t i = 0; i < COUNT(refusals); i++)

@@ -221,6 +221,42 @@ static Elf64_Dyn *map(struct image *image)
     return dynamic;
 }
 
+static void divert(struct image *image, const Elf64_Sym *symbol, const char *name)
+{
+    uint8_t jump[] = {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3}; /* movabs $target, %r11; jmp *%r11 */
+    if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
+        symbol->st_size < sizeof jump || strncmp(name, "cuda", 4) != 0)
+        return;
+    void *target = binding_of_fake_cuda(name);
+    if (!target)
+        return;
+    memcpy(jump + 2, &target, sizeof target);
+    memcpy(at(image, symbol->st_value, sizeof jump), jump, sizeof jump);
+    image->code_edited = true;
+}
+
+/* The static CUDA runtime reaches the driver through a private interface. Where the file still has
+ * its symbol table, the runtime's own entry points can be made to jump to the fake ones. */
+static void divert_static_cuda(struct image *image)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image->bytes;
+    if (!fits(image, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)))
+        return;
+    const Elf64_Shdr *sections = (const Elf64_Shdr *)(image->bytes + header->e_shoff);
+    for (const Elf64_Shdr *table = sections; table < sections + header->e_shnum; table++) {
+        if (table->sh_type != SHT_SYMTAB || table->sh_link >= header->e_shnum)
+            continue;
+        const Elf64_Shdr *names = &sections[table->sh_link];
+        if (!fits(image, table->sh_offset, table->sh_size) ||
+            !fits(image, names->sh_offset, names->sh_size))
+            damaged(image);
+        const Elf64_Sym *symbols = (const Elf64_Sym *)(image->bytes + table->sh_offset);
+        for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++)
+            if (symbols[i].st_name < names->sh_size)
+                divert(image, &symbols[i], image->bytes + names->sh_offset + symbols[i].st_name);
+    }
+}
+
 struct image *image_get(const char *path)
 {
     char real[PATH_MAX];
@@ -243,6 +279,7 @@ struct image *image_get(const char *path)
     }
     image->path = strdup(real);
     edit(image, dynamic);
+    divert_static_cuda(image);
     image->next = images;
     return images = image;
 }

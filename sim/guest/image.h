@@ -27,6 +27,7 @@ struct image {
     /* Taken out of the dynamic section, for the loader to run once it can follow them. */
     Elf64_Addr init, fini, init_array, fini_array;
     size_t init_count, fini_count;
+    bool code_edited;
     bool stays_loaded; /* dlclose would not unload it */
 
     /* Libraries that it needs: those that ranks share, and those of which each gets a copy. */

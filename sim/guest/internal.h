@@ -19,6 +19,8 @@ extern const struct sim_symbol lock_symbols[], thread_symbols[], local_symbols[]
 
 /* What a guest gets for the name, or null for the real thing. */
 void *binding_for(const char *name);
+/* The same for a CUDA call that the fake GPU has; null for any other name. */
+void *binding_of_fake_cuda(const char *name);
 /* Whether the simulator stands in for the whole library of that file name. */
 bool binding_replaces(const char *file);
 /* std::thread and its kin call the C library from inside libstdc++, which ranks share. */
@@ -33,6 +35,8 @@ struct tls_template {
     const void *initial;
     size_t initial_size, size, alignment;
 };
+
+void spins_start(void);
 
 void locals_start(void);
 /* A null template forgets the module. */

@@ -31,6 +31,7 @@ void guests_start(void)
     by_rank = sim_alloc(sim_config()->ranks * sizeof *by_rank);
     guest_threads_start();
     locals_start();
+    spins_start();
 }
 
 void guest_error_set(const char *format, ...)
@@ -104,7 +105,7 @@ static bool load_copy(struct library *library)
         return false;
     }
     library->base = (char *)map->l_addr;
-    if (!debug)
+    if (!debug && !image->code_edited)
         share_code(library);
     /* For dladdr, stack traces and the sanitisers' symboliser. */
     free(map->l_name);

@@ -7,11 +7,23 @@
 #include "sim/platform/pci.h"
 
 #include <math.h>
+#include <string.h>
+
+#define COUNTER_NAME "nic.%d.%s"
 
 enum {
     LONGEST_DIRECT = 18 << 10,
     HEADER_BYTES = 64
 };
+
+enum counter {
+    BYTES,
+    PACKETS,
+    BUSY_NS,
+    COUNTERS
+};
+
+static const char *const counter_names[] = {"bytes", "packets", "busy_ns"};
 
 struct queue {
     struct sim_transfer *head, *tail;
@@ -23,6 +35,7 @@ struct port {
     struct queue outgoing, incoming;
     struct sim_timer sender, receiver;
     sim_time last_arrival;
+    uint64_t counters[COUNTERS];
 };
 
 static const struct platform *platform;
@@ -30,9 +43,6 @@ static struct port **ports;
 static int port_count;
 static bool flows_ready;
 static struct sim_timer flow_timer;
-static struct {
-    uint64_t bytes, packets;
-} totals[PLATFORM_MAX_NICS];
 
 static void send_next(struct port *port);
 
@@ -114,6 +124,9 @@ static void leave(struct port *port, sim_time occupancy)
     port->outgoing.head = transfer->next;
 
     sim_time left = sim_now();
+    port->counters[BYTES] += transfer->bytes;
+    port->counters[PACKETS]++;
+    port->counters[BUSY_NS] += left - transfer->started;
     if (platform->stream_gbps > 0)
         left = later(left, transfer->started + wire_time(transfer->bytes, platform->stream_gbps));
     transfer->due = later(left + sim_latency(&port->nic, &to->nic), to->last_arrival + occupancy);
@@ -196,8 +209,6 @@ static void send_next(struct port *port)
 void sim_transfer_start(struct sim_transfer *transfer)
 {
     struct port *port = ports[transfer->from->id];
-    totals[port->nic.index].bytes += transfer->bytes;
-    totals[port->nic.index].packets++;
     push(&port->outgoing, transfer);
     if (port->outgoing.head == transfer)
         send_next(port);
@@ -213,12 +224,35 @@ void sim_nic_set_speed(const struct sim_nic *nic, double share)
     sim_timer_start(&flow_timer, 0, follow_flows);
 }
 
+static uint64_t counted(int host, int index, enum counter counter)
+{
+    const struct port *port = ports[host * platform->nics + index];
+    return port ? port->counters[counter] : 0;
+}
+
+bool net_counter(int host, const char *name, uint64_t *value)
+{
+    for (int index = 0; index < platform->nics; index++)
+        for (enum counter counter = 0; counter < COUNTERS; counter++) {
+            char known[32];
+            snprintf(known, sizeof known, COUNTER_NAME, index, counter_names[counter]);
+            if (strcmp(name, known) != 0)
+                continue;
+            *value = counted(host, index, counter);
+            return true;
+        }
+    return false;
+}
+
 void net_report(void)
 {
-    for (int index = 0; index < platform->nics; index++) {
-        if (!totals[index].packets)
-            continue;
-        sim_report(SIM_REPORT_COUNTER, -1, totals[index].bytes, "nic.%d.bytes", index);
-        sim_report(SIM_REPORT_COUNTER, -1, totals[index].packets, "nic.%d.packets", index);
-    }
+    for (int index = 0; index < platform->nics; index++)
+        for (enum counter counter = 0; counter < COUNTERS; counter++) {
+            uint64_t total = 0;
+            for (int host = 0; host < sim_host_count(); host++)
+                total += counted(host, index, counter);
+            if (total)
+                sim_report(SIM_REPORT_COUNTER, -1, total, COUNTER_NAME, index,
+                           counter_names[counter]);
+        }
 }

@@ -44,7 +44,9 @@ sim_time sim_latency(const struct sim_nic *from, const struct sim_nic *to);
 void sim_nic_set_speed(const struct sim_nic *nic, double share);
 
 void net_start(void);
-/* Counts bytes and packets sent, for each NIC index over all hosts. */
+/* What the host's NIC N has sent so far: nic.N.bytes, nic.N.packets or nic.N.busy_ns. */
+bool net_counter(int host, const char *name, uint64_t *value);
+/* Reports the same counters, summed over the hosts. */
 void net_report(void);
 
 #endif
