@@ -153,7 +153,7 @@ static bool retries(const struct record *record)
 void wire_transmit(struct comm *comm)
 {
     struct record *record;
-    while (!comm->failed && comm->peer != FI_ADDR_NOTAVAIL &&
+    while (comm->endpoint && !comm->failed && comm->peer != FI_ADDR_NOTAVAIL &&
            (record = TAILQ_FIRST(&comm->outbox))) {
         ssize_t status = post(record);
         if (status == -FI_EAGAIN && retries(record))
@@ -166,7 +166,7 @@ void wire_transmit(struct comm *comm)
 
 static void refill(struct comm *comm)
 {
-    while (!comm->failed && comm->receives_posted < comm->receives_wanted) {
+    while (comm->endpoint && !comm->failed && comm->receives_posted < comm->receives_wanted) {
         struct record *record = take(comm);
         ssize_t status = fi_recv(comm->endpoint, record->local, sizeof record->message,
                                  fi_mr_desc(record->region->mr), FI_ADDR_UNSPEC, record);
