@@ -4,3 +4,8 @@ CORE_OBJECTS := $(call objects,$(call sources,$(CORE_FOLDERS)))
 CORE_LIBS := -lfabric -lhwloc -ldl
 
 $(eval $(call unit_tests,$(CORE_FOLDERS),$(CORE_OBJECTS),$(CORE_LIBS)))
+
+PRODUCTS += $(BUILD)/lib/librailyard-lttng.so
+$(BUILD)/lib/librailyard-lttng.so: $(call objects,core/base/lttng/probes.c)
+	@mkdir -p $(@D)
+	$(CC) -shared $(LINK) -o $@ $^ -llttng-ust -ldl

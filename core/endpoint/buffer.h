@@ -12,18 +12,20 @@ enum {
 struct buffer_class {
     struct list free; /* the most recently used first, for the cache's sake */
     size_t capacity;
+    size_t bytes;
 };
 
 struct buffers {
     struct domain *domain;
     struct buffer_class classes[BUFFER_CLASSES];
     struct list slabs;
+    struct cause failure; /* why a buffer could not be had */
 };
 
 /* The holder may use `node`, `size`, `sequence` and `stamp`. */
 struct buffer {
     struct list node;
-    struct buffer_class *class;
+    struct buffer_class *kind;
     const struct region *region;
     unsigned holders;
     uint32_t sequence;
@@ -54,7 +56,7 @@ struct buffer *buffer_copy(struct buffers *buffers, const void *data, size_t siz
 static inline void buffer_release(struct buffer *buffer)
 {
     if (--buffer->holders == 0)
-        list_append(buffer->class->free.next, &buffer->node);
+        list_append(buffer->kind->free.next, &buffer->node);
 }
 
 void buffer_release_all(struct list *list);

@@ -40,6 +40,7 @@ struct connection {
     bool peer_gone;
     uint64_t ending_since;
 
+    bool uses_lanes;
     struct list landings, transfers;
     uint64_t transfers_moved_at;
     unsigned fences_in_a_row;

@@ -29,9 +29,9 @@ void control_close(struct endpoint *endpoint);
 /* Holds the frame until the provider has done with it. A failure, now or later, is reported to the
  * peer's record of that rail. */
 int control_send(struct endpoint *endpoint, struct peer *peer, unsigned rail, struct buffer *frame);
-/* Sends a copy. */
-int control_send_bytes(struct endpoint *endpoint, struct peer *peer, unsigned rail,
-                       const void *frame, size_t size);
+/* The same for a ping, whose fate is always learnt: it is never injected. */
+int control_send_ping(struct endpoint *endpoint, struct peer *peer, unsigned rail,
+                      struct buffer *frame);
 /* Answers somebody who need not be a peer, once and without promise. */
 void control_reply(struct endpoint *endpoint, unsigned rail, const struct address *to,
                    const void *frame, size_t size);

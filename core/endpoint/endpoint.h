@@ -22,13 +22,16 @@
 
 #include <pthread.h>
 
+#define TRANSFER_MAX ((size_t)1 << 31)
+
 struct endpoint {
     pthread_mutex_t lock;
     const struct network *network;
     const struct transport *transport;
     uint64_t now; /* as of the last tick: the data path reads no clock */
     unsigned rail_count;
-    size_t record_max;   /* the largest record body; at least 8,000 */
+    size_t record_max; /* the largest record body; at least 8,000 */
+    size_t stripe_max;
     size_t transfer_max; /* the largest transfer; 2 GiB unless the provider allows less */
 
     struct list pending; /* connections with work to do or to retry, in order */
@@ -47,6 +50,7 @@ struct endpoint {
     uint64_t identity; /* tells this endpoint from an earlier one at the same address */
     char name[PEER_NAME_SIZE];
     unsigned connections_made;
+    unsigned unflushable; /* NICs whose flush has not come back, as a mask */
 };
 
 int endpoint_open(const struct network *network, unsigned device, struct endpoint **endpoint,
@@ -72,6 +76,10 @@ void endpoint_submit(struct endpoint *endpoint);
 /* Submits, handles one batch of completions from each NIC, and submits what those queued.
  * Returns whether anything completed. */
 bool endpoint_progress(struct endpoint *endpoint);
+
+/* The same, for the housekeeper: runs the timers too, and does not count as the client's polling.
+ */
+bool endpoint_keep_house(struct endpoint *endpoint);
 
 /* For a transport's constructor and destructor. A failed init leaves nothing behind. */
 int endpoint_base_init(struct endpoint *endpoint, const struct network *network, unsigned device,

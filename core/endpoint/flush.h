@@ -11,6 +11,7 @@ struct flush_read;
 struct flush {
     struct connection *connection;
     struct span buffer;
+    uint64_t started_at;
     unsigned unposted; /* by NIC */
     bool succeeded;
     int error;
@@ -23,5 +24,8 @@ void flush_start(struct flush *flush, struct connection *connection, struct span
 int flush_poll(struct flush *flush);
 /* Makes progress for a moment, so that the reads are over before their memory goes. */
 void flush_cancel(struct flush *flush);
+
+/* For the endpoint's pool. */
+size_t flush_read_size(void);
 
 #endif

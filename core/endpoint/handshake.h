@@ -15,7 +15,7 @@ struct listener;
 /* Fills all `handle_size` bytes. A listener takes any number of connections. */
 int listener_open(struct endpoint *endpoint, void *handle, size_t handle_size,
                   struct listener **listener, struct cause *cause);
-/* The oldest waiting connection, now open, or NULL. */
+/* The oldest waiting connection, or NULL. It is open, or ending if the peer has left already. */
 struct connection *listener_accept(struct listener *listener,
                                    const struct connection_handlers *handlers, void *client);
 /* Refuses the connections that still wait. */

@@ -17,6 +17,7 @@
 #define RAILYARD_CORE_ENDPOINT_LANE_H
 
 #include "core/endpoint/rx_pool.h"
+#include "core/endpoint/wire.h"
 
 struct connection;
 
@@ -33,6 +34,8 @@ struct inlet {
     struct list of_lane;
     struct destination *sender; /* NULL while it does not use the lane */
     bool fence_asked;
+    bool offered; /* `offer` waits for an answer */
+    struct lane_offer offer;
 };
 
 /* One connection's use of an outbound lane. */

@@ -36,6 +36,8 @@ void link_discard(struct link *link);
 
 /* NULL without memory. */
 void *link_append(struct connection *connection, unsigned type, size_t size);
+/* Turns the one frame queued so far into a FRAME_CONNECT. */
+void link_address_listener(struct link *link, uint64_t listener);
 /* Posts queued frames and a due acknowledgement. False if the provider refused. */
 bool link_submit(struct connection *connection);
 void link_take_frame(struct connection *connection, unsigned rail, const void *frame, size_t size);

@@ -9,11 +9,10 @@ struct endpoint;
 struct peer_rail {
     struct destination *destination; /* NULL until the peer has told its address */
     unsigned sends;                  /* not yet complete */
+    bool pinging;                    /* one of those is a ping */
     uint64_t answered_at;
-    uint64_t refused_since;
-    unsigned strikes; /* rounds in a row in which only other rails answered */
-    int error;        /* since the last answer */
-    bool failed_this_round;
+    unsigned strikes; /* rounds in which only other rails answered */
+    int error;        /* of the last operation */
 };
 
 struct peer {
@@ -24,14 +23,18 @@ struct peer {
     struct list connections;
     struct list of_endpoint;
     bool aged;
-    bool reached;     /* a frame has come from it */
-    bool reroute;     /* a send failed: frames may be lost */
-    unsigned known;   /* rails with an address, as a mask */
-    unsigned suspect; /* rails not to use, as a mask; never all that are known */
-    unsigned condemned;
+    bool reached; /* a frame has come from it, ever */
+    bool heard;   /* and in this round of probing */
+
+    /* Sets of rails, as masks. */
+    unsigned known;             /* with an address */
+    unsigned suspect;           /* not to be used; never all that are known */
+    unsigned condemned;         /* suspect, though the peer is alive */
+    unsigned answered, refused; /* in this round */
 
     struct list probed;
-    uint64_t probing_since, wanted_at, round_at, answered_at;
+    uint64_t wanted_at, round_at;
+    unsigned silent_rounds, refused_rounds;
     struct peer_rail rails[RAILS_MAX];
 };
 

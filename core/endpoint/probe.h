@@ -10,15 +10,14 @@
 /* The time between pings, and how long a connection waits before it counts as stalled. */
 #define PROBE_PERIOD (200 * MILLISECOND)
 
-/* Keeps the peer probed for the next round. */
-void probe_want(struct peer *peer);
+/* Called at each tick for a connection that waits. */
+void probe_want(struct peer *peer, bool stalled);
 void probe_tick(struct endpoint *endpoint);
 void probe_take_frame(struct endpoint *endpoint, unsigned rail, const void *frame, size_t size);
 
 /* An operation failed on this rail. Traffic avoids it, if it can, until it answers a ping. */
 void probe_suspect_rail(struct peer *peer, unsigned rail, int error);
 /* The peer is alive, so the rail is to blame: says so, once. */
-void probe_condemn_rail(struct peer *peer, unsigned rail);
-void probe_clear_rail(struct peer *peer, unsigned rail);
+void probe_condemn_rail(struct peer *peer, unsigned rail, int error);
 
 #endif

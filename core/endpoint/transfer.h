@@ -51,10 +51,11 @@ static inline struct span stripe_data(const struct stripe *stripe)
 
 /* 0, or -EAGAIN with the stripe still queued. */
 int stripe_post(struct stripe *stripe);
-/* For a stripe whose port has closed under it. */
-void stripe_abandon(struct stripe *stripe);
+/* The provider no longer holds the stripe. Follow with transfers_finish_confirmed. */
+void stripe_settle(struct stripe *stripe);
 void stripe_queue(struct stripe *stripe, unsigned rail);
 bool transfers_take_confirmation(struct connection *connection, const void *body, size_t size);
+void transfers_finish_confirmed(struct connection *connection);
 void transfers_fail(struct connection *connection);
 
 #endif

@@ -12,7 +12,7 @@ enum {
     PEER_NAME_SIZE = 64,
     REASON_SIZE = 192,
 
-    /* A connection or listener id is its slot under 40 random bits of generation. */
+    /* A connection or listener id is its slot under random bits of generation. */
     ID_INDEX_BITS = 24,
     LANDING_INDEX_BITS = 18,
     LANDING_GENERATION_BITS = 6,
@@ -110,6 +110,17 @@ _Static_assert(sizeof(struct refusal_frame) == 216, "wire layout");
 _Static_assert(sizeof(struct probe_frame) == 104, "wire layout");
 _Static_assert(sizeof(struct lane_offer) == 72, "wire layout");
 _Static_assert(sizeof(struct ticket) == 48, "wire layout");
+
+/* Never 0, which stands for "not known yet". */
+static inline uint64_t wire_id(uint64_t secret, uint32_t index)
+{
+    return (secret | 1) << ID_INDEX_BITS | index;
+}
+
+static inline uint32_t wire_id_index(uint64_t id)
+{
+    return id & ((1U << ID_INDEX_BITS) - 1);
+}
 
 /* Copies text that a peer sent, made printable. */
 void wire_text(char *to, size_t to_size, const void *from, size_t from_size);

@@ -37,6 +37,8 @@ void address_book_close(struct address_book *book);
 int address_book_acquire(struct address_book *book, const struct address *address,
                          struct destination **destination, struct cause *cause);
 void address_book_release(struct address_book *book, struct destination *destination);
+void address_book_describe(const struct address_book *book, const struct destination *destination,
+                           char *text, size_t size);
 /* Forgets the destinations that nobody has used since the sweep before. */
 void address_book_sweep(struct address_book *book);
 

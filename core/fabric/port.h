@@ -15,7 +15,8 @@ struct port {
     unsigned rail;
     struct address address;
     struct address_book book;
-    bool places_in_order; /* bulk data lands whole in each aligned 128 bytes */
+    bool places_in_order;
+    bool reaches_device; /* without calling CUDA, which can deadlock against NCCL's kernels */
     size_t send_max;
     size_t send_depth;
 };

@@ -22,6 +22,7 @@ struct provider {
     bool is_efa;
     bool device_memory;
     bool dma_buf;
+    bool places_in_order; /* bulk data lands whole in each aligned 128 bytes */
     bool needs_descriptors;
     bool virtual_addresses;
     bool writes_consume_receives;
@@ -33,7 +34,8 @@ struct provider {
 /* The providers to try when none is named, best first. Ends with NULL. */
 extern const char *const provider_preference[];
 
-/* -ENODEV if that provider is absent, lacks the feature, or has no NIC that settings allow. */
+/* -ENOENT, with no cause, if that provider is absent or lacks the feature. -ENODEV if it has no
+ * NIC that the settings allow. */
 int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
                   const struct settings *settings, struct cause *cause);
 void provider_release(struct provider *provider);

@@ -1,0 +1,106 @@
+/* The endpoint's pending queue, completions and timers. */
+#include "core/endpoint/inlet.h"
+#include "core/endpoint/probe.h"
+#include "core/endpoint/transport.h"
+
+#define SWEEP_PERIOD (5 * SECOND)
+#define TICK_PERIOD (5 * MILLISECOND)
+
+static void do_chores(struct endpoint *endpoint)
+{
+    endpoint->chores = false;
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        if (endpoint->inbound[rail].fence_due)
+            inlets_fence(endpoint, rail);
+        rx_pool_refill(&endpoint->control.rails[rail].rx);
+        rx_pool_refill(&endpoint->inbound[rail].rx);
+    }
+    if (endpoint->transport->chore)
+        endpoint->transport->chore(endpoint);
+}
+
+void endpoint_submit(struct endpoint *endpoint)
+{
+    if (endpoint->chores)
+        do_chores(endpoint);
+    if (list_empty(&endpoint->pending))
+        return;
+    /* Each is served once: one that the provider refuses goes to the back and holds up no other. */
+    struct list due;
+    list_init(&due);
+    list_move_all(&due, &endpoint->pending);
+    do {
+        struct connection *connection = owner_of(due.next, struct connection, pending);
+        list_remove(&connection->pending);
+        connection_serve(connection);
+    } while (!list_empty(&due));
+}
+
+static void break_endpoint(struct endpoint *endpoint, unsigned nic, int error)
+{
+    endpoint->broken = true;
+    for (uint32_t index = 0; index < endpoint->connections.size; index++) {
+        struct connection *connection = slots_find(&endpoint->connections, index);
+        if (connection)
+            connection_fail(connection, -EIO, "the completion queue of %s is broken: %s",
+                            device_nic_name(endpoint->domain.device, nic), nic_error_text(error));
+    }
+}
+
+static void sweep(struct endpoint *endpoint)
+{
+    endpoint->peers.swept_at = endpoint->now;
+    peers_sweep(endpoint);
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        struct port *ports[] = {&endpoint->control.rails[rail].port, &endpoint->inbound[rail].port,
+                                &endpoint->outbound[rail].port};
+        for (size_t i = 0; i < COUNT_OF(ports); i++) {
+            if (ports[i]->handle)
+                address_book_sweep(&ports[i]->book);
+        }
+    }
+}
+
+static void tick(struct endpoint *endpoint)
+{
+    atomic_store_explicit(&endpoint->housekeeper.tick_due, false, memory_order_relaxed);
+    uint64_t now = clock_now();
+    if (now - endpoint->now < TICK_PERIOD)
+        return;
+    endpoint->now = now;
+    list_for_each_safe (connection, &endpoint->watched, struct connection, watched)
+        connection_tick(connection);
+    probe_tick(endpoint);
+    if (now - endpoint->peers.swept_at >= SWEEP_PERIOD)
+        sweep(endpoint);
+}
+
+static bool turn(struct endpoint *endpoint, bool run_timers)
+{
+    endpoint_submit(endpoint);
+    bool completed = false;
+    for (unsigned nic = 0; nic < endpoint->domain.nic_count; nic++) {
+        int count = nic_poll(&endpoint->domain.nics[nic]);
+        if (count < 0 && !endpoint->broken)
+            break_endpoint(endpoint, nic, count);
+        completed |= count > 0;
+    }
+    /* After the poll, so that nothing is called silent whose answer was waiting to be read. */
+    if (run_timers)
+        tick(endpoint);
+    if (completed || run_timers)
+        endpoint_submit(endpoint);
+    return completed;
+}
+
+bool endpoint_progress(struct endpoint *endpoint)
+{
+    struct housekeeper *housekeeper = &endpoint->housekeeper;
+    atomic_store_explicit(&housekeeper->client_polled, true, memory_order_relaxed);
+    return turn(endpoint, atomic_load_explicit(&housekeeper->tick_due, memory_order_relaxed));
+}
+
+bool endpoint_keep_house(struct endpoint *endpoint)
+{
+    return turn(endpoint, true);
+}

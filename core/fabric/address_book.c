@@ -1,0 +1,111 @@
+#include "core/fabric/address_book.h"
+
+#include <rdma/fi_domain.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    EXPECTED_ADDRESSES = 64
+}; /* a hint: vectors grow */
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct address));
+}
+
+int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause)
+{
+    *book = (struct address_book){0};
+    list_init(&book->unused);
+    struct fi_av_attr attributes = {.type = FI_AV_TABLE, .count = EXPECTED_ADDRESSES};
+    int error = fi_av_open(nic->domain, &attributes, &book->vector, NULL);
+    if (error)
+        return cause_set(cause, -EIO, "cannot open %s: fi_av_open: %s",
+                         nic->info->domain_attr->name, nic_error_text(error));
+    return 0;
+}
+
+void address_book_close(struct address_book *book)
+{
+    tdestroy(book->tree, free);
+    fi_close(&book->vector->fid);
+    *book = (struct address_book){0};
+}
+
+static int add_destination(struct address_book *book, const struct address *address,
+                           struct destination **added, struct cause *cause)
+{
+    struct destination *destination = malloc(sizeof *destination);
+    if (!destination)
+        return cause_no_memory(cause);
+    *destination = (struct destination){.address = *address};
+    list_init(&destination->unused);
+    if (!tsearch(destination, &book->tree, compare_addresses)) {
+        free(destination);
+        return cause_no_memory(cause);
+    }
+    int inserted = fi_av_insert(book->vector, address->bytes, 1, &destination->index, 0, NULL);
+    if (inserted != 1) {
+        tdelete(destination, &book->tree, compare_addresses);
+        free(destination);
+        return cause_set(cause, -EIO, "the provider refused the peer's address: %s",
+                         inserted < 0 ? nic_error_text(inserted) : "not a valid one");
+    }
+    *added = destination;
+    return 0;
+}
+
+int address_book_acquire(struct address_book *book, const struct address *address,
+                         struct destination **acquired, struct cause *cause)
+{
+    if (address->size != book->address_size)
+        return cause_set(
+            cause, -EPROTO,
+            "the peer's address has %zu bytes and ours %zu: the two ends use different "
+            "providers or IP versions",
+            (size_t)address->size, book->address_size);
+    struct address key = {.size = address->size};
+    memcpy(key.bytes, address->bytes, address->size);
+
+    struct destination **found = tfind(&key, &book->tree, compare_addresses);
+    struct destination *destination = found ? *found : NULL;
+    if (!destination) {
+        int error = add_destination(book, &key, &destination, cause);
+        if (error)
+            return error;
+    }
+    destination->users++;
+    destination->aged = false;
+    list_remove(&destination->unused);
+    *acquired = destination;
+    return 0;
+}
+
+void address_book_release(struct address_book *book, struct destination *destination)
+{
+    if (--destination->users == 0)
+        list_append(&book->unused, &destination->unused);
+}
+
+void address_book_describe(const struct address_book *book, const struct destination *destination,
+                           char *text, size_t size)
+{
+    size_t room = size;
+    fi_av_straddr(book->vector, destination->address.bytes, text, &room);
+    text[size - 1] = '\0';
+}
+
+void address_book_sweep(struct address_book *book)
+{
+    list_for_each_safe (destination, &book->unused, struct destination, unused) {
+        if (!destination->aged) {
+            destination->aged = true;
+            continue;
+        }
+        fi_av_remove(book->vector, &destination->index, 1, 0);
+        list_remove(&destination->unused);
+        tdelete(destination, &book->tree, compare_addresses);
+        free(destination);
+    }
+}

@@ -1,0 +1,108 @@
+#include "core/fabric/nic.h"
+
+#include "core/fabric/newer_api.h"
+
+#include <rdma/fi_errno.h>
+
+enum {
+    POLL_BATCH = 32,
+    /* EFA does not guard against overrun: this is above what three ports on each of four rails can
+     * have outstanding, with room for peers' writes. */
+    QUEUE_SIZE_HARDWARE = 32768,
+    DRAIN_POLLS_MAX = 100000,
+};
+
+const char *nic_error_text(int error)
+{
+    return fi_strerror(-error);
+}
+
+int nic_open(struct nic *nic, const struct provider *provider, struct fi_info *info,
+             nic_write_handler *written, void *context, struct cause *cause)
+{
+    *nic = (struct nic){.provider = provider, .info = info, .written = written, .context = context};
+    struct fi_cq_attr attributes = {
+        .format = FI_CQ_FORMAT_DATA,
+        .wait_obj = FI_WAIT_NONE,
+        .size = provider->is_efa ? QUEUE_SIZE_HARDWARE : 0,
+    };
+    const char *step = "fi_fabric";
+    int error = fi_fabric(info->fabric_attr, &nic->fabric, NULL);
+    if (!error) {
+        step = "fi_domain";
+        error = fi_domain(nic->fabric, info, &nic->domain, NULL);
+        if (error)
+            nic->domain = NULL;
+    } else {
+        nic->fabric = NULL;
+    }
+    if (!error) {
+        step = "fi_cq_open";
+        error = fi_cq_open(nic->domain, &attributes, &nic->queue, NULL);
+    }
+    if (!error)
+        return 0;
+    nic->queue = NULL;
+    nic_close(nic);
+    return cause_set(cause, -EIO, "cannot open %s: %s: %s", info->domain_attr->name, step,
+                     nic_error_text(error));
+}
+
+void nic_close(struct nic *nic)
+{
+    if (nic->queue)
+        fi_close(&nic->queue->fid);
+    if (nic->domain)
+        fi_close(&nic->domain->fid);
+    if (nic->fabric)
+        fi_close(&nic->fabric->fid);
+    *nic = (struct nic){0};
+}
+
+/* A peer's write has a context of ours only where it consumes a receive. */
+static struct operation *operation_of(const struct nic *nic, void *context, uint64_t flags)
+{
+    bool remote = flags & (FI_REMOTE_WRITE | FI_REMOTE_READ);
+    return remote && !nic->provider->writes_consume_receives ? NULL : context;
+}
+
+static void take_error(struct nic *nic)
+{
+    /* Zeroed each time: the provider would take a stale err_data for a buffer of ours. */
+    struct padded_error_entry entry = {0};
+    if (fi_cq_readerr(nic->queue, &entry.known, 0) != 1)
+        return; /* announced but not yet readable */
+    struct operation *operation = operation_of(nic, entry.known.op_context, entry.known.flags);
+    int error = entry.known.err > 0 ? -entry.known.err : entry.known.err;
+    if (operation)
+        operation->complete(operation, error ? error : -FI_EOTHER, 0);
+}
+
+int nic_poll(struct nic *nic)
+{
+    struct fi_cq_data_entry entries[POLL_BATCH];
+    ssize_t count = fi_cq_read(nic->queue, entries, POLL_BATCH);
+    if (count == -FI_EAGAIN)
+        return 0;
+    if (count == -FI_EAVAIL) {
+        take_error(nic);
+        return 1;
+    }
+    for (ssize_t i = 0; i < count; i++) {
+        const struct fi_cq_data_entry *entry = &entries[i];
+        bool landed = (entry->flags & FI_REMOTE_WRITE) && (entry->flags & FI_REMOTE_CQ_DATA);
+        if (landed && nic->written)
+            nic->written(nic->context, entry->data, entry->len);
+        struct operation *operation = operation_of(nic, entry->op_context, entry->flags);
+        if (operation)
+            operation->complete(operation, 0, landed ? 0 : entry->len);
+    }
+    return (int)count;
+}
+
+void nic_drain(struct nic *nic)
+{
+    /* The bound is far past any queue's size, and ends the loop under unbroken traffic. */
+    for (int polls = 0; polls < DRAIN_POLLS_MAX && nic_poll(nic) > 0; polls++)
+        continue;
+}

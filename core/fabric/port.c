@@ -1,0 +1,93 @@
+#include "core/fabric/port.h"
+
+#include "core/base/numbers.h"
+#include "core/fabric/newer_api.h"
+
+#include <rdma/fi_cm.h>
+#include <string.h>
+
+static int set_option(struct port *port, int option, bool value)
+{
+    return fi_setopt(&port->handle->fid, FI_OPT_ENDPOINT, option, &value, sizeof value);
+}
+
+static void set_options(struct port *port)
+{
+    const struct provider *provider = port->nic->provider;
+    if (provider->device_memory) {
+        /* A library from before the option does not know it, and makes no such calls. */
+        int error = set_option(port, OPTION_CUDA_API_PERMITTED, false);
+        port->reaches_device = error == 0 || error == -FI_ENOPROTOOPT;
+    }
+    if (!provider->is_efa)
+        return;
+    /* Shared memory would bypass the NIC, and with it the order of placement and the flush. */
+    set_option(port, OPTION_SHARED_MEMORY_PERMITTED, false);
+    bool writes = provider->feature == FEATURE_WRITES;
+    port->places_in_order =
+        set_option(port, writes ? OPTION_EFA_WRITES_IN_ORDER : OPTION_EFA_SENDS_IN_ORDER, true) ==
+        0;
+}
+
+static size_t find_send_max(struct port *port)
+{
+    size_t limit = 0, size = sizeof limit;
+    /* On efa-direct, max_msg_size is the limit for writes only. */
+    if (port->nic->provider->is_efa &&
+        fi_getopt(&port->handle->fid, FI_OPT_ENDPOINT, OPTION_MAX_MESSAGE_SIZE, &limit, &size) == 0)
+        return limit;
+    return port->nic->provider->message_max;
+}
+
+static int enable(struct port *port, const char **step)
+{
+    *step = "fi_ep_bind";
+    int error = fi_ep_bind(port->handle, &port->book.vector->fid, 0);
+    if (!error)
+        error = fi_ep_bind(port->handle, &port->nic->queue->fid, FI_TRANSMIT | FI_RECV);
+    if (error)
+        return error;
+    set_options(port);
+
+    *step = "fi_enable";
+    error = fi_enable(port->handle);
+    if (error)
+        return error;
+
+    *step = "fi_getname";
+    size_t size = sizeof port->address.bytes;
+    error = fi_getname(&port->handle->fid, port->address.bytes, &size);
+    port->address.size = port->book.address_size = size;
+    return error;
+}
+
+int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause)
+{
+    *port = (struct port){.nic = nic, .rail = rail, .send_depth = nic->info->tx_attr->size};
+    int error = address_book_open(&port->book, nic, cause);
+    if (error)
+        return error;
+
+    const char *step = "fi_endpoint";
+    error = fi_endpoint(nic->domain, nic->info, &port->handle, NULL);
+    if (error) {
+        port->handle = NULL;
+        address_book_close(&port->book);
+    } else if ((error = enable(port, &step))) {
+        port_close(port);
+    }
+    if (error)
+        return cause_set(cause, -EIO, "cannot open a port on %s: %s: %s",
+                         nic->info->domain_attr->name, step, nic_error_text(error));
+    port->send_max = find_send_max(port);
+    return 0;
+}
+
+void port_close(struct port *port)
+{
+    if (!port->handle)
+        return;
+    fi_close(&port->handle->fid);
+    port->handle = NULL;
+    address_book_close(&port->book);
+}

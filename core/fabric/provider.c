@@ -1,0 +1,202 @@
+#include "core/fabric/provider.h"
+
+#include "core/base/numbers.h"
+#include "core/fabric/cuda.h"
+#include "core/fabric/interfaces.h"
+#include "core/fabric/newer_api.h"
+#include "core/fabric/port.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+const char *const provider_preference[] = {"efa-direct", "efa", "tcp", "sockets", NULL};
+
+struct candidate {
+    const char *name;
+    const char *provider;
+    const char *fabric;
+};
+
+/* Native reliable endpoints come before ofi_rxm, which doubles the latency. */
+static const struct candidate candidates[] = {
+    {"efa-direct", "efa", "efa-direct"},
+    {"efa", "efa", "efa"},
+    {"tcp", "tcp", NULL},
+    {"tcp", "net", NULL},
+    {"tcp", "tcp;ofi_rxm", NULL},
+};
+
+struct query {
+    struct candidate candidate;
+    enum provider_feature feature;
+    bool device_memory;
+    bool offer_receives; /* for writes; costly, so only if the provider insists */
+};
+
+static uint32_t api_version(void)
+{
+    return FI_VERSION_LT(fi_version(), NEWEST_API_KNOWN) ? fi_version() : NEWEST_API_KNOWN;
+}
+
+static void fill_hints(struct fi_info *hints, const struct query *query)
+{
+    hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | (query->offer_receives ? FI_RX_CQ_DATA : 0);
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    /* With automatic progress, sockets takes 4 ms a message. */
+    hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    if (query->feature == FEATURE_WRITES) {
+        hints->caps |= FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+        hints->domain_attr->cq_data_size = 4;
+    } else {
+        hints->caps |= FI_TAGGED;
+    }
+    if (query->device_memory) {
+        hints->caps |= FI_HMEM | FI_RMA | FI_READ | FI_REMOTE_READ;
+        hints->domain_attr->mr_mode |= FI_MR_HMEM;
+    }
+    hints->fabric_attr->prov_name = strdup(query->candidate.provider);
+}
+
+static bool is_candidate(const struct fi_info *info, const struct candidate *candidate)
+{
+    const struct fi_fabric_attr *fabric = info->fabric_attr;
+    if (!fabric->prov_name || strcasecmp(fabric->prov_name, candidate->provider) != 0)
+        return false;
+    if (!candidate->fabric)
+        return true;
+    /* Before efa-direct came, the efa fabric had other names. */
+    bool direct = fabric->name && strcmp(fabric->name, "efa-direct") == 0;
+    return direct == (strcmp(candidate->fabric, "efa-direct") == 0);
+}
+
+static struct fi_info *ask_once(const struct query *query)
+{
+    struct fi_info *hints = fi_allocinfo(), *offered = NULL;
+    if (!hints)
+        return NULL;
+    fill_hints(hints, query);
+    if (fi_getinfo(api_version(), NULL, NULL, 0, hints, &offered) != 0)
+        offered = NULL;
+    fi_freeinfo(hints);
+
+    for (struct fi_info **link = &offered; *link;) {
+        struct fi_info *info = *link;
+        if (is_candidate(info, &query->candidate)) {
+            link = &info->next;
+            continue;
+        }
+        *link = info->next;
+        info->next = NULL;
+        fi_freeinfo(info);
+    }
+    return offered;
+}
+
+static struct fi_info *ask(struct query query)
+{
+    struct fi_info *offered = ask_once(&query);
+    if (offered || !query.candidate.fabric)
+        return offered;
+    query.offer_receives = true;
+    return ask_once(&query);
+}
+
+static void describe(struct provider *provider, const struct query *query, struct fi_info *infos)
+{
+    const struct fi_domain_attr *domain = infos->domain_attr;
+    *provider = (struct provider){
+        .infos = infos,
+        .feature = query->feature,
+        .is_efa = strcasecmp(query->candidate.provider, "efa") == 0,
+        .device_memory = query->device_memory,
+        .dma_buf = query->device_memory && FI_VERSION_GE(api_version(), API_WITH_DMA_BUF),
+        .needs_descriptors = domain->mr_mode & FI_MR_LOCAL,
+        .virtual_addresses = domain->mr_mode & FI_MR_VIRT_ADDR,
+        .writes_consume_receives = (infos->mode | infos->rx_attr->mode) & FI_RX_CQ_DATA,
+        .completion_data_size = domain->cq_data_size,
+        .inject_size = infos->tx_attr->inject_size,
+        .message_max = infos->ep_attr->max_msg_size,
+    };
+    snprintf(provider->name, sizeof provider->name, "%s", query->candidate.name);
+}
+
+/* Only an open port tells these, and NCCL asks before the first connection. */
+static int try_port(struct provider *provider, struct cause *cause)
+{
+    struct nic nic;
+    int error = nic_open(&nic, provider, provider->infos, NULL, NULL, cause);
+    if (error)
+        return error;
+    struct port port;
+    error = port_open(&port, &nic, 0, cause);
+    if (!error) {
+        provider->places_in_order = port.places_in_order;
+        if (!port.reaches_device)
+            provider->device_memory = provider->dma_buf = false;
+        port_close(&port);
+    }
+    nic_close(&nic);
+    return error;
+}
+
+/* -ENOENT if the library has no such provider, as against none that will do. */
+static int find_candidate(struct provider *provider, struct query query,
+                          const struct settings *settings, struct cause *cause)
+{
+    struct fi_info *infos = ask(query);
+    if (!infos)
+        return -ENOENT;
+    /* Asking tcp for device memory would select ofi_rxm, which only copies it. */
+    if (!interface_uses_ip(infos) && settings->gpu_direct && cuda_device_count() > 0) {
+        query.device_memory = true;
+        struct fi_info *better = ask(query);
+        query.device_memory = better != NULL;
+        if (better) {
+            fi_freeinfo(infos);
+            infos = better;
+        }
+    }
+    infos = interfaces_choose(infos, settings->interfaces);
+    if (!infos) {
+        const char *setting = *settings->interfaces ? "RAILYARD_INTERFACES" : "NCCL_SOCKET_IFNAME";
+        const char *names = *settings->interfaces ? settings->interfaces : getenv(setting);
+        return cause_set(cause, -ENODEV, "provider %s has no interface that %s='%.100s' allows",
+                         query.candidate.name, setting, names ? names : "");
+    }
+
+    describe(provider, &query, infos);
+    int error = provider->is_efa || provider->device_memory ? try_port(provider, cause) : 0;
+    if (error)
+        provider_release(provider);
+    return error;
+}
+
+int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
+                  const struct settings *settings, struct cause *cause)
+{
+    bool known = false;
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (strcasecmp(candidates[i].name, name) != 0)
+            continue;
+        known = true;
+        int error =
+            find_candidate(provider, (struct query){candidates[i], feature, 0, 0}, settings, cause);
+        if (error != -ENOENT)
+            return error;
+    }
+    if (known)
+        return -ENOENT;
+    struct query query = {.candidate = {name, name, NULL}, .feature = feature};
+    return find_candidate(provider, query, settings, cause);
+}
+
+void provider_release(struct provider *provider)
+{
+    fi_freeinfo(provider->infos);
+    provider->infos = NULL;
+}

@@ -1,0 +1,131 @@
+#include "core/fabric/region.h"
+
+#include "core/base/secret.h"
+#include "core/fabric/cuda.h"
+#include "core/fabric/domain.h"
+#include "core/fabric/newer_api.h"
+
+#include <rdma/fi_errno.h>
+#include <stdlib.h>
+
+enum {
+    KEY_DRAWS_MAX = 8
+};
+
+static uint64_t access_bits(const struct provider *provider, const struct memory_range *range)
+{
+    bool writes = provider->feature == FEATURE_WRITES;
+    uint64_t bits = FI_SEND | (writes ? FI_WRITE : 0);
+    if (range->access >= REGION_LOCAL)
+        bits |= FI_RECV | (provider->device_memory ? FI_READ : 0);
+    if (range->access == REGION_TARGET)
+        bits |= (writes ? FI_REMOTE_WRITE : 0) | (range->on_device ? FI_REMOTE_READ : 0);
+    return bits;
+}
+
+static uint64_t draw_key(const struct nic *nic)
+{
+    size_t bytes = nic->info->domain_attr->mr_key_size;
+    /* Without the top bit, since all ones means "no key". */
+    return secret_draw() >> (bytes > 0 && bytes < 8 ? 64 - 8 * bytes : 1);
+}
+
+static int register_with(struct nic *nic, const struct memory_range *range, bool by_dma_buf,
+                         struct fid_mr **handle)
+{
+    struct iovec vector = {range->start, range->size};
+    struct dma_buf_range dma_buf = {range->dma_buf, range->dma_buf_offset, range->size,
+                                    (void *)((uintptr_t)range->start - range->dma_buf_offset)};
+    struct padded_mr_attr attributes = {
+        .known = {.mr_iov = by_dma_buf ? (const void *)&dma_buf : &vector,
+                  .iov_count = 1,
+                  .access = access_bits(nic->provider, range)},
+    };
+    if (range->on_device) {
+        int gpu = cuda_device_of(range->start);
+        attributes.known.iface = FI_HMEM_CUDA;
+        attributes.known.device.cuda = gpu < 0 ? 0 : gpu;
+    }
+
+    int error = -FI_ENOKEY;
+    for (int draws = 0; error == -FI_ENOKEY && draws < KEY_DRAWS_MAX; draws++) {
+        if (!(nic->info->domain_attr->mr_mode & FI_MR_PROV_KEY))
+            attributes.known.requested_key = draw_key(nic);
+        error = fi_mr_regattr(nic->domain, &attributes.known, by_dma_buf ? REGISTER_DMA_BUF : 0,
+                              handle);
+    }
+    return error;
+}
+
+static void region_destroy(struct region *region, unsigned nic_count)
+{
+    for (unsigned i = 0; i < nic_count; i++)
+        fi_close(&region->handles[i]->fid);
+    free(region);
+}
+
+static int region_create(struct domain *domain, const struct memory_range *range,
+                         struct region **created, struct cause *cause)
+{
+    const struct provider *provider = domain->device->provider;
+    struct region *region = calloc(1, sizeof *region);
+    if (!region)
+        return cause_no_memory(cause);
+    region->range = *range;
+    region->remote_base = provider->virtual_addresses ? 0 : (uintptr_t)range->start;
+
+    for (unsigned i = 0; i < domain->nic_count; i++) {
+        struct nic *nic = &domain->nics[i];
+        bool by_dma_buf = range->by_dma_buf && provider->dma_buf;
+        int error = register_with(nic, range, by_dma_buf, &region->handles[i]);
+        /* Kernels and early EFA devices without DMA-BUF still reach the GPU by address. */
+        if (error && by_dma_buf)
+            error = register_with(nic, range, false, &region->handles[i]);
+        if (error) {
+            region_destroy(region, i);
+            return cause_set(cause, -EIO, "cannot register %zu bytes of %s memory with %s: %s%s",
+                             range->size, range->on_device ? "GPU" : "host",
+                             nic->info->domain_attr->name, nic_error_text(error),
+                             error == -FI_ENOMEM ? " (is `ulimit -l` too low?)" : "");
+        }
+    }
+    for (unsigned rail = 0; rail < domain->device->rail_count; rail++) {
+        struct fid_mr *handle = region->handles[rail % domain->nic_count];
+        region->descriptors[rail] = fi_mr_desc(handle);
+        region->keys[rail] = fi_mr_key(handle);
+    }
+    *created = region;
+    return 0;
+}
+
+int region_acquire(struct domain *domain, const struct memory_range *range,
+                   struct region **acquired, struct cause *cause)
+{
+    if (range->size == 0 || range->size > UINTPTR_MAX - (uintptr_t)range->start)
+        return cause_set(cause, -EINVAL, "cannot register %zu bytes at %p", range->size,
+                         range->start);
+    if (range->on_device && !domain->device->provider->device_memory)
+        return cause_set(cause, -EINVAL, "provider %s cannot reach GPU memory here",
+                         domain->device->provider->name);
+
+    struct region *region = region_cache_find(&domain->regions, range);
+    if (!region) {
+        int error = region_create(domain, range, &region, cause);
+        if (error)
+            return error;
+        region_cache_add(&domain->regions, region);
+    }
+    region->users++;
+    region->owners += range->size == region->range.size;
+    *acquired = region;
+    return 0;
+}
+
+void region_release(struct domain *domain, struct region *region, size_t size)
+{
+    /* From here on, the parts that nobody holds may be freed and mapped anew. */
+    if (size == region->range.size && --region->owners == 0)
+        region_cache_remove(&domain->regions, region);
+    if (--region->users == 0)
+        region_destroy(region, domain->nic_count);
+}
