@@ -76,9 +76,8 @@ static void choose_strength(struct chooser *chooser, struct fault *fault)
 static void choose_survivable(struct chooser *chooser)
 {
     uint64_t odds = ONE_OF(chooser, 2, 3, 6);
-    for (enum fault_kind kind = 0; kind < FAULT_KINDS; kind++) {
-        if (fault_kinds[kind].severity != FAULT_SURVIVABLE ||
-            below(chooser, kind == FAULT_REORDER ? 2 : odds))
+    for (enum fault_kind kind = 0; kind <= FAULT_STALL; kind++) {
+        if (below(chooser, kind == FAULT_REORDER ? 2 : odds))
             continue;
         struct fault fault = fault_default(kind);
         if (!below(chooser, 4))

@@ -22,9 +22,9 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_LAZY] = {"lazy", FAULT_SURVIVABLE, STATE},
     [FAULT_STALL] = {"stall", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR, KEY_RANK,
                      .for_ns = 10000000},
-    [FAULT_RAIL_DOWN] = {"rail-down", FAULT_FAILOVER, STATE, KEY_RAIL},
-    [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE, KEY_RAIL, .silent = true},
-    [FAULT_RAIL_LATE] = {"rail-late", FAULT_FAILOVER, STATE, KEY_RAIL, .for_ns = 3000000000},
+    [FAULT_RAIL_DOWN] = {"rail-down", FAULT_FAILOVER, STATE},
+    [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE, .silent = true},
+    [FAULT_RAIL_LATE] = {"rail-late", FAULT_FAILOVER, STATE, .for_ns = 3000000000},
     [FAULT_KILL] = {"kill", FAULT_FATAL, KEY_RANK | START, KEY_RANK, .silent = true},
     [FAULT_ERROR] = {"error", FAULT_FATAL, CALLS, .calls = FAULT_CALL_TRANSMIT, .count = 1},
     [FAULT_LOSE] = {"lose", FAULT_FATAL, CALLS, .silent = true, .calls = FAULT_CALL_TRANSMIT,
@@ -32,6 +32,7 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_FAIL] = {"fail", FAULT_FATAL, CALLS, .calls = FAULT_CALL_SETUP, .count = 1},
     [FAULT_OVERRUN] = {"overrun", FAULT_FATAL, HITS, .count = 1},
     [FAULT_PHANTOM_ERROR] = {"phantom-error", FAULT_FATAL, HITS, .count = 1},
+    [FAULT_UNCHECKED] = {"unchecked", FAULT_SURVIVABLE, KEY_RANK | KEY_AT | KEY_FOR},
 };
 
 struct fault fault_default(enum fault_kind kind)
@@ -59,6 +60,8 @@ enum fault_severity fault_list_severity(const struct fault_list *list)
         const struct fault *fault = &list->faults[i];
         enum fault_severity severity = fault_kinds[fault->kind].severity;
         if (fault->kind == FAULT_STALL && fault->for_ns == FAULT_FOREVER)
+            severity = FAULT_FATAL;
+        if (severity == FAULT_FAILOVER && fault->rail == FAULT_ANY)
             severity = FAULT_FATAL;
         if (severity > worst)
             worst = severity;

@@ -28,6 +28,7 @@ enum fault_kind {
     FAULT_FAIL,
     FAULT_OVERRUN,
     FAULT_PHANTOM_ERROR,
+    FAULT_UNCHECKED,
     FAULT_KINDS
 };
 
@@ -109,6 +110,13 @@ enum fault_severity fault_list_severity(const struct fault_list *list);
 /* Whether a fault in the list gives no sign of itself, so that a correct plugin may wait for ever.
  */
 bool fault_list_may_hang(const struct fault_list *list);
+
+/* The rails of a platform: the NICs that serve one GPU. */
+static inline int fault_rails(int nics, int gpus)
+{
+    int rails = gpus > 0 ? nics / gpus : nics;
+    return rails > 0 ? rails : 1;
+}
 
 /* A fault of that kind as its bare name gives it. */
 struct fault fault_default(enum fault_kind kind);

@@ -61,7 +61,7 @@ static void typing_habits_do_not_matter(void)
 static void mistakes_are_named(void)
 {
     CU_ASSERT(refused("lazy,reorderr", "unknown fault 'reorderr'"));
-    CU_ASSERT(refused("x", "phantom-error"));
+    CU_ASSERT(refused("x", "unchecked"));
     CU_ASSERT(refused("kill", "needs rank="));
     CU_ASSERT(refused("delay,by=1ms", "after colons"));
     CU_ASSERT(refused("kill:rank=1:rail=0", "'rail' is not one of its settings"));
@@ -123,7 +123,8 @@ static void chosen_lists_survive_printing(void)
             seen |= 1U << list.faults[i].kind;
         }
     }
-    CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR, (1U << FAULT_KINDS) - 1);
+    CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR | 1U << FAULT_UNCHECKED,
+                    (1U << FAULT_KINDS) - 1);
 }
 
 UNIT_TESTS(UNIT(settings_reach_their_fields), UNIT(a_count_alone_hits_every_event),

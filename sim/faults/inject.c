@@ -1,0 +1,249 @@
+#include "sim/faults/inject.h"
+
+#include "sim/engine/engine.h"
+#include "sim/engine/events.h"
+#include "sim/faults/kinds.h"
+
+#include <sys/queue.h>
+
+enum phase {
+    SCHEDULED, /* until `at` */
+    COUNTING,  /* until `after` */
+    ACTIVE,
+    ENDED,
+};
+
+struct injected {
+    struct fault fault;
+    enum phase phase;
+    bool untold; /* one of the run's own that has not struck yet */
+    uint64_t events, hits;
+    struct sim_random random;
+    struct sim_timer timer;
+    TAILQ_ENTRY(injected) entry;
+};
+
+TAILQ_HEAD(injected_list, injected);
+
+static struct injected_list by_kind[FAULT_KINDS];
+static uint64_t steps, struck;
+static unsigned states_counting;
+static bool starting;
+static void (*state_ended)(void);
+
+static void record(struct injected *injected, int rank)
+{
+    struck++;
+    if (injected->untold) {
+        static char text[FAULT_TEXT_MAX];
+        fault_list_print(&(struct fault_list){.count = 1, .faults = {injected->fault}}, text);
+        sim_report(SIM_REPORT_FAULT, rank, 0, "%s", text);
+        injected->untold = false;
+    }
+    /* What every plugin must survive is no suspect for a first cause, nor worth a line each time.
+     */
+    bool grave = fault_kinds[injected->fault.kind].severity != FAULT_SURVIVABLE ||
+                 injected->fault.kind == FAULT_STALL;
+    if (grave)
+        sim_record(&(struct sim_event){.what = fault_kinds[injected->fault.kind].name,
+                                       .rank = rank,
+                                       .peer = -1,
+                                       .nic = -1,
+                                       .fault = true});
+}
+
+static void end(struct injected *injected)
+{
+    enum phase phase = injected->phase;
+    enum fault_kind kind = injected->fault.kind;
+    injected->phase = ENDED;
+    sim_timer_stop(&injected->timer);
+    if (phase == COUNTING && fault_is_state(kind))
+        states_counting--;
+    if (phase == ACTIVE && kind == FAULT_STALL)
+        sim_stall((int)injected->fault.rank, 0);
+    if (phase == ACTIVE && fault_is_state(kind))
+        state_ended();
+}
+
+static void expire(struct sim_timer *timer)
+{
+    end(SIM_CONTAINER(timer, struct injected, timer));
+}
+
+/* Runs as a timer, since the step that sets it off may be the victim's own call. */
+static void strike_rank(struct sim_timer *timer)
+{
+    struct injected *injected = SIM_CONTAINER(timer, struct injected, timer);
+    const struct fault *fault = &injected->fault;
+    if (fault->kind == FAULT_KILL) {
+        sim_kill((int)fault->rank);
+        return;
+    }
+    sim_stall((int)fault->rank, fault->for_ns);
+    if (fault->for_ns != FAULT_FOREVER)
+        sim_timer_start(timer, fault->for_ns, expire);
+}
+
+static void activate(struct injected *injected)
+{
+    const struct fault *fault = &injected->fault;
+    injected->phase = ACTIVE;
+    if (fault_is_state(fault->kind))
+        record(injected, fault->rank == FAULT_ANY ? 0 : (int)fault->rank);
+    if (fault->kind == FAULT_KILL || fault->kind == FAULT_STALL)
+        sim_timer_start(&injected->timer, 0, strike_rank);
+    else if (fault->for_ns != FAULT_FOREVER)
+        sim_timer_start(&injected->timer, fault->for_ns, expire);
+}
+
+static void start_counting(struct sim_timer *timer)
+{
+    struct injected *injected = SIM_CONTAINER(timer, struct injected, timer);
+    injected->phase = COUNTING;
+    if (!injected->fault.after)
+        activate(injected);
+    else if (fault_is_state(injected->fault.kind))
+        states_counting++;
+}
+
+static void inject(const struct fault *fault)
+{
+    struct injected *injected = sim_alloc(sizeof *injected);
+    injected->fault = *fault;
+    injected->untold = starting;
+    injected->random = sim_random_stream(fault_kinds[fault->kind].name,
+                                         fault->rank << 32 ^ fault->rail << 16 ^ fault->calls);
+    TAILQ_INSERT_TAIL(&by_kind[fault->kind], injected, entry);
+    if (fault->at_ns)
+        sim_timer_start(&injected->timer, fault->at_ns, start_counting);
+    else
+        start_counting(&injected->timer);
+}
+
+bool faults_read(struct fault_list *list, const char *const *specs, const struct sim_config *config,
+                 char error[FAULT_ERROR_MAX])
+{
+    int rails = fault_rails(config->platform.nics, config->platform.gpus);
+    *list = (struct fault_list){0};
+    for (; specs && *specs; specs++)
+        if (!fault_list_parse(list, *specs, error))
+            return false;
+    fault_list_choose(list, config->seed, config->ranks, rails);
+    return fault_list_fits(list, config->ranks, rails, error);
+}
+
+bool faults_inject(const char *const *specs, char error[FAULT_ERROR_MAX])
+{
+    struct fault_list list;
+    if (!faults_read(&list, specs, sim_config(), error))
+        return false;
+    for (size_t i = 0; i < list.count; i++)
+        inject(&list.faults[i]);
+    return true;
+}
+
+void faults_start(void (*ended)(void))
+{
+    state_ended = ended;
+    for (size_t kind = 0; kind < FAULT_KINDS; kind++)
+        TAILQ_INIT(&by_kind[kind]);
+    char error[FAULT_ERROR_MAX];
+    starting = true;
+    if (!faults_inject(sim_config()->faults, error))
+        sim_fail(SIM_BAD_INPUT, "%s", error);
+    starting = false;
+}
+
+void faults_stop(void)
+{
+    for (size_t kind = 0; kind < FAULT_KINDS; kind++) {
+        struct injected *injected;
+        TAILQ_FOREACH (injected, &by_kind[kind], entry)
+            if (kind != FAULT_UNCHECKED)
+                end(injected);
+    }
+}
+
+void faults_step(void)
+{
+    steps++;
+    for (size_t kind = 0; states_counting && kind < FAULT_KINDS; kind++) {
+        struct injected *injected;
+        TAILQ_FOREACH (injected, &by_kind[kind], entry) {
+            if (injected->phase == COUNTING && fault_is_state(kind) &&
+                ++injected->events == injected->fault.after) {
+                states_counting--;
+                activate(injected);
+            }
+        }
+    }
+}
+
+uint64_t faults_steps(void)
+{
+    return steps;
+}
+
+uint64_t faults_struck(void)
+{
+    return struck;
+}
+
+int faults_rail_count(void)
+{
+    const struct platform *platform = &sim_config()->platform;
+    return fault_rails(platform->nics, platform->gpus);
+}
+
+int faults_rail_of(int nic_index)
+{
+    return nic_index % faults_rail_count();
+}
+
+static bool covers(const struct fault *fault, struct fault_site site)
+{
+    return (fault->rank == FAULT_ANY || (int)fault->rank == site.rank) &&
+           (fault->rail == FAULT_ANY || (int)fault->rail == site.rail);
+}
+
+const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
+{
+    struct injected *injected;
+    TAILQ_FOREACH (injected, &by_kind[kind], entry)
+        if (injected->phase == ACTIVE && covers(&injected->fault, site))
+            return &injected->fault;
+    return NULL;
+}
+
+static bool hits(struct injected *injected)
+{
+    if (injected->phase == COUNTING) {
+        if (injected->events++ < injected->fault.after)
+            return false;
+        activate(injected);
+    }
+    return injected->phase == ACTIVE &&
+           sim_random_below(&injected->random, 100) < injected->fault.percent;
+}
+
+const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call)
+{
+    const struct fault *found = NULL;
+    struct injected *injected;
+    TAILQ_FOREACH (injected, &by_kind[kind], entry) {
+        if (!covers(&injected->fault, site) || (call && !(injected->fault.calls & call)) ||
+            !hits(injected))
+            continue;
+        record(injected, site.rank);
+        if (++injected->hits == injected->fault.count)
+            end(injected);
+        found = &injected->fault;
+    }
+    return found;
+}
+
+uint64_t fault_random(const struct fault *fault, uint64_t bound)
+{
+    return sim_random_below(&SIM_CONTAINER(fault, struct injected, fault)->random, bound);
+}

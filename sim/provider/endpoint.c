@@ -1,0 +1,334 @@
+#include "sim/provider/endpoint.h"
+
+#include "sim/engine/events.h"
+#include "sim/provider/av.h"
+#include "sim/provider/receive.h"
+#include "sim/provider/wire.h"
+
+#include <sys/param.h>
+
+static struct map by_address, by_id;
+
+static uint64_t address_key(struct address address)
+{
+    return (uint64_t)(address.nic ? address.nic->id : -1) << 32 | address.number;
+}
+
+static struct endpoint *endpoint_new(struct domain *domain, struct address address)
+{
+    struct endpoint *endpoint = sim_alloc(sizeof *endpoint);
+    endpoint->domain = domain;
+    endpoint->profile = domain->profile;
+    endpoint->carrier = domain->profile->id == PROFILE_TCP ? &stream_carrier : &datagram_carrier;
+    endpoint->id = by_id.count + 1;
+    endpoint->address = address;
+    endpoint->transmit_exclusion = endpoint->receive_exclusion = &domain->exclusion;
+    TAILQ_INIT(&endpoint->outstanding);
+    for (size_t i = 0; i < 2; i++) {
+        TAILQ_INIT(&endpoint->posted[i]);
+        TAILQ_INIT(&endpoint->unexpected[i]);
+    }
+    STAILQ_INIT(&endpoint->links);
+    TAILQ_INIT(&endpoint->inbox);
+    TAILQ_INIT(&endpoint->datagram.outbox);
+    TAILQ_INIT(&endpoint->datagram.starved);
+    TAILQ_INIT(&endpoint->due_links);
+    map_put(&by_address, address_key(address), endpoint);
+    map_put(&by_id, endpoint->id, endpoint);
+    return endpoint;
+}
+
+struct endpoint *endpoint_find(struct domain *domain, struct address address)
+{
+    struct endpoint *endpoint = map_get(&by_address, address_key(address));
+    if (endpoint)
+        return endpoint;
+    endpoint = endpoint_new(domain, address);
+    endpoint->object.site = domain->object.site;
+    if (!address.nic)
+        endpoint->address.nic = domain->nic;
+    return endpoint;
+}
+
+bool endpoint_is_alive(uint64_t id)
+{
+    const struct endpoint *endpoint = map_get(&by_id, id);
+    return endpoint && endpoint->alive;
+}
+
+static struct link *link_new(struct endpoint *from, struct endpoint *to)
+{
+    struct link *link = sim_alloc(sizeof *link);
+    link->from = from;
+    link->to = to;
+    TAILQ_INIT(&link->waiting);
+    if (from->carrier == &stream_carrier)
+        TAILQ_INIT(&link->stream.arrived);
+    map_put(&from->link_index, to->id, link);
+    STAILQ_INSERT_TAIL(&from->links, link, of_endpoint);
+    return link;
+}
+
+struct link *endpoint_link(struct endpoint *from, struct endpoint *to)
+{
+    struct link *link = map_get(&from->link_index, to->id);
+    if (link)
+        return link;
+    link = link_new(from, to);
+    link->back = from == to ? link : link_new(to, from);
+    link->back->back = link;
+    return link;
+}
+
+void endpoint_defer(struct endpoint *endpoint, struct packet *packet)
+{
+    if (packet) {
+        TAILQ_INSERT_TAIL(&endpoint->inbox, packet, entry);
+        endpoint->inbox_count++;
+    }
+    if (!endpoint->awaits_call)
+        TAILQ_INSERT_TAIL(&endpoint->domain->awaiting, endpoint, awaiting_entry);
+    endpoint->awaits_call = true;
+    sim_wake(endpoint->object.site.rank);
+}
+
+struct packet *endpoint_next_deferred(struct endpoint *endpoint)
+{
+    struct packet *packet = packet_pop(&endpoint->inbox);
+    endpoint->inbox_count -= packet != NULL;
+    return packet;
+}
+
+static void stop_awaiting(struct endpoint *endpoint)
+{
+    if (endpoint->awaits_call)
+        TAILQ_REMOVE(&endpoint->domain->awaiting, endpoint, awaiting_entry);
+    endpoint->awaits_call = false;
+}
+
+void endpoints_progress(struct domain *domain, const struct cq *cq)
+{
+    for (struct endpoint *endpoint = TAILQ_FIRST(&domain->awaiting), *next; endpoint;
+         endpoint = next) {
+        next = TAILQ_NEXT(endpoint, awaiting_entry);
+        if (domain->profile->id != PROFILE_TCP && endpoint->transmit_cq != cq &&
+            endpoint->receive_cq != cq)
+            continue;
+        stop_awaiting(endpoint);
+        endpoint->carrier->progress(endpoint);
+    }
+}
+
+void endpoint_die(struct endpoint *endpoint)
+{
+    if (!endpoint->alive)
+        return;
+    endpoint->alive = false;
+    endpoint->carrier->died(endpoint);
+    while (!TAILQ_EMPTY(&endpoint->outstanding))
+        operation_complete(TAILQ_FIRST(&endpoint->outstanding), NULL);
+    receives_discard(endpoint);
+    stop_awaiting(endpoint);
+}
+
+static void release_cq(struct cq *cq, const struct endpoint *endpoint, bool discards)
+{
+    if (!cq)
+        return;
+    cq->object.users--;
+    if (discards)
+        cq_discard(cq, endpoint);
+}
+
+static void record(const struct endpoint *endpoint, const char *what)
+{
+    sim_record(&(struct sim_event){.what = what,
+                                   .rank = endpoint->object.site.rank,
+                                   .peer = -1,
+                                   .nic = endpoint->address.nic->index,
+                                   .detail = endpoint->address.number});
+}
+
+static int endpoint_close(struct fid *fid)
+{
+    struct endpoint *endpoint = (struct endpoint *)fid;
+    struct rank_state *rank = rank_state(endpoint->object.site.rank);
+    call_enter(&endpoint->object, endpoint->transmit_exclusion, "fi_close", 0);
+    record(endpoint, "endpoint closed");
+    endpoint_die(endpoint);
+    /* The manual leaves it to the provider whether unread completions survive. */
+    bool discards = sim_random_below(&rank->random, 2);
+    release_cq(endpoint->transmit_cq, endpoint, discards);
+    release_cq(endpoint->receive_cq, endpoint, discards);
+    if (endpoint->av)
+        endpoint->av->object.users--;
+    endpoint->domain->object.users--;
+    rank->counters.live_endpoints--;
+    return object_close(&endpoint->object);
+}
+
+static int refuse_bind(const char *reason)
+{
+    return misuse(sim_rank(), FI_EINVAL, "fi_ep_bind", "fi_endpoint(3)", "%s", reason);
+}
+
+static int bind_cq(struct endpoint *endpoint, struct cq *cq, uint64_t flags)
+{
+    if (cq->object.closed || cq->domain != endpoint->domain)
+        return refuse_bind("the completion queue is closed, or of another domain");
+    if ((flags & FI_TRANSMIT && endpoint->transmit_cq) || (flags & FI_RECV && endpoint->receive_cq))
+        return refuse_bind("that direction already has a completion queue");
+    if (flags & FI_TRANSMIT) {
+        endpoint->transmit_cq = cq;
+        endpoint->transmit_exclusion = cq->exclusion;
+        endpoint->transmit_selective = flags & FI_SELECTIVE_COMPLETION;
+        cq->object.users++;
+    }
+    if (flags & FI_RECV) {
+        endpoint->receive_cq = cq;
+        endpoint->receive_exclusion = cq->exclusion;
+        endpoint->receive_selective = flags & FI_SELECTIVE_COMPLETION;
+        cq->object.users++;
+    }
+    return 0;
+}
+
+static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    struct endpoint *endpoint = (struct endpoint *)fid;
+    if (call_setup_fails(&endpoint->object, &endpoint->domain->exclusion, "fi_ep_bind",
+                         FAULT_CALL_BIND))
+        return -FI_ENOMEM;
+    if (endpoint->enabled)
+        return refuse_bind("the endpoint is already enabled");
+    if (other && other->fclass == FI_CLASS_CQ)
+        return bind_cq(endpoint, (struct cq *)other, flags);
+    if (!other || other->fclass != FI_CLASS_AV)
+        return refuse_bind("it is neither a completion queue nor an address vector");
+    struct av *av = (struct av *)other;
+    if (endpoint->av || av->object.closed || av->domain != endpoint->domain)
+        return refuse_bind("the address vector is a second one, closed, or of another domain");
+    endpoint->av = av;
+    av->object.users++;
+    return 0;
+}
+
+static int endpoint_control(struct fid *fid, int command, void *argument)
+{
+    (void)argument;
+    struct endpoint *endpoint = (struct endpoint *)fid;
+    if (command != FI_ENABLE)
+        unsupported("endpoint aliases and changes to default flags");
+    if (call_setup_fails(&endpoint->object, &endpoint->domain->exclusion, "fi_enable",
+                         FAULT_CALL_ENABLE))
+        return -FI_ENOMEM;
+    if (!endpoint->av)
+        return misuse(sim_rank(), FI_ENOAV, "fi_enable", "fi_endpoint(3)",
+                      "a connectionless endpoint must first be bound to an address vector");
+    if ((!endpoint->transmit_cq && endpoint->caps & (FI_SEND | FI_READ | FI_WRITE)) ||
+        (!endpoint->receive_cq && endpoint->caps & FI_RECV))
+        return misuse(sim_rank(), FI_ENOCQ, "fi_enable", "fi_endpoint(3)",
+                      "each direction must first be bound to a completion queue");
+    endpoint->enabled = true;
+    return 0;
+}
+
+void endpoint_copy_name(const struct endpoint *endpoint, void *name, size_t *size)
+{
+    char bytes[ADDRESS_MAX];
+    address_write(endpoint->profile, endpoint->address, bytes);
+    if (name)
+        memcpy(name, bytes, MIN(*size, endpoint->profile->address_size));
+    *size = endpoint->profile->address_size;
+}
+
+static int endpoint_getname(struct fid *fid, void *name, size_t *size)
+{
+    struct endpoint *endpoint = (struct endpoint *)fid;
+    call_enter(&endpoint->object, NULL, "fi_getname", 0);
+    if (fault_hit(FAULT_FAIL, endpoint->object.site, FAULT_CALL_GETNAME))
+        return -FI_EIO;
+    bool fits = *size >= endpoint->profile->address_size;
+    if (fits && !endpoint->enabled && endpoint->profile->id != PROFILE_TCP)
+        return misuse(sim_rank(), FI_EOPBADSTATE, "fi_getname", "fi_cm(3)",
+                      "an endpoint has no address until it is enabled");
+    endpoint_copy_name(endpoint, name, size);
+    return fits ? 0 : -FI_ETOOSMALL;
+}
+
+UNSUPPORTED(no_connections, "connection management and chosen addresses")
+UNSUPPORTED(no_atomics, "atomics")
+
+static struct fi_ops object_ops = OBJECT_OPS(endpoint_close, endpoint_bind, endpoint_control);
+
+static struct fi_ops_cm name_ops = {
+    .size = sizeof name_ops,
+    .getname = endpoint_getname,
+    .setname = ANY_SLOT(no_connections),
+    .getpeer = ANY_SLOT(no_connections),
+    .connect = ANY_SLOT(no_connections),
+    .listen = ANY_SLOT(no_connections),
+    .accept = ANY_SLOT(no_connections),
+    .reject = ANY_SLOT(no_connections),
+    .shutdown = ANY_SLOT(no_connections),
+    .join = ANY_SLOT(no_connections),
+};
+
+#define FOUR_ATOMICS                                                                               \
+    ANY_SLOT(no_atomics), ANY_SLOT(no_atomics), ANY_SLOT(no_atomics), ANY_SLOT(no_atomics)
+static struct fi_ops_atomic atomic_ops = {sizeof atomic_ops, FOUR_ATOMICS, FOUR_ATOMICS,
+                                          FOUR_ATOMICS, ANY_SLOT(no_atomics)};
+
+static size_t depth(const struct profile *profile, size_t asked, size_t usual)
+{
+    size_t size = asked ? MIN(asked, MAX(usual, profile->largest_depth)) : usual;
+    while (profile->id == PROFILE_EFA_DIRECT && !powerof2(size))
+        size &= size - 1;
+    return size;
+}
+
+static void configure(struct endpoint *endpoint, const struct fi_info *info)
+{
+    const struct profile *profile = endpoint->profile;
+    struct fi_tx_attr transmit = info->tx_attr ? *info->tx_attr : (struct fi_tx_attr){0};
+    struct fi_rx_attr receive = info->rx_attr ? *info->rx_attr : (struct fi_rx_attr){0};
+    endpoint->caps = info->caps;
+    endpoint->mode = info->mode;
+    endpoint->transmit_flags = transmit.op_flags;
+    endpoint->receive_flags = receive.op_flags;
+    endpoint->sends_in_order =
+        (transmit.msg_order | receive.msg_order) & profile->order & FI_ORDER_SAS;
+    endpoint->transmit_depth = depth(profile, transmit.size, profile->transmit_depth);
+    endpoint->receive_depth = depth(profile, receive.size, profile->receive_depth);
+    endpoint->limits = profile->limits;
+    endpoint->rnr_retries = endpoint->domain->manages_resources ? RNR_FOREVER : 3;
+    endpoint->writes_consume_receives =
+        profile->id == PROFILE_EFA_DIRECT && info->mode & FI_RX_CQ_DATA;
+    endpoint->device_rdma = true;
+}
+
+int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
+                  void *context)
+{
+    struct domain *domain = (struct domain *)fid;
+    if (call_setup_fails(&domain->object, &domain->exclusion, "fi_endpoint", FAULT_CALL_ENDPOINT))
+        return -FI_ENOMEM;
+    if (!info || info->caps & ~profile_caps(domain->profile))
+        return -FI_EINVAL;
+
+    struct endpoint *endpoint = endpoint_new(domain, address_new(domain->profile, domain->nic));
+    endpoint->fid = (struct fid_ep){.fid = {FI_CLASS_EP, context, &object_ops},
+                                    .ops = &endpoint_option_ops,
+                                    .cm = &name_ops,
+                                    .msg = &message_ops,
+                                    .rma = &rma_ops,
+                                    .tagged = &tagged_ops,
+                                    .atomic = &atomic_ops};
+    endpoint->alive = true;
+    configure(endpoint, info);
+    object_open(&endpoint->object, &endpoint->fid.fid, domain->object.site);
+    domain->object.users++;
+    rank_state(domain->object.site.rank)->counters.live_endpoints++;
+    *result = &endpoint->fid;
+    return 0;
+}

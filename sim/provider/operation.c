@@ -1,0 +1,160 @@
+#include "sim/provider/operation.h"
+
+#include "sim/engine/events.h"
+#include "sim/provider/wire.h"
+
+#include <stdlib.h>
+
+struct operation *operation_hold(struct operation *operation)
+{
+    operation->references++;
+    return operation;
+}
+
+void operation_release(struct operation *operation)
+{
+    if (--operation->references)
+        return;
+    free(operation->copy);
+    free(operation->receive);
+    free(operation);
+}
+
+void operation_enqueue(struct operation_list *queue, struct operation *operation)
+{
+    operation_hold(operation);
+    TAILQ_INSERT_TAIL(queue, operation, queue_entry);
+}
+
+struct operation *operation_dequeue(struct operation_list *queue)
+{
+    struct operation *operation = TAILQ_FIRST(queue);
+    if (operation)
+        TAILQ_REMOVE(queue, operation, queue_entry);
+    return operation;
+}
+
+const char *operation_name(const struct operation *operation)
+{
+    if (operation->kind == FAULT_CALL_SEND)
+        return "send";
+    return operation->kind == FAULT_CALL_WRITE ? "write" : "read";
+}
+
+static struct sim_event event_of(const struct operation *operation, const char *what,
+                                 bool at_target)
+{
+    const struct link *link = at_target ? operation->link->back : operation->link;
+    return (struct sim_event){
+        .what = what,
+        .rank = link->from->object.site.rank,
+        .peer = link->to->object.site.rank,
+        .nic = link->from->address.nic->index,
+        .bytes = operation->length,
+        .detail = operation->flags & FI_TAGGED ? operation->tag : operation->data,
+    };
+}
+
+void operation_record(const struct operation *operation, const char *what, bool at_target)
+{
+    struct sim_event event = event_of(operation, what, at_target);
+    sim_record(&event);
+}
+
+static uint64_t completion_flags(const struct operation *operation)
+{
+    if (operation->kind == FAULT_CALL_SEND)
+        return FI_SEND | (operation->flags & FI_TAGGED ? FI_TAGGED : FI_MSG);
+    return FI_RMA | (operation->kind == FAULT_CALL_WRITE ? FI_WRITE : FI_READ);
+}
+
+void operation_complete(struct operation *operation, const struct failure *failure)
+{
+    struct endpoint *endpoint = operation->link->from;
+    if (operation->done)
+        return;
+    operation->done = true;
+    TAILQ_REMOVE(&endpoint->outstanding, operation, outstanding_entry);
+    if (endpoint->alive) {
+        struct sim_event event = event_of(operation, failure ? failure->text : "completed", false);
+        if (failure) {
+            event.fault = true;
+            event.detail = failure->error;
+        }
+        sim_record(&event);
+        cq_push(endpoint->transmit_cq, &(struct completion){.endpoint = endpoint,
+                                                            .context = operation->context,
+                                                            .flags = completion_flags(operation),
+                                                            .failure = failure,
+                                                            .hidden = operation->hidden});
+    }
+    operation_release(operation);
+}
+
+void operation_copy(struct operation *operation)
+{
+    char *copy = sim_resize(NULL, operation->length + 1);
+    operation_read(operation, 0, copy, operation->length);
+    operation->copy = copy;
+    operation->local.count = 0;
+}
+
+void operation_read(const struct operation *operation, size_t offset, void *to, size_t length)
+{
+    if (operation->copy)
+        memcpy(to, operation->copy + offset, length);
+    else
+        buffer_read(operation->kind == FAULT_CALL_READ ? &operation->remote : &operation->local,
+                    offset, to, length, operation->context.call);
+}
+
+void operation_check_unchanged(const struct operation *operation)
+{
+    if (operation->done || operation->copy || operation->kind == FAULT_CALL_READ ||
+        !buffer_registered(&operation->local) ||
+        buffer_fingerprint(&operation->local) == operation->fingerprint)
+        return;
+    misuse(operation->link->from->object.site.rank, 0, operation->context.call, "fi_endpoint(3)",
+           "its %zu bytes were changed while the provider was still reading them; a buffer is "
+           "lent until the completion",
+           operation->length);
+}
+
+static bool check_remote(const struct operation *operation, const struct region *region)
+{
+    const struct fi_rma_iov *range = &operation->remote_range;
+    int rank = operation->link->from->object.site.rank;
+    int target = operation->link->to->object.site.rank;
+    const char *call = operation->context.call;
+    bool writes = operation->kind == FAULT_CALL_WRITE;
+    if (!region)
+        return !misuse(rank, 1, call, "fi_mr(3)",
+                       "the key was never given out by the domain that it aims at on rank %d",
+                       target);
+    if (region->object.closed)
+        return false;
+    if (!(region->access & (writes ? FI_REMOTE_WRITE : FI_REMOTE_READ)))
+        return !misuse(rank, 1, call, "fi_mr(3)", "the registration on rank %d lacks %s access",
+                       target, writes ? "FI_REMOTE_WRITE" : "FI_REMOTE_READ");
+    if (range_within(range->addr, operation->length, region->remote_base, region->length))
+        return true;
+    char text[BOUNDS_TEXT_MAX];
+    return !misuse(
+        rank, 1, call, "fi_mr(3)", "%s that the key registers on rank %d",
+        region_overrun(region, range->addr - region->remote_base, operation->length, text), target);
+}
+
+bool operation_resolve(struct operation *operation)
+{
+    const struct fi_rma_iov *range = &operation->remote_range;
+    const struct region *region = map_get(&operation->link->to->domain->regions, range->key);
+    if (!check_remote(operation, region) || !region)
+        return false;
+    operation->remote = (struct buffer){
+        .length = operation->length,
+        .count = 1,
+        .segments = {{region->base + (range->addr - region->remote_base), operation->length,
+                      region}},
+    };
+    return true;
+}

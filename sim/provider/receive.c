@@ -1,0 +1,219 @@
+#include "sim/provider/receive.h"
+
+#include "sim/provider/av.h"
+#include "sim/provider/wire.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+static const struct failure cancelled = {FI_ECANCELED, "the receive was cancelled"};
+static const struct failure injected = {FI_EIO, "the receive failed, by an injected fault"};
+static const struct failure unregistered = {FI_EINVAL, "the receive's registration was closed"};
+
+static size_t queue_of(uint64_t flags)
+{
+    return (flags & FI_TAGGED) != 0;
+}
+
+static bool fits(const struct receive *receive, const struct operation *operation)
+{
+    return (!receive->source || receive->source == operation->link->from) &&
+           !((receive->tag ^ operation->tag) & ~receive->ignore);
+}
+
+static void list(struct endpoint *endpoint, size_t queue, struct receive *receive)
+{
+    struct provider_counters *counters = &rank_state(endpoint->object.site.rank)->counters;
+    TAILQ_INSERT_TAIL(&endpoint->posted[queue], receive, entry);
+    endpoint->receive_used++;
+    counters->posted_receives++;
+    counters->peak_posted_receives = MAX(counters->peak_posted_receives, counters->posted_receives);
+}
+
+static void unlist(struct endpoint *endpoint, size_t queue, struct receive *receive)
+{
+    TAILQ_REMOVE(&endpoint->posted[queue], receive, entry);
+    endpoint->receive_used--;
+    rank_state(endpoint->object.site.rank)->counters.posted_receives--;
+}
+
+bool receive_match(struct operation *operation)
+{
+    struct endpoint *endpoint = operation->link->to;
+    size_t queue = queue_of(operation->flags);
+    struct receive *receive;
+    TAILQ_FOREACH (receive, &endpoint->posted[queue], entry) {
+        if (fits(receive, operation)) {
+            unlist(endpoint, queue, receive);
+            operation->receive = receive;
+            return true;
+        }
+    }
+    return false;
+}
+
+void receive_expect(struct operation *operation)
+{
+    operation_hold(operation)->state = "waits for the peer to post a receive that matches";
+    TAILQ_INSERT_TAIL(&operation->link->to->unexpected[queue_of(operation->flags)], operation,
+                      unexpected_entry);
+}
+
+void receive_withdraw(struct operation *operation)
+{
+    TAILQ_REMOVE(&operation->link->to->unexpected[queue_of(operation->flags)], operation,
+                 unexpected_entry);
+    operation_release(operation);
+}
+
+static void offer(struct endpoint *endpoint, size_t queue, struct receive *receive)
+{
+    struct operation *operation;
+    TAILQ_FOREACH (operation, &endpoint->unexpected[queue], unexpected_entry) {
+        if (!fits(receive, operation))
+            continue;
+        TAILQ_REMOVE(&endpoint->unexpected[queue], operation, unexpected_entry);
+        operation->receive = receive;
+        operation->state = "has been matched by the peer";
+        endpoint->carrier->matched(operation);
+        operation_release(operation);
+        return;
+    }
+    list(endpoint, queue, receive);
+    if (endpoint->carrier->receive_posted)
+        endpoint->carrier->receive_posted(endpoint);
+}
+
+static int prepare(struct receive *receive, struct endpoint *endpoint,
+                   const struct request *request)
+{
+    const struct fi_msg_tagged *message = &request->message;
+    *receive = (struct receive){
+        .context = {.storage = message->context, .call = request->call},
+        .tag = message->tag,
+        .ignore = message->ignore,
+        .hidden = endpoint->receive_selective && !(request->flags & FI_COMPLETION),
+    };
+    int status =
+        buffer_borrow(&receive->buffer, endpoint->domain, request->call, message, BUFFER_RECEIVED);
+    if (status)
+        return status;
+    if (endpoint->caps & FI_DIRECTED_RECV && message->addr != FI_ADDR_UNSPEC) {
+        receive->source = av_peer(endpoint->av, message->addr, request->call);
+        if (!receive->source)
+            return -FI_EINVAL;
+    }
+    if (receive->hidden)
+        return 0;
+    return context_borrow(&receive->context, endpoint, request->call, message->context);
+}
+
+ssize_t receive_post(struct endpoint *endpoint, const struct request *request)
+{
+    call_enter(&endpoint->object, endpoint->receive_exclusion, request->call, 0);
+    int status = request_check(endpoint, request);
+    if (status)
+        return status;
+    if (endpoint->receive_used >= endpoint->receive_depth)
+        return request_refuse(endpoint, request);
+    struct receive *receive = sim_resize(NULL, sizeof *receive);
+    status = prepare(receive, endpoint, request);
+    if (status) {
+        free(receive);
+        return status;
+    }
+    receive->doomed = fault_hit(FAULT_ERROR, endpoint->object.site, FAULT_CALL_RECV);
+    offer(endpoint, queue_of(request->flags), receive);
+    return 0;
+}
+
+void receive_cancel(struct endpoint *endpoint, const void *context)
+{
+    for (size_t queue = 0; queue < 2; queue++) {
+        struct receive *receive;
+        TAILQ_FOREACH (receive, &endpoint->posted[queue], entry) {
+            if (receive->context.storage != context)
+                continue;
+            unlist(endpoint, queue, receive);
+            cq_push(endpoint->receive_cq,
+                    &(struct completion){.endpoint = endpoint,
+                                         .context = receive->context,
+                                         .flags = FI_RECV | (queue ? FI_TAGGED : FI_MSG),
+                                         .tag = receive->tag,
+                                         .failure = &cancelled});
+            free(receive);
+            return;
+        }
+    }
+}
+
+void receives_discard(struct endpoint *endpoint)
+{
+    for (size_t queue = 0; queue < 2; queue++) {
+        for (struct receive *receive = TAILQ_FIRST(&endpoint->posted[queue]), *next; receive;
+             receive = next) {
+            next = TAILQ_NEXT(receive, entry);
+            unlist(endpoint, queue, receive);
+            free(receive);
+        }
+        for (struct operation *operation;
+             (operation = TAILQ_FIRST(&endpoint->unexpected[queue]));) {
+            if (operation->held)
+                packet_free(operation->held);
+            receive_withdraw(operation);
+        }
+    }
+}
+
+const struct failure *receive_obstacle(const struct operation *operation)
+{
+    const struct receive *receive = operation->receive;
+    if (receive->doomed)
+        return &injected;
+    if (buffer_registered(&receive->buffer))
+        return NULL;
+    misuse(operation->link->to->object.site.rank, 0, receive->context.call, "fi_endpoint(3)",
+           "its registration was closed while it was posted, and a message has arrived for it");
+    return &unregistered;
+}
+
+void receive_complete(struct operation *operation, const struct failure *failure)
+{
+    struct endpoint *endpoint = operation->link->to;
+    struct receive *receive = operation->receive;
+    bool is_write = operation->kind == FAULT_CALL_WRITE;
+    struct completion completion = {
+        .endpoint = endpoint,
+        .source = operation->link->from,
+        .flags = operation->flags & FI_REMOTE_CQ_DATA,
+        .length = operation->length,
+        .data = operation->data,
+        .tag = operation->tag,
+        .failure = failure,
+    };
+    if (is_write) {
+        completion.flags |= FI_RMA | FI_REMOTE_WRITE;
+        if (endpoint->profile->id == PROFILE_TCP)
+            completion.length = 0;
+    } else if (receive) {
+        completion.flags |= FI_RECV | (operation->flags & FI_TAGGED ? FI_TAGGED : FI_MSG);
+        completion.length = MIN(operation->length, receive->buffer.length);
+        completion.excess = operation->length - completion.length;
+    }
+    if (receive) {
+        completion.context = receive->context;
+        completion.hidden = receive->hidden;
+    }
+    bool told = receive || (is_write && !failure && operation->flags & FI_REMOTE_CQ_DATA);
+    operation->receive = NULL;
+    free(receive);
+    if (!endpoint->alive)
+        return;
+    operation_record(operation,
+                     failure    ? failure->text
+                     : is_write ? "write landed"
+                                : "received",
+                     true);
+    if (told && endpoint->receive_cq)
+        cq_push(endpoint->receive_cq, &completion);
+}

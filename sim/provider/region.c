@@ -1,0 +1,193 @@
+#include "sim/provider/region.h"
+
+#include "sim/gpu/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A descriptor is no address, so any value can be judged without touching it. */
+#define DESCRIPTOR_BASE 0x0de5c00000000000
+
+static struct region **regions;
+static size_t region_count, region_capacity;
+
+struct region *region_of_descriptor(const void *descriptor)
+{
+    uint64_t offset = (uintptr_t)descriptor - DESCRIPTOR_BASE;
+    return offset % 16 == 0 && offset / 16 < region_count ? regions[offset / 16] : NULL;
+}
+
+const char *region_overrun(const struct region *region, uint64_t offset, size_t length,
+                           char text[BOUNDS_TEXT_MAX])
+{
+    if (offset + 4096 > region->length + 8192)
+        snprintf(text, BOUNDS_TEXT_MAX, "%zu bytes lie far outside the %zu", length,
+                 region->length);
+    else
+        snprintf(text, BOUNDS_TEXT_MAX, "%zu bytes at offset %lld overrun the %zu", length,
+                 (long long)offset, region->length);
+    return text;
+}
+
+static void *new_descriptor(struct region *region)
+{
+    if (region_count == region_capacity) {
+        region_capacity = 2 * region_capacity + 64;
+        regions = sim_resize(regions, region_capacity * sizeof *regions);
+    }
+    regions[region_count] = region;
+    return (void *)(DESCRIPTOR_BASE + 16 * region_count++);
+}
+
+static int region_close(struct fid *fid)
+{
+    struct region *region = (struct region *)fid;
+    call_enter(&region->object, &region->domain->exclusion, "fi_close", 0);
+    region->domain->object.users--;
+    rank_state(region->object.site.rank)->counters.live_registrations--;
+    return object_close(&region->object);
+}
+
+static struct fi_ops object_ops = OBJECT_OPS(region_close, object_no_bind, object_no_control);
+
+static int locate_dmabuf(struct region *region, const struct abi_dmabuf *dmabuf)
+{
+    const struct domain *domain = region->domain;
+    if (!(domain->caps & FI_HMEM) || domain->fabric->fid.api_version < FI_VERSION(1, 20))
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_regattr", "fi_mr(3)",
+                      "FI_MR_DMABUF needs FI_HMEM and API version 1.20");
+    char *exported = sim_device_dmabuf(dmabuf->fd);
+    if (!exported)
+        return -FI_EINVAL;
+    region->base = exported + dmabuf->offset;
+    region->length = dmabuf->length;
+    region->remote_base = (uintptr_t)dmabuf->base + dmabuf->offset;
+    return 0;
+}
+
+/* Pinning fails for pages that are not there. */
+static bool is_mapped(char *base, size_t length)
+{
+    size_t lead = (uintptr_t)base % (size_t)getpagesize();
+    return length <= SIZE_MAX - lead && !msync(base - lead, lead + length, MS_ASYNC);
+}
+
+static int check_memory(struct region *region, enum fi_hmem_iface interface, const char *call)
+{
+    const struct domain *domain = region->domain;
+    if (!sim_is_device(region->base)) {
+        if (interface != FI_HMEM_SYSTEM)
+            return misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
+                          "iface names a device, but the buffer is host memory");
+        if (!(domain->mr_mode & FI_MR_ALLOCATED))
+            return 0;
+        if (!region->length)
+            return -FI_EINVAL;
+        return is_mapped(region->base, region->length) ? 0 : -FI_EFAULT;
+    }
+    if (!(domain->caps & FI_HMEM))
+        return misuse(sim_rank(), FI_ENOSYS, call, "fi_getinfo(3)",
+                      "the buffer is device memory, and the domain lacks FI_HMEM");
+    if (interface != FI_HMEM_CUDA)
+        return misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
+                      "under FI_MR_HMEM, device memory needs fi_mr_regattr with FI_HMEM_CUDA");
+    const struct sim_allocation *allocation = sim_device_find(region->base, region->length);
+    if (!allocation || !region->length)
+        return -FI_EFAULT;
+    region->allocation = allocation->id;
+    return 0;
+}
+
+static int choose_key(struct region *region, uint64_t requested)
+{
+    const struct domain *domain = region->domain;
+    if (domain->mr_mode & FI_MR_PROV_KEY) {
+        /* Scattered, so that neither a neighbouring value nor another rail's key is valid. */
+        region->fid.key = (uint32_t)((region_count + 1) * 0x9e3779b1);
+        return 0;
+    }
+    const struct region *holder = map_get(&domain->regions, requested);
+    region->fid.key = requested;
+    return holder && !holder->object.closed ? -FI_ENOKEY : 0;
+}
+
+static int locate(struct region *region, const struct fi_mr_attr *attr, uint64_t flags)
+{
+    if (attr->iov_count != 1)
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_regattr", "fi_domain(3)",
+                      "%zu buffers, and mr_iov_limit is 1", attr->iov_count);
+    if (flags & ABI_MR_DMABUF)
+        return locate_dmabuf(region, (const struct abi_dmabuf *)attr->mr_iov);
+    region->base = attr->mr_iov->iov_base;
+    region->length = attr->mr_iov->iov_len;
+    region->remote_base = region->domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)region->base : 0;
+    return 0;
+}
+
+static void count(const struct region *region)
+{
+    struct provider_counters *counters = &rank_state(region->object.site.rank)->counters;
+    counters->registrations++;
+    counters->live_registrations++;
+    counters->last_registered_bytes = region->length;
+    if (region->length > counters->largest_registered_bytes)
+        counters->largest_registered_bytes = region->length;
+}
+
+static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                       struct fid_mr **result, const char *call)
+{
+    struct domain *domain = (struct domain *)fid;
+    if (call_setup_fails(&domain->object, &domain->exclusion, call, FAULT_CALL_MR_REG))
+        return -FI_ENOMEM;
+    struct region draft = {.fid.fid = {FI_CLASS_MR, attr->context, &object_ops},
+                           .domain = domain,
+                           .access = attr->access};
+    bool knows_devices = domain->fabric->fid.api_version >= FI_VERSION(1, 10);
+    int status = locate(&draft, attr, flags);
+    if (!status)
+        status = check_memory(&draft, knows_devices ? attr->iface : FI_HMEM_SYSTEM, call);
+    if (!status)
+        status = choose_key(&draft, attr->requested_key);
+    if (status)
+        return status;
+
+    struct region *region = sim_alloc(sizeof *region);
+    *region = draft;
+    region->fid.mem_desc = new_descriptor(region);
+    object_open(&region->object, &region->fid.fid, domain->object.site);
+    domain->object.users++;
+    map_put(&domain->regions, region->fid.key, region);
+    count(region);
+    *result = &region->fid;
+    return 0;
+}
+
+static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                         struct fid_mr **result)
+{
+    return region_open(fid, attr, flags, result, "fi_mr_regattr");
+}
+
+static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+                           void *context)
+{
+    struct fi_mr_attr attr = {.mr_iov = iov,
+                              .iov_count = count,
+                              .access = access,
+                              .offset = offset,
+                              .requested_key = key,
+                              .context = context};
+    return region_open(fid, &attr, flags, result, "fi_mr_reg");
+}
+
+static int register_one(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+                        uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+                        void *context)
+{
+    struct iovec iov = {(void *)buffer, length};
+    return register_vector(fid, &iov, 1, access, offset, key, flags, result, context);
+}
+
+struct fi_ops_mr region_ops = {sizeof region_ops, register_one, register_vector, register_attr};
