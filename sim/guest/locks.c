@@ -46,20 +46,20 @@ static int wait_for(const void *address, struct limit limit)
 }
 
 /* Defines a lock's four ways to be taken. */
-#define WAYS_TO_LOCK(type, take, plain, trying, timed, clocked)                                    \
-    static int fake_##plain(type *lock)                                                            \
+#define WAYS_TO_LOCK(take, plain, trying, timed, clocked)                                          \
+    static int fake_##plain(void *lock)                                                            \
     {                                                                                              \
         return take(lock, (struct limit){.call = #plain});                                         \
     }                                                                                              \
-    static int fake_##trying(type *lock)                                                           \
+    static int fake_##trying(void *lock)                                                           \
     {                                                                                              \
         return take(lock, (struct limit){.try = true});                                            \
     }                                                                                              \
-    static int fake_##clocked(type *lock, clockid_t clock, const struct timespec *deadline)        \
+    static int fake_##clocked(void *lock, clockid_t clock, const struct timespec *deadline)        \
     {                                                                                              \
         return take(lock, (struct limit){#timed, false, clock, deadline});                         \
     }                                                                                              \
-    static int fake_##timed(type *lock, const struct timespec *deadline)                           \
+    static int fake_##timed(void *lock, const struct timespec *deadline)                           \
     {                                                                                              \
         return fake_##clocked(lock, CLOCK_REALTIME, deadline);                                     \
     }
@@ -86,9 +86,8 @@ static int take_mutex(pthread_mutex_t *mutex, struct limit limit)
     return 0;
 }
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
-WAYS_TO_LOCK(pthread_mutex_t, take_mutex, pthread_mutex_lock, pthread_mutex_trylock,
-             pthread_mutex_timedlock, pthread_mutex_clocklock)
+WAYS_TO_LOCK(take_mutex, pthread_mutex_lock, pthread_mutex_trylock, pthread_mutex_timedlock,
+             pthread_mutex_clocklock)
 
 static int release_mutex(pthread_mutex_t *mutex)
 {
@@ -182,9 +181,9 @@ static int take_alone(int *holders, struct limit limit)
     return take_counter(holders, false, limit);
 }
 
-WAYS_TO_LOCK(int, take_shared, pthread_rwlock_rdlock, pthread_rwlock_tryrdlock,
+WAYS_TO_LOCK(take_shared, pthread_rwlock_rdlock, pthread_rwlock_tryrdlock,
              pthread_rwlock_timedrdlock, pthread_rwlock_clockrdlock)
-WAYS_TO_LOCK(int, take_alone, pthread_rwlock_wrlock, pthread_rwlock_trywrlock,
+WAYS_TO_LOCK(take_alone, pthread_rwlock_wrlock, pthread_rwlock_trywrlock,
              pthread_rwlock_timedwrlock, pthread_rwlock_clockwrlock)
 
 static int fake_pthread_spin_init(int *holders)
@@ -212,8 +211,7 @@ static int take_semaphore(int *value, struct limit limit)
     return 0;
 }
 
-WAYS_TO_LOCK(int, take_semaphore, sem_wait, sem_trywait, sem_timedwait, sem_clockwait)
-// NOLINTEND(bugprone-macro-parentheses)
+WAYS_TO_LOCK(take_semaphore, sem_wait, sem_trywait, sem_timedwait, sem_clockwait)
 
 static int fake_sem_post(int *value)
 {

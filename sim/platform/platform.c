@@ -264,10 +264,11 @@ static bool read_file(struct reader *reader, char text[LARGEST_FILE + 1])
 {
     FILE *file = fopen(reader->source, "re");
     size_t size = file ? fread(text, 1, LARGEST_FILE + 1, file) : 0;
-    int cause = !file || ferror(file) ? errno : 0;
+    bool failed = !file || ferror(file);
+    int cause = errno;
     if (file)
         fclose(file);
-    if (cause) {
+    if (failed) {
         snprintf(reader->error, reader->error_size,
                  "platform '%s' is neither built in (%s) nor a readable file: %s", reader->source,
                  builtin_platform_names(), strerror(cause));
@@ -282,7 +283,7 @@ static bool read_file(struct reader *reader, char text[LARGEST_FILE + 1])
 bool platform_load(struct platform *platform, const char *name_or_path, char *error, size_t size)
 {
     struct reader reader = {platform, name_or_path, .line = 1, .error = error, .error_size = size};
-    char text[LARGEST_FILE + 1];
+    char text[LARGEST_FILE + 1] = "";
     const char *builtin = builtin_platform(name_or_path);
     if (builtin)
         snprintf(text, sizeof text, "%s", builtin);
