@@ -36,6 +36,7 @@ struct connection {
     uint64_t id, remote_id;
     struct link link;
     struct list pending, watched, of_peer, in_backlog;
+    bool accepted; /* on the connecting side: it has been open, whatever it is now */
     bool released; /* by its client: it only lingers now */
     bool peer_gone;
     uint64_t ending_since;

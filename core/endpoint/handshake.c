@@ -224,6 +224,7 @@ bool handshake_take_record(struct connection *connection, unsigned type, const v
     if (type == RECORD_ACCEPT) {
         if (!connection->remote_id)
             return false;
+        connection->accepted = true;
         if (connection->state == CONNECTION_CONNECTING)
             connection->state = CONNECTION_OPEN;
         return true;

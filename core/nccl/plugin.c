@@ -1,0 +1,225 @@
+#include "core/nccl/plugin.h"
+
+#include "core/nccl/comm.h"
+#include "core/nccl/protocols.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    COMMS_MAX = 65536
+};
+
+struct net_context {
+    struct list of_plugin;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    struct network network;
+    struct adapter *adapters; /* NULL while the network is closed */
+    struct list contexts;
+    bool has_shared_context;
+    pid_t owner;
+    bool exiting;
+} plugin = {.lock = PTHREAD_MUTEX_INITIALIZER, .contexts = {&plugin.contexts, &plugin.contexts}};
+
+static void note_exit(void)
+{
+    plugin.exiting = true;
+}
+
+static int open_network(struct cause *cause)
+{
+    struct settings settings;
+    int error = settings_read(&settings, cause);
+    if (!error)
+        error = network_open(&plugin.network, &settings, nccl_logger, cause);
+    if (error)
+        return error;
+    plugin.adapters = calloc(plugin.network.devices.count, sizeof *plugin.adapters);
+    if (!plugin.adapters) {
+        network_close(&plugin.network);
+        return cause_no_memory(cause);
+    }
+    /* At exit the handler runs before our destructor; at dlclose, after it. */
+    if (!plugin.owner)
+        atexit(note_exit);
+    plugin.owner = getpid();
+    log_line(&nccl_logger, LOG_INFO, "%s: %s", RAILYARD_VERSION, plugin.network.summary);
+    protocols_restrict(&plugin.network);
+    return 0;
+}
+
+static void close_holdings(const struct net_context *context)
+{
+    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+        struct adapter *adapter = &plugin.adapters[device];
+        if (!adapter->endpoint)
+            continue;
+        endpoint_lock(adapter->endpoint);
+        list_for_each_safe (holding, &adapter->holdings, struct holding, of_adapter) {
+            if (holding->context == context)
+                holding->close(holding);
+        }
+        endpoint_submit(adapter->endpoint);
+        endpoint_unlock(adapter->endpoint);
+    }
+}
+
+static void close_network(void)
+{
+    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+        struct adapter *adapter = &plugin.adapters[device];
+        if (!adapter->endpoint)
+            continue;
+        endpoint_close(adapter->endpoint);
+        pool_destroy(&adapter->requests);
+        pool_destroy(&adapter->adverts);
+    }
+    free(plugin.adapters);
+    plugin.adapters = NULL;
+    network_close(&plugin.network);
+}
+
+static void close_context(struct net_context *context)
+{
+    close_holdings(context);
+    list_remove(&context->of_plugin);
+    free(context);
+}
+
+ncclResult_t net_init(struct net_context **context, ncclDebugLogger_t logger)
+{
+    report_to(logger);
+    struct cause cause;
+    struct net_context *made = NULL;
+    if (context) {
+        *context = NULL;
+        if (!(made = malloc(sizeof *made)))
+            return report_failure(cause_no_memory(&cause), &cause);
+    }
+
+    pthread_mutex_lock(&plugin.lock);
+    int error = plugin.adapters ? 0 : open_network(&cause);
+    if (!error && made)
+        list_append(&plugin.contexts, &made->of_plugin);
+    plugin.has_shared_context |= !error && !made;
+    pthread_mutex_unlock(&plugin.lock);
+
+    if (error) {
+        free(made);
+        return report_failure(error, &cause);
+    }
+    if (context)
+        *context = made;
+    return ncclSuccess;
+}
+
+/* NCCL also calls this after a failed init, with whatever its variable held. */
+ncclResult_t net_finalize(struct net_context *context)
+{
+    pthread_mutex_lock(&plugin.lock);
+    list_for_each (known, &plugin.contexts, struct net_context, of_plugin) {
+        if (known != context)
+            continue;
+        close_context(known);
+        if (list_empty(&plugin.contexts) && !plugin.has_shared_context)
+            close_network();
+        break;
+    }
+    pthread_mutex_unlock(&plugin.lock);
+    return ncclSuccess;
+}
+
+/* Other threads may still be inside the plugin, so nothing is freed. */
+static void shut_down(void)
+{
+    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+        if (plugin.adapters[device].endpoint)
+            endpoint_shut_down(plugin.adapters[device].endpoint);
+    }
+}
+
+/* Versions before 11 have no finalize. No thread may outlive our code, and what was reported sent
+ * must still arrive. */
+__attribute__((destructor)) static void unload(void)
+{
+    if (plugin.owner != getpid())
+        return; /* never started, or a forked child, which has none of our threads */
+    pthread_mutex_lock(&plugin.lock);
+    if (plugin.adapters && plugin.exiting) {
+        shut_down();
+    } else if (plugin.adapters) {
+        list_for_each_safe (context, &plugin.contexts, struct net_context, of_plugin)
+            close_context(context);
+        close_holdings(NULL);
+        close_network();
+    }
+    pthread_mutex_unlock(&plugin.lock);
+}
+
+static int check_device(int device, struct cause *cause)
+{
+    if (!plugin.adapters)
+        return cause_set(cause, -EINVAL, "the plugin is used without a successful init");
+    if (device < 0 || (unsigned)device >= plugin.network.devices.count)
+        return cause_set(cause, -EINVAL, "there is no device %d, only %u", device,
+                         plugin.network.devices.count);
+    return 0;
+}
+
+static int open_adapter(int device, struct cause *cause)
+{
+    struct adapter *adapter = &plugin.adapters[device];
+    if (adapter->endpoint)
+        return 0;
+    adapter->device = device;
+    pool_init(&adapter->requests, sizeof(struct request));
+    pool_init(&adapter->adverts, sizeof(struct held_advert));
+    list_init(&adapter->holdings);
+    return endpoint_open(&plugin.network, (unsigned)device, &adapter->endpoint, cause);
+}
+
+int plugin_adapter(int device, struct adapter **adapter, struct cause *cause)
+{
+    pthread_mutex_lock(&plugin.lock);
+    int error = check_device(device, cause);
+    if (!error)
+        error = open_adapter(device, cause);
+    if (!error)
+        *adapter = &plugin.adapters[device];
+    pthread_mutex_unlock(&plugin.lock);
+    return error;
+}
+
+ncclResult_t net_count_devices(int *count)
+{
+    pthread_mutex_lock(&plugin.lock);
+    *count = plugin.adapters ? (int)plugin.network.devices.count : 0;
+    pthread_mutex_unlock(&plugin.lock);
+    return ncclSuccess;
+}
+
+ncclResult_t net_describe_device(int index, struct net_properties *properties)
+{
+    struct cause cause;
+    pthread_mutex_lock(&plugin.lock);
+    int error = check_device(index, &cause);
+    if (!error) {
+        struct device *device = &plugin.network.devices.items[index];
+        const struct provider *provider = device->provider;
+        *properties = (struct net_properties){
+            .name = device->name,
+            .pci_path = device->pci_path,
+            .guid = device->guid,
+            .memory_kinds = NCCL_PTR_HOST | (provider->device_memory ? NCCL_PTR_CUDA : 0) |
+                            (provider->dma_buf ? NCCL_PTR_DMABUF : 0),
+            .speed_mbps = device->speed_mbps,
+            .comms_max = COMMS_MAX,
+            .message_max = MAX_NET_SIZE,
+        };
+    }
+    pthread_mutex_unlock(&plugin.lock);
+    return error ? report_failure(error, &cause) : ncclSuccess;
+}

@@ -1,0 +1,28 @@
+/* The plugin's process-wide state: the network, an endpoint for each device in use, and contexts.
+ */
+#ifndef RAILYARD_CORE_NCCL_PLUGIN_H
+#define RAILYARD_CORE_NCCL_PLUGIN_H
+
+#include "core/endpoint/endpoint.h"
+#include "core/nccl/report.h"
+
+/* A device in use. Its endpoint's lock guards all of it. */
+struct adapter {
+    struct endpoint *endpoint;
+    int device;
+    struct pool requests, adverts;
+    struct list holdings;
+};
+
+/* A comm or a listener, which is closed with its context if NCCL leaves it open. */
+struct holding {
+    struct list of_adapter;
+    struct adapter *adapter;
+    const struct net_context *context;
+    void (*close)(struct holding *holding); /* with the endpoint locked; frees it */
+};
+
+/* Opens the device on first use. It stays open until the last context goes. */
+int plugin_adapter(int device, struct adapter **adapter, struct cause *cause);
+
+#endif
