@@ -30,6 +30,7 @@ struct trial {
     const char *plugin;    /* its path; NULL for the native API */
     int abi;               /* 0 for the native API */
     const char *transport; /* RAILYARD_TRANSPORT, or NULL for a plugin that is not ours */
+    int rails;             /* of the simulated platform; 1 in a live world */
     uint64_t messages;     /* how many to send: the case's figure, or fewer while shrinking */
     bool thorough;         /* false at the older versions of a check of many: do less */
     bool long_run;         /* --long: minutes and GiB are fine */
@@ -82,6 +83,16 @@ void topic_register(const struct topic *topic);
         topic_register(&this_topic);                                                               \
     }                                                                                              \
     _Static_assert(true, "takes the semicolon")
+
+/* Formatted text by value, for use as an argument: phrase("%d bytes", size).text. */
+struct phrase {
+    char text[256];
+};
+
+struct phrase phrase(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* As calloc; running out of memory skips the case. */
+void *trial_alloc(struct rank *rank, size_t size);
 
 /* As rank_fail, but charged to a rule other than the case's own. */
 _Noreturn void trial_blame(struct rank *rank, const char *rule, const char *expected,

@@ -1,0 +1,33 @@
+#include "conformance/case.h"
+
+#include <stdlib.h>
+
+struct phrase phrase(const char *format, ...)
+{
+    struct phrase made;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(made.text, sizeof made.text, format, arguments);
+    va_end(arguments);
+    return made;
+}
+
+void *trial_alloc(struct rank *rank, size_t size)
+{
+    void *memory = calloc(1, size);
+    if (!memory)
+        rank_skip(rank, "the case ran out of memory");
+    return memory;
+}
+
+void trial_blame(struct rank *rank, const char *rule, const char *expected,
+                 const char *observed_format, ...)
+{
+    char observed[512];
+    va_list arguments;
+    va_start(arguments, observed_format);
+    vsnprintf(observed, sizeof observed, observed_format, arguments);
+    va_end(arguments);
+    rank_label(rank, rule);
+    rank_fail(rank, expected, "%s", observed);
+}

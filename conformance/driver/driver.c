@@ -1,0 +1,148 @@
+#include "conformance/driver/driver.h"
+
+#include "conformance/driver/link.h"
+
+#include <stdlib.h>
+
+void driver_reload(struct driver *driver)
+{
+    struct error error;
+    driver->plugin = plugin_open(driver->rank, driver->trial->plugin, driver->trial->abi, &error);
+    if (!driver->plugin)
+        rank_fail(driver->rank, "the library loads", "%s", error.text);
+    driver->abi = plugin_abi_of(driver->plugin);
+}
+
+void driver_unload(struct driver *driver)
+{
+    plugin_close(driver->plugin);
+    driver->plugin = NULL;
+}
+
+struct driver *driver_load(struct rank *rank, const struct trial *trial, unsigned hostility)
+{
+    struct driver *driver = trial_alloc(rank, sizeof *driver);
+    driver->rank = rank;
+    driver->trial = trial;
+    driver->index = rank_index(rank);
+    driver->hostility = hostility;
+    driver_reload(driver);
+    return driver;
+}
+
+void driver_init(struct driver *driver)
+{
+    struct plugin *plugin = driver->plugin;
+    driver->context = NULL;
+    /* Whichever case this is, a plugin that does not start breaks VER-1. */
+    rank_label(driver->rank, "VER-1");
+    driver_require(driver, plugin_init(plugin, &driver->context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF),
+                   "init");
+    driver_require(driver, plugin_devices(plugin, &driver->device_count), "devices");
+    if (driver->device_count < 1)
+        rank_fail(driver->rank, "at least one device", "devices gave %d", driver->device_count);
+    driver_require(driver, plugin_properties(plugin, 0, 0, &driver->properties), "getProperties");
+
+    int offered = driver->properties.max_recvs;
+    driver->max_group = offered < 1 ? 1 : offered > MAX_GROUP ? MAX_GROUP : offered;
+    rank_label(driver->rank, "");
+    rank_advanced(driver->rank);
+}
+
+struct driver *driver_start(struct rank *rank, const struct trial *trial, unsigned hostility)
+{
+    struct driver *driver = driver_load(rank, trial, hostility);
+    driver_init(driver);
+    return driver;
+}
+
+void driver_finalize(struct driver *driver)
+{
+    rank_barrier(driver->rank);
+    while (driver->links)
+        link_close(driver->links);
+    driver_require(driver, plugin_finalize(driver->plugin, driver->context), "finalize");
+    rank_advanced(driver->rank);
+}
+
+void driver_finish(struct driver *driver)
+{
+    driver_finalize(driver);
+    free(driver);
+}
+
+void driver_require(struct driver *driver, ncclResult_t result, const char *call)
+{
+    if (result == ncclSuccess)
+        return;
+    if (driver->trial->may_fail)
+        rank_skip(driver->rank, "a fatal fault ended it: %s returned %s", call,
+                  plugin_result_name(result));
+    const char *warning = plugin_last_warning(driver->plugin);
+    rank_fail(driver->rank, phrase("%s succeeds on rank %d", call, driver->index).text,
+              "it returned %s%s%s", plugin_result_name(result), *warning ? ": " : "", warning);
+}
+
+uint64_t driver_moment(const struct driver *driver)
+{
+    return rank_is_simulated(driver->rank) ? 2 * MILLISECOND : 5 * MILLISECOND;
+}
+
+uint64_t driver_patience(const struct driver *driver)
+{
+    return driver->trial->thorough || rank_is_simulated(driver->rank) ? SECOND : SECOND / 4;
+}
+
+uint64_t driver_deadline(const struct driver *driver, uint64_t ns)
+{
+    return rank_now_ns(driver->rank) + ns;
+}
+
+bool driver_idle_before(struct driver *driver, uint64_t deadline)
+{
+    /* A wait with an end is no hang. */
+    rank_advanced(driver->rank);
+    rank_idle(driver->rank);
+    return rank_now_ns(driver->rank) < deadline;
+}
+
+bool driver_any(struct driver *driver, bool mine)
+{
+    int ranks = rank_count(driver->rank);
+    bool *all = trial_alloc(driver->rank, ranks * sizeof *all);
+    rank_all_gather(driver->rank, &mine, sizeof mine, all);
+    for (int i = 0; i < ranks; i++)
+        mine |= all[i];
+    free(all);
+    return mine;
+}
+
+bool driver_has_gpu(const struct driver *driver)
+{
+    return (driver->properties.ptr_support & NCCL_PTR_CUDA) && rank_has_device(driver->rank);
+}
+
+void driver_need_gpu(struct driver *driver)
+{
+    if (!(driver->properties.ptr_support & NCCL_PTR_CUDA))
+        rank_skip(driver->rank, "the plugin does not advertise GPU memory");
+    if (!rank_has_device(driver->rank))
+        rank_skip(driver->rank, "there is no GPU");
+}
+
+void driver_need_groups(struct driver *driver)
+{
+    if (driver->max_group < 2)
+        rank_skip(driver->rank, "maxRecvs is 1");
+}
+
+void driver_inject(struct driver *driver, const char *format, ...)
+{
+    char fault[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(fault, sizeof fault, format, arguments);
+    va_end(arguments);
+    if (rank_inject(driver->rank, fault))
+        trial_narrate(driver->rank, driver->trial, "fault: %s", fault);
+}

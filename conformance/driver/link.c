@@ -1,0 +1,257 @@
+#include "conformance/driver/link.h"
+
+#include "conformance/driver/region.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    JUNK = 0xd7,
+    HANDLE_ROOM = 2 * NCCL_NET_HANDLE_MAXSIZE /* for a handle and a canary behind it */
+};
+
+struct owned {
+    struct owned *next;
+    max_align_t memory[];
+};
+
+void *link_alloc(struct link *link, size_t size)
+{
+    struct owned *owned = trial_alloc(link->driver->rank, sizeof *owned + size);
+    owned->next = link->owned;
+    link->owned = owned;
+    return owned->memory;
+}
+
+struct link *link_new(struct driver *driver, int from, int to)
+{
+    struct link *link = trial_alloc(driver->rank, sizeof *link);
+    *link = (struct link){
+        .driver = driver,
+        .id = driver->links_made++,
+        .context = driver->context,
+        .send = {link, driver, .local = driver->index == from, .sends = true, .peer = to},
+        .receive = {link, driver, .local = driver->index == to, .peer = from},
+        .next = driver->links,
+    };
+    driver->links = link;
+    return link;
+}
+
+struct end *link_end(struct link *link)
+{
+    return link->send.local ? &link->send : &link->receive;
+}
+
+bool link_failed(const struct link *link)
+{
+    return link->send.error != ncclSuccess || link->receive.error != ncclSuccess;
+}
+
+bool end_check(struct end *end, ncclResult_t result, const char *call)
+{
+    if (result == ncclSuccess)
+        return true;
+    struct driver *driver = end->driver;
+    trial_narrate(driver->rank, driver->trial, "%s: %s", call, plugin_result_name(result));
+    if (!driver->tolerant)
+        driver_require(driver, result, call);
+    if (end->error == ncclSuccess) {
+        end->error = result;
+        end->failed_call = call;
+    }
+    return false;
+}
+
+static bool maps_handles(const struct driver *driver)
+{
+    return driver->hostility & (GUARD_HANDLES | FREE_HANDLES);
+}
+
+static uint8_t *handle_new(struct link *link)
+{
+    struct driver *driver = link->driver;
+    size_t size = driver->abi->handle_bytes;
+    if (maps_handles(driver))
+        return rank_alloc(driver->rank, RANK_GUARDED, size);
+    uint8_t *handle = link_alloc(link, HANDLE_ROOM);
+    memset(handle + size, JUNK, HANDLE_ROOM - size);
+    return handle;
+}
+
+static void handle_free(struct link *link, void *handle)
+{
+    if (handle && maps_handles(link->driver))
+        rank_free(link->driver->rank, RANK_GUARDED, handle, link->driver->abi->handle_bytes);
+}
+
+static void handle_check(struct driver *driver, const uint8_t *handle, const char *call)
+{
+    size_t size = driver->abi->handle_bytes;
+    if (maps_handles(driver))
+        return;
+    for (size_t end = HANDLE_ROOM; end > size; end--)
+        if (handle[end - 1] != JUNK)
+            trial_blame(driver->rank, "CONN-1",
+                        phrase("%s stays within the handle's %zu bytes", call, size).text,
+                        "it wrote %zu bytes", end);
+}
+
+static void listen_and_tell(struct link *link)
+{
+    struct driver *driver = link->driver;
+    size_t size = driver->abi->handle_bytes;
+    uint8_t *handle = handle_new(link);
+    if (driver->hostility & GUARD_HANDLES)
+        memset(handle, JUNK, size);
+
+    trial_narrate(driver->rank, driver->trial, "listen, connection %d", link->id);
+    void *listener = NULL;
+    ncclResult_t result =
+        plugin_listen(driver->plugin, link->context, link->receive.device, handle, &listener);
+    bool listening = end_check(&link->receive, result, "listen");
+    handle_check(driver, handle, "listen");
+    if (listening && !listener)
+        trial_blame(driver->rank, "CONN-1", "listen gives a listenComm", "it left NULL");
+    link->listener = listening ? listener : NULL;
+    rank_send(driver->rank, link->receive.peer, handle, listening ? size : 1);
+    handle_free(link, handle);
+}
+
+void link_listen(struct link *link)
+{
+    struct driver *driver = link->driver;
+    if (link->receive.local)
+        listen_and_tell(link);
+    if (link->send.local) {
+        size_t size = driver->abi->handle_bytes;
+        link->handle = handle_new(link);
+        if (rank_receive(driver->rank, link->send.peer, link->handle, size) != (ssize_t)size)
+            end_check(&link->send, ncclRemoteError, "the peer's listen");
+    }
+    rank_advanced(driver->rank);
+}
+
+static ncclResult_t call_connect_or_accept(struct end *end, const char *call)
+{
+    struct link *link = end->link;
+    struct driver *driver = end->driver;
+    ncclNetDeviceHandle_t *device_comm = NULL;
+    ncclNetDeviceHandle_t **argument = driver->hostility & NO_DEVICE_COMM ? NULL : &device_comm;
+    ncclResult_t result =
+        end->sends ? plugin_connect(driver->plugin, link->context, end->device, link->handle,
+                                    &end->comm, argument)
+                   : plugin_accept(driver->plugin, link->listener, &end->comm, argument);
+    if (device_comm && driver->properties.device_type == NCCL_NET_DEVICE_HOST)
+        trial_blame(driver->rank, "CONN-6", "a host-only plugin leaves devComm alone",
+                    "%s set it", call);
+    if (end->sends)
+        handle_check(driver, link->handle, call);
+    return result;
+}
+
+static void became_connected(struct end *end, const char *call)
+{
+    struct link *link = end->link;
+    struct driver *driver = end->driver;
+    trial_narrate(driver->rank, driver->trial, "%s done, connection %d", call, link->id);
+    rank_advanced(driver->rank);
+    if (end->sends && (driver->hostility & FREE_HANDLES)) {
+        handle_free(link, link->handle);
+        link->handle = NULL;
+    }
+    if (!end->sends && (driver->hostility & CLOSE_LISTENERS))
+        link_close_listener(link);
+}
+
+bool end_poll(struct end *end)
+{
+    if (!end->local || end->comm || end->error != ncclSuccess)
+        return true;
+    struct driver *driver = end->driver;
+    const char *call = end->sends ? "connect" : "accept";
+    rank_waiting(driver->rank, end->peer, "%s on connection %d", call, end->link->id);
+    ncclResult_t result = call_connect_or_accept(end, call);
+    if (result != ncclSuccess && end->comm)
+        trial_blame(driver->rank, "CLOSE-3", phrase("a failed %s leaves its comm NULL", call).text,
+                    "it returned %s and a comm", plugin_result_name(result));
+    if (!end_check(end, result, call))
+        return true;
+    if (end->comm)
+        became_connected(end, call);
+    else if (driver->abi->blocking_connect)
+        trial_blame(driver->rank, "VER-1", phrase("before v5, %s delivers a comm", call).text,
+                    "it succeeded and left NULL, which NCCL would use");
+    return end->comm != NULL;
+}
+
+void links_establish(struct link *const *links, size_t count)
+{
+    for (;;) {
+        bool finished = true;
+        for (size_t i = 0; i < count; i++)
+            finished &= end_poll(&links[i]->send);
+        for (size_t i = 0; i < count; i++)
+            finished &= end_poll(&links[i]->receive);
+        if (finished)
+            return;
+        rank_idle(links[0]->driver->rank);
+    }
+}
+
+struct link *link_open(struct driver *driver, int from, int to)
+{
+    struct link *link = link_new(driver, from, to);
+    link_listen(link);
+    links_establish(&link, 1);
+    return link;
+}
+
+void link_close_listener(struct link *link)
+{
+    if (!link->listener)
+        return;
+    struct driver *driver = link->driver;
+    driver_require(driver, plugin_close_listen(driver->plugin, link->listener), "closeListen");
+    link->listener = NULL;
+}
+
+void end_close(struct end *end)
+{
+    if (!end->comm)
+        return;
+    struct driver *driver = end->driver;
+    const char *call = end->sends ? "closeSend" : "closeRecv";
+    trial_narrate(driver->rank, driver->trial, "%s, connection %d", call, end->link->id);
+    for (struct region *region = end->link->regions; region; region = region->next)
+        if (region->end == end)
+            region_release(region);
+    ncclResult_t result = end->sends ? plugin_close_send(driver->plugin, end->comm)
+                                     : plugin_close_recv(driver->plugin, end->comm);
+    driver_require(driver, result, call);
+    end->comm = NULL;
+    rank_advanced(driver->rank);
+}
+
+void link_abandon(struct link *link)
+{
+    struct link **place = &link->driver->links;
+    while (*place != link)
+        place = &(*place)->next;
+    *place = link->next;
+
+    handle_free(link, link->handle);
+    for (struct owned *owned = link->owned, *next; owned; owned = next) {
+        next = owned->next;
+        free(owned);
+    }
+    free(link);
+}
+
+void link_close(struct link *link)
+{
+    link_close_listener(link);
+    end_close(&link->send);
+    end_close(&link->receive);
+    link_abandon(link);
+}

@@ -1,0 +1,60 @@
+/* A connection, from listen to close. A rank may hold either end, both, or neither. */
+#ifndef RAILYARD_CONFORMANCE_LINK_H
+#define RAILYARD_CONFORMANCE_LINK_H
+
+#include "conformance/driver/driver.h"
+
+struct end {
+    struct link *link;
+    struct driver *driver;
+    bool local, sends;
+    int peer, device;
+    void *comm;
+    uint64_t next_number; /* of the messages on this connection */
+
+    /* The first error, for a tolerant driver. */
+    ncclResult_t error;
+    const char *failed_call;
+};
+
+struct link {
+    struct driver *driver;
+    int id; /* the same on every rank */
+    void *context;
+    struct end send, receive;
+    void *listener;
+    void *handle; /* the sender's copy */
+
+    struct region *regions;
+    struct owned *owned;
+    struct link *next;
+};
+
+struct link *link_new(struct driver *driver, int from, int to);
+/* The receiver listens, and the sender gets a copy of the handle. */
+void link_listen(struct link *link);
+/* One call of connect or accept, if this end still needs it. True if it needs no more. */
+bool end_poll(struct end *end);
+/* Polls all local ends as NCCL's one thread does, until each has its comm or an error. */
+void links_establish(struct link *const *links, size_t count);
+/* All of the above. */
+struct link *link_open(struct driver *driver, int from, int to);
+
+/* The local end of a connection between two ranks. */
+struct end *link_end(struct link *link);
+bool link_failed(const struct link *link);
+/* Zeroed memory that lasts until the connection is closed. */
+void *link_alloc(struct link *link, size_t size);
+
+/* Whether the call succeeded. If not, only a tolerant driver returns. */
+bool end_check(struct end *end, ncclResult_t result, const char *call);
+
+void link_close_listener(struct link *link);
+/* NCCL's sequence for destroy and abort alike: deregister, free, close. */
+void end_close(struct end *end);
+/* Closes what is still open, and frees the link. */
+void link_close(struct link *link);
+/* Leaves what is open to the plugin, as an abort may. */
+void link_abandon(struct link *link);
+
+#endif

@@ -1,0 +1,15 @@
+/* Judges what a receive left in memory, and says what it holds instead. */
+#ifndef RAILYARD_CONFORMANCE_VERIFY_H
+#define RAILYARD_CONFORMANCE_VERIFY_H
+
+#include "conformance/driver/transfer.h"
+
+/* Marks a buffer and its surroundings as unwritten. */
+void verify_prepare(const struct part *part);
+bool verify_has_arrived(const struct transfer *transfer);
+/* Bytes, sizes and surroundings. Afterwards the buffers are marked unwritten again. */
+void verify_received(const struct transfer *transfer);
+/* Nothing has been written since verify_received. */
+void verify_left_alone(const struct transfer *transfer);
+
+#endif

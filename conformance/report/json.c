@@ -1,0 +1,109 @@
+#include "conformance/report/report.h"
+#include "conformance/report/words.h"
+#include "conformance/runner/waivers.h"
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+/* Paths and reasons are the user's bytes, and JSON takes only UTF-8. */
+static json_t *text(const char *value)
+{
+    json_t *string = value ? json_string(value) : json_null();
+    if (string)
+        return string;
+    struct phrase plain = phrase("%s", value);
+    for (char *at = plain.text; *at; at++)
+        *at = *at & 0x80 ? '?' : *at;
+    return json_string(plain.text);
+}
+
+static void set_text(json_t *object, const char *key, const char *value)
+{
+    if (value && *value)
+        json_object_set_new(object, key, text(value));
+}
+
+static void describe(json_t *object, const struct record *record)
+{
+    const struct finding *finding = &record->finding;
+    bool broken = record->status >= STATUS_MISSED;
+    set_text(object, "status", status_name(record->status));
+    set_text(object, "case", record->attempt.job.check->name);
+    set_text(object, broken ? "observed" : "reason", finding->observed);
+    if (!broken)
+        return;
+    if (record->status == STATUS_MISSED)
+        json_object_set_new(object, "missed", json_true());
+    set_text(object, "expected", finding->expected);
+    set_text(object, "detail", finding->detail);
+    set_text(object, "verdict", world_verdict_name(finding->verdict));
+    set_text(object, "repeat", record->repeat);
+    set_text(object, "debug", record->debug);
+    set_text(object, "waiver", record->waiver);
+}
+
+static json_t *case_json(const struct record *record)
+{
+    const struct job *job = &record->attempt.job;
+    char faults[FAULT_TEXT_MAX];
+    fault_list_print(&record->attempt.faults, faults);
+    json_t *object = json_pack(
+        "{sI sI sf ss si sI ss sb}", "runs", (json_int_t)record->runs, "failures",
+        (json_int_t)record->failures, "seconds", (double)record->wall_ns / 1e9, "seed",
+        phrase("%lu", job->seed).text, "ranks", job->ranks, "messages", (json_int_t)job->messages,
+        "faults", faults, "shrunk", record->shrunk);
+    describe(object, record);
+    if (record->finding.digest)
+        set_text(object, "digest", phrase("%016lx", record->finding.digest).text);
+    return object;
+}
+
+static json_t *result_json(const struct plan *plan, const struct result *result)
+{
+    json_t *cases = json_array();
+    json_t *object = json_pack("{ss si ss so}", "rule", result->rule->id, "abi", result->abi,
+                               "level", rule_level_name(result->rule->level), "transport",
+                               text(plan->transports[result->transport]));
+    describe(object, result_heaviest(result));
+    for (const struct record *record = result->records; record; record = record->next)
+        json_array_append_new(cases, case_json(record));
+    json_object_set_new(object, "cases", cases);
+    return object;
+}
+
+static json_t *unneeded_waivers(const struct ledger *ledger)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; ledger->waivers && i < ledger->waivers->count; i++) {
+        const struct waiver *waiver = &ledger->waivers->entries[i];
+        if (waiver_is_unneeded(waiver, ledger))
+            json_array_append_new(
+                list, json_pack("{ss si}", "rule", waiver->rule->id, "line", waiver->line));
+    }
+    return list;
+}
+
+json_t *report_json(const struct ledger *ledger)
+{
+    const struct plan *plan = ledger->plan;
+    json_t *results = json_array();
+    for (size_t i = 0; i < ledger->result_count; i++)
+        if (ledger->results[i].records)
+            json_array_append_new(results, result_json(plan, &ledger->results[i]));
+    size_t totals[STATUSES];
+    ledger_totals(ledger, totals);
+    json_t *document = json_pack(
+        "{si so so ss si si si si si sI sf so so}", "version", FORMAT_VERSION, "plugin",
+        text(plan->file.path), "name", text(plan->file.name), "on",
+        plan_is_simulated(plan) ? "sim" : "live", "passed", (int)totals[STATUS_PASS], "failed",
+        (int)totals[STATUS_FAIL], "skipped", (int)totals[STATUS_SKIP], "noted",
+        (int)totals[STATUS_NOTE], "waived", (int)totals[STATUS_WAIVED], "runs",
+        (json_int_t)ledger->runs, "seconds", (double)ledger->wall_ns / 1e9, "unneeded_waivers",
+        unneeded_waivers(ledger), "results", results);
+    set_text(document, "platform", plan->platform);
+    set_text(document, "provider",
+             plan_is_simulated(plan) ? plan->profile : plan->options.world.provider);
+    set_text(document, "stopped", ledger->stopped);
+    return document;
+}

@@ -1,0 +1,22 @@
+/* A finished check, for people and for programs. */
+#ifndef RAILYARD_CONFORMANCE_REPORT_H
+#define RAILYARD_CONFORMANCE_REPORT_H
+
+#include "conformance/runner/ledger.h"
+
+#include <jansson.h>
+
+/* What is about to be checked, and where. */
+void report_heading(FILE *out, const struct plan *plan);
+void report_text(FILE *out, const struct ledger *ledger);
+json_t *report_json(const struct ledger *ledger);
+void report_junit(FILE *out, const struct ledger *ledger);
+void report_html(FILE *out, const struct ledger *ledger);
+
+/* The selected rules and their cases, without running any. */
+void report_list(FILE *out, const struct check_options *options);
+json_t *report_list_json(const struct check_options *options);
+/* All of them as Markdown: docs/rules.md. */
+void report_rule_book(FILE *out);
+
+#endif

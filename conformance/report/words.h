@@ -1,0 +1,26 @@
+/* Wording that the reports share. */
+#ifndef RAILYARD_CONFORMANCE_WORDS_H
+#define RAILYARD_CONFORMANCE_WORDS_H
+
+#include "conformance/runner/ledger.h"
+
+/* "v2-v4, v8", from a bit for each version; bit 0 is the native API. */
+struct phrase words_versions(unsigned mask);
+struct phrase words_case_versions(const struct check_case *check);
+/* "simulated p5, efa-direct, 4 rails" or "live, tcp". */
+struct phrase words_world(const struct plan *plan);
+/* "v8, rdma", and with the fabric "v8, rdma, efa-direct, 4 rails". */
+struct phrase words_variant(const struct plan *plan, const struct result *result);
+struct phrase words_setting(const struct plan *plan, const struct record *record);
+struct phrase words_totals(const struct ledger *ledger);
+/* What a record that is no failure has to say; may be empty. */
+void words_remark(FILE *out, const struct record *record);
+/* The indented lines under a failure's heading. The last is the command that repeats it. */
+void words_failure(FILE *out, const struct ledger *ledger, const struct record *record);
+
+/* A stream that passes text on as the content of an XML or HTML element or attribute. Close it
+ * before writing to `out` again. */
+FILE *markup_open(FILE *out);
+void markup_print(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif

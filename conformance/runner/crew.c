@@ -1,0 +1,190 @@
+#include "conformance/runner/crew.h"
+
+#include "common/terminal.h"
+#include "common/units.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    MOST_WORKERS = 64,
+    HANGS_BEFORE_IMPATIENCE = 8
+};
+
+/* Hangs may take this much of each worker's time, so that any plugin gets its verdict soon. */
+#define HANG_BUDGET (70 * SECOND)
+
+struct worker {
+    pid_t pid;
+    int socket;
+    bool busy;
+    uint64_t order;
+    struct attempt attempt;
+};
+
+struct crew {
+    struct ledger *ledger;
+    struct worker workers[MOST_WORKERS];
+    size_t size;
+    uint64_t next, total, failures;
+    uint64_t hangs, hung_ns;
+};
+
+static bool take_job(struct crew *crew, struct worker *worker)
+{
+    if (crew->next == crew->total || crew->ledger->stopped)
+        return false;
+    const struct plan *plan = crew->ledger->plan;
+    struct job job = plan_job(plan, crew->next);
+    attempt_prepare(plan, &job, &worker->attempt);
+    worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
+    worker->order = crew->next++;
+    progress_show(crew->ledger->runs, crew->total, "%s %s%s", job.check->rule, job.check->name,
+                  crew->failures ? phrase(" (%lu failed)", crew->failures).text : "");
+    return true;
+}
+
+static void take_finding(struct crew *crew, const struct worker *worker,
+                         const struct finding *finding)
+{
+    struct ledger *ledger = crew->ledger;
+    const struct check_options *options = &ledger->plan->options;
+    ledger->runs++;
+    bool failed = ledger_add(ledger, worker->order, &worker->attempt, finding);
+    crew->failures += failed;
+    if (failed && options->fail_fast)
+        ledger->stopped = "not run: --fail-fast stopped the check";
+    if (finding->verdict != WORLD_HUNG)
+        return;
+    crew->hangs += failed;
+    crew->hung_ns += finding->wall_ns;
+    if (crew->failures && !options->long_run && crew->hung_ns > HANG_BUDGET * MAX(crew->size, 1))
+        ledger->stopped = "not run: too many cases hung; choose rules with --rule, or use --long";
+}
+
+static _Noreturn void serve(const struct plan *plan, int socket)
+{
+    struct attempt attempt;
+    struct finding finding;
+    while (TEMP_FAILURE_RETRY(recv(socket, &attempt, sizeof attempt, 0)) == sizeof attempt) {
+        attempt_run(plan, &attempt, &finding, NULL);
+        TEMP_FAILURE_RETRY(send(socket, &finding, sizeof finding, MSG_NOSIGNAL));
+    }
+    _exit(0);
+}
+
+static bool hire(struct crew *crew, struct error *error)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+        return error_set(error, "cannot start a worker: %m");
+    fflush(NULL);
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close(pair[0]);
+        for (size_t i = 0; i < crew->size; i++)
+            close(crew->workers[i].socket);
+        serve(crew->ledger->plan, pair[1]);
+    }
+    if (pid < 0) {
+        error_set(error, "cannot start a worker: %m");
+        close(pair[0]);
+    } else {
+        crew->workers[crew->size++] = (struct worker){.pid = pid, .socket = pair[0]};
+    }
+    close(pair[1]);
+    return pid > 0;
+}
+
+static void dismiss(struct crew *crew)
+{
+    for (size_t i = 0; i < crew->size; i++) {
+        close(crew->workers[i].socket);
+        TEMP_FAILURE_RETRY(waitpid(crew->workers[i].pid, NULL, 0));
+    }
+}
+
+/* Fills in whom to wait for, and says whether there is anybody. */
+static bool hand_out(struct crew *crew, struct pollfd waits[])
+{
+    bool any = false;
+    for (size_t i = 0; i < crew->size; i++) {
+        struct worker *worker = &crew->workers[i];
+        if (!worker->busy && (worker->busy = take_job(crew, worker)))
+            send(worker->socket, &worker->attempt, sizeof worker->attempt, MSG_NOSIGNAL);
+        waits[i] = (struct pollfd){.fd = worker->busy ? worker->socket : -1, .events = POLLIN};
+        any |= worker->busy;
+    }
+    return any;
+}
+
+static bool supervise(struct crew *crew, struct error *error)
+{
+    struct pollfd waits[MOST_WORKERS] = {{0}};
+    while (hand_out(crew, waits)) {
+        if (TEMP_FAILURE_RETRY(poll(waits, crew->size, -1)) < 0)
+            return error_set(error, "cannot wait for the workers: %m");
+        for (size_t i = 0; i < crew->size; i++) {
+            struct worker *worker = &crew->workers[i];
+            struct finding finding;
+            if (!waits[i].revents)
+                continue;
+            if (recv(worker->socket, &finding, sizeof finding, 0) != sizeof finding)
+                return error_set(error, "a worker was killed during case %s",
+                                 worker->attempt.job.check->name);
+            worker->busy = false;
+            take_finding(crew, worker, &finding);
+        }
+    }
+    return true;
+}
+
+static void work_alone(struct crew *crew)
+{
+    struct worker *self = &crew->workers[0];
+    struct finding finding;
+    while (take_job(crew, self)) {
+        attempt_run(crew->ledger->plan, &self->attempt, &finding, NULL);
+        take_finding(crew, self, &finding);
+    }
+}
+
+static size_t wanted_size(const struct crew *crew)
+{
+    const struct check_options *options = &crew->ledger->plan->options;
+    if (options->world.debug || options->world.verbose || options->world.on == WORLD_CLUSTER)
+        return 1;
+    cpu_set_t cpus;
+    size_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+    /* Live ranks spend much of their time asleep, on purpose. */
+    size_t size = options->workers                  ? options->workers
+                  : options->world.on == WORLD_LIVE ? MAX(cores, 4)
+                                                    : cores;
+    return MIN(MIN(size, MOST_WORKERS), crew->total);
+}
+
+bool crew_run(struct ledger *ledger, struct error *error)
+{
+    static struct crew crew;
+    crew = (struct crew){.ledger = ledger, .total = plan_job_count(ledger->plan)};
+    uint64_t start = monotonic_ns();
+    size_t size = wanted_size(&crew);
+    bool good = true;
+    if (size <= 1)
+        work_alone(&crew);
+    while (good && size > 1 && crew.size < size)
+        good = hire(&crew, error);
+    good = good && supervise(&crew, error);
+    dismiss(&crew);
+    progress_clear();
+    ledger->wall_ns = monotonic_ns() - start;
+    return good;
+}

@@ -1,0 +1,10 @@
+/* Worker processes that run a plan's jobs side by side. */
+#ifndef RAILYARD_CONFORMANCE_CREW_H
+#define RAILYARD_CONFORMANCE_CREW_H
+
+#include "conformance/runner/ledger.h"
+
+/* Fills the ledger. False only if a worker could not be started or was lost. */
+bool crew_run(struct ledger *ledger, struct error *error);
+
+#endif

@@ -1,0 +1,251 @@
+#include "conformance/runner/plan.h"
+
+#include "common/units.h"
+#include "conformance/runner/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    BRIEF_SHARE = 20
+};
+
+bool selection_has_case(const struct check_options *options, const struct check_case *check)
+{
+    bool named = !*options->cases, in_rule = !*options->rules;
+    for (const char *const *name = options->cases; *name; name++)
+        named |= strcasecmp(*name, check->name) == 0;
+    for (const char *const *selector = options->rules; *selector; selector++)
+        in_rule |= rule_matches(rule_find(check->rule), *selector);
+    return named && in_rule;
+}
+
+bool selection_has_rule(const struct check_options *options, const struct rule *rule)
+{
+    const struct check_case *check;
+    for (size_t i = 0; (check = case_at(i)); i++)
+        if (strcmp(check->rule, rule->id) == 0 && selection_has_case(options, check))
+            return true;
+    return false;
+}
+
+static bool selects_a_rule(const char *selector)
+{
+    const struct rule *rule;
+    for (size_t i = 0; (rule = rule_at(i)); i++)
+        if (rule_matches(rule, selector))
+            return true;
+    return false;
+}
+
+bool selection_check(const struct check_options *options, struct error *error)
+{
+    for (const char *const *selector = options->rules; *selector; selector++)
+        if (!selects_a_rule(*selector))
+            return rule_lookup(*selector, error);
+    for (const char *const *name = options->cases; *name; name++) {
+        const struct check_case *check = case_lookup(*name, error);
+        if (!check)
+            return false;
+        if (!selection_has_case(options, check))
+            return error_set(error, "case %s is of %s, which --rule leaves out", check->name,
+                             check->rule);
+    }
+    return true;
+}
+
+static bool is_narrowed(const struct check_options *options)
+{
+    return *options->rules || *options->cases;
+}
+
+static bool takes_all_versions(const struct check_options *options)
+{
+    bool all = !*options->abis;
+    for (const char *const *word = options->abis; *word; word++)
+        all |= strcasecmp(*word, "all") == 0;
+    return all;
+}
+
+bool plan_covers(const struct plan *plan, const struct rule *rule)
+{
+    const struct check_options *options = &plan->options;
+    if (rule_topic(rule)->native &&
+        (options->plugin || !(takes_all_versions(options) || is_narrowed(options))))
+        return false;
+    return selection_has_rule(options, rule);
+}
+
+bool plan_binds(const struct plan *plan, const struct rule *rule)
+{
+    return rule->level == RULE_MUST || (rule->level == RULE_PROMISE && plan->file.is_ours);
+}
+
+bool plan_is_simulated(const struct plan *plan)
+{
+    return plan->options.world.on == WORLD_SIM;
+}
+
+static bool want_version(const struct plan *plan, const char *word, bool wanted[],
+                         struct error *error)
+{
+    uint64_t abi;
+    if (strcasecmp(word, "all") == 0)
+        return true;
+    if (!count_parse(word + (*word == 'v' || *word == 'V'), &abi, error) || abi > PLUGIN_NEWEST ||
+        !plugin_abi((int)abi))
+        return error_set(error, "--abi takes a version from %d to %d, or all; not '%.40s'",
+                         PLUGIN_OLDEST, PLUGIN_NEWEST, word);
+    if (!plugin_file_exports(&plan->file, (int)abi)) {
+        error_set(error, "%.800s does not export v%d; it has", plan->file.path, (int)abi);
+        for (int i = 0; i < plan->file.version_count; i++)
+            error_set(error, "%s v%d", error->text, plan->file.versions[i]);
+        return false;
+    }
+    wanted[abi] = true;
+    return true;
+}
+
+static bool choose_versions(struct plan *plan, struct error *error)
+{
+    bool wanted[PLUGIN_NEWEST + 1] = {false};
+    for (const char *const *word = plan->options.abis; *word; word++)
+        if (!want_version(plan, *word, wanted, error))
+            return false;
+    for (int abi = PLUGIN_NEWEST; abi >= PLUGIN_OLDEST; abi--)
+        if (plugin_file_exports(&plan->file, abi) &&
+            (wanted[abi] || takes_all_versions(&plan->options)))
+            plan->abis[plan->abi_count++] = abi;
+    return true;
+}
+
+uint64_t job_default_messages(const struct job *job)
+{
+    uint64_t full = job->check->messages;
+    return job->thorough ? full : MAX(full / BRIEF_SHARE, MIN(full, 1));
+}
+
+static void scale(const struct plan *plan, struct job *job)
+{
+    const struct check_options *options = &plan->options;
+    const struct check_case *check = job->check;
+    job->ranks = check->flags & CASE_ANY_RANKS && options->ranks ? (int)options->ranks
+                 : check->ranks                                  ? check->ranks
+                                                                 : 2;
+    job->messages =
+        check->messages && options->messages ? options->messages : job_default_messages(job);
+}
+
+/* The versions at which the case runs, newest first. */
+static int versions_of(const struct plan *plan, const struct check_case *check, int abis[])
+{
+    int count = 0;
+    if (rule_topic(rule_find(check->rule))->native)
+        abis[count++] = 0;
+    else
+        for (int i = 0; i < plan->abi_count; i++)
+            if (case_applies(check, plan->abis[i]))
+                abis[count++] = plan->abis[i];
+    return count;
+}
+
+static bool repeats_for_seeds(const struct plan *plan, const struct check_case *check)
+{
+    const struct rule *rule = rule_find(check->rule);
+    if (!plan->options.seeds || (check->flags & CASE_SIMULATED && !plan_is_simulated(plan)))
+        return false;
+    return is_narrowed(&plan->options) || (check->flags & CASE_SEEDED && plan_binds(plan, rule));
+}
+
+/* Adds the case's run at its `age`-th newest version. */
+static void add_jobs(struct plan *plan, const struct check_case *check, int age)
+{
+    const struct check_options *options = &plan->options;
+    int abis[PLUGIN_MAX_VERSIONS];
+    if (!selection_has_case(options, check) || !plan_covers(plan, rule_find(check->rule)) ||
+        (check->flags & CASE_LONG && !options->long_run && !*options->cases) ||
+        age >= versions_of(plan, check, abis) || (age > 0 && check->flags & CASE_ONCE))
+        return;
+    for (int transport = 0; transport < plan->transport_count; transport++) {
+        struct job job = {check, abis[age], transport, options->world.seed,
+                          .thorough = !options->brief && (age == 0 || options->long_run)};
+        scale(plan, &job);
+        plan->fixed[plan->fixed_count++] = job;
+        if (age == 0 && repeats_for_seeds(plan, check))
+            plan->seeded[plan->seeded_count++] = job;
+    }
+}
+
+static bool list_jobs(struct plan *plan, struct error *error)
+{
+    size_t cases = 1;
+    while (case_at(cases))
+        cases++;
+    plan->fixed = calloc(cases * MOST_TRANSPORTS * PLUGIN_NEWEST, sizeof *plan->fixed);
+    plan->seeded = calloc(cases * MOST_TRANSPORTS, sizeof *plan->seeded);
+    if (!plan->fixed || !plan->seeded)
+        return error_set(error, "out of memory");
+    /* Every case has its turn before any has a second, so a cut-short check still says the most. */
+    for (int age = 0; age < plan->abi_count; age++)
+        for (size_t i = 0; i < cases; i++)
+            add_jobs(plan, case_at(i), age);
+    return true;
+}
+
+static bool covers_anything(const struct plan *plan, struct error *error)
+{
+    const struct rule *rule;
+    for (size_t i = 0; (rule = rule_at(i)); i++)
+        if (plan_covers(plan, rule))
+            return true;
+    return error_set(error, "those rules are the native API's; leave out the plugin to check them");
+}
+
+static bool read_faults(struct plan *plan, struct error *error)
+{
+    char complaint[FAULT_ERROR_MAX];
+    for (const char *const *spec = plan->options.world.faults; spec && *spec; spec++)
+        if (!fault_list_parse(&plan->faults, *spec, complaint))
+            return error_set(error, "%s", complaint);
+    return true;
+}
+
+bool plan_make(struct plan *plan, const struct check_options *options, struct error *error)
+{
+    *plan = (struct plan){.options = *options};
+    if (selection_check(options, error) && read_faults(plan, error) &&
+        plugin_inspect(options->plugin, &plan->file, error) && choose_versions(plan, error) &&
+        covers_anything(plan, error) && survey(plan, error) && list_jobs(plan, error))
+        return true;
+    plan_free(plan);
+    return false;
+}
+
+void plan_free(struct plan *plan)
+{
+    free(plan->fixed);
+    free(plan->seeded);
+}
+
+uint64_t plan_job_count(const struct plan *plan)
+{
+    return plan->fixed_count + plan->seeded_count * plan->options.seeds;
+}
+
+struct job plan_job(const struct plan *plan, uint64_t index)
+{
+    if (index < plan->fixed_count)
+        return plan->fixed[index];
+    index -= plan->fixed_count;
+    struct job job = plan->seeded[index % plan->seeded_count];
+    int abis[PLUGIN_MAX_VERSIONS];
+    int count = versions_of(plan, job.check, abis);
+    job.seed += index / plan->seeded_count;
+    /* Half of the seeds go to the newest version, and the rest to each in turn. */
+    job.abi = abis[job.seed % 2 || count < 2 ? 0 : job.seed / 2 % count];
+    job.random_faults = true;
+    job.thorough = plan->options.long_run;
+    scale(plan, &job);
+    return job;
+}

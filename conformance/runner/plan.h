@@ -1,0 +1,72 @@
+/* What a check is asked to do, and the runs that this comes to. */
+#ifndef RAILYARD_CONFORMANCE_PLAN_H
+#define RAILYARD_CONFORMANCE_PLAN_H
+
+#include "conformance/runner/catalogue.h"
+#include "harness/plugin.h"
+#include "harness/world.h"
+#include "sim/faults/spec.h"
+
+enum {
+    MOST_TRANSPORTS = 2
+};
+
+struct check_options {
+    const char *plugin; /* as typed; NULL for our plugin and the native API */
+    struct world_options world;
+    const char *const *abis, *const *rules, *const *cases; /* each ends with NULL */
+    uint64_t seeds;
+    uint64_t ranks, messages; /* in place of the cases' own, if not 0 */
+    uint64_t workers;
+    bool brief, long_run, fail_fast;
+};
+
+/* One run of one case. */
+struct job {
+    const struct check_case *check;
+    int abi;       /* 0 for the native API */
+    int transport; /* in the plan's list */
+    uint64_t seed;
+    bool random_faults, thorough;
+    int ranks;
+    uint64_t messages;
+};
+
+struct plan {
+    struct check_options options;
+    struct plugin_file file;
+    int abis[PLUGIN_MAX_VERSIONS]; /* newest first */
+    int abi_count;
+    const char *transports[MOST_TRANSPORTS]; /* one NULL for a plugin that is not ours */
+    int transport_count;
+    struct fault_list faults; /* from --fault */
+
+    char platform[PATH_MAX], profile[32]; /* of a simulated world */
+    int rails;
+    char remarks[2048]; /* lines for the user on what was chosen, and why */
+
+    struct job *fixed, *seeded; /* the latter are repeated for each seed */
+    size_t fixed_count, seeded_count;
+};
+
+/* False, with nothing to free, for bad options or a file that is no plugin. */
+bool plan_make(struct plan *plan, const struct check_options *options, struct error *error);
+void plan_free(struct plan *plan);
+
+uint64_t plan_job_count(const struct plan *plan);
+struct job plan_job(const struct plan *plan, uint64_t index);
+
+/* Whether the selectors are known, and whether they take in a rule or a case. */
+bool selection_check(const struct check_options *options, struct error *error);
+bool selection_has_rule(const struct check_options *options, const struct rule *rule);
+bool selection_has_case(const struct check_options *options, const struct check_case *check);
+
+/* Whether the plan reports on the rule. */
+bool plan_covers(const struct plan *plan, const struct rule *rule);
+/* Whether breaking the rule fails this plugin. */
+bool plan_binds(const struct plan *plan, const struct rule *rule);
+bool plan_is_simulated(const struct plan *plan);
+/* How many messages the case sends when left alone. */
+uint64_t job_default_messages(const struct job *job);
+
+#endif

@@ -1,0 +1,132 @@
+#include "conformance/runner/shrink.h"
+
+#include "common/terminal.h"
+#include "common/units.h"
+
+#include <sys/param.h>
+
+/* Of real time, for all failures together. */
+#define SHRINK_BUDGET (20 * SECOND)
+#define NARRATION_BUDGET (15 * SECOND)
+
+struct shrinker {
+    const struct plan *plan;
+    struct record *record;
+    uint64_t deadline;
+    bool ran_out;
+};
+
+static bool fails_alike(const struct plan *plan, const struct record *record,
+                        const struct attempt *attempt, const struct finding *finding)
+{
+    return finding_status(plan, attempt, finding, record->result->rule) == STATUS_FAIL &&
+           finding->verdict == record->finding.verdict;
+}
+
+/* Keeps the candidate if it fails as the original did. */
+static bool adopt(struct shrinker *shrinker, const struct attempt *candidate)
+{
+    shrinker->ran_out |= monotonic_ns() > shrinker->deadline;
+    if (shrinker->ran_out)
+        return false;
+    struct finding finding;
+    progress_show(0, 0, "shrinking %s", candidate->job.check->name);
+    attempt_run(shrinker->plan, candidate, &finding, NULL);
+    if (!fails_alike(shrinker->plan, shrinker->record, candidate, &finding))
+        return false;
+    record_set(shrinker->record, candidate, &finding);
+    return true;
+}
+
+static bool drop_faults(struct shrinker *shrinker)
+{
+    const struct attempt *best = &shrinker->record->attempt;
+    struct attempt candidate = *best;
+    candidate.faults.count = 0;
+    if (best->faults.count > 1 && adopt(shrinker, &candidate))
+        return true;
+    bool dropped = false;
+    for (size_t i = best->faults.count; i-- > 0;) {
+        candidate = *best;
+        fault_list_remove(&candidate.faults, i);
+        dropped |= adopt(shrinker, &candidate);
+    }
+    return dropped;
+}
+
+static bool drop_ranks(struct shrinker *shrinker)
+{
+    struct attempt candidate = shrinker->record->attempt;
+    int most = candidate.job.check->flags & CASE_ANY_RANKS ? candidate.job.ranks : 0;
+    for (candidate.job.ranks = 2; candidate.job.ranks < most; candidate.job.ranks++)
+        if (adopt(shrinker, &candidate))
+            return true;
+    return false;
+}
+
+/* Doubles up to the first count that fails, since short runs are cheap, and then bisects. */
+static bool drop_messages(struct shrinker *shrinker)
+{
+    const struct job *best = &shrinker->record->attempt.job;
+    uint64_t before = best->messages, passing = 0;
+    while (passing + 1 < best->messages && !shrinker->ran_out) {
+        struct attempt candidate = shrinker->record->attempt;
+        candidate.job.messages = MIN(2 * passing + 1, (passing + best->messages) / 2);
+        if (!adopt(shrinker, &candidate))
+            passing = candidate.job.messages;
+    }
+    return best->messages < before;
+}
+
+static void shrink(struct shrinker *shrinker)
+{
+    /* Each kind of cut can open the way for another. */
+    for (bool smaller = true; smaller;) {
+        smaller = drop_messages(shrinker);
+        bool others = drop_ranks(shrinker);
+        others |= drop_faults(shrinker);
+        smaller = others || (smaller && shrinker->record->attempt.faults.count > 0);
+    }
+    shrinker->record->shrunk = !shrinker->ran_out;
+}
+
+static bool can_shrink(const struct plan *plan, const struct record *record)
+{
+    return record->shown && attempt_is_simulated(plan, &record->attempt);
+}
+
+void shrink_failures(struct ledger *ledger)
+{
+    const struct plan *plan = ledger->plan;
+    size_t left = 0;
+    for (struct record *record = NULL; (record = ledger_next(ledger, record));)
+        left += can_shrink(plan, record);
+    uint64_t end = monotonic_ns() + SHRINK_BUDGET * (plan->options.long_run ? 30 : 1);
+    for (struct record *record = NULL; left && (record = ledger_next(ledger, record));) {
+        uint64_t now = monotonic_ns();
+        if (!can_shrink(plan, record) || now >= end)
+            continue;
+        /* Most finish early, so each may take a few shares of what is left. */
+        uint64_t allowed = (end - now) / MAX(left / 4, 1);
+        shrink(&(struct shrinker){plan, record, now + allowed, false});
+        left--;
+    }
+    progress_clear();
+}
+
+void narrate_failures(struct ledger *ledger)
+{
+    uint64_t end = monotonic_ns() + NARRATION_BUDGET;
+    for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
+        if (!record->shown || monotonic_ns() > end || !(record->story = story_begin()))
+            continue;
+        struct finding finding;
+        progress_show(0, 0, "drawing %s", record->attempt.job.check->name);
+        attempt_run(ledger->plan, &record->attempt, &finding, record->story);
+        if (!fails_alike(ledger->plan, record, &record->attempt, &finding)) {
+            story_free(record->story);
+            record->story = NULL;
+        }
+    }
+    progress_clear();
+}

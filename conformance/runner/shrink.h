@@ -1,0 +1,11 @@
+/* Makes each shown failure as small as will still fail, and records its last steps. */
+#ifndef RAILYARD_CONFORMANCE_SHRINK_H
+#define RAILYARD_CONFORMANCE_SHRINK_H
+
+#include "conformance/runner/ledger.h"
+
+/* Only simulated failures repeat reliably enough to be shrunk. */
+void shrink_failures(struct ledger *ledger);
+void narrate_failures(struct ledger *ledger);
+
+#endif

@@ -1,0 +1,108 @@
+#include "conformance/runner/survey.h"
+
+#include "conformance/driver/driver.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+PRINTF_LIKE(2, 3) static void remark(struct plan *plan, const char *format, ...)
+{
+    size_t used = strlen(plan->remarks);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(plan->remarks + used, sizeof plan->remarks - used, format, arguments);
+    va_end(arguments);
+}
+
+static bool choose_world(struct plan *plan, struct error *error)
+{
+    struct world_options *world = &plan->options.world;
+    if (plan->file.uses_libfabric || world->on != WORLD_SIM)
+        return true;
+    if (world->platform || (world->faults && *world->faults))
+        return error_set(error,
+                         "%.800s does not use libfabric, so no simulated platform or fault can "
+                         "reach it; check it with --on live",
+                         plan->file.path);
+    remark(plan, "It does not use libfabric, so it cannot be simulated and is checked live.\n");
+    world->on = WORLD_LIVE;
+    return true;
+}
+
+static void start_and_stop(struct rank *rank, void *trial)
+{
+    driver_finish(driver_start(rank, trial, 0));
+}
+
+static bool try_transport(struct plan *plan, const char *transport, struct world_outcome *outcome,
+                          struct error *error)
+{
+    struct phrase setting = phrase("RAILYARD_TRANSPORT=%s", transport ? transport : "");
+    struct trial trial = {.plugin = plan->file.path, .abi = plan->abis[0]};
+    struct world_options world = plan->options.world;
+    world.environment = (const char *[]){transport ? setting.text : NULL, NULL};
+    world.faults = NULL;
+    world.ranks = 1;
+    world.debug = world.verbose = false;
+    world.stall_ns = world.spin_ns = 2 * SECOND;
+    return world_run(&world, start_and_stop, &trial, outcome, error);
+}
+
+static void copy_setting(const struct world_outcome *outcome, const char *name, char *to, size_t size)
+{
+    const char *value = world_outcome_setting(outcome, name);
+    if (value)
+        snprintf(to, size, "%s", value);
+}
+
+static void read_settings(struct plan *plan, const struct world_outcome *outcome)
+{
+    char rails[16] = "1";
+    copy_setting(outcome, "platform", plan->platform, sizeof plan->platform);
+    copy_setting(outcome, "profile", plan->profile, sizeof plan->profile);
+    copy_setting(outcome, "rails", rails, sizeof rails);
+    plan->rails = (int)strtol(rails, NULL, 10);
+}
+
+/* On a fabric that the user chose, one of our transports may have nothing to run on. */
+static bool choose_transports(struct plan *plan, struct error *error)
+{
+    const struct world_options *world = &plan->options.world;
+    const char *chosen = plan->file.is_ours ? getenv("RAILYARD_TRANSPORT") : NULL;
+    bool both = plan->file.is_ours && !(chosen && *chosen);
+    const char *candidates[MOST_TRANSPORTS] = {both ? "rdma" : chosen, "sendrecv"};
+    for (int i = 0; i <= both; i++) {
+        struct world_outcome outcome;
+        if (!try_transport(plan, candidates[i], &outcome, error))
+            return false;
+        read_settings(plan, &outcome);
+        bool last_chance = i == both && plan->transport_count == 0;
+        bool carried = outcome.verdict != WORLD_UNSUPPORTED;
+        if (!carried)
+            error_set(error, "the simulator cannot carry this plugin: %s; check it with --on live",
+                      outcome.observed);
+        if (outcome.verdict == WORLD_FAILED && (world->platform || world->provider) && !last_chance)
+            remark(plan, "The %s transport does not start here, and is left out: %s\n",
+                   candidates[i], outcome.observed);
+        else
+            plan->transports[plan->transport_count++] = candidates[i];
+        world_outcome_free(&outcome);
+        if (!carried)
+            return false;
+    }
+    return true;
+}
+
+bool survey(struct plan *plan, struct error *error)
+{
+    for (int i = 0; i < plan->file.version_count; i++)
+        if (!plugin_abi(plan->file.versions[i]))
+            remark(plan, "It also exports v%d, which is unknown here and goes unchecked.\n",
+                   plan->file.versions[i]);
+    char complaint[FAULT_ERROR_MAX];
+    if (!choose_world(plan, error) || !choose_transports(plan, error))
+        return false;
+    if (plan_is_simulated(plan) && !fault_list_fits(&plan->faults, INT_MAX, plan->rails, complaint))
+        return error_set(error, "%s", complaint);
+    return true;
+}
