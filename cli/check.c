@@ -16,7 +16,8 @@ static bool list, rule_book, no_shrink;
 
 static const struct cli_option options[] = {
     {"abi", "N", "check this version, or all; may be repeated", .list = &abis},
-    {"rule", "PREFIX", "only this rule, or the rules that start so; may be repeated", .list = &rules},
+    {"rule", "PREFIX", "only this rule, or the rules that start so; may be repeated",
+     .list = &rules},
     {"case", "NAME", "only this case; may be repeated", .list = &cases},
     {"list", NULL, "list the rules and their cases, and run nothing", .flag = &list},
     {"rule-book", NULL, "print all rules in full, as Markdown", .flag = &rule_book},
@@ -65,7 +66,8 @@ static void print_arguments(FILE *out, const struct plan *plan, const struct att
 
     char faults[FAULT_TEXT_MAX];
     fault_list_print(&attempt->faults, faults);
-    bool spelt = attempt_is_simulated(plan, attempt) && (attempt->faults.count || job->check->faults);
+    bool spelt =
+        attempt_is_simulated(plan, attempt) && (attempt->faults.count || job->check->faults);
     struct world_options world = plan->options.world;
     world.seed = job->seed;
     world.faults = (const char *[]){spelt ? faults : NULL, NULL};
@@ -85,8 +87,7 @@ static char *command_for(const struct plan *plan, const struct attempt *attempt,
     world.environment = (const char *[]){transport ? setting.text : NULL, NULL};
     cli_print_world_environment(out, &world);
     if (debugged)
-        fputs("gdb -q -ex 'set detach-on-fork off' -ex 'set schedule-multiple on' -ex run --args ",
-              out);
+        fputs("gdb -q -ex run --args ", out);
     print_arguments(out, plan, attempt);
     fputs(debugged ? " --debug" : "", out);
     fclose(out);
@@ -123,7 +124,8 @@ static bool is_standard_output(const char *path)
 static int run_plan(const struct cli_call *call, struct ledger *ledger)
 {
     struct error error;
-    FILE *out = is_standard_output(junit_path) || is_standard_output(html_path) ? stderr : call->out;
+    FILE *out =
+        is_standard_output(junit_path) || is_standard_output(html_path) ? stderr : call->out;
     report_heading(out, ledger->plan);
     if (!crew_run(ledger, &error))
         return cli_failed("%s", error.text);

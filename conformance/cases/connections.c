@@ -112,7 +112,8 @@ static void connect_after_failure(struct rank *rank, const struct trial *trial)
     link_listen(link);
     driver_inject(driver, "fail:rank=0:call=av_insert:count=all");
     rank_barrier(rank);
-    bool failed = link->send.local && poll_for(&link->send, driver_moment(driver)) && link_failed(link);
+    bool failed =
+        link->send.local && poll_for(&link->send, driver_moment(driver)) && link_failed(link);
     if (!driver_any(driver, failed))
         rank_skip(rank, "a failed address insertion does not fail connect");
     for (int i = 0; link->send.local && i < 4; i++) {
@@ -182,10 +183,14 @@ static void unused_listeners(struct rank *rank, const struct trial *trial)
 static void device_comm(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    link_exercise(link_open(driver, 0, 1));
-    if (driver->properties.device_type == NCCL_NET_DEVICE_HOST)
-        driver->hostility = NO_DEVICE_COMM;
-    link_exercise(link_open(driver, 0, 1));
+    link_open(driver, 0, 1);
+    if (driver->properties.device_type == NCCL_NET_DEVICE_HOST) {
+        driver->hostility = NULL_ARGUMENTS;
+        plugin_pass_nulls(driver->plugin, true);
+    }
+    struct link *link = link_open(driver, 0, 1);
+    plugin_pass_nulls(driver->plugin, false);
+    link_exercise(link);
     driver_finish(driver);
 }
 
@@ -237,9 +242,10 @@ static void connect_unaccepted(struct rank *rank, const struct trial *trial)
     struct link *link = link_new(driver, 0, 1);
     link_listen(link);
     if (link->send.local)
-        rank_note(rank, "connect %s", poll_for(&link->send, 4 * driver_moment(driver))
-                                          ? "finishes before accept is called"
-                                          : "waits for accept");
+        rank_note(rank, "connect %s",
+                  poll_for(&link->send, 4 * driver_moment(driver))
+                      ? "finishes before accept is called"
+                      : "waits for accept");
     rank_barrier(rank);
     links_establish(&link, 1);
     driver_finish(driver);

@@ -103,7 +103,8 @@ static const struct check_case cases[] = {
      small_behind_large, .messages = 200, .faults = "reorder:by=200us:percent=30",
      .includes = ANY_DAMAGE},
     {"ORD-1", "long-stream", "Sends more messages on one connection than 16 bits can count.",
-     long_stream, .messages = 70000, .faults = "reorder:by=20us:percent=20", .includes = ANY_DAMAGE},
+     long_stream, .messages = 70000, .faults = "reorder:by=20us:percent=20",
+     .includes = ANY_DAMAGE},
     {"ORD-1", "eager-laps",
      "Sends batches of small messages early, exactly 1024 steps apart, with only larger ones "
      "between.",

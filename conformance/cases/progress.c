@@ -4,7 +4,7 @@
 
 static const struct burst {
     size_t count, size;
-} bursts[] = {{1, SMALL}, {NCCL_STEPS, 8}, {1, 0},     {1, MEDIUM},
+} bursts[] = {{1, SMALL}, {NCCL_STEPS, 8}, {1, 0},      {1, MEDIUM},
               {1, LARGE}, {100, 4000},     {4, MIB + 1}};
 
 static size_t burst_count(const struct trial *trial)
@@ -203,16 +203,18 @@ static const struct check_case cases[] = {
      long_silence, .flags = CASE_SIMULATED | CASE_ONCE},
     {"PROG-1", "ring", "Runs a ring whose sends depend on receives, every second one empty.", ring,
      CASE_ANY_RANKS, .ranks = 3, .messages = 240},
-    {"PROG-2", "retry-only", "Retries with nothing outstanding, on a fabric that moves only when polled.",
-     retry_only, .faults = "lazy"},
+    {"PROG-2", "retry-only",
+     "Retries with nothing outstanding, on a fabric that moves only when polled.", retry_only,
+     .faults = "lazy"},
     {"PROG-3", "never-again", "Stops calling after the last request, while the peer is slow.",
      never_again, .faults = "lazy"},
     {"PROG-3", "never-again-refused", "The same while the fabric refuses most operations.",
      never_again, CASE_SIMULATED, .faults = "lazy,eagain:percent=70,small-queue"},
     {"PROG-3", "close-at-once", "Closes right after the last request, while the peer is slow.",
      close_at_once, .faults = "reorder:by=200us"},
-    {"PROG-3", "finalize-at-once", "The sender closes and finalises before the receiver has posted.",
-     finalize_at_once, .first_abi = 11},
+    {"PROG-3", "finalize-at-once",
+     "The sender closes and finalises before the receiver has posted.", finalize_at_once,
+     .first_abi = 11},
     {"PROG-4", "stalled-neighbours",
      "Finishes one connection beside five that are stalled, two by a rank that makes no call.",
      stalled_neighbours, .ranks = 3},

@@ -50,7 +50,8 @@ static void every_field(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (int device = 0; device < driver->device_count; device++) {
-        struct plugin_properties zeros = query(driver, device, 0), ones = query(driver, device, 0xff);
+        struct plugin_properties zeros = query(driver, device, 0),
+                                 ones = query(driver, device, 0xff);
         struct phrase missing = {""};
         for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
             if (is_filled((char *)&zeros + field->offset, field->size, 0) &&
@@ -89,7 +90,8 @@ static void check_pci_path(struct driver *driver, int device, const char *path)
     if (!path)
         return;
     char resolved[PATH_MAX];
-    bool good = strncmp(path, "/sys/devices/", strlen("/sys/devices/")) == 0 && !strstr(path, "/..");
+    bool good =
+        strncmp(path, "/sys/devices/", strlen("/sys/devices/")) == 0 && !strstr(path, "/..");
     if (good && !rank_is_simulated(driver->rank))
         good = realpath(path, resolved) && strcmp(resolved, path) == 0;
     if (!good)
@@ -151,9 +153,10 @@ static int merge_first_two(struct driver *driver)
         rank_skip(driver->rank, "makeVDevice refuses devices 0 and 1, as it may");
     driver_require(driver, plugin_devices(driver->plugin, &count), "devices");
     if (merged != driver->device_count || count != merged + 1)
-        rank_fail(driver->rank,
-                  phrase("the new device is number %d, and devices counts it", driver->device_count).text,
-                  "it is number %d, and devices gives %d", merged, count);
+        rank_fail(
+            driver->rank,
+            phrase("the new device is number %d, and devices counts it", driver->device_count).text,
+            "it is number %d, and devices gives %d", merged, count);
     return merged;
 }
 

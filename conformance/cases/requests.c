@@ -145,6 +145,15 @@ static void reused_arrays(struct rank *rank, const struct trial *trial)
     both_late(rank, trial, REUSE_ARRAYS);
 }
 
+static void null_profiler_handles(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct link *link = link_open(driver, 0, 1);
+    plugin_pass_nulls(driver->plugin, true);
+    link_exercise(link);
+    driver_finish(driver);
+}
+
 static void reused_buffers(struct rank *rank, const struct trial *trial)
 {
     static const size_t sizes[] = {8, 1000, 8192, MEDIUM, LARGE, 3 * MIB};
@@ -205,11 +214,14 @@ static const struct check_case cases[] = {
      hold_documented, .flags = CASE_NO_FAULTS},
     {"REQ-4", "beyond-limit", "Posts until the plugin stops taking requests.", beyond_limit,
      .flags = 0},
-    {"REQ-5", "send-first", "Sends small and large with no receive posted.", send_first, .flags = 0},
+    {"REQ-5", "send-first", "Sends small and large with no receive posted.", send_first,
+     .flags = 0},
     {"REQ-6", "test-alone", "Tests with junk in *done while the peer makes no call.", test_alone,
      .flags = 0},
     {"REQ-7", "reused-arrays", "Overwrites irecv's arrays as soon as it returns.", reused_arrays,
      .faults = "eagain:percent=40", .includes = "SIZE-2 SIZE-5 LL-2"},
+    {"REQ-7", "null-profiler-handles", "Passes NULL for irecv's array of profiler handles.",
+     null_profiler_handles, .first_abi = 10},
     {"REQ-8", "reused-buffers",
      "Overwrites each send's buffer, and checks each receive's, the instant it is done.",
      reused_buffers, .faults = "reorder,slow-rail:rail=0:factor=5", .includes = "LL-2"},

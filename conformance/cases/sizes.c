@@ -43,7 +43,8 @@ static void add_sizes_near(struct flow *flow, size_t edge, bool every, size_t ro
 static void boundary_sizes(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_link(rank, trial, 0);
-    size_t largest = MIN(trial->thorough ? 2 * MIB : 128 * KIB, link->driver->properties.max_p2p_bytes / 2);
+    size_t largest =
+        MIN(trial->thorough ? 2 * MIB : 128 * KIB, link->driver->properties.max_p2p_bytes / 2);
     for (int late = 0; late < 2; late++) {
         struct flow *flow = flow_new(link, 2 * MOST_SIZES);
         for (size_t edge = 2; edge <= (late ? 16 * KIB : largest); edge *= 2)
@@ -139,7 +140,8 @@ static void empty_null(struct rank *rank, const struct trial *trial)
         struct transfer *transfer =
             empty_at(end, kind ? NULL : link_alloc(link, SMALL), kind < 2 ? mhandle : NULL);
         transfer->unchecked = true;
-        bool failed = driver_any(driver, !transfer_finish_within(transfer, driver_patience(driver)));
+        bool failed =
+            driver_any(driver, !transfer_finish_within(transfer, driver_patience(driver)));
         if (end->sends && (failed || kind == COUNT_OF(kinds) - 1))
             rank_note(rank, "an empty message with %s %s", kinds[kind], failed ? "fails" : "works");
         if (failed)
@@ -164,11 +166,13 @@ static void too_long(struct rank *rank, const struct trial *trial)
         struct link *link = link_open(driver, 0, 1);
         struct transfer *transfer = oversized(link, size);
         driver->tolerant = transfer->unchecked = true;
-        bool done = transfer_finish_within(transfer, link->send.local ? 8 * driver_moment(driver) : driver_patience(driver) / 4);
+        bool done = transfer_finish_within(
+            transfer, link->send.local ? 8 * driver_moment(driver) : driver_patience(driver) / 4);
         const struct part *part = &transfer->parts[0];
         if (link->receive.local)
             rank_note(rank, "a %s send above its buffer %s", size == SMALL ? "small" : "large",
-                      region_match(part->region, FENCE + part->room, 16, UNWRITTEN) < 16 ? "OVERRUNS it"
+                      region_match(part->region, FENCE + part->room, 16, UNWRITTEN) < 16
+                          ? "OVERRUNS it"
                       : done                ? "is truncated"
                       : link->receive.error ? "fails the receive"
                                             : "never arrives");
@@ -190,15 +194,18 @@ static void truncation(struct rank *rank, const struct trial *trial)
             rank_sleep(rank, driver_moment(driver));
         transfer_finish(transfer);
         if (link->send.local && transfer->reported[0] != (int)size / 2)
-            rank_fail(rank, phrase("a send of %zu bytes into %zu reports %zu", size, size / 2, size / 2).text,
-                      "it reports %d", transfer->reported[0]);
+            rank_fail(
+                rank,
+                phrase("a send of %zu bytes into %zu reports %zu", size, size / 2, size / 2).text,
+                "it reports %d", transfer->reported[0]);
         rank_barrier(rank);
     }
     link_exercise(link);
     driver_finish(driver);
 }
 
-static void send_huge(struct rank *rank, const struct trial *trial, const size_t *sizes, size_t count)
+static void send_huge(struct rank *rank, const struct trial *trial, const size_t *sizes,
+                      size_t count)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     if (!(driver->properties.ptr_support & NCCL_PTR_CUDA))

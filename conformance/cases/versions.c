@@ -13,8 +13,8 @@ static void require_slots(struct driver *driver)
     static const char optional[] = "regMrDmaBuf getDeviceMr irecvConsumed makeVDevice setNetAttr";
     const char *slot;
     for (size_t i = 0; (slot = plugin_slot_name(driver->abi->version, i)); i++) {
-        bool promised = strcmp(slot, "regMrDmaBuf") == 0 &&
-                        (driver->properties.ptr_support & NCCL_PTR_DMABUF);
+        bool promised =
+            strcmp(slot, "regMrDmaBuf") == 0 && (driver->properties.ptr_support & NCCL_PTR_DMABUF);
         bool needed = promised || strcmp(slot, "regMr") == 0 || !strstr(optional, slot);
         if (needed && !plugin_has(driver->plugin, slot))
             rank_fail(driver->rank, "every slot that NCCL calls unchecked holds a function",
@@ -85,7 +85,8 @@ static void wide_lengths(struct rank *rank, const struct trial *trial)
         for (size_t size = edge; size <= edge + 4096 && size <= driver->abi->max_register_bytes;
              size += 4096)
             if (!reaches_the_end(link, size))
-                rank_fail(rank, phrase("regMr takes %zu bytes, as it took %zu", size, edge - 1).text,
+                rank_fail(rank,
+                          phrase("regMr takes %zu bytes, as it took %zu", size, edge - 1).text,
                           "it refused: %s", plugin_last_warning(driver->plugin));
     }
     driver_finish(driver);
@@ -100,7 +101,8 @@ static void *open_context(struct driver *driver, uint64_t comm_id)
     int count = -1;
     driver_require(driver, plugin_devices(driver->plugin, &count), "devices");
     if (count != driver->device_count)
-        rank_fail(driver->rank, phrase("every context sees the same %d devices", driver->device_count).text,
+        rank_fail(driver->rank,
+                  phrase("every context sees the same %d devices", driver->device_count).text,
                   "after a further init there are %d", count);
     return context;
 }
@@ -248,8 +250,9 @@ static const struct rule rules[] = {
 };
 
 static const struct check_case cases[] = {
-    {"VER-1", "every-call", "Uses every slot once, with a guard page behind each struct and handle.",
-     every_call, .includes = "CONN-1 SIZE-2 SIZE-3 SIZE-5 LL-2"},
+    {"VER-1", "every-call",
+     "Uses every slot once, with a guard page behind each struct and handle.", every_call,
+     .includes = "CONN-1 SIZE-2 SIZE-3 SIZE-5 LL-2"},
     {"VER-1", "connect-before-accept",
      "Both ranks connect to each other, and one to itself, before either accepts.", connect_first,
      .last_abi = 4},

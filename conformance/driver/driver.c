@@ -11,6 +11,7 @@ void driver_reload(struct driver *driver)
     if (!driver->plugin)
         rank_fail(driver->rank, "the library loads", "%s", error.text);
     driver->abi = plugin_abi_of(driver->plugin);
+    plugin_pass_nulls(driver->plugin, driver->hostility & NULL_ARGUMENTS);
 }
 
 void driver_unload(struct driver *driver)

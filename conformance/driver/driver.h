@@ -23,7 +23,7 @@ enum hostility {
     GUARD_HANDLES = 1 << 2,   /* handles start as junk and end at a guard page */
     FREE_HANDLES = 1 << 3,    /* a handle is unmapped once connect has finished */
     CLOSE_LISTENERS = 1 << 4, /* straight after accept */
-    NO_DEVICE_COMM = 1 << 5,  /* the devComm argument is NULL */
+    NULL_ARGUMENTS = 1 << 5,  /* devComm and the array of profiler handles are NULL */
     REUSE_ARRAYS = 1 << 6,    /* the arrays given to irecv are overwritten when it returns */
     REUSE_SENT = 1 << 7,      /* a finished send's buffer is overwritten at once */
     OMIT_SIZES = 1 << 8,      /* every other request is tested with NULL for its sizes */

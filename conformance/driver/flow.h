@@ -29,7 +29,7 @@ struct flow {
     bool hinted;                     /* single receives carry the optional-completion marker */
     bool checks_sent_size;
     uint64_t send_delay, receive_delay; /* before that end's first call */
-    double pause_chance;                /* that an end, having advanced, makes no call for a while */
+    double pause_chance; /* that an end, having advanced, makes no call for a while */
 
     /* These may change at any time. */
     bool sender_held, receiver_held; /* that end makes no call */

@@ -137,14 +137,14 @@ static ncclResult_t call_connect_or_accept(struct end *end, const char *call)
     struct link *link = end->link;
     struct driver *driver = end->driver;
     ncclNetDeviceHandle_t *device_comm = NULL;
-    ncclNetDeviceHandle_t **argument = driver->hostility & NO_DEVICE_COMM ? NULL : &device_comm;
-    ncclResult_t result =
-        end->sends ? plugin_connect(driver->plugin, link->context, end->device, link->handle,
-                                    &end->comm, argument)
-                   : plugin_accept(driver->plugin, link->listener, &end->comm, argument);
+    ncclNetDeviceHandle_t **argument = driver->hostility & NULL_ARGUMENTS ? NULL : &device_comm;
+    ncclResult_t result = end->sends
+                              ? plugin_connect(driver->plugin, link->context, end->device,
+                                               link->handle, &end->comm, argument)
+                              : plugin_accept(driver->plugin, link->listener, &end->comm, argument);
     if (device_comm && driver->properties.device_type == NCCL_NET_DEVICE_HOST)
-        trial_blame(driver->rank, "CONN-6", "a host-only plugin leaves devComm alone",
-                    "%s set it", call);
+        trial_blame(driver->rank, "CONN-6", "a host-only plugin leaves devComm alone", "%s set it",
+                    call);
     if (end->sends)
         handle_check(driver, link->handle, call);
     return result;

@@ -83,10 +83,9 @@ static ncclResult_t call_post(struct transfer *transfer, void **request)
                             part->size, part->tag, part->region->mhandle, request);
 
     fill_arguments(transfer);
-    ncclResult_t result =
-        plugin_irecv(end->driver->plugin, end->comm, transfer->count, transfer->arguments.data,
-                     transfer->arguments.sizes, transfer->arguments.tags,
-                     transfer->arguments.mhandles, request);
+    ncclResult_t result = plugin_irecv(
+        end->driver->plugin, end->comm, transfer->count, transfer->arguments.data,
+        transfer->arguments.sizes, transfer->arguments.tags, transfer->arguments.mhandles, request);
     if (end->driver->hostility & REUSE_ARRAYS)
         memset(&transfer->arguments, OVERWRITTEN, sizeof transfer->arguments);
     return result;

@@ -52,9 +52,10 @@ json_t *report_list_json(const struct check_options *options)
         json_t *cases = json_array();
         for (size_t place = 0; (check = next_case(rule, &place));)
             if (selection_has_case(options, check))
-                json_array_append_new(cases, json_pack("{ss ss ss ss?}", "case", check->name,
-                                                       "summary", check->summary, "runs",
-                                                       conditions(check).text, "faults", check->faults));
+                json_array_append_new(cases,
+                                      json_pack("{ss ss ss ss?}", "case", check->name, "summary",
+                                                check->summary, "runs", conditions(check).text,
+                                                "faults", check->faults));
         json_array_append_new(rules, json_pack("{ss ss ss ss sb so}", "rule", rule->id, "level",
                                                rule_level_name(rule->level), "title", rule->title,
                                                "text", rule->text, "native",

@@ -114,7 +114,8 @@ void diagram_print(FILE *out, const struct story *story, const char *ending)
         fputs("<text class=\"time\" x=\"4\" y=\"30\">earlier steps left out</text>\n", out);
     for (size_t i = 0; i < count; i++) {
         if (rows[i].step || rows[i].arrival)
-            fprintf(out, "<text class=\"time\" x=\"%d\" y=\"%d\" text-anchor=\"end\">%.1f us</text>",
+            fprintf(out,
+                    "<text class=\"time\" x=\"%d\" y=\"%d\" text-anchor=\"end\">%.1f us</text>",
                     TIME_WIDTH - 4, y_of(i) + 4, (double)rows[i].time_ns / 1e3);
         if (rows[i].step)
             print_label(out, "step", rows[i].step->rank, y_of(i), rows[i].step->text);

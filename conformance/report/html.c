@@ -16,7 +16,8 @@ static const char style[] =
     ".dim,h3 span{color:var(--dim);font-weight:400}.totals{font-size:1.2em;font-weight:600}\n"
     ".scroll{overflow-x:auto}table{border-collapse:collapse;font-size:13px}\n"
     "th,td{border:1px solid var(--line);padding:2px 7px;text-align:center;white-space:nowrap}\n"
-    "tbody th{text-align:left;font-weight:400}tbody th.topic{font-weight:600;background:var(--box)}\n"
+    "tbody th{text-align:left;font-weight:400}tbody "
+    "th.topic{font-weight:600;background:var(--box)}\n"
     "td.pass{background:var(--pass)}td.fail{background:var(--fail);color:#fff;font-weight:600}\n"
     "td.note{background:var(--note)}td.missed,td.waived{background:var(--warn)}"
     "td.skip{color:var(--dim)}\n"
@@ -59,8 +60,8 @@ static bool has_result(const struct ledger *ledger, const struct rule *rule, int
     return false;
 }
 
-static void print_row(FILE *out, const struct ledger *ledger, const struct rule *rule, int transport,
-                      const int abis[], int count)
+static void print_row(FILE *out, const struct ledger *ledger, const struct rule *rule,
+                      int transport, const int abis[], int count)
 {
     fprintf(out, "<tr><th scope=\"row\"><b>%s</b> ", rule->id);
     markup_print(out, "%s", rule->title);
@@ -118,7 +119,8 @@ static void print_failure(FILE *out, const struct ledger *ledger, const struct r
     fclose(text);
     fputs("</pre>\n", out);
     if (!record->story) {
-        fputs("<p class=\"dim\">No diagram: the run did not fail again, or time ran out.</p>\n", out);
+        fputs("<p class=\"dim\">No diagram: the run did not fail again, or time ran out.</p>\n",
+              out);
         return;
     }
     bool simulated = attempt_is_simulated(ledger->plan, &record->attempt);
@@ -127,7 +129,8 @@ static void print_failure(FILE *out, const struct ledger *ledger, const struct r
                       : "Calls, in real time. A live run does not show the wire.");
     enum world_verdict verdict = record->finding.verdict;
     diagram_print(out, record->story,
-                  verdict == WORLD_PASSED ? "ended, after the misuse" : world_verdict_name(verdict));
+                  verdict == WORLD_PASSED ? "ended, after the misuse"
+                                          : world_verdict_name(verdict));
     fputs("</div>\n", out);
 }
 
@@ -135,7 +138,8 @@ void report_html(FILE *out, const struct ledger *ledger)
 {
     const struct plan *plan = ledger->plan;
     fputs("<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-          "<meta name=\"viewport\" content=\"width=device-width\">\n<title>", out);
+          "<meta name=\"viewport\" content=\"width=device-width\">\n<title>",
+          out);
     markup_print(out, "Railyard check: %s", basename(plan->file.path));
     fprintf(out, "</title>\n<style>\n%s</style>\n<h1>", style);
     markup_print(out, "%s", basename(plan->file.path));
@@ -145,7 +149,8 @@ void report_html(FILE *out, const struct ledger *ledger)
                  ledger->stopped ? phrase("The rest were %s.", ledger->stopped).text : "");
     fprintf(out, "</p>\n<p class=\"totals\">%s</p>\n", words_totals(ledger).text);
     fputs("<p class=\"dim\">Point at a cell for its reason. A failed cell leads to its report. An "
-          "empty one does not apply, or is tried at the newest version only.</p>\n", out);
+          "empty one does not apply, or is tried at the newest version only.</p>\n",
+          out);
     for (int native = 0; native < 2; native++)
         for (int transport = 0; transport < plan->transport_count; transport++)
             print_matrix(out, ledger, transport, native);

@@ -48,11 +48,11 @@ static json_t *case_json(const struct record *record)
     const struct job *job = &record->attempt.job;
     char faults[FAULT_TEXT_MAX];
     fault_list_print(&record->attempt.faults, faults);
-    json_t *object = json_pack(
-        "{sI sI sf ss si sI ss sb}", "runs", (json_int_t)record->runs, "failures",
-        (json_int_t)record->failures, "seconds", (double)record->wall_ns / 1e9, "seed",
-        phrase("%lu", job->seed).text, "ranks", job->ranks, "messages", (json_int_t)job->messages,
-        "faults", faults, "shrunk", record->shrunk);
+    json_t *object =
+        json_pack("{sI sI sf ss si sI ss sb}", "runs", (json_int_t)record->runs, "failures",
+                  (json_int_t)record->failures, "seconds", (double)record->wall_ns / 1e9, "seed",
+                  phrase("%lu", job->seed).text, "ranks", job->ranks, "messages",
+                  (json_int_t)job->messages, "faults", faults, "shrunk", record->shrunk);
     describe(object, record);
     if (record->finding.digest)
         set_text(object, "digest", phrase("%016lx", record->finding.digest).text);
@@ -93,14 +93,14 @@ json_t *report_json(const struct ledger *ledger)
             json_array_append_new(results, result_json(plan, &ledger->results[i]));
     size_t totals[STATUSES];
     ledger_totals(ledger, totals);
-    json_t *document = json_pack(
-        "{si so so ss si si si si si sI sf so so}", "version", FORMAT_VERSION, "plugin",
-        text(plan->file.path), "name", text(plan->file.name), "on",
-        plan_is_simulated(plan) ? "sim" : "live", "passed", (int)totals[STATUS_PASS], "failed",
-        (int)totals[STATUS_FAIL], "skipped", (int)totals[STATUS_SKIP], "noted",
-        (int)totals[STATUS_NOTE], "waived", (int)totals[STATUS_WAIVED], "runs",
-        (json_int_t)ledger->runs, "seconds", (double)ledger->wall_ns / 1e9, "unneeded_waivers",
-        unneeded_waivers(ledger), "results", results);
+    json_t *document =
+        json_pack("{si so so ss si si si si si sI sf so so}", "version", FORMAT_VERSION, "plugin",
+                  text(plan->file.path), "name", text(plan->file.name), "on",
+                  plan_is_simulated(plan) ? "sim" : "live", "passed", (int)totals[STATUS_PASS],
+                  "failed", (int)totals[STATUS_FAIL], "skipped", (int)totals[STATUS_SKIP], "noted",
+                  (int)totals[STATUS_NOTE], "waived", (int)totals[STATUS_WAIVED], "runs",
+                  (json_int_t)ledger->runs, "seconds", (double)ledger->wall_ns / 1e9,
+                  "unneeded_waivers", unneeded_waivers(ledger), "results", results);
     set_text(document, "platform", plan->platform);
     set_text(document, "provider",
              plan_is_simulated(plan) ? plan->profile : plan->options.world.provider);

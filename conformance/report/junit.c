@@ -13,7 +13,8 @@ static void print_remark(FILE *out, const struct record *record)
 static void print_outcome(FILE *out, const struct ledger *ledger, const struct record *record)
 {
     if (record->status == STATUS_FAIL) {
-        fprintf(out, "<failure type=\"%s\" message=\"", world_verdict_name(record->finding.verdict));
+        fprintf(out, "<failure type=\"%s\" message=\"",
+                world_verdict_name(record->finding.verdict));
         print_remark(out, record);
         fputs("\">", out);
         FILE *text = markup_open(out);

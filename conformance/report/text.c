@@ -24,8 +24,8 @@ void report_heading(FILE *out, const struct plan *plan)
 
 static void print_heading(FILE *out, enum status status, const struct rule *rule, const char *where)
 {
-    enum colour tint = status == STATUS_FAIL   ? COLOUR_RED
-                       : status == STATUS_PASS ? COLOUR_GREEN
+    enum colour tint = status == STATUS_FAIL     ? COLOUR_RED
+                       : status == STATUS_PASS   ? COLOUR_GREEN
                        : status >= STATUS_MISSED ? COLOUR_YELLOW
                                                  : COLOUR_DIM;
     const char *word = status == STATUS_FAIL ? "FAIL" : status_name(status);

@@ -121,7 +121,8 @@ static void print_needs(FILE *out, const struct record *record)
             attempt->faults.count ? faults : "no added fault", attempt->job.ranks,
             attempt->job.ranks == 1 ? "" : "s");
     if (attempt->job.messages)
-        fprintf(out, ", %lu message%s", attempt->job.messages, attempt->job.messages == 1 ? "" : "s");
+        fprintf(out, ", %lu message%s", attempt->job.messages,
+                attempt->job.messages == 1 ? "" : "s");
     fputc('\n', out);
 }
 

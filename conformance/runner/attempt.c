@@ -218,7 +218,8 @@ static void run_in_world(const struct plan *plan, const struct attempt *attempt,
         .may_fail = may_fail(plan, attempt),
         .narrate = story != NULL,
     };
-    struct phrase transport = phrase("RAILYARD_TRANSPORT=%s", trial.transport ? trial.transport : "");
+    struct phrase transport =
+        phrase("RAILYARD_TRANSPORT=%s", trial.transport ? trial.transport : "");
     const char *environment[MOST_VARIABLES + 1] = {trial.transport ? transport.text : NULL};
     size_t count = trial.transport != NULL;
     for (const char *const *own = job->check->environment; own && *own && count < MOST_VARIABLES;)

@@ -87,9 +87,8 @@ enum status finding_status(const struct plan *plan, const struct attempt *attemp
 {
     const struct check_case *check = attempt->job.check;
     const struct rule *own = rule_find(check->rule);
-    if (rule == finding->charged ||
-        (*finding->misuse && strcmp(rule->id, MISUSE_RULE) == 0 && plan_binds(plan, own) &&
-         !(check->flags & CASE_MISUSES)))
+    if (rule == finding->charged || (*finding->misuse && strcmp(rule->id, MISUSE_RULE) == 0 &&
+                                     plan_binds(plan, own) && !(check->flags & CASE_MISUSES)))
         return STATUS_FAIL;
     return rule == own ? finding->status : STATUS_SKIP;
 }

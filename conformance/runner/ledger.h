@@ -62,6 +62,7 @@ void ledger_totals(const struct ledger *ledger, size_t totals[STATUSES]);
 enum status finding_status(const struct plan *plan, const struct attempt *attempt,
                            const struct finding *finding, const struct rule *rule);
 /* Puts the finding in the record, worded for the record's rule. */
-void record_set(struct record *record, const struct attempt *attempt, const struct finding *finding);
+void record_set(struct record *record, const struct attempt *attempt,
+                const struct finding *finding);
 
 #endif

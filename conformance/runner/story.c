@@ -39,7 +39,8 @@ void story_end(struct story *story, const struct world_outcome *outcome)
     size_t end = outcome->event_count;
     uint64_t last_step =
         story->steps_told ? story->steps[(story->steps_told - 1) % STORY_STEPS].time_ns : 0;
-    while (end > STORY_MESSAGES / 4 && outcome->events[end - STORY_MESSAGES / 4].start_ns > last_step)
+    while (end > STORY_MESSAGES / 4 &&
+           outcome->events[end - STORY_MESSAGES / 4].start_ns > last_step)
         end--;
     story->messages_seen = outcome->event_count;
     story->message_count = MIN(end, STORY_MESSAGES);

@@ -48,7 +48,8 @@ static bool try_transport(struct plan *plan, const char *transport, struct world
     return world_run(&world, start_and_stop, &trial, outcome, error);
 }
 
-static void copy_setting(const struct world_outcome *outcome, const char *name, char *to, size_t size)
+static void copy_setting(const struct world_outcome *outcome, const char *name, char *to,
+                         size_t size)
 {
     const char *value = world_outcome_setting(outcome, name);
     if (value)
