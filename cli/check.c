@@ -156,7 +156,7 @@ static int run_check(const struct cli_call *call, struct waivers *waivers)
     ledger->waivers = waivers;
     int status = run_plan(call, ledger);
     ledger_free(ledger);
-    plan_free(&plan);
+    plan_release(&plan);
     return status;
 }
 

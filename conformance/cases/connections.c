@@ -174,7 +174,7 @@ static void unused_listeners(struct rank *rank, const struct trial *trial)
         link_listen(link);
         for (int i = 0; i < polls && !driver->abi->blocking_connect; i++)
             end_poll(&link->receive);
-        link_close(link);
+        link_destroy(link);
     }
     link_exercise(link_open(driver, 0, 1));
     driver_finish(driver);

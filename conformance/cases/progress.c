@@ -116,7 +116,7 @@ static void close_at_once(struct rank *rank, const struct trial *trial)
         struct link *link = link_open(driver, 0, 1);
         struct flow *flow = slow_burst(link, &bursts[round / 2], round % 2 == 0);
         flows_drain(&flow, 1);
-        link_close(link);
+        link_destroy(link);
         rank_barrier(rank);
     }
     driver_finish(driver);
@@ -128,7 +128,7 @@ static void finalize_at_once(struct rank *rank, const struct trial *trial)
     struct link *link = link_open(driver, 0, 1);
     struct flow *flow = slow_burst(link, &bursts[1], true);
     flows_drain(&flow, 1);
-    link_close(link);
+    link_destroy(link);
     driver_require(driver, plugin_finalize(driver->plugin, driver->context), "finalize");
     rank_barrier(rank);
     free(driver);

@@ -116,7 +116,7 @@ static void contexts(struct rank *rank, const struct trial *trial)
         driver->context = open_context(driver, comm_id);
         struct link *newer = link_open(driver, 0, 1);
         flows_run((struct flow *[]){flow_mixed(older, 4), flow_mixed(newer, 4)}, 2);
-        link_close(older);
+        link_destroy(older);
         driver_require(driver, plugin_finalize(driver->plugin, older_context), "finalize");
         link_exercise(newer);
         older = newer;

@@ -61,7 +61,7 @@ void driver_finalize(struct driver *driver)
 {
     rank_barrier(driver->rank);
     while (driver->links)
-        link_close(driver->links);
+        link_destroy(driver->links);
     driver_require(driver, plugin_finalize(driver->plugin, driver->context), "finalize");
     rank_advanced(driver->rank);
 }

@@ -248,7 +248,7 @@ void link_abandon(struct link *link)
     free(link);
 }
 
-void link_close(struct link *link)
+void link_destroy(struct link *link)
 {
     link_close_listener(link);
     end_close(&link->send);

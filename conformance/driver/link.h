@@ -53,7 +53,7 @@ void link_close_listener(struct link *link);
 /* NCCL's sequence for destroy and abort alike: deregister, free, close. */
 void end_close(struct end *end);
 /* Closes what is still open, and frees the link. */
-void link_close(struct link *link);
+void link_destroy(struct link *link);
 /* Leaves what is open to the plugin, as an abort may. */
 void link_abandon(struct link *link);
 

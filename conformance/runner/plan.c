@@ -218,11 +218,11 @@ bool plan_make(struct plan *plan, const struct check_options *options, struct er
         plugin_inspect(options->plugin, &plan->file, error) && choose_versions(plan, error) &&
         covers_anything(plan, error) && survey(plan, error) && list_jobs(plan, error))
         return true;
-    plan_free(plan);
+    plan_release(plan);
     return false;
 }
 
-void plan_free(struct plan *plan)
+void plan_release(struct plan *plan)
 {
     free(plan->fixed);
     free(plan->seeded);

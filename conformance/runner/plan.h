@@ -51,7 +51,7 @@ struct plan {
 
 /* False, with nothing to free, for bad options or a file that is no plugin. */
 bool plan_make(struct plan *plan, const struct check_options *options, struct error *error);
-void plan_free(struct plan *plan);
+void plan_release(struct plan *plan);
 
 uint64_t plan_job_count(const struct plan *plan);
 struct job plan_job(const struct plan *plan, uint64_t index);
