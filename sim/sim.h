@@ -20,11 +20,11 @@ typedef uint64_t sim_time;
 struct sim_event {
     const char *what; /* a string that outlives the run, such as "send posted" */
     int rank;
-    int peer; /* a rank, or -1 */
-    int nic;  /* index on the rank's host, or -1 */
+    int peer;   /* a rank, or -1 */
+    int nic;    /* index on the rank's host, or -1 */
+    bool fault; /* injected on purpose, or an error: a candidate for the first cause */
     uint64_t bytes;
     uint64_t detail; /* tag, completion data or error number */
-    bool fault;      /* injected on purpose, or an error: a candidate for the first cause */
     sim_time time;
 };
 
