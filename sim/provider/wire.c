@@ -66,7 +66,6 @@ static bool is_held_up(const struct link *link)
 void wire_deliver(struct packet *packet)
 {
     const struct link *link = packet->link;
-    faults_step();
     if (is_held_up(link))
         TAILQ_INSERT_TAIL(&held, packet, entry);
     else if (either_end(FAULT_RAIL_DOWN, link))
@@ -75,6 +74,7 @@ void wire_deliver(struct packet *packet)
         link->from->carrier->lost(packet, true);
     else
         link->from->carrier->arrived(packet);
+    faults_step();
 }
 
 void wire_release(void)

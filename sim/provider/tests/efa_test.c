@@ -1,0 +1,302 @@
+/* What fi_efa(7) and the provider's source say of the efa and efa-direct fabrics. */
+#include "common/unit/unit.h"
+#include "sim/provider/tests/rig.h"
+
+#include <unistd.h>
+
+#define A (&rig->a)
+#define B (&rig->b)
+
+static int set_option(struct side *side, int name, bool value)
+{
+    return fi_setopt(&side->ep->fid, FI_OPT_ENDPOINT, name, &value, sizeof value);
+}
+
+static int lookup(struct rig *rig, struct fi_info **list)
+{
+    return rig->libfabric->getinfo(FI_VERSION(1, 20), NULL, NULL, 0, rig->hints, list);
+}
+
+static void discovery(struct rig *rig)
+{
+    struct fi_info *list;
+    CHECK_EQUAL(lookup(rig, &list), 0);
+    CHECK(!strcmp(list->fabric_attr->name, "efa-direct") && list->mode == FI_CONTEXT2);
+    CHECK(list->domain_attr->mr_mode & FI_MR_LOCAL && list->tx_attr->inject_size == 32);
+    struct fi_info *copy = rig->libfabric->dupinfo(list);
+    uint8_t next_bus = list->next->nic->bus_attr->attr.pci.bus_id;
+    rig->libfabric->freeinfo(list);
+    CHECK(copy->nic->bus_attr->bus_type == FI_BUS_PCI && copy->nic->link_attr->speed == 100e9);
+    CHECK(copy->nic->bus_attr->attr.pci.bus_id != next_bus);
+
+    rig->hints->mode = 0;
+    CHECK(!lookup(rig, &list) && !strcmp(list->fabric_attr->name, "efa"));
+    CHECK(!list->tx_attr->msg_order && list->domain_attr->data_progress == FI_PROGRESS_MANUAL);
+    rig->hints->domain_attr->cq_data_size = 8;
+    CHECK_EQUAL(lookup(rig, &list), -FI_ENODATA);
+    rig->hints->domain_attr->cq_data_size = 4;
+    rig->hints->domain_attr->mr_mode &= ~FI_MR_HMEM;
+    CHECK_EQUAL(lookup(rig, &list), -FI_ENODATA);
+}
+
+static void hardware_needs_no_calls(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK_EQUAL(fi_writedata(A->ep, A->memory, 700000, A->desc, 0x1deadbeef, A->peer,
+                             side_address(B, 3), fi_mr_key(B->mr), fresh(A)),
+                0);
+    struct fi_cq_err_entry sent = side_next(A, NULL);
+    CHECK(!sent.err && sent.len != 700000 && !memcmp(B->memory + 3, A->memory, 700000));
+    struct fi_cq_err_entry landed = side_next(B, NULL);
+    CHECK(landed.data == 0xdeadbeef && landed.len == 700000 && !landed.op_context);
+    CHECK_EQUAL(fi_read(B->ep, B->memory, 600000, B->desc, B->peer, side_address(A, 9),
+                        fi_mr_key(A->mr), fresh(B)),
+                0);
+    CHECK(!side_next(B, NULL).err && !memcmp(B->memory, A->memory + 9, 600000));
+    CHECK_EQUAL(counter("rail0_bytes"), 700000);
+    CHECK_EQUAL(counter("rail1_bytes"), 600000);
+    CHECK_EQUAL(fi_cancel(&A->ep->fid, NULL), -FI_ENOSYS);
+}
+
+static bool arrive_in_order(struct rig *rig)
+{
+    bool ordered = true;
+    for (size_t i = 0; i < 200; i++)
+        CHECK_EQUAL(side_receive(B, i, 1), 0);
+    CHECK_EQUAL(counter("posted_receives"), 200);
+    inject("reorder:by=5us");
+    for (size_t i = 0; i < 200; i++)
+        CHECK_EQUAL(side_send(A, i, 1), 0);
+    for (size_t i = 0; i < 200; i++)
+        ordered &= !side_next(B, A).err && B->memory[i] == A->memory[i];
+    return ordered;
+}
+
+static void unordered_by_default(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK(!arrive_in_order(rig));
+}
+
+static void ordered_on_request(struct rig *rig)
+{
+    rig->hints->tx_attr->msg_order = rig->hints->rx_attr->msg_order = FI_ORDER_SAS;
+    rig_open(rig);
+    CHECK(arrive_in_order(rig));
+}
+
+static void starvation_is_silent(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK(!side_send(A, 0, 8) && side_is_quiet(A, B));
+    CHECK(!side_receive(B, 0, 8) && !side_next(A, NULL).err && side_next(B, NULL).len == 8);
+    CHECK(!side_send(A, 0, 8) && side_is_quiet(A, B));
+    side_close_endpoint(B);
+    CHECK_EQUAL(side_next(A, NULL).err, FI_ENOTCONN);
+}
+
+static void retries_can_be_limited(struct rig *rig)
+{
+    rig_create(rig);
+    CHECK(!fi_setopt(&A->ep->fid, FI_OPT_ENDPOINT, OPTION_EFA_RNR_RETRY, &(size_t){2}, 8));
+    rig_open(rig);
+    CHECK(!side_send(A, 0, 8) && side_next(A, NULL).err == FI_ENORX);
+}
+
+static void a_short_receive_fails_both(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK(!side_receive(B, 0, 8) && !side_send(A, 0, 9));
+    CHECK(side_next(A, NULL).err == FI_EMSGSIZE && side_next(B, NULL).err == FI_EMSGSIZE);
+}
+
+static void a_target_must_know_the_initiator(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK_EQUAL(fi_av_remove(B->av, &B->peer, 1, 0), 0);
+    CHECK(!side_write(A, B, 0, 8) && side_next(A, NULL).err == FI_ENOTCONN && !B->memory[0]);
+    char junk[32] = "no address";
+    CHECK(!fi_av_insert(B->av, junk, 1, &B->peer, 0, NULL) && B->peer == FI_ADDR_NOTAVAIL);
+}
+
+static void writes_may_consume_receives(struct rig *rig)
+{
+    rig->hints->mode |= FI_RX_CQ_DATA;
+    rig_open(rig);
+    CHECK(!side_write(A, B, 0, 8) && side_is_quiet(A, B));
+    CHECK(!side_receive(B, 0, 0) && side_next(B, NULL).op_context == B->contexts);
+}
+
+static void the_transmit_queue_empties_by_reading(struct rig *rig)
+{
+    rig->hints->tx_attr->size = 6;
+    rig_open(rig);
+    for (int i = 0; i < 4; i++)
+        CHECK(!side_receive(B, 0, 8) && !fi_inject(A->ep, "", 1, A->peer));
+    rank_sleep(rig->rank, MS);
+    CHECK_EQUAL(side_send(A, 0, 8), -FI_EAGAIN);
+    CHECK(side_is_quiet(A, NULL) && !side_send(A, 0, 8));
+}
+
+static void a_queue_can_be_overrun(struct rig *rig)
+{
+    rig->cq_size = 4;
+    rig_open(rig);
+    for (int i = 0; i < 5; i++)
+        CHECK(!side_write(A, B, 0, 8) && !side_next(A, NULL).err);
+    for (int i = 0; i < 6; i++)
+        CHECK_EQUAL(side_next(B, NULL).err, i < 4 ? 0 : FI_EOVERRUN);
+}
+
+static void closing_fences_the_target_only(struct rig *rig)
+{
+    rig_connect(rig);
+    inject("delay:by=1ms");
+    CHECK_EQUAL(side_write(B, A, 2 << 20, 8), 0);
+    CHECK_EQUAL(side_write(A, B, 0, 8), 0);
+    side_close_endpoint(A);
+    CHECK_EQUAL(side_next(B, NULL).data, 0);
+    CHECK(B->memory[0] == 1 && side_next(B, NULL).err == FI_ENOTCONN);
+}
+
+static void closing_a_registration_fails_a_write(struct rig *rig)
+{
+    rig_connect(rig);
+    struct fid_mr *mr = side_register(B, B->memory, 8, FI_REMOTE_WRITE);
+    CHECK(!fi_write(A->ep, A->memory, 8, A->desc, A->peer, side_address(B, 0), fi_mr_key(mr),
+                    fresh(A)));
+    CHECK_EQUAL(fi_close(&mr->fid), 0);
+    CHECK(side_next(A, NULL).err == FI_EINVAL && !B->memory[0]);
+}
+
+static void rma_waits_for_a_handshake(struct rig *rig)
+{
+    rig_open(rig);
+    for (int i = 0; i < 17; i++)
+        CHECK_EQUAL(side_write(A, B, 0, 8), i < 16 ? 0 : -FI_EAGAIN);
+    CHECK(side_is_quiet(A, NULL) && !side_next(A, B).err && !side_write(A, B, 0, 8));
+}
+
+static void homogeneous_peers_need_none(struct rig *rig)
+{
+    rig_create(rig);
+    CHECK_EQUAL(set_option(A, OPTION_EFA_HOMOGENEOUS_PEERS, true), 0);
+    CHECK_EQUAL(set_option(A, OPTION_EFA_SEND_IN_ORDER, true), -FI_EOPNOTSUPP);
+    rig_open(rig);
+    CHECK(!side_write(A, B, 0, 8) && !side_next(A, NULL).err);
+}
+
+static void only_short_sends_finish_unmatched(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK(!side_send(A, 0, 8) && !side_next(A, NULL).err);
+    CHECK(!side_send(A, 5, 900000) && side_is_quiet(A, B));
+    CHECK_EQUAL(side_receive(B, 0, 5), 0);
+    struct fi_cq_err_entry entry = side_next(B, NULL);
+    CHECK(entry.err == FI_ETRUNC && entry.len == 5 && entry.olen == 3 && !B->memory[5]);
+    CHECK(!side_receive(B, 0, 1 << 20) && side_is_quiet(B, NULL));
+    CHECK(side_next(B, A).len == 900000 && !memcmp(B->memory, A->memory + 5, 900000));
+}
+
+static void a_full_receiver_causes_refusals(struct rig *rig)
+{
+    rig_open(rig);
+    size_t accepted = 0;
+    for (; accepted < 20000 && !fi_inject(A->ep, "", 1, A->peer); accepted++)
+        side_progress(A);
+    CHECK(accepted >= 8192 && accepted < 20000);
+    CHECK(side_is_quiet(A, NULL) && fi_inject(A->ep, "", 1, A->peer) == -FI_EAGAIN);
+    INSIST(rig, fi_inject(A->ep, "", 1, A->peer));
+    for (size_t i = 0; i <= accepted; i++)
+        CHECK(!side_receive(B, 0, 1) && !side_next(B, NULL).err);
+}
+
+/* As NCCL's LL reader would: has a flag come before its data? */
+static bool flag_overtakes_data(struct rig *rig)
+{
+    inject("tear");
+    CHECK_EQUAL(side_write(A, B, 0, 1024), 0);
+    while (!B->memory[1023])
+        rank_sleep(rig->rank, US);
+    size_t first = strlen(B->memory);
+    while (!B->memory[first])
+        first++;
+    CHECK(first > 0 && !side_next(B, NULL).err && !memcmp(B->memory, A->memory, 1024));
+    return first % 128 == 4;
+}
+
+static void placement_is_unkind(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK(flag_overtakes_data(rig));
+}
+
+static void placement_by_block(struct rig *rig)
+{
+    rig_create(rig);
+    CHECK_EQUAL(set_option(A, OPTION_EFA_WRITE_IN_ORDER, true), 0);
+    rig_open(rig);
+    CHECK(!flag_overtakes_data(rig));
+}
+
+static void device_memory_by_dmabuf(struct rig *rig)
+{
+    rig_connect(rig);
+    char *device = rank_alloc(rig->rank, RANK_DEVICE, 8192), seen[8];
+    struct abi_dmabuf dmabuf = {rank_export_dmabuf(rig->rank, device, 8192), 4096, 64, device};
+    struct fi_mr_attr attr = {(void *)&dmabuf, 1, FI_REMOTE_WRITE | FI_REMOTE_READ,
+                              .iface = FI_HMEM_CUDA};
+    struct fid_mr *mr;
+    CHECK_EQUAL(fi_mr_regattr(B->domain, &attr, ABI_MR_DMABUF, &mr), 0);
+    close(dmabuf.fd);
+    CHECK_EQUAL(counter("last_registered_bytes"), 64);
+    uint64_t address = (uintptr_t)device + 4096, key = fi_mr_key(mr);
+    CHECK(!fi_writedata(A->ep, A->memory, 8, A->desc, 0, A->peer, address, key, fresh(A)));
+    CHECK_EQUAL(side_next(B, A).err, 0);
+    rank_peek(rig->rank, RANK_DEVICE, seen, device + 4096, 8);
+    CHECK(memcmp(seen, A->memory, 8) != 0);
+
+    side_meet(B, B);
+    CHECK(!fi_read(B->ep, B->memory, 1, B->desc, B->peer, address, key, fresh(B)));
+    CHECK_EQUAL(side_next(B, NULL).err, 0);
+    rank_peek(rig->rank, RANK_DEVICE, seen, device + 4096, 8);
+    CHECK(!memcmp(seen, A->memory, 8));
+}
+
+static void both_fabrics(void)
+{
+    scenario *const all[] = {unordered_by_default, closing_fences_the_target_only,
+                             closing_a_registration_fails_a_write, device_memory_by_dmabuf};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+        rig_passes("efa", all[i]);
+        rig_passes("efa-direct", all[i]);
+    }
+}
+
+static void efa_direct(void)
+{
+    scenario *const all[] = {discovery,
+                             hardware_needs_no_calls,
+                             starvation_is_silent,
+                             retries_can_be_limited,
+                             a_short_receive_fails_both,
+                             a_target_must_know_the_initiator,
+                             writes_may_consume_receives,
+                             the_transmit_queue_empties_by_reading,
+                             a_queue_can_be_overrun,
+                             placement_is_unkind,
+                             placement_by_block};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        rig_passes("efa-direct", all[i]);
+}
+
+static void efa(void)
+{
+    scenario *const all[] = {ordered_on_request, rma_waits_for_a_handshake,
+                             homogeneous_peers_need_none, only_short_sends_finish_unmatched,
+                             a_full_receiver_causes_refusals};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        rig_passes("efa", all[i]);
+}
+
+UNIT_TESTS(UNIT(both_fabrics), UNIT(efa_direct), UNIT(efa));

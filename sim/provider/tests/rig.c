@@ -1,0 +1,279 @@
+#include "sim/provider/tests/rig.h"
+
+#include "common/locate.h"
+#include "common/unit/unit.h"
+
+#include <stdio.h>
+
+#define ALL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+void check_equal(int64_t value, int64_t wanted, const char *text, int line)
+{
+    if (value != wanted)
+        rank_fail(rank_current(), text, "%lld at line %d", (long long)value, line);
+}
+
+void rig_start(struct rig *rig, struct rank *rank, const char *profile)
+{
+    struct error error;
+    char path[PATH_MAX];
+    CHECK(locate_library("test/provider-entry.so", path, &error));
+    void *entry = rank_library_open(rank, path, &error);
+    CHECK(entry);
+    *rig = (struct rig){rank, rank_library_symbol(rank, entry, "libfabric"), .profile = profile};
+    bool direct = !strcmp(profile, "efa-direct"), efa = !strncmp(profile, "efa", 3);
+    struct fi_info *hints = rig->hints = rig->libfabric->dupinfo(NULL);
+    hints->caps = FI_MSG | FI_RMA | (direct ? 0 : FI_TAGGED) | (efa ? FI_HMEM : 0);
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->addr_format = efa ? FI_ADDR_EFA : FI_SOCKADDR_IN;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_HMEM | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+}
+
+struct plan {
+    const char *profile;
+    scenario *function;
+};
+
+static void run_plan(struct rank *rank, void *argument)
+{
+    const struct plan *plan = argument;
+    struct rig rig;
+    rig_start(&rig, rank, plan->profile);
+    rank_label(rank, plan->profile);
+    plan->function(&rig);
+}
+
+struct world_options rig_options(const char *profile, uint64_t seed)
+{
+    return (struct world_options){.provider = profile,
+                                  .platform = "p5",
+                                  .seed = seed,
+                                  .ranks = 1,
+                                  .stall_ns = 20000 * MS,
+                                  .fail_on_misuse = true};
+}
+
+struct world_outcome rig_run(const char *profile, uint64_t seed, scenario *function)
+{
+    struct world_options options = rig_options(profile, seed);
+    struct world_outcome outcome;
+    struct error error;
+    CU_ASSERT_FATAL(
+        world_run(&options, run_plan, &(struct plan){profile, function}, &outcome, &error));
+    return outcome;
+}
+
+static void judge(struct world_outcome *outcome, bool held)
+{
+    if (!held)
+        printf("\n%s %s: expected %s, observed %s\n%s%s", outcome->label,
+               world_verdict_name(outcome->verdict), outcome->expected, outcome->observed,
+               outcome->detail, outcome->output);
+    CU_ASSERT(held);
+    world_outcome_free(outcome);
+}
+
+void rig_expect_passed(struct world_outcome *outcome)
+{
+    judge(outcome, outcome->verdict == WORLD_PASSED);
+}
+
+void rig_passes(const char *profile, scenario *function)
+{
+    struct world_outcome outcome = rig_run(profile, 1, function);
+    rig_expect_passed(&outcome);
+}
+
+void rig_misuses(const char *profile, scenario *function, const char *text)
+{
+    struct world_outcome outcome = rig_run(profile, 1, function);
+    judge(&outcome, outcome.verdict == WORLD_MISUSED && strstr(outcome.observed, text));
+}
+
+static struct fi_info *find_info(struct rig *rig, int nic)
+{
+    struct fi_info *list, *info;
+    bool simulated = rank_is_simulated(rig->rank);
+    CHECK_EQUAL(rig->libfabric->getinfo(FI_VERSION(1, simulated ? 20 : 17), NULL, NULL, 0,
+                                        rig->hints, &list),
+                0);
+    for (info = list; info; info = info->next)
+        if (simulated ? !nic--
+                      : !strcmp(info->domain_attr->name, "lo") &&
+                            info->ep_attr->protocol == FI_PROTO_XNET)
+            break;
+    CHECK(info);
+    info = rig->libfabric->dupinfo(info);
+    rig->libfabric->freeinfo(list);
+    return info;
+}
+
+struct fid_mr *side_register(struct side *side, void *memory, size_t length, uint64_t access)
+{
+    static uint64_t key;
+    struct fid_mr *mr;
+    CHECK_EQUAL(fi_mr_reg(side->domain, memory, length, access, 0, key += 10, 0, &mr, NULL), 0);
+    return mr;
+}
+
+void side_create(struct rig *rig, struct side *side, int nic)
+{
+    *side = (struct side){.info = find_info(rig, nic)};
+    struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_TAGGED, .size = rig->cq_size};
+    CHECK_EQUAL(rig->libfabric->fabric(side->info->fabric_attr, &side->fabric, NULL), 0);
+    CHECK_EQUAL(fi_domain(side->fabric, side->info, &side->domain, NULL), 0);
+    CHECK_EQUAL(fi_cq_open(side->domain, &cq, &side->cq, NULL), 0);
+    CHECK_EQUAL(fi_av_open(side->domain, &(struct fi_av_attr){0}, &side->av, NULL), 0);
+    CHECK_EQUAL(fi_endpoint(side->domain, side->info, &side->ep, NULL), 0);
+    side->memory = rank_alloc(rig->rank, RANK_HOST, SIDE_BYTES);
+    side->contexts = rank_alloc(rig->rank, RANK_HOST, SIDE_CONTEXTS * sizeof *side->contexts);
+    side->mr = side_register(side, side->memory, SIDE_BYTES, ALL_ACCESS);
+    side->desc = fi_mr_desc(side->mr);
+}
+
+void rig_create(struct rig *rig)
+{
+    side_create(rig, &rig->a, 0);
+    side_create(rig, &rig->b, 1);
+    for (size_t i = 0; i < 1 << 20; i++)
+        rig->a.memory[i] = (char)(1 + i % 251);
+}
+
+void side_enable(struct side *side)
+{
+    CHECK_EQUAL(fi_ep_bind(side->ep, &side->cq->fid, FI_TRANSMIT | FI_RECV), 0);
+    CHECK_EQUAL(fi_ep_bind(side->ep, &side->av->fid, 0), 0);
+    CHECK_EQUAL(fi_enable(side->ep), 0);
+}
+
+void side_meet(struct side *side, const struct side *other)
+{
+    char name[64];
+    CHECK_EQUAL(fi_getname(&other->ep->fid, name, &(size_t){sizeof name}), 0);
+    CHECK_EQUAL(fi_av_insert(side->av, name, 1, &side->peer, 0, NULL), 1);
+}
+
+void rig_open(struct rig *rig)
+{
+    if (!rig->a.ep)
+        rig_create(rig);
+    side_enable(&rig->a);
+    side_enable(&rig->b);
+    side_meet(&rig->a, &rig->b);
+    side_meet(&rig->b, &rig->a);
+}
+
+void rig_connect(struct rig *rig)
+{
+    rig_open(rig);
+    for (struct side *from = &rig->a; from <= &rig->b; from++) {
+        struct side *to = from == &rig->a ? &rig->b : &rig->a;
+        CHECK_EQUAL(side_receive(to, 0, 0), 0);
+        INSIST(rig, side_send(from, 0, 0));
+        CHECK_EQUAL(side_next(to, from).err, 0);
+        CHECK_EQUAL(side_next(from, to).err, 0);
+    }
+}
+
+void side_close_endpoint(struct side *side)
+{
+    if (side->ep)
+        CHECK_EQUAL(fi_close(&side->ep->fid), 0);
+    side->ep = NULL;
+}
+
+void rig_close(struct rig *rig)
+{
+    for (struct side *side = &rig->a; side <= &rig->b && side->domain; side++) {
+        side_close_endpoint(side);
+        struct fid *rest[] = {&side->mr->fid, &side->av->fid, &side->cq->fid, &side->domain->fid,
+                              &side->fabric->fid};
+        for (size_t i = 0; i < sizeof rest / sizeof *rest; i++)
+            CHECK_EQUAL(fi_close(rest[i]), 0);
+        rig->libfabric->freeinfo(side->info);
+        rank_free(rig->rank, RANK_HOST, side->memory, SIDE_BYTES);
+        *side = (struct side){0};
+    }
+}
+
+void *fresh(struct side *side)
+{
+    return &side->contexts[side->contexts_used++ % SIDE_CONTEXTS];
+}
+
+uint64_t side_address(const struct side *side, size_t offset)
+{
+    bool is_virtual = side->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
+    return (is_virtual ? (uintptr_t)side->memory : 0) + offset;
+}
+
+ssize_t side_send(struct side *side, size_t offset, size_t length)
+{
+    return fi_send(side->ep, side->memory + offset, length, side->desc, side->peer, fresh(side));
+}
+
+ssize_t side_receive(struct side *side, size_t offset, size_t length)
+{
+    return fi_recv(side->ep, side->memory + offset, length, side->desc, FI_ADDR_UNSPEC,
+                   fresh(side));
+}
+
+ssize_t side_write(struct side *side, const struct side *target, size_t offset, size_t length)
+{
+    return fi_writedata(side->ep, side->memory + offset, length, side->desc, offset, side->peer,
+                        side_address(target, offset), fi_mr_key(target->mr), fresh(side));
+}
+
+void side_progress(struct side *side)
+{
+    if (side && side->ep)
+        fi_cq_read(side->cq, NULL, 0);
+}
+
+static bool await(struct side *side, struct side *other, uint64_t patience,
+                  struct fi_cq_err_entry *entry)
+{
+    struct rank *rank = rank_current();
+    *entry = (struct fi_cq_err_entry){0};
+    for (uint64_t deadline = rank_now_ns(rank) + patience; rank_now_ns(rank) < deadline;) {
+        ssize_t count = fi_cq_read(side->cq, entry, 1);
+        if (count == -FI_EAVAIL)
+            count = fi_cq_readerr(side->cq, entry, 0);
+        if (count != -FI_EAGAIN) {
+            CHECK_EQUAL(count, 1);
+            rank_advanced(rank);
+            return true;
+        }
+        side_progress(other);
+        if (!rank_is_simulated(rank))
+            rank_idle(rank);
+    }
+    return false;
+}
+
+struct fi_cq_err_entry side_next_at(struct side *side, struct side *other, int line)
+{
+    struct fi_cq_err_entry entry;
+    check_equal(await(side, other, 10000 * MS, &entry), true, "a completion", line);
+    return entry;
+}
+
+bool side_is_quiet(struct side *side, struct side *other)
+{
+    return !await(side, other, 20 * MS, &(struct fi_cq_err_entry){0});
+}
+
+uint64_t counter(const char *name)
+{
+    uint64_t value;
+    CHECK(rank_counter(rank_current(), name, &value));
+    return value;
+}
+
+void inject(const char *fault)
+{
+    CHECK(rank_inject(rank_current(), fault));
+}
