@@ -1,1 +1,1 @@
-TOOL_SOURCES += $(call sources,traces/job traces/collective traces/replay traces/calibrate traces/generate)
+TOOL_SOURCES += $(call sources,traces/replay traces/calibrate traces/generate)
