@@ -183,12 +183,8 @@ static bool check_usage(struct error *error)
     return !output || !world_is_leader() || output_check(output, error);
 }
 
-static bool check_fit(const struct cli_call *call, const struct job *job, struct error *error)
+static bool check_fit(const struct job *job, struct error *error)
 {
-    int tasks = call->world.on == WORLD_CLUSTER ? world_cluster_size() : job->rank_count;
-    if (tasks < job->rank_count)
-        return error_set(error, "the trace has %d ranks, but %d tasks were started",
-                         job->rank_count, tasks);
     if (job->native && (plugins.count || abi))
         return error_set(error, "the trace holds calls of the native API, which uses no plugin");
     if (job->level == JOB_CALLS &&
@@ -242,7 +238,7 @@ static bool prepare(const struct cli_call *call, struct setting *setting, struct
         wanted.level = strcmp(level, "calls") == 0 ? JOB_CALLS : JOB_COLLECTIVES;
     return check_usage(error) && (!against || (setting->earlier = report_load(against, error))) &&
            job_load(&setting->job, call->arguments[0], &wanted, error) &&
-           check_fit(call, &setting->job, error) && make_plan(call, setting, error) &&
+           check_fit(&setting->job, error) && make_plan(call, setting, error) &&
            inspect_plugins(call, setting, error);
 }
 
