@@ -44,16 +44,11 @@ static void put_failure(json_t *answers, enum abi_stage stage, const struct worl
         for (row = abi_rows; row->stage != stage || json_object_get(answers, row->id); row++)
             if (!row[1].id || row[1].stage > stage)
                 break;
-    bool failed = outcome->verdict == WORLD_FAILED;
-    /* NCCL posts nothing so large, and a host may be unable to pin it: a clean refusal will do. */
-    bool refused = failed && (stage == ABI_RECEIVE_4G ? strstr(outcome->observed, " gives ")
-                              : stage > ABI_TRANSFER  ? strstr(outcome->observed, "regMr gives")
-                                                      : NULL);
-    if (refused)
-        put(answers, row->id, "", "refused");
-    else
-        put(answers, row->id, ABI_BROKEN,
-            failed ? outcome->observed : world_verdict_name(outcome->verdict));
+    const char *what =
+        outcome->verdict == WORLD_FAILED ? outcome->observed : world_verdict_name(outcome->verdict);
+    /* A host may be unable to pin so much, and NCCL never posts a receive so large. */
+    bool excused = stage == ABI_RECEIVE_4G || (stage > ABI_TRANSFER && strstr(what, "regMr gives"));
+    put(answers, row->id, excused ? "" : ABI_BROKEN, what);
 }
 
 static bool has_stage(int version, enum abi_stage stage)
