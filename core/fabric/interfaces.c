@@ -43,6 +43,9 @@ static int merit(const struct fi_info *info, const char *names)
     const char *name = info->domain_attr->name;
     if (!name || (*names && !interface_listed(names, name, true)))
         return 0;
+    /* What tcp offers when its own interface setting matches nothing. */
+    if (!info->src_addr && strcmp(name, info->fabric_attr->prov_name) == 0)
+        return 0;
     if (!interface_uses_ip(info))
         return 1;
     if (is_link_local(info))

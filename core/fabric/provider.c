@@ -42,7 +42,7 @@ static uint32_t api_version(void)
 
 static void fill_hints(struct fi_info *hints, const struct query *query)
 {
-    hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM;
+    hints->caps = FI_MSG | FI_SEND | FI_RECV;
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | (query->offer_receives ? FI_RX_CQ_DATA : 0);
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
