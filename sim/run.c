@@ -12,7 +12,7 @@ static void *rank_main(void *unused)
 
 void sim_start(const struct sim_config *config)
 {
-    guests_prepare(&config->platform);
+    guests_prepare(config);
     engine_start(config);
     net_start();
     guests_start();

@@ -175,20 +175,15 @@ static void join_thread(void *thread)
 
 static void *open_library(const char *path, struct error *error)
 {
-    struct library *library = library_open(path);
+    void *library = guest_dlopen(path, 0);
     if (!library)
         error_set(error, "%s", guest_error());
     return library;
 }
 
-static void *find_symbol(void *library, const char *name)
-{
-    return library_symbol(library, name);
-}
-
 static void close_library(void *library)
 {
-    library_close(library);
+    guest_dlclose(library);
 }
 
 static bool has_device(void)
@@ -276,7 +271,7 @@ __attribute__((visibility("default"))) const struct world_backend railyard_sim_b
     .thread_start = start_thread,
     .thread_join = join_thread,
     .library_open = open_library,
-    .library_symbol = find_symbol,
+    .library_symbol = guest_dlsym,
     .library_close = close_library,
     .has_device = has_device,
     .is_device = sim_is_device,

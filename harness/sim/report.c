@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_RANKS = 4,
@@ -39,11 +40,25 @@ static void print_threads(FILE *out, const struct process *process)
             fprintf(out, "  thread %d is blocked in %s\n", thread->number, thread->blocked_in);
 }
 
+static void print_operations(FILE *out, int rank)
+{
+    char *text = NULL, *rest;
+    size_t size;
+    FILE *lines = open_memstream(&text, &size);
+    if (!lines)
+        return;
+    provider_describe(rank, lines);
+    fclose(lines);
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        fprintf(out, "  %s\n", line);
+    free(text);
+}
+
 static void print_rank(FILE *out, int rank, int peer, bool with_events)
 {
     fprintf(out, "rank %d, on host %d\n", rank, sim_host_of(rank));
     print_threads(out, process_of(rank));
-    provider_describe(rank, out);
+    print_operations(out, rank);
     struct sim_event events[MOST_EVENTS];
     size_t count = with_events ? events_between(rank, peer, events, MOST_EVENTS) : 0;
     if (count && peer >= 0)

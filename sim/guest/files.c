@@ -16,12 +16,12 @@ enum {
     RANDOM_FILE_BYTES = 64 << 10
 };
 
-void guests_prepare(const struct platform *platform)
+void guests_prepare(const struct sim_config *config)
 {
     int descriptor = memfd_create("topology", MFD_CLOEXEC);
     FILE *file = fdopen(descriptor, "w");
     if (file) {
-        pci_write_hwloc_xml(platform, file);
+        pci_write_hwloc_xml(&config->platform, file);
         fflush(file);
     }
     char path[64];
@@ -32,6 +32,11 @@ void guests_prepare(const struct platform *platform)
     unsetenv("HWLOC_SYNTHETIC");
     unsetenv("HWLOC_FSROOT");
     unsetenv("HWLOC_COMPONENTS");
+    /* Plugins read it too, and one built for AWS takes nothing but EFA unless it is set. */
+    if (!strcmp(config->profile, "tcp"))
+        setenv("FI_PROVIDER", "tcp", true);
+    else
+        unsetenv("FI_PROVIDER");
 }
 
 static int file_holding(const void *bytes, size_t size)

@@ -5,18 +5,16 @@
 
 #include "sim/sim.h"
 
-struct library;
 struct thread;
 
 /* Sets the environment that the ranks will inherit. */
-void guests_prepare(const struct platform *platform);
+void guests_prepare(const struct sim_config *config);
 void guests_start(void);
 
-/* For the calling rank. Null, with the cause in guest_error, if it cannot be loaded. */
-struct library *library_open(const char *path);
-/* A null library means any of the rank's. */
-void *library_symbol(struct library *library, const char *name);
-void library_close(struct library *library);
+/* The dynamic linker as the calling rank's guests see it. guest_error has the cause of a null. */
+void *guest_dlopen(const char *name, int flags);
+void *guest_dlsym(void *handle, const char *name);
+int guest_dlclose(void *handle);
 const char *guest_error(void);
 
 /* The file of the calling rank's library that holds the address, or null. Safe in a signal. */

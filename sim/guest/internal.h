@@ -29,6 +29,9 @@ void bind_cxx_runtime(void);
 void guest_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 bool library_is_shared(const char *file);
 struct library *library_open_from(const char *name, const void *caller, bool only_if_open);
+/* A null library means any of the rank's. */
+void *library_symbol(struct library *library, const char *name);
+void library_close(struct library *library);
 bool library_is_private(const void *handle);
 
 struct tls_template {

@@ -105,7 +105,9 @@ static bool load_copy(struct library *library)
         return false;
     }
     library->base = (char *)map->l_addr;
-    if (!debug && !image->code_edited)
+    if (debug) /* a debugger loses its breakpoints in a library that changes */
+        return true;
+    if (!image->code_edited)
         share_code(library);
     /* For dladdr, stack traces and the sanitisers' symboliser. */
     free(map->l_name);
@@ -245,11 +247,6 @@ const char *library_holding(const void *address)
 {
     const struct image *image = image_holding(address);
     return image ? image->path : NULL;
-}
-
-struct library *library_open(const char *path)
-{
-    return open_for(path, NULL, false, 0);
 }
 
 struct library *library_open_from(const char *name, const void *caller, bool only_if_open)

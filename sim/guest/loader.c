@@ -13,7 +13,7 @@ static void *failed(void)
     return NULL;
 }
 
-static void *fake_dlopen(const char *name, int flags)
+void *guest_dlopen(const char *name, int flags)
 {
     if (!name || binding_replaces(name))
         return &simulator_handle;
@@ -34,7 +34,7 @@ static void *fake_dlopen(const char *name, int flags)
     return handle ? handle : failed();
 }
 
-static void *fake_dlsym(void *handle, const char *name)
+void *guest_dlsym(void *handle, const char *name)
 {
     void *address = binding_for(name);
     if (handle == &simulator_handle || handle == RTLD_NEXT)
@@ -48,7 +48,7 @@ static void *fake_dlsym(void *handle, const char *name)
     return address ? address : failed();
 }
 
-static int fake_dlclose(void *handle)
+int guest_dlclose(void *handle)
 {
     if (library_is_private(handle))
         library_close(handle);
@@ -91,10 +91,10 @@ static char *fake_fi_tostr_r(char *text, size_t size, const void *data, int type
 }
 
 const struct sim_symbol loader_symbols[] = {
-    FAKE(dlopen),
-    FAKE(dlsym),
-    FAKE_AS(dlvsym, fake_dlsym),
-    FAKE(dlclose),
+    FAKE_AS(dlopen, guest_dlopen),
+    FAKE_AS(dlsym, guest_dlsym),
+    FAKE_AS(dlvsym, guest_dlsym),
+    FAKE_AS(dlclose, guest_dlclose),
     FAKE(dlerror),
     FAKE(exit),
     FAKE_AS(_exit, fake_exit),

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define SYSTEM_FOLDERS "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64"
+
 static bool search_folders(const char *folders, const char *origin, const char *name, char *path)
 {
     for (int length; folders && *folders; folders += length + (folders[length] == ':')) {
@@ -28,10 +30,12 @@ bool search_library(const char *name, const struct image *user, char path[PATH_M
         return snprintf(path, PATH_MAX, "%s", name);
     if (search_folders(getenv("LD_LIBRARY_PATH"), "", name, path) ||
         (user && search_folders(user->search_path, user->path, name, path)) ||
-        search_folders(sim_config()->libraries, "", name, path))
+        search_folders(sim_config()->libraries, "", name, path) ||
+        search_folders(SYSTEM_FOLDERS, "", name, path))
         return true;
 
-    /* Only the dynamic linker reads its cache, and only in order to load. */
+    /* Only the dynamic linker reads its cache, and it does so only to load, constructors and all.
+     */
     struct link_map *map;
     void *handle = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
     if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &map)) {
