@@ -15,7 +15,7 @@ static struct cli_list plugins;
 static const char *timeline_path, *against, *output;
 static const char *memory, *level, *algorithm, *protocol;
 static uint64_t abi, channels, ranks_per_node, iterations, stall_ns;
-static bool paced;
+static bool paced, warm;
 
 /* Those that shape a run come first, for the repeat line. */
 static const struct cli_option options[] = {
@@ -27,6 +27,7 @@ static const struct cli_option options[] = {
      "repeat each size of a benchmark and take the median, or else the whole trace",
      .count = &iterations, .min = 1, .max = 1000000},
     {"pace", NULL, "start no collective earlier than it started in the trace", .flag = &paced},
+    {"warm-up", NULL, "use each connection before the timing starts (if the trace has measured times)", .flag = &warm},
     {"ranks-per-node", "N", "place the ranks so, whatever hosts the trace names",
      .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
     {"algorithm", "LIST", "ring, tree or both, where the trace does not say", .text = &algorithm},
@@ -150,6 +151,7 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
         .plugin = file->path,
         .abi = abi,
         .on_gpu = memory && strcmp(memory, "gpu") == 0,
+        .warm = warm || job_is_measured(&setting->job),
         .paced = paced,
         .iterations = iterations ? iterations : 1,
         .platform = call->world.on == WORLD_SIM ? &setting->platform : NULL,
@@ -188,9 +190,9 @@ static bool check_fit(const struct job *job, struct error *error)
     if (job->native && (plugins.count || abi))
         return error_set(error, "the trace holds calls of the native API, which uses no plugin");
     if (job->level == JOB_CALLS &&
-        (iterations > 1 || paced || output || algorithm || protocol || channels))
+        (iterations > 1 || paced || warm || output || algorithm || protocol || channels))
         return error_set(error,
-                         "calls are played as they were recorded; --iterations, --pace, "
+                         "calls are played as they were recorded; --iterations, --pace, --warm-up, "
                          "--algorithm, --protocol, --channels and -o need --level collectives");
     return true;
 }

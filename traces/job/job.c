@@ -45,6 +45,14 @@ int job_position(const struct job *job, uint32_t comm, int64_t rank)
     return (int)index_find(&job->positions, KEY(comm, rank));
 }
 
+bool job_is_measured(const struct job *job)
+{
+    for (size_t i = 0; i < job->shape_count; i++)
+        if (job->measured[i].count)
+            return true;
+    return false;
+}
+
 bool job_takes_part(const struct job *job, const struct shape *shape, int rank)
 {
     int position = job_position(job, shape->comm, rank);

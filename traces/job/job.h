@@ -169,6 +169,7 @@ static inline const struct shape *job_shape_of(const struct job *job, const stru
     return &job->shapes[job->operations[entry->operation]];
 }
 
+bool job_is_measured(const struct job *job);
 bool job_takes_part(const struct job *job, const struct shape *shape, int rank);
 /* Makes it a benchmark, in which operation n is the only one of shape n. */
 void job_isolate_shapes(struct job *job);

@@ -102,6 +102,8 @@ void play_collectives(struct player *player)
     struct performance performance = {.proxy.entry_ended = entry_ended, .player = player};
     NEW_ARRAY(performance.shapes, player->stage->job->shape_count);
     proxy_open(&performance.proxy, player);
+    if (player->stage->options->warm)
+        proxy_warm_up(&performance.proxy);
     if (player->stage->job->benchmark)
         play_benchmark(&performance);
     else

@@ -138,6 +138,8 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
             result->bytes += record->bytes;
             result->rails[record->index].messages += record->count;
             result->rails[record->index].bytes += record->bytes;
+        } else if (record->kind == RECORD_WARM_UP) {
+            result->warm_up_messages += record->count;
         } else if (record->kind == RECORD_SHAPE) {
             own[record->index].total_ns += record->ns;
             own[record->index].count += record->count;

@@ -1,0 +1,55 @@
+#include "traces/replay/proxy.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    MESSAGES = 8,
+    LONGEST = 512 << 10
+};
+
+static void ignore(struct wire *wire, const struct message *message)
+{
+    (void)wire, (void)message;
+}
+
+/* One message at a time, and none where a pool has fewer slots than connections. */
+static bool serve(struct wiring *wiring, struct wire *wire, bool *advanced)
+{
+    const struct port *port = wire->owner;
+    const struct link *link = &port->gpu->plan->links[port->link];
+    const struct graph *graph = &port->gpu->plan->graphs[link->comm];
+    bool crowded = link->route == ROUTE_EXCHANGE && 2 * graph->size > exchange_width(graph) * SLOTS;
+    if (crowded || wire->retired == MESSAGES)
+        return false;
+    uint64_t size = MIN(link->largest, LONGEST);
+    struct message message = {.size = size, .length = size, .key = wire->posted, .tag = link->from};
+    *advanced |= wire_is_busy(wire) ? wire_poll(wiring, wire) : wire_post(wiring, wire, &message, 1);
+    return true;
+}
+
+void proxy_warm_up(struct proxy *proxy)
+{
+    struct wiring wiring = proxy->wiring;
+    struct player *player = wiring.player;
+    wiring.finished = ignore;
+    for (const struct wire *unfinished = wiring.wires; unfinished;) {
+        bool advanced = false;
+        unfinished = NULL;
+        for (struct wire *wire = wiring.wires; wire < wiring.wires + wiring.count; wire++)
+            if (serve(&wiring, wire, &advanced))
+                unfinished = wire;
+        if (advanced || !unfinished)
+            player_advanced(player);
+        else if (player_idle(player, UINT64_MAX))
+            wire_describe_wait(&wiring, unfinished, ", to warm up");
+    }
+    struct record record = {.kind = RECORD_WARM_UP};
+    for (struct wire *wire = wiring.wires; wire < wiring.wires + wiring.count; wire++) {
+        record.count += wire->sends ? wire->posted : 0;
+        wire->posted = wire->retired = 0;
+    }
+    player_record(player, record);
+    memset(player->devices, 0, sizeof player->devices);
+    rank_barrier(player->rank);
+}
