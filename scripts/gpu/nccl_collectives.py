@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""Checks and times real NCCL collectives over net plugins, with all ranks on one GPU.
+
+Each rank claims a host of its own, so NCCL sends everything through the plugin, on loopback.
+A network is NAME=PLUGIN.so, with the name that the plugin exports, or Socket for NCCL's own.
+
+    scripts/gpu/nccl_collectives.py --ranks 4
+    scripts/gpu/nccl_collectives.py --rounds 5 Railyard=build/lib/libnccl-net-railyard.so Socket
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+OURS = f"Railyard={Path(__file__).resolve().parents[2]}/build/lib/libnccl-net-railyard.so"
+CHECKED_COUNTS = [1, 7, 1000, 8193, 100_003, 1 << 20, (1 << 24) + 5]
+TIMED_BYTES = [4 << (4 * step) for step in range(7)]
+RUN_LIMIT_S = 120
+
+
+def pattern(source: int, target: int, count: int) -> torch.Tensor:
+    return torch.arange(count, device="cuda", dtype=torch.int32) * (source + 3) + 7919 * target
+
+
+def check_results(rank: int, ranks: int) -> None:
+    for count in CHECKED_COUNTS:
+        total = pattern(rank, 0, count)
+        dist.all_reduce(total)
+        expected = sum((pattern(r, 0, count) for r in range(1, ranks)), pattern(0, 0, count))
+        if not torch.equal(total, expected):
+            sys.exit(f"rank {rank}: all-reduce of {count} integers is wrong")
+
+        sent = torch.cat([pattern(rank, peer, count) for peer in range(ranks)])
+        received = torch.empty_like(sent)
+        dist.all_to_all_single(received, sent)
+        if not torch.equal(received, torch.cat([pattern(r, rank, count) for r in range(ranks)])):
+            sys.exit(f"rank {rank}: all-to-all of {count} integers is wrong")
+
+
+def time_all_reduce(size: int) -> float:
+    data = torch.zeros(size // 4, device="cuda")
+    repeats = 20 if size <= 4 << 20 else 6
+    dist.all_reduce(data)
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    for _ in range(repeats):
+        dist.all_reduce(data)
+    torch.cuda.synchronize()
+    return (time.perf_counter() - started) / repeats
+
+
+def run_rank(rank: int, ranks: int, network: str, folder: Path) -> None:
+    name, _, plugin = network.partition("=")
+    os.environ.update(
+        NCCL_HOSTID=f"railyard-rank-{rank}",
+        NCCL_SOCKET_IFNAME="lo",
+        NCCL_NET=name,  # no silent fall-back to another network
+        NCCL_NET_PLUGIN=str(Path(plugin).resolve()) if plugin else "none",
+        NCCL_DEBUG="INFO",
+        NCCL_DEBUG_FILE=str(folder / f"rank{rank}.log"),
+    )
+    torch.cuda.set_device(0)
+    dist.init_process_group("nccl", f"file://{folder}/store", rank=rank, world_size=ranks)
+    check_results(rank, ranks)
+    times = [time_all_reduce(size) for size in TIMED_BYTES]
+    dist.destroy_process_group()
+    if rank == 0:
+        (folder / "times.json").write_text(json.dumps(times))
+
+
+def run_job(ranks: int, network: str, folder: Path) -> list[float]:
+    context = multiprocessing.get_context("fork")  # CUDA is untouched so far; torch loads once
+    processes = [
+        context.Process(target=run_rank, args=(rank, ranks, network, folder))
+        for rank in range(ranks)
+    ]
+    for process in processes:
+        process.start()
+    deadline = time.monotonic() + RUN_LIMIT_S
+    for process in processes:
+        process.join(max(deadline - time.monotonic(), 0))
+        process.kill()
+
+    name = network.partition("=")[0]
+    logs = [log.read_text() for log in sorted(folder.glob("rank*.log"))]
+    if any(process.exitcode != 0 for process in processes):
+        for log in logs:
+            print("\n".join(log.splitlines()[-15:]), file=sys.stderr)
+        sys.exit(f"{name}: a rank failed, or took more than {RUN_LIMIT_S} s")
+    if len(logs) != ranks or not all(f"via NET/{name}/" in log for log in logs):
+        sys.exit(f"{name}: NCCL's log does not show that this network carried every rank")
+    print(f"{name}: right on {ranks} ranks; {logs[0].count(f'via NET/{name}/')} connections logged")
+    times: list[float] = json.loads((folder / "times.json").read_text())
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("networks", nargs="*", default=[OURS], metavar="NETWORK")
+    parser.add_argument("--ranks", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1, help="interleaved; medians are shown")
+    arguments = parser.parse_args()
+
+    rounds: dict[str, list[list[float]]] = {network: [] for network in arguments.networks}
+    for _ in range(arguments.rounds):
+        for network, results in rounds.items():
+            with tempfile.TemporaryDirectory() as folder:
+                results.append(run_job(arguments.ranks, network, Path(folder)))
+
+    print("\nAll-reduce, ms: median (least to most)")
+    print(f"{'bytes':>10}" + "".join(f"{network.partition('=')[0]:>28}" for network in rounds))
+    for index, size in enumerate(TIMED_BYTES):
+        columns = [[times[index] * 1e3 for times in results] for results in rounds.values()]
+        cells = [f"{statistics.median(c):.2f} ({min(c):.2f} to {max(c):.2f})" for c in columns]
+        print(f"{size:>10}" + "".join(f"{cell:>28}" for cell in cells))
+
+
+if __name__ == "__main__":
+    main()
