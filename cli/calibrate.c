@@ -143,8 +143,11 @@ static int run(const struct cli_call *call)
         !replay_platform(&call->world, &base, &error) || !plugin_inspect(plugin, &file, &error) ||
         !job_load(&job, call->arguments[0], &wanted, &error))
         return cli_bad_input("%s", error.text);
-    struct replay_options replay = {
-        .world = call->world, .plugin = file.path, .warm = true, .iterations = 1, .platform = &base};
+    struct replay_options replay = {.world = call->world,
+                                    .plugin = file.path,
+                                    .warm = true,
+                                    .iterations = 1,
+                                    .platform = &base};
     struct calibration calibration;
     int status;
     if (calibrate(&job, &replay, !all_sizes, &calibration, &error))

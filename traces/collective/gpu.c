@@ -168,6 +168,7 @@ static struct port *claim(struct running_task *running, int from, int to, uint64
     port->task = running;
     port->opened_ns = opened_ns;
     port->slot_bytes = task->slot_bytes;
+    port->largest = task_largest_message(task);
     port->depth = task->depth;
     port->protocol = task->protocol;
     if (!port->sends) {

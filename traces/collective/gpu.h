@@ -44,7 +44,7 @@ struct port {
     /* Of the task that uses it now, for the proxy. */
     uint64_t expected; /* receives so far, this task's included */
     uint64_t opened_ns;
-    uint32_t slot_bytes;
+    uint32_t slot_bytes, largest;
     int depth;
     enum protocol protocol;
 

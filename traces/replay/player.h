@@ -27,11 +27,11 @@ struct stage {
 /* A rank's result is a series of these. */
 struct record {
     enum {
-        RECORD_RUN,    /* from `start_ns` for `ns` */
-        RECORD_DEVICE, /* `count` messages and `bytes` sent on device `index` */
+        RECORD_RUN,     /* from `start_ns` for `ns` */
+        RECORD_DEVICE,  /* `count` messages and `bytes` sent on device `index` */
         RECORD_WARM_UP, /* `count` messages */
-        RECORD_SHAPE,  /* `count` operations of shape `index` took `ns` */
-        RECORD_ENTRY,  /* for the timeline, as is the next */
+        RECORD_SHAPE,   /* `count` operations of shape `index` took `ns` */
+        RECORD_ENTRY,   /* for the timeline, as is the next */
         RECORD_CALL,
     } kind;
     uint32_t index;

@@ -12,7 +12,7 @@ struct replay_options {
     const char *plugin; /* an absolute path */
     int abi;            /* 0 for its newest */
     bool on_gpu;
-    bool warm; /* use the connections before the timing starts */
+    bool warm;      /* use the connections before the timing starts */
     bool paced;     /* no operation starts earlier than it did in the trace */
     int iterations; /* of each operation of a benchmark, or else of the whole trace */
     /* Simulated only: the figures for what happens inside a node. */
@@ -30,7 +30,7 @@ struct replay_result {
     double time_ns;
     uint64_t messages, bytes; /* sent through the plugin or the native API */
     uint64_t warm_up_messages;
-    double *shape_ns;         /* one operation's time, for each shape */
+    double *shape_ns; /* one operation's time, for each shape */
     /* Simulated: each NIC of a node, over all nodes. Live: each of the plugin's devices. */
     struct rail_use rails[PLATFORM_MAX_NICS];
     bool shared_source; /* long messages were sent straight from the pattern */

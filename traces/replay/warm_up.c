@@ -24,7 +24,8 @@ static bool serve(struct wiring *wiring, struct wire *wire, bool *advanced)
         return false;
     uint64_t size = MIN(link->largest, LONGEST);
     struct message message = {.size = size, .length = size, .key = wire->posted, .tag = link->from};
-    *advanced |= wire_is_busy(wire) ? wire_poll(wiring, wire) : wire_post(wiring, wire, &message, 1);
+    *advanced |=
+        wire_is_busy(wire) ? wire_poll(wiring, wire) : wire_post(wiring, wire, &message, 1);
     return true;
 }
 
