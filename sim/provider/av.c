@@ -26,6 +26,25 @@ fi_addr_t av_address_of(const struct av *av, const struct endpoint *peer)
     return holds(av, address) && av->entries[address].peer == peer ? address : FI_ADDR_NOTAVAIL;
 }
 
+static uintptr_t addresses_on(const struct domain *domain, const struct sim_nic *nic)
+{
+    uintptr_t stored = (uintptr_t)map_get(&domain->known_nics, nic->id);
+    return stored ? stored - 1 : 0;
+}
+
+bool av_domain_knows(const struct domain *domain, const struct sim_nic *nic)
+{
+    return addresses_on(domain, nic) > 0;
+}
+
+static void count_entry(struct av *av, const struct av_entry *entry, int change)
+{
+    const struct sim_nic *nic = entry->peer->address.nic;
+    av->live += change;
+    rank_state(av->object.site.rank)->counters.live_addresses += change;
+    map_put(&av->domain->known_nics, nic->id, (void *)(1 + addresses_on(av->domain, nic) + change));
+}
+
 /* Where it is free to, it never reuses an index, so that a stale one is caught. */
 static fi_addr_t free_index(struct av *av)
 {
@@ -54,8 +73,7 @@ static fi_addr_t insert_one(struct av *av, const void *name)
     }
     index = free_index(av);
     av->entries[index] = (struct av_entry){peer, 1};
-    av->live++;
-    rank_state(av->object.site.rank)->counters.live_addresses++;
+    count_entry(av, &av->entries[index], 1);
     map_put(&av->indexes, peer->id, (void *)(uintptr_t)(index + 1));
     return index;
 }
@@ -88,10 +106,8 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addresses, size_t count, uin
     for (size_t i = 0; i < count; i++) {
         if (!holds(av, addresses[i]))
             return -FI_EINVAL;
-        if (!--av->entries[addresses[i]].insertions) {
-            av->live--;
-            rank_state(av->object.site.rank)->counters.live_addresses--;
-        }
+        if (!--av->entries[addresses[i]].insertions)
+            count_entry(av, &av->entries[addresses[i]], -1);
     }
     return 0;
 }
@@ -125,7 +141,9 @@ static int av_close(struct fid *fid)
     if (status)
         return status;
     av->domain->object.users--;
-    rank_state(av->object.site.rank)->counters.live_addresses -= av->live;
+    for (size_t i = 0; i < av->count; i++)
+        if (holds(av, i))
+            count_entry(av, &av->entries[i], -1);
     return 0;
 }
 

@@ -25,4 +25,7 @@ struct endpoint *av_peer(const struct av *av, fi_addr_t address, const char *cal
 /* FI_ADDR_NOTAVAIL unless the peer is in the vector. */
 fi_addr_t av_address_of(const struct av *av, const struct endpoint *peer);
 
+/* EFA keeps one address handle for each remote NIC, shared by a domain's vectors. */
+bool av_domain_knows(const struct domain *domain, const struct sim_nic *nic);
+
 #endif

@@ -26,6 +26,7 @@ struct domain {
     bool manages_resources;
     struct exclusion exclusion;
     struct map regions;              /* by key, closed ones too */
+    struct map known_nics;           /* 1 + how many addresses its vectors hold, by NIC */
     TAILQ_HEAD(, endpoint) awaiting; /* endpoints with work that only a call can do */
 };
 

@@ -19,7 +19,7 @@ static struct endpoint *endpoint_new(struct domain *domain, struct address addre
     struct endpoint *endpoint = sim_alloc(sizeof *endpoint);
     endpoint->domain = domain;
     endpoint->profile = domain->profile;
-    endpoint->carrier = domain->profile->id == PROFILE_TCP ? &stream_carrier : &datagram_carrier;
+    endpoint->carrier = domain->profile->id == PROFILE_TCP ? &tcp_carrier : &efa_carrier;
     endpoint->id = by_id.count + 1;
     endpoint->address = address;
     endpoint->transmit_exclusion = endpoint->receive_exclusion = &domain->exclusion;
@@ -62,7 +62,7 @@ static struct link *link_new(struct endpoint *from, struct endpoint *to)
     link->from = from;
     link->to = to;
     TAILQ_INIT(&link->waiting);
-    if (from->carrier == &stream_carrier)
+    if (from->carrier == &tcp_carrier)
         TAILQ_INIT(&link->stream.arrived);
     map_put(&from->link_index, to->id, link);
     STAILQ_INSERT_TAIL(&from->links, link, of_endpoint);

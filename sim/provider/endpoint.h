@@ -32,7 +32,7 @@ struct carrier {
     bool resends; /* what a silent rail swallowed arrives when the rail returns */
 };
 
-extern const struct carrier datagram_carrier, stream_carrier;
+extern const struct carrier efa_carrier, tcp_carrier;
 
 struct link {
     struct endpoint *from, *to;

@@ -85,7 +85,7 @@ static void describe_endpoint(const struct endpoint *endpoint, FILE *out)
                     (unsigned long long)operation->tag);
     const struct link *link;
     STAILQ_FOREACH (link, &endpoint->links, of_endpoint)
-        if (endpoint->carrier == &stream_carrier && link->stream.session && !link->stream.up)
+        if (endpoint->carrier == &tcp_carrier && link->stream.session && !link->stream.up)
             fprintf(out, "NIC %d: is connecting to rank %d, for which both must make calls\n", nic,
                     link->to->object.site.rank);
 }

@@ -425,7 +425,7 @@ static void died(struct endpoint *endpoint)
     }
 }
 
-const struct carrier stream_carrier = {
+const struct carrier tcp_carrier = {
     .admit = admit,
     .start = start,
     .arrived = arrived,

@@ -1,0 +1,49 @@
+/* EFA. The device delivers reliable, unordered datagrams; efa-direct is the device alone, and efa
+ * adds software that runs only in the client's calls: handshakes, matching and long messages.
+ * A function that is given a packet owns it. */
+#ifndef RAILYARD_SIM_PROVIDER_EFA_H
+#define RAILYARD_SIM_PROVIDER_EFA_H
+
+#include "sim/provider/receive.h"
+#include "sim/provider/wire.h"
+
+enum {
+    EFA_EAGER_LIMIT = 64 << 10
+};
+
+extern const struct failure efa_unresponsive, efa_bad_remote, efa_bad_local, efa_not_ready;
+
+static inline bool has_software(const struct endpoint *endpoint)
+{
+    return endpoint->profile->id == PROFILE_EFA;
+}
+
+static inline bool is_long_send(const struct operation *operation)
+{
+    return operation->kind == FAULT_CALL_SEND && operation->length > EFA_EAGER_LIMIT;
+}
+
+/* efa_send.c */
+void efa_say_hello(struct link *link);
+void efa_end_handshake(struct link *link, const struct failure *failure);
+bool efa_admit(struct link *link, bool is_rma);
+void efa_start(struct operation *operation);
+void efa_leave_gap(struct link *link, bool silently);
+void efa_pump(struct endpoint *endpoint);
+void efa_give_up(struct sim_timer *timer);
+void efa_lost(struct packet *packet, bool silently);
+
+/* efa_device.c */
+void efa_acknowledge(struct operation *operation, const struct failure *failure);
+void efa_refuse(struct packet *packet, const struct failure *failure);
+void efa_land(struct packet *packet);
+void efa_serve_read(struct packet *packet);
+
+/* efa_software.c */
+void efa_hand_to_software(struct packet *packet);
+void efa_end_backoff(struct packet *packet);
+void efa_matched(struct operation *operation);
+void efa_progress(struct endpoint *endpoint);
+bool efa_needs_software(const struct packet *packet);
+
+#endif
