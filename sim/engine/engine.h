@@ -54,6 +54,8 @@ void sim_idle(void);
 void sim_wake(int rank);
 /* The calling thread uses the processor for so long. May switch. */
 void sim_spend(sim_time duration);
+/* How much of that the clock does not show yet: a few microseconds at most. */
+sim_time sim_ahead(void);
 /* Blocks until sim_wake of the caller's rank or the timeout, which may be SIM_FOREVER. May switch.
  */
 void sim_await(sim_time timeout);

@@ -8,6 +8,7 @@ enum {
     POLL_NS = 20,
     TICK_NS = 5,
     SMALLEST_DEBT_NS = 200,
+    LARGEST_DEBT_NS = 3000,
     TICKS_A_POLL = 4096,
     PATIENCE = 128 * TICKS_A_POLL,
     /* A caller that says when it is idle may poll many requests in one round. */
@@ -19,18 +20,30 @@ enum {
     PREEMPTION_NS = 1000,
 };
 
-static void pay(struct thread *self)
+static bool has_rival(const struct thread *self)
 {
-    sim_time debt = self->debt;
-    self->debt = 0;
-    thread_suspend(THREAD_BUSY, debt);
+    for (const struct thread *other = self->process->threads; other; other = other->next)
+        if (other != self && (other->state == THREAD_READY || other->state == THREAD_BUSY ||
+                              timers_due(&other->timer) <= sim_now() + PREEMPTION_NS))
+            return true;
+    return false;
 }
 
+/* Switching among a thousand ranks at every call would keep the processor's caches cold. So a
+ * thread with no rival runs a little ahead of the clock, and what it sends leaves that much later.
+ */
 void sim_spend(sim_time duration)
 {
     struct thread *self = thread_current;
-    if (self && (self->debt += duration) >= SMALLEST_DEBT_NS)
-        pay(self);
+    if (!self || (self->debt += duration) < SMALLEST_DEBT_NS)
+        return;
+    if (self->debt >= LARGEST_DEBT_NS || has_rival(self))
+        thread_suspend(THREAD_BUSY, self->debt);
+}
+
+sim_time sim_ahead(void)
+{
+    return thread_current ? thread_current->debt : 0;
 }
 
 void sim_sleep(sim_time duration)
@@ -42,8 +55,7 @@ static void rest(struct thread *self, sim_time longest)
 {
     sim_time duration = SHORTEST_REST_NS + (sim_now() - self->quiet_since) / 4;
     self->rests_owed = 0;
-    self->debt = 0;
-    thread_suspend(THREAD_IDLE, duration < longest ? duration : longest);
+    thread_suspend(THREAD_IDLE, self->debt + (duration < longest ? duration : longest));
 }
 
 static void pass_time(unsigned ticks, sim_time price)
@@ -92,10 +104,10 @@ void sim_await(sim_time timeout)
     struct thread *self = thread_current;
     self->patience = LONG_PATIENCE;
     self->quiet_work = self->rests_owed = 0;
-    if (self->woken || !timeout)
+    if (self->woken)
         sim_spend(POLL_NS);
     else
-        thread_suspend(THREAD_IDLE, timeout);
+        thread_suspend(THREAD_IDLE, timeout > self->debt ? timeout : self->debt + 1);
     self->woken = false;
 }
 
@@ -105,18 +117,13 @@ void sim_wake(int rank)
         thread->quiet_since = sim_now();
         thread->quiet_work = thread->rests_owed = 0;
         thread->woken = true;
-        if (thread->state == THREAD_IDLE)
+        if (thread->state != THREAD_IDLE)
+            continue;
+        if (thread->busy_until > sim_now())
+            thread_resume_after(thread, thread->busy_until - sim_now());
+        else
             thread_resume(thread);
     }
-}
-
-static bool has_rival(const struct thread *self)
-{
-    for (const struct thread *other = self->process->threads; other; other = other->next)
-        if (other != self && (other->state == THREAD_READY || other->state == THREAD_BUSY ||
-                              timers_due(&other->timer) <= sim_now() + PREEMPTION_NS))
-            return true;
-    return false;
 }
 
 void sim_preempt(void)

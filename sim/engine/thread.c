@@ -60,9 +60,15 @@ void thread_resume(struct thread *thread)
     ready[ready_count++] = thread;
 }
 
-static void resume_after_stall(struct sim_timer *timer)
+static void resume_now(struct sim_timer *timer)
 {
     thread_resume(SIM_CONTAINER(timer, struct thread, timer));
+}
+
+void thread_resume_after(struct thread *thread, sim_time delay)
+{
+    thread->state = THREAD_BUSY;
+    sim_timer_start(&thread->timer, delay, resume_now);
 }
 
 static void time_out(struct sim_timer *timer)
@@ -116,13 +122,8 @@ void *thread_join(struct thread *thread)
     return thread->result;
 }
 
-bool thread_suspend(enum thread_state state, sim_time timeout)
+static bool switch_away(struct thread *self, enum thread_state state, sim_time timeout)
 {
-    struct thread *self = thread_current;
-    thread_calls++;
-    if (!ready_count && !self->process->stalled_until && timers_skip(timeout))
-        return false;
-
     int error = errno;
     struct exceptions own = *exceptions;
     *exceptions = (struct exceptions){0};
@@ -133,6 +134,17 @@ bool thread_suspend(enum thread_state state, sim_time timeout)
     *exceptions = own;
     errno = error;
     return !self->timed_out;
+}
+
+bool thread_suspend(enum thread_state state, sim_time timeout)
+{
+    struct thread *self = thread_current;
+    thread_calls++;
+    self->busy_until = sim_now() + self->debt;
+    bool alone = !ready_count && !self->process->stalled_until && timers_skip(timeout);
+    bool resumed = !alone && switch_away(self, state, timeout);
+    self->debt = self->busy_until > sim_now() ? self->busy_until - sim_now() : 0;
+    return resumed;
 }
 
 bool thread_wait(const void *address, const char *call, sim_time timeout)
@@ -185,7 +197,7 @@ static void run(struct thread *thread)
     struct process *process = thread->process;
     if (process->stalled_until > sim_now()) {
         thread->state = THREAD_STALLED;
-        sim_timer_start(&thread->timer, process->stalled_until - sim_now(), resume_after_stall);
+        sim_timer_start(&thread->timer, process->stalled_until - sim_now(), resume_now);
         return;
     }
     process->stalled_until = 0;

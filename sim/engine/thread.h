@@ -35,6 +35,7 @@ struct thread {
     const char *blocked_in;
 
     sim_time debt;        /* processor time used and not yet taken from the clock */
+    sim_time busy_until;  /* the same while it is suspended, as a time */
     sim_time quiet_since; /* when the rank last did something, or this thread last blocked */
     uint64_t quiet_work, patience;
     unsigned locks_held, rests_owed;
@@ -67,6 +68,7 @@ void *thread_join(struct thread *thread);
 /* False if the timeout came before thread_resume. */
 bool thread_suspend(enum thread_state state, sim_time timeout);
 void thread_resume(struct thread *thread);
+void thread_resume_after(struct thread *thread, sim_time delay);
 
 /* Waits until thread_notify names the address. False on a timeout. `call` is for hang reports. */
 bool thread_wait(const void *address, const char *call, sim_time timeout);

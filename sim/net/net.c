@@ -196,8 +196,8 @@ static void start_flow(struct sim_timer *timer)
 static void send_next(struct port *port)
 {
     struct sim_transfer *transfer = port->outgoing.head;
-    sim_time gap = nanoseconds(platform->message_gap_us);
-    transfer->started = sim_now();
+    transfer->started = later(transfer->started, sim_now());
+    sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
     if (transfer->bytes > LONGEST_DIRECT && transfer->from != transfer->to)
         sim_timer_start(&port->sender, gap, start_flow);
     else
@@ -209,6 +209,7 @@ static void send_next(struct port *port)
 void sim_transfer_start(struct sim_transfer *transfer)
 {
     struct port *port = ports[transfer->from->id];
+    transfer->started = sim_now() + sim_ahead();
     push(&port->outgoing, transfer);
     if (port->outgoing.head == transfer)
         send_next(port);
