@@ -105,7 +105,7 @@ static void the_gpu_has_streams_and_memory_of_its_own(void)
 {
     expect("cuda", "streams_keep_order", WORLD_PASSED, "");
     expect("static_cuda", "finds_the_gpus", WORLD_PASSED, "");
-    expect("cuda", "touches_device_memory", WORLD_CRASHED, "the CPU touched device memory");
+    expect("cuda", "touches_device_memory", WORLD_CRASHED, "touching device memory");
 }
 
 static void what_cannot_be_carried_gets_no_verdict(void)

@@ -70,9 +70,11 @@ static void *trap_for(const char *name, const char *reason)
 
 static bool listed(const char *list, const char *word, size_t length)
 {
-    char padded[64];
-    return snprintf(padded, sizeof padded, " %.*s ", (int)length, word) < (int)sizeof padded &&
-           strstr(list, padded);
+    const char *end = list + strlen(list);
+    for (const char *at = list; length && (at = memmem(at, end - at, word, length)); at++)
+        if (at > list && at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return false;
 }
 
 static bool library_listed(const char *list, const char *file)
@@ -82,9 +84,26 @@ static bool library_listed(const char *list, const char *file)
     return suffix && listed(list, file, suffix - file);
 }
 
+/* LTTng would start threads and look for its daemon, so its tracepoints simply stay off. */
+static bool is_tracer(const char *name, const char *prefix)
+{
+    return !strncmp(name, prefix, strlen(prefix)) && !strncmp(name + strlen(prefix), "lttng", 5);
+}
+
+static void *tracer_does_nothing(void)
+{
+    return NULL;
+}
+
+static void *tracer_registers(void *probe)
+{
+    return probe;
+}
+
 bool binding_replaces(const char *file)
 {
-    return library_listed(" libfabric libcudart libcuda ", file);
+    return library_listed(" libfabric libcudart libcuda ", file) ||
+           is_tracer(basename(file), "lib");
 }
 
 bool library_is_shared(const char *file)
@@ -135,6 +154,9 @@ void *binding_for(const char *name)
     for (size_t i = 0; i < COUNT(refusals); i++)
         if (listed(refusals[i].names, name, strlen(name)))
             return trap_for(name, refusals[i].reason);
+    if (is_tracer(name, ""))
+        return strcmp(name, "lttng_ust_probe_register") != 0 ? (void *)tracer_does_nothing
+                                                             : (void *)tracer_registers;
     if (is_cuda(name))
         return trap_for(name, "the fake GPU lacks it");
     return strncmp(name, "fi_", 3) ? NULL : trap_for(name, "the fake provider lacks it");

@@ -75,12 +75,13 @@ static bool is_hardware(const char *path)
 static bool function_named(const char *path, struct pci_function *found)
 {
     const struct platform *platform = &sim_config()->platform;
+    unsigned bus = UINT_MAX;
+    for (const char *part = path; (part = strchr(part, '/')); part++)
+        if (part[1] == '0' || part[1] == *PCI_NIC_NAME)
+            sscanf(part + 1, part[1] == '0' ? "0000:%x:" : PCI_NIC_NAME, &bus);
     for (int i = 0; i < platform->nics + platform->gpus; i++) {
         *found = i < platform->nics ? pci_nic(platform, i) : pci_gpu(platform, i - platform->nics);
-        char address[32], name[32];
-        snprintf(address, sizeof address, "0000:%02x:00.0", found->bus);
-        snprintf(name, sizeof name, "/" PCI_NIC_NAME, found->bus);
-        if (strstr(path, address) || strstr(path, name))
+        if (found->bus == bus)
             return true;
     }
     return false;

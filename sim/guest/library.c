@@ -119,6 +119,8 @@ static bool load_shared(const struct image *image)
 {
     for (int i = 0; i < image->shared_count; i++) {
         char path[PATH_MAX];
+        if (!strncmp(image->shared[i], "libstdc++", 9))
+            bind_cxx_runtime();
         if (dlopen(image->shared[i], RTLD_LAZY | RTLD_NOLOAD))
             continue;
         if (!search_library(image->shared[i], image, path))
@@ -221,10 +223,12 @@ static struct library *open_for(const char *name, const struct image *user, bool
     if (loaded)
         bind_private(library);
     if (!loaded || !load_copy(library)) {
+        /* Copies do not see each other as libraries do, so this may be no fault of theirs. */
+        if (loaded && (depth || image->private_count))
+            sim_fail(SIM_UNSUPPORTED, "a private copy does not load: %s", guest_error());
         discard(library);
         return NULL;
     }
-    bind_cxx_runtime();
     library->next = by_rank[sim_rank()];
     by_rank[sim_rank()] = library;
     start(library);

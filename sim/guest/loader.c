@@ -15,7 +15,7 @@ static void *failed(void)
 
 void *guest_dlopen(const char *name, int flags)
 {
-    if (!name || binding_replaces(name))
+    if (!name)
         return &simulator_handle;
     /* These would talk to a real driver or daemon; a guest must expect to find them missing. */
     static const char *const absent[] = {"libgdrapi", "libnvidia-ml", "liblttng", "libibverbs",
@@ -25,6 +25,8 @@ void *guest_dlopen(const char *name, int flags)
             guest_error_set("%s: simulated hosts do not have it", name);
             return failed();
         }
+    if (binding_replaces(name))
+        return &simulator_handle;
     if (!library_is_shared(name))
         return library_open_from(name, __builtin_return_address(0), flags & RTLD_NOLOAD)
                    ?: failed();

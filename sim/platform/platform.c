@@ -181,17 +181,17 @@ static bool read_setting(struct reader *reader, const char *name, const char *va
     reader->settings++;
     if (!strcmp(name, "base"))
         return read_base(reader, value);
-    struct spelling spelling = {.typed = name};
     for (size_t i = 0; i < KEYS; i++) {
-        if (strcmp(name, keys[i].name) != 0) {
-            spelling_offer(&spelling, keys[i].name);
+        if (strcmp(name, keys[i].name) != 0)
             continue;
-        }
         if (reader->set_on[i])
             return refuse(reader, "%s was already set on line %d", name, reader->set_on[i]);
         reader->set_on[i] = reader->line;
         return read_value(reader, &keys[i], value);
     }
+    struct spelling spelling = {.typed = name};
+    for (size_t i = 0; i < KEYS; i++)
+        spelling_offer(&spelling, keys[i].name);
     if (spelling.best)
         return refuse(reader, "unknown key '%.60s'; did you mean %s?", name, spelling.best);
     return refuse(reader, "unknown key '%.60s'", name);
