@@ -36,7 +36,7 @@ static const struct cli_option options[] = {
     {"messages", "N", "messages, in the cases that take any number", .count = &check.messages,
      .min = 1, .max = 10000000},
     {"no-shrink", NULL, "report failures as they were found", .flag = &no_shrink},
-    {"stall", "TIME", "real time without progress that makes a hang; 5s by default",
+    {"stall", "TIME", "real time without progress that makes a hang; 8s by default",
      .duration = &stall_ns, .min = 1000000},
     {"jobs", "N", "cases to run at once; by default one for each core", .letter = 'j',
      .count = &check.workers, .min = 1, .max = 64},

@@ -58,6 +58,7 @@ struct check_case {
     unsigned flags;
     int first_abi, last_abi; /* 0 leaves that end open */
     int ranks;               /* 2 if 0 */
+    int variant;             /* for a function that serves several cases */
     uint64_t messages;       /* if not 0 it can be shrunk; a twentieth when not thorough */
     const char *faults;      /* as for --fault: always present on the simulator, ignored live */
     const char *const *environment; /* NAME=VALUE for the ranks; ends with NULL */

@@ -15,15 +15,6 @@ static void exercise_all(struct link *const *links, size_t count, size_t message
     flows_run(flows, count);
 }
 
-static bool poll_for(struct end *end, uint64_t ns)
-{
-    uint64_t deadline = driver_deadline(end->driver, ns);
-    while (!end_poll(end))
-        if (!driver_idle_before(end->driver, deadline))
-            return false;
-    return true;
-}
-
 static void listen_alone(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, GUARD_HANDLES);
@@ -82,46 +73,11 @@ static void to_itself(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
-static void refused_handshake(struct rank *rank, const struct trial *trial)
-{
-    struct driver *driver = driver_start(rank, trial, 0);
-    for (int passed = 0; passed < 3; passed++) {
-        driver_inject(driver, "eagain:rank=%d:call=transmit:after=%d:count=30", driver->index,
-                      passed);
-        struct link *link = link_open(driver, passed % 2, 1 - passed % 2);
-        link_exercise(link);
-        rank_stop_faults(rank);
-        rank_barrier(rank);
-    }
-    driver_finish(driver);
-}
-
 static void freed_handle(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, FREE_HANDLES);
     flow_run(flow_mixed(link_open(driver, 0, 1), 8));
     link_exercise(link_open(driver, 0, 1));
-    driver_finish(driver);
-}
-
-static void connect_after_failure(struct rank *rank, const struct trial *trial)
-{
-    struct driver *driver = driver_start(rank, trial, 0);
-    driver->tolerant = true;
-    struct link *link = link_new(driver, 0, 1);
-    link_listen(link);
-    driver_inject(driver, "fail:rank=0:call=av_insert:count=all");
-    rank_barrier(rank);
-    bool failed =
-        link->send.local && poll_for(&link->send, driver_moment(driver)) && link_failed(link);
-    if (!driver_any(driver, failed))
-        rank_skip(rank, "a failed address insertion does not fail connect");
-    for (int i = 0; link->send.local && i < 4; i++) {
-        if (i == 2)
-            rank_stop_faults(rank);
-        link->send.error = ncclSuccess;
-        end_poll(&link->send);
-    }
     driver_finish(driver);
 }
 
@@ -228,7 +184,7 @@ static void listener_reuse(struct rank *rank, const struct trial *trial)
     }
     links_establish(&first, 1);
     second->listener = first->listener;
-    bool made = poll_for(link_end(second), driver_patience(driver)) && !link_failed(second);
+    bool made = end_poll_for(link_end(second), driver_patience(driver)) && !link_failed(second);
     second->listener = NULL;
     made = !driver_any(driver, !made);
     if (driver->index == 0)
@@ -243,7 +199,7 @@ static void connect_unaccepted(struct rank *rank, const struct trial *trial)
     link_listen(link);
     if (link->send.local)
         rank_note(rank, "connect %s",
-                  poll_for(&link->send, 4 * driver_moment(driver))
+                  end_poll_for(&link->send, 4 * driver_moment(driver))
                       ? "finishes before accept is called"
                       : "waits for accept");
     rank_barrier(rank);
@@ -259,7 +215,7 @@ static void accept_first(struct rank *rank, const struct trial *trial)
     struct link *link = link_new(driver, 0, 1);
     link_listen(link);
     while (!driver_any(driver, link->receive.comm)) {
-        if (link->send.local && poll_for(&link->send, driver_moment(driver)))
+        if (link->send.local && end_poll_for(&link->send, driver_moment(driver)))
             rank_fail(rank, "connect finishes only after accept has returned its comm",
                       "it finished first");
         rank_barrier(rank);
@@ -312,13 +268,8 @@ static const struct check_case cases[] = {
      CASE_ANY_RANKS, .first_abi = 5, .ranks = 3},
     {"CONN-2", "to-itself", "One thread connects to itself; a send completes only once matched.",
      to_itself, .first_abi = 5, .ranks = 1, .faults = "rendezvous"},
-    {"CONN-2", "refused-handshake", "Refuses each early message with -FI_EAGAIN, many times over.",
-     refused_handshake, CASE_SIMULATED, .first_abi = 5},
     {"CONN-3", "freed-handle", "Unmaps the handle when connect has finished.", freed_handle,
      .flags = 0},
-    {"CONN-3", "connect-after-failure",
-     "Fails the address insertion, then calls connect again with the handle as it was left.",
-     connect_after_failure, CASE_SIMULATED, .first_abi = 5},
     {"CONN-4", "finish-alone", "Makes each side the slow one; neither calls once it has its comm.",
      finish_alone, .faults = "lazy"},
     {"CONN-4", "finish-many-alone", "The same with more connections than a pool has buffers.",

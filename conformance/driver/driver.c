@@ -103,7 +103,10 @@ bool driver_idle_before(struct driver *driver, uint64_t deadline)
 {
     /* A wait with an end is no hang. */
     rank_advanced(driver->rank);
-    rank_idle(driver->rank);
+    if (!rank_is_simulated(driver->rank) && deadline > driver_deadline(driver, 10 * MILLISECOND))
+        rank_sleep(driver->rank, 100 * MICROSECOND);
+    else
+        rank_idle(driver->rank);
     return rank_now_ns(driver->rank) < deadline;
 }
 

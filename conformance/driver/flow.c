@@ -157,7 +157,7 @@ static void load_receive(struct flow *flow, struct queue *queue, struct transfer
 {
     if (slot->state == TRANSFER_DONE)
         verify_left_alone(slot);
-    *slot = (struct transfer){.end = queue->end};
+    *slot = (struct transfer){.end = queue->end, .unchecked = flow->unchecked};
     const struct model_buffer *buffer = &flow->model.buffers[queue->next];
     const struct model_buffer *last = &flow->model.buffers[flow->model.buffer_count];
     do {

@@ -185,6 +185,15 @@ bool end_poll(struct end *end)
     return end->comm != NULL;
 }
 
+bool end_poll_for(struct end *end, uint64_t ns)
+{
+    uint64_t deadline = driver_deadline(end->driver, ns);
+    while (!end_poll(end))
+        if (!driver_idle_before(end->driver, deadline))
+            return false;
+    return true;
+}
+
 void links_establish(struct link *const *links, size_t count)
 {
     for (;;) {

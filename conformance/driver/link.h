@@ -35,6 +35,8 @@ struct link *link_new(struct driver *driver, int from, int to);
 void link_listen(struct link *link);
 /* One call of connect or accept, if this end still needs it. True if it needs no more. */
 bool end_poll(struct end *end);
+/* Gives up after so long. */
+bool end_poll_for(struct end *end, uint64_t ns);
 /* Polls all local ends as NCCL's one thread does, until each has its comm or an error. */
 void links_establish(struct link *const *links, size_t count);
 /* All of the above. */

@@ -40,10 +40,17 @@ struct region *region_view(struct end *end, enum rank_memory kind, void *base, s
     return region;
 }
 
+struct region *region_new_unregistered(struct end *end, enum rank_memory kind, size_t size)
+{
+    struct region *region = region_over(end, kind, rank_alloc(end->driver->rank, kind, size), size);
+    region->owns_memory = true;
+    return region;
+}
+
 struct region *region_new(struct end *end, enum rank_memory kind, size_t size)
 {
-    struct region *region = region_view(end, kind, rank_alloc(end->driver->rank, kind, size), size);
-    region->owns_memory = true;
+    struct region *region = region_new_unregistered(end, kind, size);
+    end_check(end, region_try_register(region), "regMr");
     return region;
 }
 

@@ -22,6 +22,7 @@ struct region {
 
 /* Fresh memory, registered. Regions last until their connection is closed. */
 struct region *region_new(struct end *end, enum rank_memory kind, size_t size);
+struct region *region_new_unregistered(struct end *end, enum rank_memory kind, size_t size);
 /* The caller's memory, not yet registered. */
 struct region *region_over(struct end *end, enum rank_memory kind, void *base, size_t size);
 /* `region_over`, registered. */

@@ -112,14 +112,19 @@ void flow_run(struct flow *flow)
     flows_run(&flow, 1);
 }
 
-bool flow_run_for(struct flow *flow, uint64_t ns)
+bool flows_run_for(struct flow *const *flows, size_t count, uint64_t ns)
 {
-    struct driver *driver = flow->link->driver;
+    struct driver *driver = flows[0]->link->driver;
     uint64_t deadline = driver_deadline(driver, ns);
-    while (pump_before(&flow, 1, deadline))
+    while (pump_before(flows, count, deadline))
         if (rank_now_ns(driver->rank) >= deadline)
             return false;
     return true;
+}
+
+bool flow_run_for(struct flow *flow, uint64_t ns)
+{
+    return flows_run_for(&flow, 1, ns);
 }
 
 void link_exercise(struct link *link)

@@ -24,6 +24,7 @@ void flows_drain(struct flow *const *flows, size_t count);
 void flows_run(struct flow *const *flows, size_t count);
 void flow_run(struct flow *flow);
 /* For at most so long. Says whether this rank's part is over. */
+bool flows_run_for(struct flow *const *flows, size_t count, uint64_t ns);
 bool flow_run_for(struct flow *flow, uint64_t ns);
 /* A few messages of each kind, to show that a connection works. */
 void link_exercise(struct link *link);

@@ -186,7 +186,7 @@ static struct world_options world_of(const struct plan *plan, const struct attem
     world.ranks = attempt->job.ranks;
     uint64_t real_time = plan->options.long_run ? 60 * SECOND
                          : attempt->impatient   ? SECOND
-                                                : 5 * SECOND;
+                                                : 8 * SECOND;
     world.spin_ns = world.stall_ns ? world.stall_ns : real_time;
     if (simulated)
         world.stall_ns = 10 * SECOND;

@@ -1,0 +1,158 @@
+#include "conformance/driver/traffic.h"
+
+enum {
+    ONE_ERROR,
+    BURST_OF_ERRORS,
+    LASTING_ERROR,
+    LATER_REQUEST_FAILS,
+};
+
+static void inject_errors(struct driver *driver, int variant)
+{
+    struct random random = random_seeded(rank_seed(driver->rank), variant);
+    uint64_t after = random_below(&random, 12);
+    if (variant == ONE_ERROR)
+        driver_inject(driver, "error:rank=%d:after=%lu", rank_seed(driver->rank) % 3 == 0, after);
+    else if (variant == BURST_OF_ERRORS)
+        driver_inject(driver, "late-error,slow-cq,error:rank=0:count=4");
+    else if (variant == LASTING_ERROR)
+        driver_inject(driver, "error:rank=0:count=all");
+    else
+        driver_inject(driver, "lose:rank=0,error:rank=0:after=1:count=all");
+}
+
+/* Either every byte arrives or some call says that it will not. A hang is neither. */
+static bool run_into_errors(struct link *link, int variant)
+{
+    struct driver *driver = link->driver;
+    flow_run(flow_uniform(link, 2, MEDIUM));
+    driver->tolerant = true;
+    struct flow *flow = variant == ONE_ERROR ? flow_mixed(link, 32) : flow_uniform(link, 16, MEDIUM);
+    flow->send_delay = driver_moment(driver) / 4;
+    flow_start(flow);
+    if (driver->index == 0)
+        inject_errors(driver, variant);
+    return flows_drain_or_abort(&flow, 1);
+}
+
+static void transfer_errors(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    run_into_errors(link_open(driver, 0, 1), trial->check->variant);
+    driver_finish(driver);
+}
+
+static void setup_errors(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    driver->tolerant = true;
+    for (uint64_t round = 0; round < trial->messages; round++) {
+        if (driver->index == (int)(round % 2))
+            driver_inject(driver, "fail:rank=%d:after=%lu", driver->index, round / 2);
+        struct link *link = link_new(driver, 0, 1);
+        link_listen(link);
+        if (!links_establish_or_abort(&link, 1)) {
+            struct flow *flow = flow_uniform(link, 1, MEDIUM);
+            flows_drain_or_abort(&flow, 1);
+        }
+        rank_stop_faults(rank);
+        link_destroy(link);
+        rank_barrier(rank);
+    }
+    driver_finish(driver);
+}
+
+static void pressure_is_no_error(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct flow *flow = flow_mixed(link_open(driver, 0, 1), 32);
+    flow->receive_delay = driver_moment(driver);
+    flow_run(flow);
+    driver_finish(driver);
+}
+
+/* Rank 1 dies. Rank 0 keeps sending or receiving for so long, or until an error. */
+static struct end *outlive_peer(struct driver *driver, bool sends, uint64_t ns)
+{
+    struct link *link = link_open(driver, !sends, sends);
+    link_exercise(link);
+    if (driver->index == 1)
+        rank_die(driver->rank);
+    driver->tolerant = true;
+    rank_barrier(driver->rank);
+    flow_run_for(flow_uniform(link, 64, LARGE), ns);
+    return link_end(link);
+}
+
+static uint64_t time_to_notice(const struct driver *driver)
+{
+    return rank_is_simulated(driver->rank) || driver->trial->thorough ? 5 * SECOND : SECOND / 20;
+}
+
+static void error_codes(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct end *end;
+    if (rank_is_simulated(rank)) {
+        struct link *link = link_open(driver, 0, 1);
+        if (!run_into_errors(link, LASTING_ERROR))
+            rank_skip(rank, "no error could be provoked");
+        end = link_end(link);
+    } else if (!(end = outlive_peer(driver, true, time_to_notice(driver)))->error) {
+        rank_skip(rank, "no error came of a killed peer in %s",
+                  duration_text((double)time_to_notice(driver)).text);
+    }
+    if (end->error && end->error != ncclSystemError && end->error != ncclRemoteError)
+        rank_fail(rank, "a network failure is ncclSystemError or ncclRemoteError", "%s returned %s",
+                  end->failed_call, plugin_result_name(end->error));
+    if (end->error && !plugin_warning_count(driver->plugin))
+        rank_fail(rank, "an error comes with a warning", "%s returned %s and logged none",
+                  end->failed_call, plugin_result_name(end->error));
+    driver_finish(driver);
+}
+
+static void peer_death(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct end *end = outlive_peer(driver, trial->check->variant, time_to_notice(driver));
+    const char *who = end->sends ? "a sender" : "a waiting receiver";
+    if (end->error)
+        rank_note(rank, "%s gets %s", who, plugin_result_name(end->error));
+    else
+        rank_note(rank, "%s is not told within %s", who,
+                  duration_text((double)time_to_notice(driver)).text);
+    driver_finish(driver);
+}
+
+static const struct rule rules[] = {
+    {"ERR-1", RULE_MUST, "an error is final, and is returned",
+     "NCCL never retries after an error, so none may stand for \"later\". A failure that the plugin "
+     "cannot repair comes back from a call that NCCL is making, and teardown still works."},
+    {"ERR-2", RULE_SHOULD, "errors have the right code and a warning",
+     "A network failure is `ncclSystemError`, or `ncclRemoteError` for a lost peer. The plugin "
+     "logs why, and does not exit."},
+    {"ERR-3", RULE_UNSPECIFIED, "noticing a dead peer", "Many plugins wait for ever."},
+    {0},
+};
+
+static const struct check_case cases[] = {
+    {"ERR-1", "pressure-is-no-error", "Sends into full queues and a late receiver.",
+     pressure_is_no_error, .faults = "small-queue:depth=1,eagain"},
+    {"ERR-1", "one-error", "Fails one operation, chosen by the seed.", transfer_errors,
+     CASE_SIMULATED | CASE_SEEDED, .variant = ONE_ERROR},
+    {"ERR-1", "burst-of-errors", "Queues four error entries, each announced before it can be read.",
+     transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = BURST_OF_ERRORS},
+    {"ERR-1", "lasting-error", "Fails every operation of the sender.", transfer_errors,
+     CASE_SIMULATED, .variant = LASTING_ERROR},
+    {"ERR-1", "later-request-fails", "Never completes the oldest operation, and fails later ones.",
+     transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = LATER_REQUEST_FAILS},
+    {"ERR-1", "setup-errors", "Fails each libfabric call of a connection's set-up in turn, at each end.",
+     setup_errors, CASE_SIMULATED | CASE_ONCE, .first_abi = 5, .messages = 80, .includes = "CLOSE-3"},
+    {"ERR-2", "error-codes", "Fails the fabric, or kills the peer if live, and reads the error.",
+     error_codes, .flags = 0},
+    {"ERR-3", "sender-outlives", "Kills the receiver.", peer_death, CASE_ONCE, .variant = true},
+    {"ERR-3", "receiver-outlives", "Kills the sender.", peer_death, .variant = false},
+    {0},
+};
+
+CHECK_TOPIC(.order = 13, .title = "Errors", .rules = rules, .cases = cases);

@@ -1,0 +1,167 @@
+#include "conformance/driver/generator.h"
+
+#include <dirent.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    DESCRIPTORS,
+    HEAP_BYTES,
+    FABRIC_OBJECTS,
+    FABRIC_ADDRESSES,
+    GAUGES
+};
+
+static uint64_t counter(struct rank *rank, const char *name)
+{
+    uint64_t value = 0;
+    rank_counter(rank, name, &value);
+    return value;
+}
+
+static int64_t count_descriptors(void)
+{
+    int64_t count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        count++;
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+static void read_gauges(struct rank *rank, int64_t gauges[GAUGES])
+{
+    /* What a close left lingering has time to go. */
+    rank_barrier(rank);
+    rank_sleep(rank, rank_is_simulated(rank) ? SECOND : 20 * MILLISECOND);
+    rank_barrier(rank);
+    struct mallinfo2 heap = mallinfo2();
+    gauges[DESCRIPTORS] = count_descriptors();
+    gauges[HEAP_BYTES] = (int64_t)(heap.uordblks + heap.hblkhd);
+    gauges[FABRIC_OBJECTS] = (int64_t)counter(rank, "live_objects");
+    gauges[FABRIC_ADDRESSES] = (int64_t)counter(rank, "live_addresses");
+    rank_barrier(rank);
+}
+
+static void cycle(struct driver *driver, uint64_t number, bool refused)
+{
+    if (refused)
+        driver_inject(driver, "eagain:rank=%d:call=send:count=20", driver->index);
+    struct link *link = link_open(driver, 0, 1);
+    flow_run(flow_uniform(link, 1, number % 4 ? SMALL : 70 * KIB));
+    link_destroy(link);
+    if (refused)
+        rank_stop_faults(driver->rank);
+    rank_barrier(driver->rank);
+}
+
+/* A pool that grows once is no leak, so growth counts only if every period after the first has it. */
+static void cycles(struct rank *rank, const struct trial *trial)
+{
+    static const struct {
+        const char *name;
+        double allowed; /* for each cycle */
+    } kinds[GAUGES] = {{"descriptors", 0.2}, {"bytes of heap", 96}, {"fabric objects", 0.2}, {"addresses", 0.2}};
+    struct driver *driver = driver_start(rank, trial, 0);
+    /* Some plugins tear everything down with their last comm, which would hide a leak. */
+    link_open(driver, 0, 1);
+    uint64_t period = MAX((trial->long_run ? 10000 : trial->messages) / 4, 8);
+    int64_t before[GAUGES] = {0}, after[GAUGES], least[GAUGES];
+    for (int round = 0; round < 4; round++) {
+        for (uint64_t i = 0; i < period; i++)
+            cycle(driver, i, trial->check->variant);
+        read_gauges(rank, after);
+        for (int i = 0; i < GAUGES; i++) {
+            least[i] = round < 2 ? after[i] - before[i] : MIN(least[i], after[i] - before[i]);
+            before[i] = after[i];
+        }
+    }
+    for (int i = 0; i < GAUGES; i++)
+        if ((double)least[i] > kinds[i].allowed * (double)period)
+            rank_fail(rank, "connecting and closing leaves nothing behind",
+                      "every %lu cycles add at least %ld %s", period, least[i], kinds[i].name);
+    driver_finish(driver);
+}
+
+static void posted_buffers(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct link *link = link_open(driver, 0, 1);
+    uint64_t held[4];
+    for (size_t round = 0; round < COUNT_OF(held); round++) {
+        struct flow *flow = flow_new(link, trial->messages);
+        for (uint64_t i = 0; i < trial->messages; i++) {
+            flow_add(flow, SMALL, SMALL);
+            if (i % NCCL_STEPS == 0)
+                flow_make_late(flow);
+        }
+        flow_run(flow);
+        held[round] = counter(rank, "peak_posted_receives");
+    }
+    if (held[3] > held[2] && held[2] > held[1] && held[1] > held[0])
+        rank_fail(rank, "the number of posted receive buffers settles",
+                  "with every %lu early messages it rose: %lu, %lu, %lu, %lu", trial->messages,
+                  held[0], held[1], held[2], held[3]);
+    driver_finish(driver);
+}
+
+/* Each rank stops on its own, after a number of calls that may end inside the handshake. */
+static void abort_once(struct driver *driver, uint64_t round)
+{
+    struct random random = random_seeded(rank_seed(driver->rank), 2 * round + driver->index);
+    uint64_t calls = random_below(&random, 4 << random_below(&random, 8));
+    struct link *link = link_new(driver, round % 2, 1 - round % 2);
+    link_listen(link);
+    struct flow *flow = generator_flow(link, 24, round);
+    /* A message may be left unfinished, but one that finishes is right. */
+    flow->hinted = false;
+    for (; calls > 0 && !link_failed(link); calls--)
+        if (!end_poll(link_end(link)) || link_failed(link) || !flow_step(flow))
+            driver_idle_before(driver, 0);
+    link_destroy(link);
+}
+
+static void abort_anywhere(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, FREE_LENT | FREE_HANDLES);
+    struct link *bystander = link_open(driver, 0, 1);
+    for (uint64_t round = 0; round < trial->messages; round++) {
+        driver->tolerant = true;
+        abort_once(driver, round);
+        driver->tolerant = false;
+        link_exercise(bystander);
+    }
+    driver_finalize(driver);
+    uint64_t left = counter(rank, "live_objects");
+    if (driver->abi->contexts && left)
+        rank_fail(rank, "finalize leaves no fabric object open", "%lu are", left);
+    free(driver);
+}
+
+static const struct rule rules[] = {
+    {"RES-1", RULE_PROMISE, "connection cycles leave nothing behind",
+     "Descriptors, heap and fabric objects stay flat over many connections, also when the fabric "
+     "refuses their messages at first."},
+    {"RES-2", RULE_PROMISE, "posted receive buffers stay bounded",
+     "Messages that arrive before their receive do not make the pool grow without end."},
+    {"RES-3", RULE_PROMISE, "an abort at any moment is clean",
+     "It touches no released buffer, harms no other connection, and leaves nothing open after "
+     "`finalize`."},
+    {0},
+};
+
+static const struct check_case cases[] = {
+    {"RES-1", "cycles", "Connects, sends and closes, 10,000 times with --long.", cycles,
+     CASE_ONCE | CASE_NO_FAULTS, .messages = 200},
+    {"RES-1", "refused-cycles", "The same with the first 20 sends of each connection refused.", cycles,
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 120, .variant = true},
+    {"RES-2", "posted-buffers", "Counts what the provider holds while early messages keep coming.",
+     posted_buffers, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 600},
+    {"RES-3", "abort-anywhere", "Aborts after a random number of calls, and unmaps the buffers.",
+     abort_anywhere, CASE_SEEDED | CASE_ONCE, .first_abi = 5, .messages = 60},
+    {0},
+};
+
+CHECK_TOPIC(.order = 17, .title = "Resources", .rules = rules, .cases = cases);
