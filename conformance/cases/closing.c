@@ -40,7 +40,8 @@ static void abort_in_turn(struct rank *rank, const struct trial *trial)
 static void abort_after_death(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0), link_open(driver, 0, 1)};
+    struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0),
+                            link_open(driver, 0, 1)};
     for (int i = 0; i < 2; i++)
         load(links[i], SENDER | RECEIVER);
     rank_barrier(rank);
@@ -59,7 +60,8 @@ static void get_under_way(struct flow *flow, bool until_landing)
         flow_step(flow);
         const struct region *region = flow->receiver.region;
         there = until_landing ? region && flow_posted_count(flow) &&
-                                    (flow_finished_count(flow) || region_match(region, FENCE, 8, UNWRITTEN) < 8)
+                                    (flow_finished_count(flow) ||
+                                     region_match(region, FENCE, 8, UNWRITTEN) < 8)
                               : !region && flow_posted_count(flow) > 1;
         there = driver_any(driver, there || !driver_idle_before(driver, deadline));
     }
@@ -104,7 +106,8 @@ static void after_deregistration(struct rank *rank, const struct trial *trial)
 
     struct end *end = link_end(link);
     if (end->sends == !!(variant & SENDER)) {
-        struct region *region = end->sends ? flows[0]->senders[0].region : flows[0]->receiver.region;
+        struct region *region =
+            end->sends ? flows[0]->senders[0].region : flows[0]->receiver.region;
         region_deregister(region);
         region->owns_memory = false;
         if (variant & CLOSED)
@@ -139,7 +142,8 @@ static void connect_after_failure(struct rank *rank, const struct trial *trial)
     link_listen(link);
     driver_inject(driver, "fail:rank=0:call=av_insert:count=all");
     rank_barrier(rank);
-    bool failed = link->send.local && end_poll_for(&link->send, driver_moment(driver)) && link_failed(link);
+    bool failed =
+        link->send.local && end_poll_for(&link->send, driver_moment(driver)) && link_failed(link);
     if (!driver_any(driver, failed))
         rank_skip(rank, "a failed address insertion does not fail connect");
     for (int i = 0; link->send.local && i < 4; i++) {
@@ -223,8 +227,9 @@ static const struct check_case cases[] = {
      abort_after_death, .flags = CASE_ONCE},
     {"CLOSE-2", "send-after-dereg", "The peer sends once the receive buffers are deregistered.",
      after_deregistration, .variant = RECEIVER},
-    {"CLOSE-2", "send-after-close", "The same after the close, while another connection stays busy.",
-     after_deregistration, CASE_ONCE, .variant = RECEIVER | CLOSED},
+    {"CLOSE-2", "send-after-close",
+     "The same after the close, while another connection stays busy.", after_deregistration,
+     CASE_ONCE, .variant = RECEIVER | CLOSED},
     {"CLOSE-2", "dereg-while-landing", "Deregisters a receive buffer that is half filled.",
      after_deregistration, CASE_ONCE, .variant = RECEIVER | UNDER_WAY},
     {"CLOSE-2", "dereg-while-sending", "Deregisters and overwrites a buffer that is half sent.",

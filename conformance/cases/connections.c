@@ -262,6 +262,8 @@ static const struct rule rules[] = {
 static const struct check_case cases[] = {
     {"CONN-1", "listen-alone", "Listens into junk before a guard page, and frees the original.",
      listen_alone, .flags = 0},
+    {"CONN-1", "separate-processes", "The same between real processes, which share no address.",
+     listen_alone, .flags = CASE_LIVE | CASE_ONCE},
     {"CONN-2", "never-wait", "Polls each end while the other makes no call.", never_wait,
      .first_abi = 5},
     {"CONN-2", "all-pairs", "Connects every pair of ranks, polling in random order.", all_pairs,

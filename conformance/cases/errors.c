@@ -27,7 +27,8 @@ static bool run_into_errors(struct link *link, int variant)
     struct driver *driver = link->driver;
     flow_run(flow_uniform(link, 2, MEDIUM));
     driver->tolerant = true;
-    struct flow *flow = variant == ONE_ERROR ? flow_mixed(link, 32) : flow_uniform(link, 16, MEDIUM);
+    struct flow *flow =
+        variant == ONE_ERROR ? flow_mixed(link, 32) : flow_uniform(link, 16, MEDIUM);
     flow->send_delay = driver_moment(driver) / 4;
     flow_start(flow);
     if (driver->index == 0)
@@ -126,7 +127,8 @@ static void peer_death(struct rank *rank, const struct trial *trial)
 
 static const struct rule rules[] = {
     {"ERR-1", RULE_MUST, "an error is final, and is returned",
-     "NCCL never retries after an error, so none may stand for \"later\". A failure that the plugin "
+     "NCCL never retries after an error, so none may stand for \"later\". A failure that the "
+     "plugin "
      "cannot repair comes back from a call that NCCL is making, and teardown still works."},
     {"ERR-2", RULE_SHOULD, "errors have the right code and a warning",
      "A network failure is `ncclSystemError`, or `ncclRemoteError` for a lost peer. The plugin "
@@ -146,8 +148,9 @@ static const struct check_case cases[] = {
      CASE_SIMULATED, .variant = LASTING_ERROR},
     {"ERR-1", "later-request-fails", "Never completes the oldest operation, and fails later ones.",
      transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = LATER_REQUEST_FAILS},
-    {"ERR-1", "setup-errors", "Fails each libfabric call of a connection's set-up in turn, at each end.",
-     setup_errors, CASE_SIMULATED | CASE_ONCE, .first_abi = 5, .messages = 80, .includes = "CLOSE-3"},
+    {"ERR-1", "setup-errors",
+     "Fails each libfabric call of a connection's set-up in turn, at each end.", setup_errors,
+     CASE_SIMULATED | CASE_ONCE, .first_abi = 5, .messages = 80, .includes = "CLOSE-3"},
     {"ERR-2", "error-codes", "Fails the fabric, or kills the peer if live, and reads the error.",
      error_codes, .flags = 0},
     {"ERR-3", "sender-outlives", "Kills the receiver.", peer_death, CASE_ONCE, .variant = true},

@@ -2,7 +2,8 @@
 
 static void random_calls(struct rank *rank, const struct trial *trial)
 {
-    struct driver *driver = driver_start(rank, trial, ALL_HOSTILITY & ~(NULL_ARGUMENTS | FREE_LENT));
+    struct driver *driver =
+        driver_start(rank, trial, ALL_HOSTILITY & ~(NULL_ARGUMENTS | FREE_LENT));
     generator_run(driver);
     driver_finish(driver);
 }
@@ -32,7 +33,8 @@ static void refused_handshake(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (int passed = 0; passed < 3; passed++) {
-        driver_inject(driver, "eagain:rank=%d:call=transmit:after=%d:count=30", driver->index, passed);
+        driver_inject(driver, "eagain:rank=%d:call=transmit:after=%d:count=30", driver->index,
+                      passed);
         link_exercise(link_open(driver, passed % 2, 1 - passed % 2));
         rank_stop_faults(rank);
         rank_barrier(rank);
@@ -93,11 +95,12 @@ static const struct check_case cases[] = {
      .faults = "random"},
     {"FAULT-1", "refused-handshake", "Refuses each early message of a connection many times over.",
      refused_handshake, .flags = CASE_SIMULATED},
-    {"FAULT-1", "unreadable-error", "Announces error entries that cannot be read.", unreadable_error,
-     .flags = CASE_SIMULATED | CASE_ONCE},
+    {"FAULT-1", "unreadable-error", "Announces error entries that cannot be read.",
+     unreadable_error, .flags = CASE_SIMULATED | CASE_ONCE},
     {"FAB-1", "whole-life", "Connects, moves host and GPU memory, meets errors, and closes.",
      whole_life, .flags = CASE_SIMULATED},
     {0},
 };
 
-CHECK_TOPIC(.order = 15, .title = "Random sequences and the fabric", .rules = rules, .cases = cases);
+CHECK_TOPIC(.order = 15, .title = "Random sequences and the fabric", .rules = rules,
+            .cases = cases);

@@ -80,10 +80,12 @@ static const struct rule rules[] = {
 };
 
 static const struct check_case cases[] = {
-    {"FLUSH-1", "flush-each", "Reads as a kernel does after each flush, with empty entries among them.",
-     flush_each, .includes = "FLUSH-2 LL-2"},
-    {"FLUSH-2", "flush-under-pressure", "Flushes with receives outstanding, while reads are refused.",
-     flush_under_pressure, .flags = 0},
+    {"FLUSH-1", "flush-each",
+     "Reads as a kernel does after each flush, with empty entries among them.", flush_each,
+     .includes = "FLUSH-2 LL-2"},
+    {"FLUSH-2", "flush-under-pressure",
+     "Flushes with receives outstanding, while reads are refused.", flush_under_pressure,
+     .flags = 0},
     {"FLUSH-3", "flush-host", "Flushes a host buffer.", flush_host, .flags = 0},
     {0},
 };

@@ -24,7 +24,15 @@ static void shuffled_groups(struct rank *rank, const struct trial *trial)
 static void striped_groups(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_for_groups(rank, trial);
-    struct flow *flow = flow_grouped(link, trial->messages, 600 * KIB);
+    static const size_t sizes[] = {700 * KIB, 4000, 600 * KIB + 128, SMALL, MEDIUM, 70 * KIB, 9000};
+    int lanes = link->driver->max_group;
+    struct flow *flow = flow_new(link, trial->messages * lanes);
+    for (size_t group = 0; group < trial->messages; group++)
+        for (int lane = 0; lane < 2 + (int)(group * group % (lanes - 1)); lane++) {
+            size_t size = sizes[(group / 2 * 2 + lane) % COUNT_OF(sizes)];
+            (lane ? flow_join : flow_offer)(flow, lane, size);
+            flow_send(flow, lane, size);
+        }
     flow->send_window = flow->receive_window = 2;
     flow_run(flow);
     driver_finish(link->driver);
@@ -95,16 +103,19 @@ static void interleaved_groups(struct rank *rank, const struct trial *trial)
 
 static void wide_tags(struct rank *rank, const struct trial *trial)
 {
-    /* Pairs that are equal in their low 8, 16, 24 or 30 bits. */
-    static const int tags[MODEL_LANES] = {INT_MAX, INT_MAX >> 1, 0,       256,
-                                          1 << 16, 1 << 24,      1 << 30, 65535};
+    /* The ranks of a very large job, then the type's limit; many are equal in their low bits. */
+    static const int all_tags[][MODEL_LANES] = {
+        {131071, 65535, 0, 256, 1 << 16, 1 << 15, 32767, 1},
+        {INT_MAX, INT_MAX >> 1, 0, 1 << 20, 1 << 24, 1 << 30, 1 << 28, 1},
+    };
+    const int *tags = all_tags[trial->check->variant];
     struct driver *driver = driver_start(rank, trial, 0);
     for (int round = 0; round < (driver->max_group > 1 ? 1 : 3); round++) {
         struct link *link = link_open(driver, 0, 1);
         for (size_t size = SMALL; size <= MEDIUM; size += MEDIUM - SMALL) {
             struct flow *flow = flow_grouped(link, 9, size);
-            memcpy(flow->tags, tags, sizeof tags);
-            flow->tags[0] = round ? tags[2 + 2 * round] : tags[0];
+            memcpy(flow->tags, tags, sizeof flow->tags);
+            flow->tags[0] = round ? tags[3 + round] : tags[0];
             flow_run(flow);
         }
     }
@@ -204,7 +215,7 @@ static const struct check_case cases[] = {
      shuffled_groups, .first_abi = 5, .messages = 160, .faults = "reorder", .includes = ANY_DAMAGE},
     {"GRP-1", "striped-groups",
      "Interleaves the stripes of large sends, and checks every byte the instant the group is done.",
-     striped_groups, CASE_ONCE, .first_abi = 5, .messages = 12,
+     striped_groups, CASE_ONCE, .first_abi = 5, .messages = 28,
      .faults = "reorder:by=200us,slow-rail:rail=0:factor=5", .includes = ANY_DAMAGE},
     {"GRP-1", "last-send-late", "Holds back a group's last send while the receiver polls.",
      last_send_late, .first_abi = 5, .includes = ANY_DAMAGE},
@@ -213,8 +224,10 @@ static const struct check_case cases[] = {
     {"GRP-2", "interleaved-groups",
      "Interleaves the sends of two groups, and posts the second once the first is done.",
      interleaved_groups, .first_abi = 5, .includes = ANY_DAMAGE},
-    {"GRP-3", "wide-tags", "Uses tags that differ only in their high bits.", wide_tags,
-     .first_abi = 5, .includes = ANY_DAMAGE},
+    {"GRP-3", "rank-tags", "Uses the ranks of a job of 131,072, many alike in their low bits.",
+     wide_tags, .first_abi = 5, .variant = 0, .includes = ANY_DAMAGE},
+    {"GRP-3", "wide-tags", "The same up to INT_MAX.", wide_tags, CASE_ONCE, .first_abi = 5,
+     .variant = 1, .includes = ANY_DAMAGE},
     {"GRP-4", "partial-group", "Posts one of a group's two sends, and waits.", partial_group,
      .first_abi = 5},
     {"GRP-5", "duplicate-tags", "Offers two buffers with one tag.", duplicate_tags, .first_abi = 5},

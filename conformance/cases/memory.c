@@ -70,8 +70,9 @@ static void overlaps(struct rank *rank, const struct trial *trial)
 {
     static const struct {
         size_t offset, size;
-    } ranges[] = {{64 * KIB, 64 * KIB}, {64 * KIB, 64 * KIB},  {64 * KIB, 256 * KIB},
-                  {80 * KIB, MEDIUM},   {100 * KIB, 300 * KIB}, {0, 512 * KIB}, {64 * KIB, 64 * KIB}};
+    } ranges[] = {{64 * KIB, 64 * KIB}, {64 * KIB, 64 * KIB},   {64 * KIB, 256 * KIB},
+                  {80 * KIB, MEDIUM},   {100 * KIB, 300 * KIB}, {0, 512 * KIB},
+                  {64 * KIB, 64 * KIB}};
     struct link *link = open_link(rank, trial);
     struct driver *driver = link->driver;
     struct end *ends[] = {link_end(link), link_end(link_open(driver, 1, 0))};
@@ -148,15 +149,17 @@ static void dmabuf(struct rank *rank, const struct trial *trial)
     struct link *link = open_link(rank, trial);
     struct driver *driver = link->driver;
     driver_need_gpu(driver);
-    if (!(driver->properties.ptr_support & NCCL_PTR_DMABUF) || !plugin_has(driver->plugin, "regMrDmaBuf"))
+    if (!(driver->properties.ptr_support & NCCL_PTR_DMABUF) ||
+        !plugin_has(driver->plugin, "regMrDmaBuf"))
         rank_skip(rank, "the plugin does not advertise DMA-BUF");
     struct end *end = link_end(link);
     struct region *region = region_new_unregistered(end, RANK_DEVICE, 2 * MIB);
     int descriptor = rank_export_dmabuf(rank, region->base, region->size);
     if (descriptor < 0)
         rank_skip(rank, "this GPU exports no DMA-BUF");
-    ncclResult_t result = plugin_register_dmabuf(driver->plugin, end->comm, region->base, region->size,
-                                                 NCCL_PTR_CUDA, 0, descriptor, &region->mhandle);
+    ncclResult_t result =
+        plugin_register_dmabuf(driver->plugin, end->comm, region->base, region->size, NCCL_PTR_CUDA,
+                               0, descriptor, &region->mhandle);
     /* Its number goes to another file at once, as it would in a busy process. */
     int other = open("/dev/null", O_RDONLY | O_CLOEXEC);
     dup2(other, descriptor);
@@ -219,7 +222,8 @@ static void empty_registration(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_link(rank, trial);
     struct region *region = region_over(link_end(link), RANK_HOST, link_alloc(link, 1), 0);
-    rank_note(rank, "regMr of no bytes returns %s", plugin_result_name(region_try_register(region)));
+    rank_note(rank, "regMr of no bytes returns %s",
+              plugin_result_name(region_try_register(region)));
     driver_finish(link->driver);
 }
 
@@ -267,21 +271,23 @@ static const struct check_case cases[] = {
      .includes = ANY_DAMAGE},
     {"MR-2", "one-page", "Registers separate buffers that share pages, and uses each.", one_page,
      .includes = ANY_DAMAGE},
-    {"MR-2", "overlaps", "Registers equal and overlapping ranges on two comms, and drops them in turn.",
-     overlaps, .includes = ANY_DAMAGE},
+    {"MR-2", "overlaps",
+     "Registers equal and overlapping ranges on two comms, and drops them in turn.", overlaps,
+     .includes = ANY_DAMAGE},
     {"MR-3", "reused-address", "Maps new pages at a deregistered address.", reused_address,
      .includes = ANY_DAMAGE},
     {"MR-4", "global-registration", "Counts the provider's registrations for repeated ranges.",
      global_registration, CASE_SIMULATED | CASE_NO_FAULTS, .first_abi = 8},
-    {"MR-5", "dmabuf", "Gives the descriptor's number to another file before the first use.", dmabuf,
-     .first_abi = 6},
+    {"MR-5", "dmabuf", "Gives the descriptor's number to another file before the first use.",
+     dmabuf, .first_abi = 6},
     {"MR-5", "refused-registration", "Makes the provider refuse one regMr, and carries on.",
      refused_registration, .flags = CASE_SIMULATED},
     {"MR-6", "busy-memory", "Deregisters at each end with a full window outstanding.", busy_memory,
      .flags = 0},
     {"MR-6", "null-handle", "Deregisters NULL.", null_handle, .flags = 0},
     {"MR-7", "empty-registration", "Registers no bytes.", empty_registration, .flags = 0},
-    {"MR-7", "deregister-late", "Deregisters after the close.", deregister_late, .flags = CASE_ONCE},
+    {"MR-7", "deregister-late", "Deregisters after the close.", deregister_late,
+     .flags = CASE_ONCE},
     {0},
 };
 

@@ -38,10 +38,12 @@ static void judge_unit(const struct reader *reader, size_t at)
     if (protocol->flag &&
         memcmp(reader->earlier + at + data, reader->final + at + data, protocol->flag) == 0 &&
         memcmp(reader->later + at, reader->final + at, data) != 0)
-        rank_fail(rank,
-                  phrase("an %s flag shows only after the %zu bytes before it", protocol->name, data).text,
-                  "in a message of %zu bytes, the flag at %zu showed first", reader->part->size,
-                  at + data);
+        rank_fail(
+            rank,
+            phrase("an %s flag shows only after the %zu bytes before it", protocol->name, data)
+                .text,
+            "in a message of %zu bytes, the flag at %zu showed first", reader->part->size,
+            at + data);
 }
 
 /* Flags come from the earlier copy and data from the later, as a kernel reads them. */
@@ -103,7 +105,8 @@ static bool is_allowed(const char *setting, const char *name)
 {
     if (!setting || !*setting)
         return true;
-    bool listed = strcasestr(phrase(",%s,", setting + (*setting == '^')).text, phrase(",%s,", name).text);
+    bool listed =
+        strcasestr(phrase(",%s,", setting + (*setting == '^')).text, phrase(",%s,", name).text);
     return listed != (*setting == '^');
 }
 
@@ -119,7 +122,8 @@ static void watch(struct rank *rank, const struct trial *trial)
 
     struct end *end = link_end(link);
     for (int gpu = 0; gpu <= (driver_has_gpu(driver) && trial->thorough); gpu++) {
-        struct region *region = region_new(end, gpu ? RANK_DEVICE : RANK_HOST, protocol->slot + 4 * FENCE);
+        struct region *region =
+            region_new(end, gpu ? RANK_DEVICE : RANK_HOST, protocol->slot + 4 * FENCE);
         for (size_t i = 0; i < COUNT_OF(protocol->sizes) * (trial->thorough && !gpu ? 4 : 1); i++) {
             size_t size = protocol->sizes[i % COUNT_OF(protocol->sizes)];
             struct transfer *transfer = transfer_in(region, FENCE, size, protocol->slot);

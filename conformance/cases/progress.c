@@ -31,13 +31,17 @@ static void long_silence(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, 0, 1);
-    for (int silent = 0; silent < 2; silent++) {
+    for (int round = 0; round < 4; round++) {
+        /* First the silent end has tested in vain; then it has not even posted. */
+        bool silent = driver->index == round % 2;
         struct flow *flow = flow_mixed(link, 16);
-        flow->untested = true;
-        flow_run_for(flow, driver_moment(driver));
-        flow->untested = false;
-        if (driver->index == silent)
-            rank_sleep(rank, 30 * SECOND);
+        if (silent == (round < 2))
+            flow_run_for(flow, driver_moment(driver));
+        rank_barrier(rank);
+        if (silent)
+            rank_sleep(rank, 12 * SECOND);
+        else
+            flow_run_for(flow, 12 * SECOND);
         flow_run(flow);
     }
     driver_finish(driver);
@@ -199,7 +203,7 @@ static const struct rule rules[] = {
 static const struct check_case cases[] = {
     {"PROG-1", "with-pauses", "Pauses either end at random, then keeps one request at a time.",
      with_pauses, .messages = 320, .faults = "lazy,slow-cq"},
-    {"PROG-1", "long-silence", "Each end stops calling for 30 s with requests outstanding.",
+    {"PROG-1", "long-silence", "Each end stops calling for 12 s, while the other keeps polling.",
      long_silence, .flags = CASE_SIMULATED | CASE_ONCE},
     {"PROG-1", "ring", "Runs a ring whose sends depend on receives, every second one empty.", ring,
      CASE_ANY_RANKS, .ranks = 3, .messages = 240},

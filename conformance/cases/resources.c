@@ -57,13 +57,15 @@ static void cycle(struct driver *driver, uint64_t number, bool refused)
     rank_barrier(driver->rank);
 }
 
-/* A pool that grows once is no leak, so growth counts only if every period after the first has it. */
+/* A pool that grows once is no leak, so growth counts only if every period after the first has it.
+ */
 static void cycles(struct rank *rank, const struct trial *trial)
 {
     static const struct {
         const char *name;
         double allowed; /* for each cycle */
-    } kinds[GAUGES] = {{"descriptors", 0.2}, {"bytes of heap", 96}, {"fabric objects", 0.2}, {"addresses", 0.2}};
+    } kinds[GAUGES] = {
+        {"descriptors", 0.2}, {"bytes of heap", 96}, {"fabric objects", 0.2}, {"addresses", 0.2}};
     struct driver *driver = driver_start(rank, trial, 0);
     /* Some plugins tear everything down with their last comm, which would hide a leak. */
     link_open(driver, 0, 1);
@@ -155,8 +157,8 @@ static const struct rule rules[] = {
 static const struct check_case cases[] = {
     {"RES-1", "cycles", "Connects, sends and closes, 10,000 times with --long.", cycles,
      CASE_ONCE | CASE_NO_FAULTS, .messages = 200},
-    {"RES-1", "refused-cycles", "The same with the first 20 sends of each connection refused.", cycles,
-     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 120, .variant = true},
+    {"RES-1", "refused-cycles", "The same with the first 20 sends of each connection refused.",
+     cycles, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 120, .variant = true},
     {"RES-2", "posted-buffers", "Counts what the provider holds while early messages keep coming.",
      posted_buffers, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 600},
     {"RES-3", "abort-anywhere", "Aborts after a random number of calls, and unmaps the buffers.",

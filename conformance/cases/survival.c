@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define DEATH_NOTICE (5 * SECOND)
 
@@ -26,7 +27,10 @@ static void killed_peer(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, !sends, sends);
     link_exercise(link);
-    struct rank_identity identities[2], mine = rank_identity(rank);
+    /* Live ranks share a host, so there only the process tells them apart. */
+    struct phrase identities[2], mine = rank_is_simulated(rank)
+                                            ? phrase("sim-host-%d", rank_node(rank))
+                                            : phrase("%d", getpid());
     rank_all_gather(rank, &mine, sizeof mine, identities);
     if (driver->index == 1)
         rank_die(rank);
@@ -34,8 +38,10 @@ static void killed_peer(struct rank *rank, const struct trial *trial)
     driver->tolerant = true;
     uint64_t spent = time_until_error(flow_uniform(link, 64, LARGE), DEATH_NOTICE);
     if (!link_failed(link) || spent > DEATH_NOTICE)
-        rank_fail(rank, phrase("a %s gets an error within 5 s of its peer's death",
-                               sends ? "sender" : "waiting receiver").text,
+        rank_fail(rank,
+                  phrase("a %s gets an error within 5 s of its peer's death",
+                         sends ? "sender" : "waiting receiver")
+                      .text,
                   "it has had none");
     const char *warning = plugin_last_warning(driver->plugin);
     if (!strstr(warning, identities[1].text))
@@ -98,7 +104,8 @@ static void lose_rail(struct rank *rank, const struct trial *trial)
     unsigned warnings = plugin_warning_count(driver->plugin);
     const char *warning = plugin_last_warning(driver->plugin);
     if (warnings > 1)
-        rank_fail(rank, "one warning for a lost rail", "there are %u, the last '%s'", warnings, warning);
+        rank_fail(rank, "one warning for a lost rail", "there are %u, the last '%s'", warnings,
+                  warning);
     if (!driver_any(driver, strstr(warning, "rdmap")))
         rank_fail(rank, "a warning names the NIC", "rank %d has '%s'", driver->index, warning);
     driver_finish(driver);
@@ -128,7 +135,8 @@ static void require_refusal(struct link *link, const char *what, const char *nam
     unsigned warnings = plugin_warning_count(driver->plugin);
     uint64_t deadline = driver_deadline(driver, DEATH_NOTICE);
     driver->tolerant = true;
-    while (!driver_any(driver, link->send.local && (end_poll(&link->send) || !driver_idle_before(driver, deadline))))
+    while (!driver_any(driver, link->send.local && (end_poll(&link->send) ||
+                                                    !driver_idle_before(driver, deadline))))
         if (link->listener)
             end_poll(&link->receive);
     driver->tolerant = false;
@@ -136,7 +144,8 @@ static void require_refusal(struct link *link, const char *what, const char *nam
     if (link->send.local && !link->send.error)
         rank_fail(driver->rank, phrase("connect refuses %s", what).text, "it %s",
                   link->send.comm ? "gave a comm" : "was still trying after 5 s");
-    if (link->send.local && (plugin_warning_count(driver->plugin) == warnings || !strcasestr(warning, named)))
+    if (link->send.local &&
+        (plugin_warning_count(driver->plugin) == warnings || !strcasestr(warning, named)))
         rank_fail(driver->rank, phrase("a warning about %s says '%s'", what, named).text,
                   "the last one is '%s'", warning);
     link_destroy(link);
@@ -189,7 +198,8 @@ static void mismatch(struct rank *rank, const struct trial *trial)
             setenv(kinds[variant].variable, kinds[variant].values[turn], 1);
             driver = driver_load(rank, trial, 0);
             if (plugin_init(driver->plugin, &driver->context, 1, -1) != ncclSuccess)
-                rank_skip(rank, "%s=%s does not start here", kinds[variant].variable, kinds[variant].values[turn]);
+                rank_skip(rank, "%s=%s does not start here", kinds[variant].variable,
+                          kinds[variant].values[turn]);
         }
         rank_barrier(rank);
     }
@@ -237,10 +247,10 @@ static const struct check_case cases[] = {
      .includes = ANY_DAMAGE},
     {"SURV-4", "bad-handles", "Connects to four kinds of bad handle beside a good connection.",
      bad_handles, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5},
-    {"SURV-5", "other-rail-count", "Connects one rail to two.", mismatch, CASE_ONCE | CASE_NO_FAULTS,
-     .first_abi = 5, .variant = 0},
-    {"SURV-5", "other-transport", "Connects rdma to sendrecv.", mismatch, CASE_ONCE | CASE_NO_FAULTS,
-     .first_abi = 5, .variant = 1},
+    {"SURV-5", "other-rail-count", "Connects one rail to two.", mismatch,
+     CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5, .variant = 0},
+    {"SURV-5", "other-transport", "Connects rdma to sendrecv.", mismatch,
+     CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5, .variant = 1},
     {0},
 };
 

@@ -69,7 +69,8 @@ static void service(struct driver *driver, uint64_t comm_id)
 {
     void *context = driver->context;
     if (driver->abi->contexts)
-        driver_require(driver, plugin_init(driver->plugin, &driver->context, comm_id, -1), "a further init");
+        driver_require(driver, plugin_init(driver->plugin, &driver->context, comm_id, -1),
+                       "a further init");
     struct link *link = link_open(driver, 0, 1);
     link_exercise(link);
     link_destroy(link);
@@ -83,7 +84,8 @@ static void concurrent_comms(struct rank *rank, const struct trial *trial)
     struct proxy proxies[3] = {0};
     for (size_t i = 0; i < COUNT_OF(proxies); i++)
         for (int from = 0; from < 2; from++)
-            proxies[i].flows[proxies[i].count++] = chatter(link_open(driver, from, !from), trial->messages);
+            proxies[i].flows[proxies[i].count++] =
+                chatter(link_open(driver, from, !from), trial->messages);
     for (size_t i = 0; i < COUNT_OF(proxies); i++)
         proxy_start(rank, &proxies[i]);
     for (uint64_t round = 0; round < (trial->thorough ? 3 : 1); round++)
@@ -100,8 +102,9 @@ static void register_meanwhile(struct rank *rank, const struct trial *trial)
     struct proxy proxy = {{chatter(link, trial->messages)}, .count = 1};
     proxy_start(rank, &proxy);
     struct region *staging = link->regions;
-    struct region *others[] = {region_new_unregistered(link_end(link), RANK_HOST, 64 * KIB),
-                               region_over(link_end(link), RANK_HOST, staging->base, staging->size)};
+    struct region *others[] = {
+        region_new_unregistered(link_end(link), RANK_HOST, 64 * KIB),
+        region_over(link_end(link), RANK_HOST, staging->base, staging->size)};
     for (size_t round = 0; !proxy.finished && round < 20 * trial->messages; round++) {
         driver_require(driver, region_try_register(others[round % 2]), "regMr");
         rank_idle(rank);
@@ -161,7 +164,8 @@ static const struct rule rules[] = {
      "`regMr` and `deregMr` run while another thread sends or receives on the same comm."},
     {"THR-4", RULE_UNSPECIFIED, "two threads transferring on one comm", "NCCL never does this."},
     {"FORK-1", RULE_UNSPECIFIED, "forking after init",
-     "NCCL promises a child nothing, but applications fork workers and expect the parent to go on."},
+     "NCCL promises a child nothing, but applications fork workers and expect the parent to go "
+     "on."},
     {0},
 };
 
@@ -175,9 +179,10 @@ static const struct check_case cases[] = {
      concurrent_comms, .messages = 400, .includes = ANY_DAMAGE},
     {"THR-3", "register-meanwhile", "Registers busy and idle memory throughout a stream.",
      register_meanwhile, .messages = 600, .includes = ANY_DAMAGE},
-    {"THR-4", "one-comm-two-threads", "Two threads post and test on one comm.", one_comm_two_threads,
-     .flags = 0},
-    {"FORK-1", "fork-meanwhile", "Forks with transfers under way.", fork_meanwhile, .flags = CASE_LIVE},
+    {"THR-4", "one-comm-two-threads", "Two threads post and test on one comm.",
+     one_comm_two_threads, .flags = 0},
+    {"FORK-1", "fork-meanwhile", "Forks with transfers under way.", fork_meanwhile,
+     .flags = CASE_LIVE},
     {0},
 };
 

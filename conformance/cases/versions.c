@@ -1,8 +1,9 @@
 #include "conformance/driver/traffic.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     MOST_SETUP_STEPS = 48
@@ -121,7 +122,11 @@ static void contexts(struct rank *rank, const struct trial *trial)
         link_exercise(newer);
         older = newer;
     }
-    driver_require(driver, plugin_finalize(driver->plugin, open_context(driver, 4)), "finalize");
+    /* A connection made in an older context belongs to that one, not to the latest. */
+    void *latest = open_context(driver, 4);
+    struct link *link = link_open(driver, 0, 1);
+    driver_require(driver, plugin_finalize(driver->plugin, latest), "finalize");
+    link_exercise(link);
     link_exercise(older);
     link_exercise(link_open(driver, 1, 0));
     driver_finish(driver);
@@ -168,13 +173,17 @@ static void fail_each_init_step(struct rank *rank, const struct trial *trial)
         rank_skip(rank, "no refused libfabric call made init fail");
 }
 
-static void unload_and_wait(struct driver *driver)
+/* Says whether the library stayed mapped, as one with unique C++ symbols does. */
+static bool unload_and_wait(struct driver *driver)
 {
+    uintptr_t page = (uintptr_t)plugin_table(driver->plugin) & -(uintptr_t)getpagesize();
     driver_unload(driver);
+    bool mapped = msync((void *)page, 1, MS_ASYNC) == 0;
     /* A thread that was left behind crashes when it next wakes. */
     rank_sleep(driver->rank, rank_is_simulated(driver->rank) ? 2 * SECOND
                              : driver->trial->thorough       ? 300 * MILLISECOND
                                                              : 30 * MILLISECOND);
+    return mapped;
 }
 
 static void init_again(struct rank *rank, const struct trial *trial)
@@ -197,8 +206,7 @@ static void unload_unannounced(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     link_exercise(link_open(driver, 0, 1));
     driver_finalize(driver);
-    unload_and_wait(driver);
-    if (!rank_is_simulated(rank) && dlopen(trial->plugin, RTLD_NOW | RTLD_NOLOAD)) {
+    if (unload_and_wait(driver)) {
         /* No code went away, and what a second init does to the same globals is VER-6. */
         free(driver);
         return;

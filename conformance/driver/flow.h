@@ -28,7 +28,7 @@ struct flow {
     bool unaligned;                  /* buffers start anywhere, not on multiples of 128 */
     bool hinted;                     /* single receives carry the optional-completion marker */
     bool checks_sent_size;
-    bool unchecked; /* it will be aborted, so what arrives is not judged */
+    bool unchecked;                     /* it will be aborted, so what arrives is not judged */
     uint64_t send_delay, receive_delay; /* before that end's first call */
     double pause_chance; /* that an end, having advanced, makes no call for a while */
 

@@ -55,8 +55,10 @@ static void draw_sends(struct flow *flow, struct random *random, int lanes, int 
 static void draw_habits(struct flow *flow, struct random *random)
 {
     struct driver *driver = flow->link->driver;
-    flow->send_window = random_chance(random, 0.5) ? NCCL_STEPS : 1 + random_below(random, NCCL_STEPS);
-    flow->receive_window = random_chance(random, 0.5) ? NCCL_STEPS : 1 + random_below(random, NCCL_STEPS);
+    flow->send_window =
+        random_chance(random, 0.5) ? NCCL_STEPS : 1 + random_below(random, NCCL_STEPS);
+    flow->receive_window =
+        random_chance(random, 0.5) ? NCCL_STEPS : 1 + random_below(random, NCCL_STEPS);
     flow->unaligned = random_chance(random, 0.5);
     flow->pause_chance = random_chance(random, 0.3) ? 0.1 : 0;
     flow->hinted = random_chance(random, 0.15) && driver->abi->optional_completion;
@@ -78,7 +80,8 @@ struct flow *generator_flow(struct link *link, size_t count, uint64_t stream)
     draw_habits(flow, &random);
     /* A tag is a rank, so a connection keeps its tags for life. */
     for (int lane = 0; lane < MODEL_LANES; lane++)
-        flow->tags[lane] = (int)(random_mix(link->id, lane) >> (36 + link->id % 28)) * MODEL_LANES + lane;
+        flow->tags[lane] =
+            (int)(random_mix(link->id, lane) >> (36 + link->id % 28)) * MODEL_LANES + lane;
     int lanes = 1 + (int)random_below(&random, link->driver->max_group);
     int most_bits = (const int[]){7, 14, 14, 17, 20}[random_below(&random, 5)];
     draw_receives(flow, &random, lanes, most_bits);
@@ -89,7 +92,8 @@ struct flow *generator_flow(struct link *link, size_t count, uint64_t stream)
 static struct link *draw_link(struct driver *driver, struct random *random)
 {
     int ranks = rank_count(driver->rank), from = (int)random_below(random, ranks);
-    int to = random_chance(random, 0.1) ? from : (from + 1 + (int)random_below(random, ranks - 1)) % ranks;
+    int to = random_chance(random, 0.1) ? from
+                                        : (from + 1 + (int)random_below(random, ranks - 1)) % ranks;
     struct link *link = link_new(driver, from, to);
     if (random_chance(random, 0.15)) {
         link->send.device = (int)random_below(random, driver->device_count);
@@ -100,7 +104,8 @@ static struct link *draw_link(struct driver *driver, struct random *random)
 }
 
 /* Replaces some connections, then runs a flow on each. False once a fatal fault has ended it. */
-static bool run_episode(struct driver *driver, struct link *links[], uint64_t episode, uint64_t *left)
+static bool run_episode(struct driver *driver, struct link *links[], uint64_t episode,
+                        uint64_t *left)
 {
     struct random random = random_seeded(rank_seed(driver->rank), episode);
     size_t count = 0, sizes[MOST_LINKS];

@@ -194,18 +194,23 @@ bool end_poll_for(struct end *end, uint64_t ns)
     return true;
 }
 
+bool links_poll(struct link *const *links, size_t count, size_t round)
+{
+    bool finished = true;
+    for (size_t i = 0; i < count; i++)
+        finished &= end_poll(&links[(round + i) % count]->send);
+    for (size_t i = 0; i < count; i++)
+        finished &= end_poll(&links[(round + i) % count]->receive);
+    return finished;
+}
+
 void links_establish(struct link *const *links, size_t count)
 {
-    for (;;) {
-        bool finished = true;
-        for (size_t i = 0; i < count; i++)
-            finished &= end_poll(&links[i]->send);
-        for (size_t i = 0; i < count; i++)
-            finished &= end_poll(&links[i]->receive);
-        if (finished)
-            return;
-        rank_idle(links[0]->driver->rank);
-    }
+    struct rank *rank = links[0]->driver->rank;
+    for (size_t round = 0; !links_poll(links, count, round); round++)
+        rank_idle(rank);
+    /* NCCL moves no data until every rank has its comms. */
+    rank_barrier(rank);
 }
 
 struct link *link_open(struct driver *driver, int from, int to)

@@ -37,7 +37,9 @@ void link_listen(struct link *link);
 bool end_poll(struct end *end);
 /* Gives up after so long. */
 bool end_poll_for(struct end *end, uint64_t ns);
-/* Polls all local ends as NCCL's one thread does, until each has its comm or an error. */
+/* end_poll of all, the connects first. Each round starts with a different connection. */
+bool links_poll(struct link *const *links, size_t count, size_t round);
+/* Polls until each local end has its comm or an error, and then waits for the other ranks. */
 void links_establish(struct link *const *links, size_t count);
 /* All of the above. */
 struct link *link_open(struct driver *driver, int from, int to);

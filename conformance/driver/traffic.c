@@ -175,14 +175,11 @@ bool links_establish_or_abort(struct link *const *links, size_t count)
 {
     struct reports reports = reports_open(links[0]->driver);
     bool failed = false, finished = false;
-    while (!failed && !finished && !reports_tell_of_error(&reports, false)) {
-        finished = true;
+    for (size_t round = 0; !failed && !finished && !reports_tell_of_error(&reports, false);
+         round++) {
+        finished = links_poll(links, count, round);
         for (size_t i = 0; i < count; i++)
-            finished &= end_poll(&links[i]->send);
-        for (size_t i = 0; i < count; i++) {
-            finished &= end_poll(&links[i]->receive);
             failed |= link_failed(links[i]);
-        }
         rank_idle(reports.driver->rank);
     }
     return reports_close(&reports, failed);

@@ -157,8 +157,8 @@ void verify_left_alone(const struct transfer *transfer)
 {
     struct driver *driver = transfer->end->driver;
     for (int i = 0; i < transfer->count && !transfer->unchecked; i++) {
- const struct part *part = &transfer->parts[i];
- size_t same = region_match(part->region, part->offset, part->size, UNWRITTEN);
+        const struct part *part = &transfer->parts[i];
+        size_t same = region_match(part->region, part->offset, part->size, UNWRITTEN);
         if (same < part->size)
             trial_blame(driver->rank, "LL-2",
                         phrase("nothing is written to receive %lu on rank %d once it is done",
