@@ -25,6 +25,7 @@ const struct field trace_fields[] = {
     FIELD(algorithm, FIELD_TEXT, 0, 0),
     FIELD(protocol, FIELD_TEXT, 0, 0),
     NUMBER(channels, TRACE_MAX_CHANNELS, 0),
+    NUMBER(nccl_version, INT32_MAX, 0),
     FIELD(state, FIELD_STATE, 0, 0),
     NUMBER(time_ns, TRACE_MAX_TIME, 0),
     NUMBER(duration_ns, TRACE_MAX_TIME, 0),
@@ -59,9 +60,9 @@ struct trace_event trace_event_of(enum trace_type type)
 {
     struct trace_event event = {.type = type};
     event.rank = event.comm = event.seq = event.id = event.connection = event.peer = event.root =
-        event.tag = event.bytes = event.group = event.size = event.channel = event.channels =
-            event.device = event.rail = event.link = event.pid = event.time_ns = event.duration_ns =
-                TRACE_NONE;
+        event.nccl_version = event.tag = event.bytes = event.group = event.size = event.channel =
+            event.channels = event.device = event.rail = event.link = event.pid = event.time_ns =
+                event.duration_ns = TRACE_NONE;
     return event;
 }
 

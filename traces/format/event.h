@@ -111,6 +111,7 @@ struct trace_event {
     int64_t device;
     int64_t rail;
     int64_t link;
+    int64_t nccl_version; /* of a comm, as NCCL codes it since 2.9: 22809 for 2.28.9 */
     int64_t pid;
     int64_t time_ns;     /* when it was issued, from any origin that the whole trace shares */
     int64_t duration_ns; /* measured */
