@@ -1,6 +1,6 @@
 TOOL_SOURCES += $(call sources,bench)
 PRODUCTS += $(BUILD)/lib/railyard/librailyard-bare.so
 
-$(BUILD)/lib/railyard/librailyard-bare.so: $(call objects,$(call sources,bench/bare))
+$(BUILD)/lib/railyard/librailyard-bare.so: $(call objects,bench/bare/bare.c common/interfaces.c)
 	@mkdir -p $(@D)
 	$(CC) $(LINK) -shared -o $@ $^ -lfabric

@@ -73,8 +73,9 @@ static void print_metric(FILE *out, const struct bench_sheet *sheet, int metric,
         fprintf(out, "  %-*s %11s", name_width, sheet->subjects[subject].name,
                 value_text(unit, summary.median).text);
         if (isfinite(summary.ratio))
-            fprintf(out, "  %-*s %s/this %#.3g", sheet->options.rounds > 1 ? 26 : 0, range,
-                    sheet->subjects[summary.baseline].name, summary.ratio);
+            fprintf(out, "  %-*s %s/this %.*f", sheet->options.rounds > 1 ? 26 : 0, range,
+                    sheet->subjects[summary.baseline].name, summary.ratio < 0.1 ? 4 : 2,
+                    summary.ratio);
         else if (*range)
             fprintf(out, "  %s", range);
         fputc('\n', out);

@@ -38,6 +38,7 @@ struct world_options {
     uint64_t spin_ns;
     uint64_t wall_ns; /* the whole run in real time; no limit by default */
 
+    bool any_interface;  /* live: do not steer plugins to loopback when no interface is named */
     bool fail_on_misuse; /* the first misuse of the fake provider or GPU fails the run */
     bool record_events;  /* simulated only: fill the outcome's `events` */
     bool verbose;        /* copy the plugin's log and the ranks' output to standard error */

@@ -2,6 +2,7 @@
  * The bare provider: each isend and irecv is one libfabric call, on one endpoint, to one peer. It
  * has a plugin's shape so that the benchmark's own loop drives it, and keeps none of NCCL's rules.
  */
+#include "common/interfaces.h"
 #include "nccl/net.h"
 
 #include <rdma/fabric.h>
@@ -51,10 +52,10 @@ static bool failed(long status, const char *call)
 static bool is_on_wanted_interface(const struct fi_info *candidate)
 {
     const char *wanted = getenv("NCCL_SOCKET_IFNAME");
-    if (!wanted || *wanted == '^' || strcmp(candidate->fabric_attr->prov_name, "efa") == 0)
+    const char *name = candidate->domain_attr->name;
+    if (strcmp(candidate->fabric_attr->prov_name, "efa") == 0)
         return true;
-    wanted += *wanted == '=';
-    return strncmp(candidate->domain_attr->name, wanted, strcspn(wanted, ",")) == 0;
+    return wanted && *wanted ? interface_is_selected(wanted, name) : !interface_is_private(name);
 }
 
 /* The provider that Railyard would take: native reliable endpoints before layered ones. */

@@ -4,6 +4,7 @@
  */
 #include "harness/runtime/cluster.h"
 
+#include "common/interfaces.h"
 #include "common/units.h"
 #include "harness/runtime/launcher.h"
 #include "harness/world.h"
@@ -46,24 +47,12 @@ struct cluster *cluster_of_one(void)
     return &alone;
 }
 
-/* NCCL_SOCKET_IFNAME lists prefixes; = makes them whole names, and ^ excludes them. */
-static bool interface_is_wanted(const struct ifaddrs *interface)
+static bool interface_is_wanted(const char *name)
 {
     const char *list = getenv("NCCL_SOCKET_IFNAME");
-    if (!list || !*list)
-        return !(interface->ifa_flags & IFF_LOOPBACK) &&
-               strncmp(interface->ifa_name, "docker", strlen("docker")) != 0;
-    bool exclude = *list == '^';
-    list += exclude;
-    bool whole = *list == '=';
-    for (list += whole; *list; list += *list == ',') {
-        size_t length = strcspn(list, ",");
-        if (length && strncmp(interface->ifa_name, list, length) == 0 &&
-            (!whole || !interface->ifa_name[length]))
-            return !exclude;
-        list += length;
-    }
-    return exclude && !(interface->ifa_flags & IFF_LOOPBACK);
+    if (list && *list && *list != '^')
+        return interface_is_selected(list, name);
+    return !interface_is_private(name) && (!list || !*list || interface_is_selected(list, name));
 }
 
 static void list_addresses(struct invitation *invitation)
@@ -72,7 +61,7 @@ static void list_addresses(struct invitation *invitation)
     getifaddrs(&interfaces);
     for (struct ifaddrs *at = interfaces; at; at = at->ifa_next)
         if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && (at->ifa_flags & IFF_UP) &&
-            interface_is_wanted(at) && invitation->address_count < MAX_ADDRESSES)
+            interface_is_wanted(at->ifa_name) && invitation->address_count < MAX_ADDRESSES)
             invitation->addresses[invitation->address_count++] =
                 ((struct sockaddr_in *)at->ifa_addr)->sin_addr;
     freeifaddrs(interfaces);

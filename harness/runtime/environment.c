@@ -47,7 +47,7 @@ void environment_apply(const struct world_options *options)
         else
             unsetenv(*setting);
     }
-    if (options->on == WORLD_LIVE)
+    if (options->on == WORLD_LIVE && !options->any_interface)
         prefer_loopback();
     /* Intel's PSM libraries, which libfabric may link, would take the fatal signals. */
     setenv("IPATH_NO_BACKTRACE", "1", false);

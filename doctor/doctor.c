@@ -1,0 +1,123 @@
+#include "doctor/visit.h"
+
+#include "common/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Opening every NIC of a large host takes its time. */
+#define PATIENCE_NS (30 * SECOND)
+
+PRINTF_LIKE(5, 0)
+static void send_finding(struct visit *visit, struct finding finding, const char *topic,
+                         const char *fix, const char *format, va_list arguments)
+{
+    finding.task = rank_index(visit->rank);
+    gethostname(finding.host, sizeof finding.host - 1);
+    snprintf(finding.topic, sizeof finding.topic, "%s", topic);
+    snprintf(finding.fix, sizeof finding.fix, "%s", fix ? fix : "");
+    vsnprintf(finding.text, sizeof finding.text, format, arguments);
+    rank_result(visit->rank, &finding, sizeof finding);
+    rank_advanced(visit->rank);
+}
+
+void state_fact(struct visit *visit, const char *topic, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    send_finding(visit, (struct finding){.compared = true}, topic, NULL, format, arguments);
+    va_end(arguments);
+}
+
+void state(struct visit *visit, enum finding_level level, const char *topic, const char *fix,
+           const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    send_finding(visit, (struct finding){.level = level}, topic, fix, format, arguments);
+    va_end(arguments);
+}
+
+static bool spans_hosts(struct rank *rank)
+{
+    int mine = rank_node(rank), count = rank_count(rank);
+    int *nodes = rank_alloc(rank, RANK_HOST, count * sizeof *nodes);
+    rank_all_gather(rank, &mine, sizeof mine, nodes);
+    bool spans = false;
+    for (int i = 0; i < count; i++)
+        spans |= nodes[i] != mine;
+    rank_free(rank, RANK_HOST, nodes, count * sizeof *nodes);
+    return spans;
+}
+
+static void visit_host(struct rank *rank, void *argument)
+{
+    struct visit *visit = argument;
+    visit->rank = rank;
+    visit->many_hosts = spans_hosts(rank);
+    examine_settings(visit);
+    examine_hardware(visit);
+    examine_limits(visit);
+    examine_interfaces(visit);
+    /* What follows may crash, and that ends the run on every host. */
+    rank_barrier(rank);
+    examine_nccl(visit);
+    if (*visit->plugin)
+        examine_plugin(visit);
+}
+
+bool diagnosis_add(struct diagnosis *diagnosis, const struct finding *finding)
+{
+    /* The array doubles whenever its length reaches a power of two. */
+    if ((diagnosis->count & (diagnosis->count - 1)) == 0) {
+        void *grown = reallocarray(diagnosis->findings, 2 * diagnosis->count + 1, sizeof *finding);
+        if (!grown)
+            return false;
+        diagnosis->findings = grown;
+    }
+    diagnosis->findings[diagnosis->count++] = *finding;
+    return true;
+}
+
+static bool add_breakdown(struct diagnosis *diagnosis, const struct world_outcome *outcome)
+{
+    struct finding finding = {FINDING_FAILURE, outcome->rank, .topic = "examination",
+                              .fix = "run again with --verbose to see the plugin's log"};
+    if (outcome->rank >= 0 && outcome->results[outcome->rank].size > 0)
+        memcpy(finding.host, ((struct finding *)outcome->results[outcome->rank].data)->host,
+               sizeof finding.host);
+    snprintf(finding.text, sizeof finding.text, "cut short: %s", outcome->observed);
+    return diagnosis_add(diagnosis, &finding);
+}
+
+bool doctor_examine(const struct world_options *world, const char *plugin, const char *nccl,
+                    struct diagnosis *diagnosis, struct error *error)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    struct visit visit = {
+        .intended_plugin = plugin, .nccl_path = nccl, .soft_file_limit = files.rlim_cur};
+    struct world_options options = *world;
+    options.ranks = world->on == WORLD_CLUSTER ? world_cluster_size() : 1;
+    options.any_interface = true;
+    options.stall_ns = PATIENCE_NS;
+    struct world_outcome outcome;
+    if (!world_run(&options, visit_host, &visit, &outcome, error))
+        return false;
+
+    *diagnosis = (struct diagnosis){.tasks = outcome.ranks};
+    bool kept = true;
+    for (int task = 0; task < outcome.ranks; task++) {
+        const struct finding *findings = outcome.results[task].data;
+        for (size_t i = 0; kept && i < outcome.results[task].size / sizeof *findings; i++)
+            kept = diagnosis_add(diagnosis, &findings[i]);
+    }
+    kept = kept && (outcome.verdict == WORLD_PASSED ? doctor_compare_hosts(diagnosis)
+                                                    : add_breakdown(diagnosis, &outcome));
+    world_outcome_free(&outcome);
+    if (!kept)
+        free(diagnosis->findings);
+    return kept || error_set(error, "out of memory");
+}

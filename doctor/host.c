@@ -1,0 +1,198 @@
+/* The host itself: NICs, limits and interfaces. */
+#include "doctor/visit.h"
+
+#include "common/interfaces.h"
+#include "common/units.h"
+
+#include <glob.h>
+#include <ifaddrs.h>
+#include <inttypes.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define ENOUGH_LOCKED_BYTES (4 * GIB)
+#define ENOUGH_SHARED_BYTES GIB
+
+enum {
+    AMAZON_VENDOR = 0x1d0f,
+    EFA_DEVICES = 0xefa0, /* and the next fifteen */
+    ENOUGH_FILES = 16384,
+    USUAL_SOFT_FILES = 1024,
+};
+
+static unsigned long read_number(const char *folder, const char *name)
+{
+    char path[PATH_MAX], line[32] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    bool read = file && fgets(line, sizeof line, file);
+    if (file)
+        fclose(file);
+    return read ? strtoul(line, NULL, 0) : 0;
+}
+
+bool pci_device_is_efa(const char *folder)
+{
+    return read_number(folder, "vendor") == AMAZON_VENDOR &&
+           (read_number(folder, "device") & ~0xfUL) == EFA_DEVICES;
+}
+
+static int count_paths(const char *pattern, bool (*counts)(const char *path))
+{
+    glob_t found = {0};
+    int count = 0;
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        count += !counts || counts(found.gl_pathv[i]);
+    globfree(&found);
+    return count;
+}
+
+static bool is_usable(const char *path)
+{
+    return access(path, R_OK | W_OK) == 0;
+}
+
+void examine_hardware(struct visit *visit)
+{
+    int efa = count_paths("/sys/bus/pci/devices/*", pci_device_is_efa);
+    int driven = count_paths("/sys/class/infiniband/*/device", pci_device_is_efa);
+    int usable = count_paths("/dev/infiniband/uverbs*", is_usable);
+    int others = count_paths("/sys/class/infiniband/*", NULL) - driven;
+    visit->efa_nics = efa;
+    visit->has_rdma_nics = efa + others > 0;
+    state_fact(visit, "RDMA NICs", "%d EFA, %d other", efa, others);
+    if (driven < efa)
+        state(visit, FINDING_FAILURE, "RDMA NICs", "load the driver (modprobe efa), and read dmesg",
+              "%d of %d EFA NICs have no driver", efa - driven, efa);
+    else if (usable < efa)
+        state(visit, FINDING_FAILURE, "RDMA NICs",
+              "in a container, pass /dev/infiniband in; otherwise check its permissions",
+              "only %d of %d EFA NICs can be opened in /dev/infiniband", usable, efa);
+}
+
+static void examine_locked_memory(struct visit *visit)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    if (limit.rlim_cur >= ENOUGH_LOCKED_BYTES) {
+        state(visit, FINDING_OK, "locked memory", NULL, "%s",
+              limit.rlim_cur == RLIM_INFINITY ? "unlimited" : size_text(limit.rlim_cur).text);
+        return;
+    }
+    state(visit, visit->has_rdma_nics ? FINDING_FAILURE : FINDING_WARNING, "locked memory",
+          "ulimit -l unlimited; for Docker --ulimit memlock=-1, for slurmd LimitMEMLOCK=infinity",
+          "limited to %s: too little to register buffers with an RDMA NIC%s",
+          size_text(limit.rlim_cur).text, visit->has_rdma_nics ? "" : ", had this host one");
+}
+
+static void examine_open_files(struct visit *visit)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const char *fix = "ulimit -n 131072; for Docker --ulimit nofile=131072, for slurmd "
+                      "LimitNOFILE=131072";
+    if (limit.rlim_max < ENOUGH_FILES)
+        state(visit, limit.rlim_max < USUAL_SOFT_FILES ? FINDING_FAILURE : FINDING_WARNING,
+              "open files", fix, "limited to %" PRIu64 ": a job with many peers will run out",
+              (uint64_t)limit.rlim_max);
+    else if (visit->soft_file_limit < USUAL_SOFT_FILES)
+        state(visit, FINDING_WARNING, "open files", fix,
+              "the soft limit is %" PRIu64 ": NCCL raises it, and other programs may not",
+              visit->soft_file_limit);
+    else
+        state(visit, FINDING_OK, "open files", NULL, "up to %" PRIu64, (uint64_t)limit.rlim_max);
+}
+
+static void examine_shared_memory(struct visit *visit)
+{
+    const char *fix = "for Docker --shm-size=8g or --ipc=host; otherwise clear it, or "
+                      "mount -o remount,size=8G /dev/shm";
+    struct statvfs status;
+    if (statvfs("/dev/shm", &status) != 0 || access("/dev/shm", W_OK) != 0) {
+        state(visit, FINDING_FAILURE, "/dev/shm", fix, "missing or not writable");
+        return;
+    }
+    uint64_t room = (uint64_t)status.f_bavail * status.f_frsize;
+    if (room < ENOUGH_SHARED_BYTES && status.f_blocks > 0)
+        state(visit, FINDING_WARNING, "/dev/shm", fix,
+              "only %s free: NCCL's ranks on one host share their buffers there",
+              size_text(room).text);
+    else
+        state(visit, FINDING_OK, "/dev/shm", NULL, "%s free", size_text(room).text);
+}
+
+void examine_limits(struct visit *visit)
+{
+    examine_locked_memory(visit);
+    examine_open_files(visit);
+    examine_shared_memory(visit);
+}
+
+struct interfaces {
+    struct error all, selected; /* each name after a space */
+    bool any_public, selected_public, selected_private;
+};
+
+static bool is_working(const struct ifaddrs *interface)
+{
+    return interface->ifa_addr && (interface->ifa_flags & IFF_RUNNING) &&
+           (interface->ifa_addr->sa_family == AF_INET ||
+            interface->ifa_addr->sa_family == AF_INET6);
+}
+
+static void note_interface(struct interfaces *found, const char *name, const char *list)
+{
+    bool is_private = interface_is_private(name);
+    error_set(&found->all, "%s %s", found->all.text, name);
+    found->any_public |= !is_private;
+    if (list ? !interface_is_selected(list, name) : is_private)
+        return;
+    error_set(&found->selected, "%s %s", found->selected.text, name);
+    found->selected_public |= !is_private;
+    found->selected_private |= is_private;
+}
+
+static struct interfaces find_interfaces(const char *list)
+{
+    struct interfaces found = {0};
+    struct ifaddrs *all = NULL;
+    getifaddrs(&all);
+    for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
+        const struct ifaddrs *first = all;
+        while (first != at && (!is_working(first) || strcmp(first->ifa_name, at->ifa_name) != 0))
+            first = first->ifa_next;
+        if (first == at && is_working(at))
+            note_interface(&found, at->ifa_name, list);
+    }
+    freeifaddrs(all);
+    return found;
+}
+
+void examine_interfaces(struct visit *visit)
+{
+    const char *list = getenv("NCCL_SOCKET_IFNAME");
+    list = list && *list ? list : NULL;
+    struct interfaces found = find_interfaces(list);
+    struct error fix;
+    error_set(&fix, "set NCCL_SOCKET_IFNAME to the one that the hosts share, of:%s",
+              found.all.text);
+    enum finding_level unreachable = visit->many_hosts ? FINDING_FAILURE : FINDING_WARNING;
+
+    if (list && !*found.selected.text)
+        state(visit, FINDING_FAILURE, "interfaces", fix.text,
+              "NCCL_SOCKET_IFNAME=%s selects no interface that is up and has an address", list);
+    else if (!found.any_public)
+        state(visit, unreachable, "interfaces", "for jobs across hosts, bring a network up",
+              "there is only%s, which other hosts cannot reach", found.all.text);
+    else if (found.selected_private)
+        state(visit, found.selected_public ? FINDING_WARNING : unreachable, "interfaces", fix.text,
+              "NCCL_SOCKET_IFNAME=%s selects%s, and other hosts cannot reach %s", list,
+              found.selected.text, found.selected_public ? "all of those" : "that");
+    else
+        state(visit, FINDING_OK, "interfaces", NULL, "%s", found.selected.text + 1);
+}

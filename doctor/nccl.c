@@ -1,0 +1,202 @@
+/* Which plugin NCCL would load, and at which version: its loader's steps, taken again. */
+#include "doctor/visit.h"
+
+#include "common/locate.h"
+#include "common/units.h"
+#include "harness/versions.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define RELEASE(minor, patch) (20000 + 100 * (minor) + (patch))
+#define STILL_LOADED INT_MAX
+
+static const struct {
+    int first, last;
+} releases_of[PLUGIN_NEWEST + 1] = {
+    [2] = {RELEASE(4, 2), RELEASE(5, 7)},  [3] = {RELEASE(6, 4), RELEASE(7, 8)},
+    [4] = {RELEASE(8, 3), RELEASE(18, 6)}, [5] = {RELEASE(12, 7), RELEASE(25, 1)},
+    [6] = {RELEASE(13, 4), STILL_LOADED},  [7] = {RELEASE(19, 1), STILL_LOADED},
+    [8] = {RELEASE(20, 3), STILL_LOADED},  [9] = {RELEASE(24, 3), STILL_LOADED},
+    [10] = {RELEASE(26, 2), STILL_LOADED}, [11] = {RELEASE(28, 3), STILL_LOADED},
+    [12] = {RELEASE(30, 3), STILL_LOADED},
+};
+
+/* Without NCCL at hand, the newest release is assumed. */
+static bool is_at_least(const struct visit *visit, int release)
+{
+    return !visit->nccl_release || visit->nccl_release >= release;
+}
+
+static void find_nccl(struct visit *visit)
+{
+    void *library = dlopen(visit->nccl_path ? visit->nccl_path : "libnccl.so.2", RTLD_LAZY);
+    int (*get_version)(int *) = library ? dlsym(library, "ncclGetVersion") : NULL;
+    int code = 0;
+    if (get_version && get_version(&code) == 0) {
+        /* Up to 2.8 the minor version had one digit. */
+        visit->nccl_release = code < 10000 ? RELEASE(code / 100 % 10, code % 100) : code;
+        state_fact(visit, "NCCL", "%d.%d.%d", visit->nccl_release / 10000,
+                   visit->nccl_release / 100 % 100, visit->nccl_release % 100);
+    } else if (visit->nccl_path) {
+        state(visit, FINDING_FAILURE, "NCCL", "give --nccl the path of a libnccl.so.2", "%s",
+              dlerror());
+    } else {
+        state_fact(visit, "NCCL", "not on the library path (see --nccl); assuming the newest");
+    }
+}
+
+static void *try_library(const char *name, struct error *why)
+{
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    const char *cause = library ? NULL : dlerror();
+    if (cause)
+        error_set(why, "%s%s%s", why->text, *why->text ? "; " : "", cause);
+    return library;
+}
+
+static void *try_candidate(const struct visit *visit, const char *name, struct error *why)
+{
+    void *library = is_at_least(visit, RELEASE(21, 5)) ? try_library(name, why) : NULL;
+    bool is_file = strchr(name, '/') || (strncmp(name, "lib", 3) == 0 && strstr(name, ".so"));
+    if (library || (is_file && is_at_least(visit, RELEASE(21, 5))))
+        return library;
+    char suffixed[PATH_MAX + 32];
+    snprintf(suffixed, sizeof suffixed, "libnccl-net-%s.so", name);
+    return try_library(suffixed, why);
+}
+
+static void *search_as_nccl_does(const struct visit *visit, const char *setting, struct error *why)
+{
+    if (!setting || !is_at_least(visit, RELEASE(11, 4)))
+        return try_library("libnccl-net.so", why);
+    const char *separators = is_at_least(visit, RELEASE(27, 3)) ? "," : "";
+    void *library = NULL;
+    for (const char *at = setting; *at && !library; at += *at == ',') {
+        char name[PATH_MAX];
+        size_t length = strcspn(at, separators);
+        snprintf(name, sizeof name, "%.*s", (int)length, at);
+        library = length ? try_candidate(visit, name, why) : NULL;
+        at += length;
+    }
+    return library;
+}
+
+static bool resolve_intended(const struct visit *visit, char path[PATH_MAX])
+{
+    struct error error;
+    return visit->intended_plugin ? realpath(visit->intended_plugin, path) != NULL
+                                  : locate_library(LOCATE_PLUGIN, path, &error);
+}
+
+static struct error how_to_select(const struct visit *visit, const char *path)
+{
+    struct error fix = {"install the plugin on this host"};
+    if (*path && is_at_least(visit, RELEASE(21, 5)))
+        error_set(&fix, "export NCCL_NET_PLUGIN=%s", path);
+    else if (*path)
+        error_set(&fix, "link libnccl-net.so, on LD_LIBRARY_PATH, to %s", path);
+    return fix;
+}
+
+/* Leaves in the visit the plugin to start: the one that NCCL finds, or else the intended one. */
+static void *find_plugin(struct visit *visit)
+{
+    char intended[PATH_MAX];
+    if (!resolve_intended(visit, intended))
+        *intended = '\0';
+    struct error why = {""}, fix = how_to_select(visit, intended);
+    const char *setting = getenv("NCCL_NET_PLUGIN");
+    bool refused = setting && strcasecmp(setting, "none") == 0;
+    void *library = refused ? NULL : search_as_nccl_does(visit, setting, &why);
+    struct link_map *map;
+
+    if (library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 &&
+        realpath(map->l_name, visit->plugin)) {
+        state_fact(visit, "plugin", "%s", visit->plugin);
+        if (visit->intended_plugin && strcmp(visit->plugin, intended) != 0)
+            state(visit, FINDING_FAILURE, "plugin", fix.text, "NCCL would load that, and not %s",
+                  visit->intended_plugin);
+        return library;
+    }
+    if (!setting || refused)
+        state(visit, FINDING_WARNING, "plugin", fix.text,
+              "NCCL would not find one, and would use its own transports: %s",
+              refused ? "NCCL_NET_PLUGIN is none" : "NCCL_NET_PLUGIN is not set");
+    else
+        state(visit, FINDING_FAILURE, "plugin", fix.text,
+              "NCCL would not find NCCL_NET_PLUGIN=%s, and would silently do without: %s", setting,
+              why.text);
+    if (!*intended)
+        return NULL;
+    *why.text = '\0';
+    if (!(library = try_library(intended, &why)))
+        state(visit, FINDING_FAILURE, "plugin", "install what it needs; ldd lists that", "%s",
+              why.text);
+    memcpy(visit->plugin, intended, PATH_MAX);
+    return library;
+}
+
+static const char *const *find_table(struct visit *visit, void *library)
+{
+    int release = visit->nccl_release ? visit->nccl_release : STILL_LOADED;
+    for (visit->version = PLUGIN_NEWEST; visit->version >= PLUGIN_OLDEST; visit->version--) {
+        char symbol[32];
+        snprintf(symbol, sizeof symbol, PLUGIN_SYMBOL_FORMAT, visit->version);
+        if (releases_of[visit->version].first <= release &&
+            release <= releases_of[visit->version].last && dlsym(library, symbol))
+            return dlsym(library, symbol);
+    }
+    return NULL;
+}
+
+static void check_network_name(struct visit *visit, const char *name)
+{
+    const char *wanted = getenv("NCCL_NET");
+    struct error fix;
+    error_set(&fix, "export NCCL_NET='%s'", name);
+    if (wanted && strcasecmp(wanted, name) != 0)
+        state(visit, FINDING_FAILURE, "NCCL_NET", fix.text,
+              "it asks for '%s', so NCCL would pass over this plugin", wanted);
+    else if (!wanted && visit->has_rdma_nics)
+        state(visit, FINDING_WARNING, "NCCL_NET", fix.text,
+              "not set: should the plugin fail to start, NCCL would silently use sockets");
+}
+
+static void check_for_forgetful_loader(struct visit *visit)
+{
+    if (visit->nccl_release >= RELEASE(28, 3) && visit->nccl_release <= RELEASE(29, 7) &&
+        getenv("NCCL_NET_PLUGIN") && !getenv("NCCL_NET_PLUGIN_REF_COUNT"))
+        state(visit, FINDING_WARNING, "NCCL", "export NCCL_NET_PLUGIN_REF_COUNT=1",
+              "this release forgets NCCL_NET_PLUGIN once a process has freed its communicators");
+}
+
+static void describe_libfabric(struct visit *visit, void *library)
+{
+    uint32_t (*get_version)(void) = dlsym(library, "fi_version");
+    Dl_info place;
+    if (get_version && dladdr(get_version, &place))
+        state_fact(visit, "libfabric", "%u.%u, %s", get_version() >> 16, get_version() & 0xffff,
+                   place.dli_fname);
+}
+
+void examine_nccl(struct visit *visit)
+{
+    find_nccl(visit);
+    check_for_forgetful_loader(visit);
+    void *library = find_plugin(visit);
+    const char *const *table = library ? find_table(visit, library) : NULL;
+    if (library && !table)
+        state(visit, FINDING_FAILURE, "ABI", "use a plugin built for this release of NCCL",
+              "%s exports no version that this NCCL loads", visit->plugin);
+    if (!table) {
+        *visit->plugin = '\0';
+        return;
+    }
+    const char *name = *table ? *table : "";
+    state_fact(visit, "ABI", "v%d of the network '%s'", visit->version, name);
+    check_network_name(visit, name);
+    describe_libfabric(visit, library);
+}

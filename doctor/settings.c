@@ -1,0 +1,104 @@
+/* The variables that a job on this host would see. */
+#include "doctor/visit.h"
+
+#include "common/spelling.h"
+#include "common/units.h"
+#include "core/base/settings.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PREFIX "RAILYARD_"
+
+enum {
+    MAX_NAME = 128
+};
+
+/* Read by the tools, and not by the transport. */
+static const char *const tool_variables[] = {
+    "RAILYARD_NATIVE_LIBRARY",
+    "RAILYARD_RANK",
+    "RAILYARD_RANKS",
+    "RAILYARD_RENDEZVOUS",
+};
+
+/* NCCL copies these files into the environment, where a plugin sees them too. */
+static void read_nccl_file(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char line[1024];
+    while (file && fgets(line, sizeof line, file)) {
+        char *value = strchr(line, '=');
+        if (*line == '#' || !value)
+            continue;
+        *value++ = '\0';
+        value[strcspn(value, "\n")] = '\0';
+        setenv(line, value, false);
+    }
+    if (file)
+        fclose(file);
+}
+
+static void read_nccl_files(void)
+{
+    char own[PATH_MAX];
+    const char *named = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
+    snprintf(own, sizeof own, "%s/.nccl.conf", home ? home : "");
+    read_nccl_file(named && *named ? named : own);
+    read_nccl_file("/etc/nccl.conf");
+}
+
+/* The nearest real name; or NULL. The prefix is left out, or every name would seem near. */
+static const char *nearest_name(const char *rest)
+{
+    struct spelling spelling = {.typed = rest};
+    for (const struct setting *setting = settings_table; setting->name; setting++)
+        spelling_offer(&spelling, setting->name + strlen(PREFIX));
+    for (size_t i = 0; i < COUNT_OF(tool_variables); i++)
+        spelling_offer(&spelling, tool_variables[i] + strlen(PREFIX));
+    return spelling.best ? spelling.best - strlen(PREFIX) : NULL;
+}
+
+static void check_name(struct visit *visit, const char *name)
+{
+    char prefix[MAX_NAME];
+    size_t length = strcspn(name, "_");
+    snprintf(prefix, sizeof prefix, "%.*s", (int)length, name);
+    struct spelling ours = {.typed = prefix};
+    spelling_offer(&ours, "RAILYARD");
+    if (!ours.best || ours.distance > 2 || !name[length])
+        return;
+    const char *nearest = nearest_name(name + length + 1);
+    if (nearest ? strcmp(nearest, name) == 0 : ours.distance > 0)
+        return;
+    struct error fix = {"unset it; docs/settings.md lists the settings"};
+    if (nearest)
+        error_set(&fix, "did you mean %s?", nearest);
+    state(visit, FINDING_FAILURE, "settings", fix.text, "%s is no setting, and has no effect",
+          name);
+}
+
+static void list_settings(struct visit *visit)
+{
+    struct error list = {""};
+    for (const struct setting *setting = settings_table; setting->name; setting++)
+        if (getenv(setting->name))
+            error_set(&list, "%s %s=%s", list.text, setting->name, getenv(setting->name));
+    state_fact(visit, "settings", "%s", *list.text ? list.text + 1 : "the defaults");
+}
+
+void examine_settings(struct visit *visit)
+{
+    read_nccl_files();
+    list_settings(visit);
+    for (char **variable = environ; *variable; variable++) {
+        char name[MAX_NAME];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*variable, "="), *variable);
+        check_name(visit, name);
+    }
+    struct settings settings;
+    struct cause cause;
+    if (settings_read(&settings, &cause) != 0)
+        state(visit, FINDING_FAILURE, "settings", "correct it, or unset it", "%s", cause.text);
+}
