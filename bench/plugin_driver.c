@@ -148,7 +148,8 @@ struct bench_subject *bench_add_plugin(struct bench_sheet *sheet, const char *pa
                                        struct error *error)
 {
     struct plugin_file file;
-    if (!plugin_inspect(path, &file, error))
+    if (!plugin_inspect(path, &file, error) ||
+        (sheet->options.world.on != WORLD_SIM && !plugin_prepare_live(&file, error)))
         return NULL;
     if (version && !plugin_file_exports(&file, version)) {
         error_set(error, "%s does not export version %d", file.path, version);

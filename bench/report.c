@@ -51,6 +51,9 @@ static struct error conditions(const struct bench_sheet *sheet)
         error_set(&line, "Live, %s, host memory",
                   options->world.on == WORLD_LIVE ? "two processes on this host"
                                                   : "the cluster's first two tasks");
+    for (int i = 0; i < sheet->subject_count; i++)
+        if (*sheet->subjects[i].plugin.libfabric && !strstr(line.text, "libfabric"))
+            error_set(&line, "%s, %s", line.text, sheet->subjects[i].plugin.libfabric);
     if (options->rounds > 1)
         error_set(&line, "%s; medians of %" PRIu64 " interleaved rounds", line.text,
                   options->rounds);

@@ -126,6 +126,18 @@ static bool add_plugin(struct bench_sheet *sheet, char **words, int settings, st
     return true;
 }
 
+/* The first libfabric to be loaded serves every subject. Ours runs on any, and others may not. */
+static bool choose_libfabric(char **words, struct error *error)
+{
+    struct plugin_file file;
+    for (; *words && chosen.world.on != WORLD_SIM; words++)
+        if (!is_setting(*words) && strcmp(*words, "railyard") != 0 &&
+            (!plugin_inspect(*words, &file, error) ||
+             (!file.is_ours && !plugin_prepare_live(&file, error))))
+            return false;
+    return true;
+}
+
 static bool add_plugins(struct bench_sheet *sheet, char **words, struct error *error)
 {
     if (!is_left_out("railyard") && !bench_add_plugin(sheet, NULL, (int)abi, error))
@@ -172,7 +184,8 @@ static bool add_extra(struct bench_sheet *sheet, const char *text, struct error 
 
 static bool add_subjects(struct bench_sheet *sheet, char **words, struct error *error)
 {
-    if (!add_plugins(sheet, words, error) || !add_bare_provider(sheet, error))
+    if (!choose_libfabric(words, error) || !add_plugins(sheet, words, error) ||
+        !add_bare_provider(sheet, error))
         return false;
     for (const char *const *name = with.items; *name; name++)
         if (!add_extra(sheet, *name, error))

@@ -13,7 +13,9 @@ static bool progress_visible;
 static bool is_terminal(FILE *stream)
 {
     const char *kind = getenv("TERM");
-    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
+    /* mpirun gives its tasks a terminal even when its own output goes to a file. */
+    return isatty(fileno(stream)) && !getenv("PMIX_NAMESPACE") &&
+           !(kind && strcmp(kind, "dumb") == 0);
 }
 
 const char *colour(FILE *stream, enum colour which)

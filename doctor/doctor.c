@@ -81,6 +81,44 @@ bool diagnosis_add(struct diagnosis *diagnosis, const struct finding *finding)
     return true;
 }
 
+/* Only its log tells which provider a plugin took. Ours and aws-ofi-nccl use these words. */
+static const char *provider_line(const struct world_outcome *outcome, int task)
+{
+    for (const struct world_entry *at = outcome->entries;
+         at < outcome->entries + outcome->entry_count; at++) {
+        if (at->kind != WORLD_LOG || at->rank != task)
+            continue;
+        if (strstr(at->text, " transport on provider ") && strstr(at->text, ": "))
+            return strstr(at->text, ": ") + 2;
+        if (strcasestr(at->text, "selected provider is "))
+            return strcasestr(at->text, "selected provider is ") + strlen("selected provider is ");
+    }
+    return NULL;
+}
+
+/* What stands in brackets, such as a NIC's name, may differ between hosts that are alike. */
+static bool add_provider(struct diagnosis *diagnosis, struct finding finding, const char *line)
+{
+    const char *open = strstr(line, " ("), *close = open ? strchr(open, ')') : NULL;
+    strcpy(finding.topic, "provider");
+    snprintf(finding.text, sizeof finding.text, "%.*s%s", close ? (int)(open - line) : INT_MAX,
+             line, close ? close + 1 : "");
+    return diagnosis_add(diagnosis, &finding);
+}
+
+static bool add_findings(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
+{
+    const struct finding *findings = outcome->results[task].data;
+    const char *line = provider_line(outcome, task);
+    for (size_t i = 0; i < outcome->results[task].size / sizeof *findings; i++) {
+        bool line_belongs = line && findings[i].compared && !strcmp(findings[i].topic, "devices");
+        if ((line_belongs && !add_provider(diagnosis, findings[i], line)) ||
+            !diagnosis_add(diagnosis, &findings[i]))
+            return false;
+    }
+    return true;
+}
+
 static bool add_breakdown(struct diagnosis *diagnosis, const struct world_outcome *outcome)
 {
     struct finding finding = {FINDING_FAILURE, outcome->rank, .topic = "examination",
@@ -109,11 +147,8 @@ bool doctor_examine(const struct world_options *world, const char *plugin, const
 
     *diagnosis = (struct diagnosis){.tasks = outcome.ranks};
     bool kept = true;
-    for (int task = 0; task < outcome.ranks; task++) {
-        const struct finding *findings = outcome.results[task].data;
-        for (size_t i = 0; kept && i < outcome.results[task].size / sizeof *findings; i++)
-            kept = diagnosis_add(diagnosis, &findings[i]);
-    }
+    for (int task = 0; kept && task < outcome.ranks; task++)
+        kept = add_findings(diagnosis, &outcome, task);
     kept = kept && (outcome.verdict == WORLD_PASSED ? doctor_compare_hosts(diagnosis)
                                                     : add_breakdown(diagnosis, &outcome));
     world_outcome_free(&outcome);

@@ -86,8 +86,8 @@ static void examine_locked_memory(struct visit *visit)
     }
     state(visit, visit->has_rdma_nics ? FINDING_FAILURE : FINDING_WARNING, "locked memory",
           "ulimit -l unlimited; for Docker --ulimit memlock=-1, for slurmd LimitMEMLOCK=infinity",
-          "limited to %s: too little to register buffers with an RDMA NIC%s",
-          size_text(limit.rlim_cur).text, visit->has_rdma_nics ? "" : ", had this host one");
+          "limited to %s, too little for RDMA NICs%s", size_text(limit.rlim_cur).text,
+          visit->has_rdma_nics ? "" : "; harmless without them");
 }
 
 static void examine_open_files(struct visit *visit)

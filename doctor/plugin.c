@@ -1,7 +1,6 @@
 /* Starts the plugin as NCCL would, and says what it offers. */
 #include "doctor/visit.h"
 
-#include "common/interfaces.h"
 #include "common/units.h"
 
 #include <stdlib.h>
@@ -83,7 +82,7 @@ void examine_plugin(struct visit *visit)
               *plugin_last_warning(plugin) ? plugin_last_warning(plugin) : "it gave no reason");
         return;
     }
-    state_fact(visit, "devices", "%d, with %.0f Gbit/s in all", offer.devices,
+    state_fact(visit, "devices", "%d, with %g Gbit/s in all", offer.devices,
                (double)offer.speed_mbps / 1000);
     state(visit, FINDING_OK, "device names", NULL, "%s", offer.names.text + 1);
     check_efa_is_used(visit, &offer);

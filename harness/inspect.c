@@ -1,7 +1,8 @@
-/* Finds out what a file is, in a live rank, because loading it runs its constructors. */
+/* Finds out what a file is. Loading it runs its constructors, so that is done in a live rank. */
 #include "common/locate.h"
+#include "harness/exports.h"
+#include "harness/runtime/child.h"
 #include "harness/versions.h"
-#include "harness/world.h"
 
 #include <dlfcn.h>
 #include <elf.h>
@@ -12,7 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Also notes a plugin that opens libfabric at run time, and so only names its functions. */
 static bool examine_bytes(const char *path, struct plugin_file *file, struct error *error)
 {
     struct stat status;
@@ -26,31 +26,57 @@ static bool examine_bytes(const char *path, struct plugin_file *file, struct err
     if (bytes == MAP_FAILED)
         return error_set(error, "cannot read %s", path);
     bool is_elf = memcmp(bytes, ELFMAG, SELFMAG) == 0;
+    /* By name, to include a plugin that opens libfabric at run time. */
     file->uses_libfabric = memmem(bytes, status.st_size, "fi_getinfo", sizeof "fi_getinfo");
+    if (is_elf)
+        exports_read(bytes, status.st_size, file);
     munmap((void *)bytes, status.st_size);
     return is_elf || error_set(error, "%s is not a shared library", path);
 }
 
 static void examine_library(struct rank *rank, void *argument)
 {
-    struct plugin_file file = *(struct plugin_file *)argument;
+    struct plugin_file *file = argument;
     struct error error;
-    void *library = rank_library_open(rank, file.path, &error);
+    void *library = rank_library_open(rank, file->path, &error);
     if (!library)
         rank_fail(rank, "it loads", "%s", error.text);
-    file.uses_libfabric |= dlsym(library, "fi_getinfo") != NULL;
+    Dl_info place;
+    if (dladdr(dlsym(library, "fi_getinfo"), &place)) {
+        file->uses_libfabric = true;
+        if (strncmp(basename(place.dli_fname), "libfabric.so", strlen("libfabric.so")) == 0)
+            snprintf(file->libfabric, sizeof file->libfabric, "%s", place.dli_fname);
+    }
+    file->version_count = 0;
     for (int version = 1; version <= PLUGIN_MAX_VERSIONS; version++) {
         char symbol[32];
         snprintf(symbol, sizeof symbol, PLUGIN_SYMBOL_FORMAT, version);
         const char *const *table = dlsym(library, symbol);
         if (table)
-            file.versions[file.version_count++] = version;
+            file->versions[file->version_count++] = version;
         if (table && plugin_abi(version)) {
-            file.newest = version;
-            snprintf(file.name, sizeof file.name, "%s", *table ? *table : "");
+            file->newest = version;
+            snprintf(file->name, sizeof file->name, "%s", *table ? *table : "");
         }
     }
-    rank_result(rank, &file, sizeof file);
+    rank_result(rank, file, sizeof *file);
+}
+
+static bool load(struct plugin_file *file, struct error *error)
+{
+    struct world_outcome outcome;
+    if (!world_run(&(struct world_options){.on = WORLD_LIVE, .ranks = 1}, examine_library, file,
+                   &outcome, error))
+        return false;
+    const struct plugin_file *loaded =
+        outcome.verdict == WORLD_PASSED ? outcome.results[0].data : NULL;
+    bool loads = loaded != NULL;
+    if (loads)
+        *file = *loaded;
+    else
+        error_set(error, "cannot load %s: %s", file->path, outcome.observed);
+    world_outcome_free(&outcome);
+    return loads;
 }
 
 bool plugin_inspect(const char *path, struct plugin_file *file, struct error *error)
@@ -60,26 +86,28 @@ bool plugin_inspect(const char *path, struct plugin_file *file, struct error *er
         return false;
     path = path ? path : ours;
     *file = (struct plugin_file){0};
-    struct world_outcome outcome;
-    if (!examine_bytes(path, file, error) ||
-        !world_run(&(struct world_options){.on = WORLD_LIVE, .ranks = 1}, examine_library, file,
-                   &outcome, error))
+    if (!examine_bytes(path, file, error))
         return false;
-    bool loaded = outcome.verdict == WORLD_PASSED && outcome.results[0].size == sizeof *file;
-    if (loaded)
-        memcpy(file, outcome.results[0].data, sizeof *file);
-    else
-        error_set(error, "cannot load %s: %s", path, outcome.observed);
-    world_outcome_free(&outcome);
-    if (!loaded)
-        return false;
-
     file->is_ours = strcmp(file->path, ours) == 0;
+    /* The tables, or the calls to libfabric, may be in a library that this one needs. */
+    if ((!file->uses_libfabric || file->version_count == 0) && !load(file, error))
+        return false;
     if (file->version_count == 0)
         return error_set(error, "%s is no NCCL net plugin: it exports no ncclNetPlugin_vN", path);
     return file->newest ||
            error_set(error, "%s exports version %d of the interface, and Railyard knows %d to %d",
                      path, file->versions[0], PLUGIN_OLDEST, PLUGIN_NEWEST);
+}
+
+bool plugin_prepare_live(struct plugin_file *file, struct error *error)
+{
+    if (!load(file, error))
+        return false;
+    /* It reads its settings at its first call, so every rank still starts it afresh. */
+    environment_keep_signals();
+    if (*file->libfabric)
+        dlopen(file->libfabric, RTLD_NOW | RTLD_LOCAL);
+    return true;
 }
 
 bool plugin_file_exports(const struct plugin_file *file, int version)

@@ -11,10 +11,11 @@
 #define PLUGIN_SLOTS(X)                                                                            \
     X(init)                                                                                        \
     X(devices)                                                                                     \
-    X(pciPath) X(ptrSupport) X(getProperties) X(listen) X(connect) X(accept) X(regMr)              \
-        X(regMrDmaBuf) X(deregMr) X(isend) X(irecv) X(flush) X(iflush) X(test) X(closeSend)        \
-            X(closeRecv) X(closeListen) X(getDeviceMr) X(irecvConsumed) X(makeVDevice) X(finalize) \
-                X(setNetAttr)
+    X(pciPath)                                                                                     \
+    X(ptrSupport)                                                                                  \
+    X(getProperties) X(listen) X(connect) X(accept) X(regMr) X(regMrDmaBuf) X(deregMr) X(isend)    \
+        X(irecv) X(flush) X(iflush) X(test) X(closeSend) X(closeRecv) X(closeListen)               \
+            X(getDeviceMr) X(irecvConsumed) X(makeVDevice) X(finalize) X(setNetAttr)
 
 #define PLUGIN_SLOT_NUMBER(name) SLOT_##name,
 enum plugin_slot {

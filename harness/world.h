@@ -137,5 +137,7 @@ const char *world_verdict_name(enum world_verdict verdict);
 int world_cluster_size(void);
 /* Every task of a cluster gets the same outcome; only the leader should print or write it. */
 bool world_is_leader(void);
+/* Last of all: waits for the leader to end, since mpirun kills every task once one has failed. */
+void world_leave_cluster(void);
 
 #endif

@@ -120,6 +120,7 @@ int main(int argc, char **argv)
     progress_clear();
     output_remove_unfinished();
     if ((fflush(stdout) != 0 || ferror(stdout)) && status != CLI_BAD_INPUT)
-        return cli_bad_input("cannot write to standard output");
+        status = cli_bad_input("cannot write to standard output");
+    world_leave_cluster();
     return status;
 }

@@ -12,6 +12,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <limits.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -24,6 +25,11 @@ enum {
     ANSWER_SECONDS = 5,
     JOIN_SECONDS = 180
 };
+
+#define HOST_KEY "railyard.host"
+#define INVITATION_KEY "railyard.invitation"
+
+static struct cluster *joined;
 
 /* What the leader publishes. Only who has read it knows the token. */
 struct invitation {
@@ -127,10 +133,10 @@ static bool admit(struct cluster *cluster, int fd, const struct invitation *invi
 static bool admit_all(struct cluster *cluster, int listener, const struct invitation *invitation,
                       struct error *error)
 {
-    for (int joined = 1; joined < cluster->size;) {
+    for (int present = 1; present < cluster->size;) {
         int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         if (fd >= 0) {
-            joined += admit(cluster, fd, invitation);
+            present += admit(cluster, fd, invitation);
         } else if (errno != EINTR && errno != ECONNABORTED) {
             int absent = 1;
             while (cluster->links[absent].fd >= 0)
@@ -172,29 +178,49 @@ static bool call_leader(struct cluster *cluster, const struct invitation *invita
     return false;
 }
 
+/* Not PMIx's own node numbers: Open MPI 4 gives a task only those of its own host. */
+static bool number_hosts(struct cluster *cluster, int *hosts, struct error *error)
+{
+    char mine[HOST_NAME_MAX + 1] = "";
+    gethostname(mine, sizeof mine - 1);
+    char(*names)[sizeof mine] = calloc(cluster->size, sizeof mine);
+    bool known = names ? launcher_exchange(HOST_KEY, mine, sizeof mine, error)
+                       : error_set(error, "out of memory for %d tasks", cluster->size);
+    *hosts = 0;
+    for (int task = 0; known && names && task < cluster->size; task++) {
+        known = launcher_fetch(task, HOST_KEY, names[*hosts], sizeof mine, error);
+        int node = 0;
+        while (memcmp(names[node], names[*hosts], sizeof mine) != 0)
+            node++;
+        cluster->nodes[task] = node;
+        *hosts += node == *hosts;
+    }
+    free(names);
+    return known;
+}
+
 static bool meet(struct cluster *cluster, struct error *error)
 {
     cluster->nodes = calloc(cluster->size, sizeof *cluster->nodes);
     cluster->links = calloc(cluster->size, sizeof *cluster->links);
     if (!cluster->nodes || !cluster->links)
         return error_set(error, "out of memory for %d tasks", cluster->size);
-    bool one_host = true;
-    for (int task = 0; task < cluster->size; task++) {
+    for (int task = 0; task < cluster->size; task++)
         cluster->links[task].fd = -1;
-        if (!launcher_node_of(task, &cluster->nodes[task], error))
-            return false;
-        one_host &= cluster->nodes[task] == cluster->nodes[0];
-    }
+    int hosts;
+    if (!number_hosts(cluster, &hosts, error))
+        return false;
 
     struct invitation invitation = {0};
     if (cluster->task != 0)
-        return launcher_broadcast(&invitation, sizeof invitation, error) &&
+        return launcher_exchange(INVITATION_KEY, NULL, 0, error) &&
+               launcher_fetch(0, INVITATION_KEY, &invitation, sizeof invitation, error) &&
                call_leader(cluster, &invitation, error);
-    int listener = invite(&invitation, one_host, error);
+    int listener = invite(&invitation, hosts == 1, error);
     if (listener < 0)
         invitation.address_count = 0;
-    bool met = launcher_broadcast(&invitation, sizeof invitation, error) && listener >= 0 &&
-               admit_all(cluster, listener, &invitation, error);
+    bool met = launcher_exchange(INVITATION_KEY, &invitation, sizeof invitation, error) &&
+               listener >= 0 && admit_all(cluster, listener, &invitation, error);
     close(listener);
     return met;
 }
@@ -203,14 +229,14 @@ struct cluster *cluster_join(struct error *error)
 {
     static struct cluster cluster;
     static struct error failure;
-    static bool tried, joined;
+    static bool tried;
     if (!tried && launcher_open(&cluster.task, &cluster.size, &failure)) {
-        joined = meet(&cluster, &failure);
+        joined = meet(&cluster, &failure) ? &cluster : NULL;
         launcher_close();
     }
     tried = true;
     *error = failure;
-    return joined ? &cluster : NULL;
+    return joined;
 }
 
 int world_cluster_size(void)
@@ -226,4 +252,17 @@ int world_cluster_size(void)
 bool world_is_leader(void)
 {
     return launcher_task() <= 0;
+}
+
+void world_leave_cluster(void)
+{
+    if (!joined || world_is_leader())
+        return;
+    /* The leader sees this task go, should it still expect a run; its own end closes the link. */
+    struct link *leader = &joined->links[0];
+    struct frame frame;
+    const void *data;
+    shutdown(leader->fd, SHUT_WR);
+    while (link_await(leader, FRAME_GO, UINT64_MAX, &frame, &data))
+        continue;
 }

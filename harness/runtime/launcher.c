@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BROADCAST_KEY "railyard.broadcast"
 #define DECLARE(function) __typeof__(PMIx_##function) *function
 #define RESOLVE(library, function) (pmix.function = dlsym(library, "PMIx_" #function))
 
@@ -57,16 +56,6 @@ static pmix_value_t *get(pmix_rank_t task, const char *key, pmix_data_type_t typ
     return NULL;
 }
 
-static bool get_number(pmix_rank_t task, const char *key, int *number, struct error *error)
-{
-    pmix_value_t *value = get(task, key, PMIX_UINT32, error);
-    if (!value)
-        return false;
-    *number = (int)value->data.uint32;
-    free(value);
-    return true;
-}
-
 bool launcher_open(int *task, int *size, struct error *error)
 {
     if (!getenv("PMIX_NAMESPACE"))
@@ -80,30 +69,30 @@ bool launcher_open(int *task, int *size, struct error *error)
     if (!check(pmix.Init(&self, NULL, 0), "start", error))
         return false;
     *task = (int)self.rank;
-    if (get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, size, error))
-        return true;
-    launcher_close();
-    return false;
-}
-
-bool launcher_node_of(int task, int *node, struct error *error)
-{
-    return get_number(task, PMIX_NODEID, node, error);
-}
-
-bool launcher_broadcast(void *data, size_t size, struct error *error)
-{
-    static const pmix_key_t key = BROADCAST_KEY;
-    pmix_value_t offer = {.type = PMIX_BYTE_OBJECT, .data.bo = {data, size}};
-    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = true}};
-    if ((self.rank == 0 && !check(pmix.Put(PMIX_GLOBAL, key, &offer), "publish", error)) ||
-        !check(pmix.Commit(), "publish", error) ||
-        !check(pmix.Fence(NULL, 0, &collect, 1), "gather the tasks", error))
+    pmix_value_t *value = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, error);
+    if (!value) {
+        launcher_close();
         return false;
-    if (self.rank == 0)
-        return true;
+    }
+    *size = (int)value->data.uint32;
+    free(value);
+    return true;
+}
 
-    pmix_value_t *value = get(0, key, PMIX_BYTE_OBJECT, error);
+bool launcher_exchange(const char *key, const void *data, size_t size, struct error *error)
+{
+    pmix_key_t whole_key = "";
+    snprintf(whole_key, sizeof whole_key, "%s", key);
+    pmix_value_t offer = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)data, size}};
+    pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, .data.flag = true}};
+    return (!data || check(pmix.Put(PMIX_GLOBAL, whole_key, &offer), "publish", error)) &&
+           check(pmix.Commit(), "publish", error) &&
+           check(pmix.Fence(NULL, 0, &collect, 1), "gather the tasks", error);
+}
+
+bool launcher_fetch(int task, const char *key, void *data, size_t size, struct error *error)
+{
+    pmix_value_t *value = get(task, key, PMIX_BYTE_OBJECT, error);
     if (!value)
         return false;
     bool fits = value->data.bo.size == size;
@@ -111,7 +100,7 @@ bool launcher_broadcast(void *data, size_t size, struct error *error)
         memcpy(data, value->data.bo.bytes, size);
     free(value->data.bo.bytes);
     free(value);
-    return fits || error_set(error, "task 0 runs another version of Railyard");
+    return fits || error_set(error, "task %d runs another version of Railyard", task);
 }
 
 void launcher_close(void)

@@ -8,9 +8,9 @@
 int launcher_task(void);
 
 bool launcher_open(int *task, int *size, struct error *error);
-bool launcher_node_of(int task, int *node, struct error *error);
-/* From task 0 to all. Once only. */
-bool launcher_broadcast(void *data, size_t size, struct error *error);
+/* Every task offers a value under the key, or with NULL none, and waits for the others. */
+bool launcher_exchange(const char *key, const void *data, size_t size, struct error *error);
+bool launcher_fetch(int task, const char *key, void *data, size_t size, struct error *error);
 void launcher_close(void);
 
 #endif
