@@ -87,7 +87,10 @@ RY_DEVICE void ry_device_pause(void)
 
 #else
 
+#ifndef RY_DEVICE_PAUSE /* what a waiting thread does between two looks */
 #include <sched.h>
+#define RY_DEVICE_PAUSE() sched_yield()
+#endif
 
 #define RY_DEVICE static inline
 
@@ -108,7 +111,7 @@ RY_DEVICE uint64_t ry_device_claim(uint64_t *word)
 
 RY_DEVICE void ry_device_pause(void)
 {
-    sched_yield();
+    RY_DEVICE_PAUSE();
 }
 
 #endif

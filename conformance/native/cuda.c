@@ -1,0 +1,94 @@
+#include "conformance/native/cuda.h"
+
+enum {
+    NOT_READY = 600,
+    NON_BLOCKING = 1,
+    COPY_BY_ADDRESS = 4,
+    PORTABLE_AND_MAPPED = 3,
+    CUDA_12 = 12000,
+};
+
+static void *function(const struct case_stream *stream, const char *name)
+{
+    void *address = rank_library_symbol(stream->rig->rank, stream->runtime, name);
+    if (!address)
+        rank_skip(stream->rig->rank, "the CUDA runtime lacks %s", name);
+    return address;
+}
+
+static void check(const struct case_stream *stream, int status, const char *name)
+{
+    if (status)
+        rank_fail(stream->rig->rank, "the case's own CUDA calls succeed", "%s gave error %d", name,
+                  status);
+}
+
+#define CUDA(name, parameters, ...)                                                                \
+    check(stream, ((int(*) parameters)function(stream, #name))(__VA_ARGS__), #name)
+
+void stream_open(struct case_stream *stream, struct rig *rig, bool own)
+{
+    static const char *const names[] = {"libcudart.so.13", "libcudart.so.12", "libcudart.so"};
+    if (!(rig->info.capabilities & RY_CAN_STREAMS) || !rank_has_device(rig->rank))
+        rank_skip(rig->rank, "there is no GPU");
+    *stream = (struct case_stream){.rig = rig};
+    struct error error;
+    for (size_t i = 0; !stream->runtime && i < COUNT_OF(names); i++)
+        stream->runtime = rank_library_open(rig->rank, names[i], &error);
+    if (!stream->runtime)
+        rank_skip(rig->rank, "%s", error.text);
+    CUDA(cudaHostAlloc, (uint32_t **, size_t, unsigned), &stream->word, sizeof *stream->word,
+         PORTABLE_AND_MAPPED);
+    *stream->word = 0;
+    if (own)
+        CUDA(cudaStreamCreateWithFlags, (ry_stream *, unsigned), &stream->stream, NON_BLOCKING);
+    /* The library's first use of a stream allocates, which might wait for a stalled one. */
+    MUST(flush(rig->comm, rig->me,
+               RY_OPTIONS(.flags = RY_ON_STREAM | RY_BLOCKING, .stream = stream->stream), NULL));
+}
+
+void stream_close(struct case_stream *stream)
+{
+    stream_synchronize(stream);
+    if (stream->stream)
+        CUDA(cudaStreamDestroy, (ry_stream), stream->stream);
+    CUDA(cudaFreeHost, (void *), stream->word);
+}
+
+void stream_stall(struct case_stream *stream)
+{
+    int (*wait_value)(ry_stream, uint64_t, uint32_t, unsigned) = NULL, found;
+    CUDA(cudaGetDriverEntryPointByVersion,
+         (const char *, void *, unsigned, unsigned long long, int *), "cuStreamWaitValue32",
+         &wait_value, CUDA_12, 0, &found);
+    if (!wait_value)
+        rank_skip(stream->rig->rank, "the CUDA driver lacks cuStreamWaitValue32");
+    check(stream, wait_value(stream->stream, (uintptr_t)stream->word, ++stream->stalls, 0),
+          "cuStreamWaitValue32");
+}
+
+void stream_unstall(struct case_stream *stream)
+{
+    __atomic_store_n(stream->word, stream->stalls, __ATOMIC_RELEASE);
+}
+
+void stream_copy(struct case_stream *stream, void *to, const void *from, size_t size)
+{
+    CUDA(cudaMemcpyAsync, (void *, const void *, size_t, int, ry_stream), to, from, size,
+         COPY_BY_ADDRESS, stream->stream);
+}
+
+bool stream_is_idle(struct case_stream *stream)
+{
+    int (*query)(ry_stream) = function(stream, "cudaStreamQuery");
+    int status = query(stream->stream);
+    check(stream, status == NOT_READY ? 0 : status, "cudaStreamQuery");
+    return status == 0;
+}
+
+void stream_synchronize(struct case_stream *stream)
+{
+    rank_waiting(stream->rig->rank, -1, "its stream");
+    CUDA(cudaStreamSynchronize, (ry_stream), stream->stream);
+    rank_advanced(stream->rig->rank);
+}

@@ -1,0 +1,29 @@
+/* The little of CUDA that the stream cases need, real or simulated. */
+#ifndef RAILYARD_CONFORMANCE_NATIVE_CUDA_H
+#define RAILYARD_CONFORMANCE_NATIVE_CUDA_H
+
+#include "conformance/native/rig.h"
+
+/* A stream that the case can stall, as a slow kernel would. */
+struct case_stream {
+    struct rig *rig;
+    void *runtime;
+    ry_stream stream;
+    uint32_t *word; /* pinned */
+    uint32_t stalls;
+};
+
+/* Skips the case without a GPU. `own` is false for the default stream. */
+void stream_open(struct case_stream *stream, struct rig *rig, bool own);
+void stream_close(struct case_stream *stream);
+
+void stream_stall(struct case_stream *stream);
+void stream_unstall(struct case_stream *stream);
+void stream_copy(struct case_stream *stream, void *to, const void *from, size_t size);
+bool stream_is_idle(struct case_stream *stream);
+/* Without driving. */
+void stream_synchronize(struct case_stream *stream);
+
+#define ON(case_stream) RY_OPTIONS(.flags = RY_ON_STREAM, .stream = (case_stream)->stream)
+
+#endif

@@ -1,0 +1,11 @@
+/* A barrier's children flush its communicator. It then tells every rank that it has entered, and
+ * finishes when each has said as much as often. */
+#ifndef RAILYARD_CORE_NATIVE_BARRIER_H
+#define RAILYARD_CORE_NATIVE_BARRIER_H
+
+#include "core/native/remote.h"
+
+void barriers_advance(ry_context *context);
+bool barrier_take_entry(struct remote *remote, const void *body, size_t size);
+
+#endif

@@ -1,0 +1,107 @@
+#include "core/native/counter.h"
+
+#include "core/native/context.h"
+
+#include <stdlib.h>
+
+struct counter_wait {
+    const ry_counter *counter;
+    uint64_t threshold;
+};
+
+bool threshold_reached(uint64_t value, uint64_t threshold)
+{
+    return (int64_t)(value - threshold) >= 0;
+}
+
+void counter_count(ry_counter *counter, const ry_status *status)
+{
+    counter->users--;
+    if (!status->result)
+        counter->value++;
+    else if (!counter->failure.result && status->result != RY_CANCELLED)
+        counter->failure = *status;
+}
+
+ry_result ry_counter_create(ry_context *context, ry_counter **created)
+{
+    if (!context || !created)
+        return report_null(context ? "counter" : "context");
+    ry_counter *counter = *created = calloc(1, sizeof *counter);
+    if (!counter)
+        return report_no_memory();
+    counter->context = context;
+    context_lock(context);
+    list_append(&context->counters, &counter->of_context);
+    return context_leave(context, RY_OK);
+}
+
+ry_result ry_counter_destroy(ry_counter *counter)
+{
+    if (!counter)
+        return RY_OK;
+    ry_context *context = counter->context;
+    context_lock(context);
+    if (counter->users)
+        return context_leave(
+            context, report(RY_MISUSE, "%zu operations still name the counter", counter->users));
+    list_remove(&counter->of_context);
+    free(counter);
+    return context_leave(context, RY_OK);
+}
+
+uint64_t ry_counter_read(ry_counter *counter)
+{
+    if (!counter)
+        return 0;
+    context_lock(counter->context);
+    uint64_t value = counter->value;
+    context_unlock(counter->context);
+    return value;
+}
+
+ry_result ry_counter_set(ry_counter *counter, uint64_t value)
+{
+    if (!counter)
+        return report_null("counter");
+    context_lock(counter->context);
+    counter->value = value;
+    counter->failure.result = RY_OK;
+    return context_leave(counter->context, RY_OK);
+}
+
+static ry_result counted(void *argument)
+{
+    const struct counter_wait *wait = argument;
+    const ry_counter *counter = wait->counter;
+    if (threshold_reached(counter->value, wait->threshold))
+        return RY_OK;
+    if (counter->failure.result)
+        return remote_report(counter->context, counter->failure.peer, counter->failure.result);
+    return counter->context->closed ? context_check_open(counter->context) : RY_PENDING;
+}
+
+static int describe(void *argument, struct cause *awaited)
+{
+    const struct counter_wait *wait = argument;
+    cause_write(awaited, "a counter to go from %llu to %llu",
+                (unsigned long long)wait->counter->value, (unsigned long long)wait->threshold);
+    return -1;
+}
+
+static const struct wait_kind for_counter = {counted, describe};
+
+ry_result ry_counter_wait(ry_comm *comm, ry_counter *counter, uint64_t threshold,
+                          int64_t timeout_ns)
+{
+    if (!comm || !counter)
+        return report_null(comm ? "counter" : "comm");
+    if (counter->context != comm->context)
+        return report(RY_INVALID, "the counter belongs to another context");
+    struct counter_wait wait = {counter, threshold};
+    context_lock(comm->context);
+    counter->users++;
+    ry_result result = comm_wait(comm, timeout_ns, &for_counter, &wait);
+    counter->users--;
+    return context_leave(comm->context, result);
+}

@@ -1,0 +1,122 @@
+/* What the native API sends over a connection. Payload, where there is some, follows its record. */
+#ifndef RAILYARD_CORE_NATIVE_RECORDS_H
+#define RAILYARD_CORE_NATIVE_RECORDS_H
+
+#include "core/endpoint/wire.h"
+
+enum {
+    NATIVE_WIRE_VERSION = 1,
+    NATIVE_HEADER_MAX = 64, /* the most that precedes a payload */
+};
+
+enum native_record {
+    NATIVE_JOIN = RECORD_CLIENT,
+    NATIVE_EAGER,
+    NATIVE_OFFER,
+    NATIVE_CREDIT,
+    NATIVE_PULL,
+    NATIVE_PIECE,
+    NATIVE_FINISH,
+    NATIVE_WINDOW,
+    NATIVE_PUT,
+    NATIVE_GET,
+    NATIVE_FLUSH, /* empty */
+    NATIVE_REPLY,
+    NATIVE_FAULT,
+    NATIVE_BARRIER, /* empty */
+    NATIVE_RECORDS_END,
+};
+
+struct join_record {
+    uint64_t secret; /* from the listener's card */
+    uint64_t rank;
+};
+
+enum offer_flag {
+    OFFER_STAGED = 1,  /* serves no piece larger than a staging slot */
+    OFFER_DELAYED = 2, /* waits for its stream, so a pull may stay unanswered for long */
+};
+
+/* Bytes that the peer may pull. */
+struct offer {
+    uint64_t flow;
+    uint64_t length;
+    uint64_t flags;
+};
+
+struct eager_record {
+    uint64_t tag;
+};
+
+struct offer_record {
+    uint64_t tag;
+    struct offer offer;
+};
+
+struct credit_record {
+    uint64_t messages, bytes;
+};
+
+/* Answered by a transfer if it has a ticket, and otherwise or on failure by a piece record. */
+struct pull_record {
+    uint64_t source, sink;
+    uint64_t offset, length;
+    struct ticket ticket; /* size 0: none */
+};
+
+struct piece_record {
+    uint64_t sink;
+    uint64_t offset;
+    uint64_t result;
+};
+
+/* The sink has all that it wants, or has failed. */
+struct finish_record {
+    uint64_t source;
+    uint64_t result;
+};
+
+struct window_record {
+    uint64_t length;
+};
+
+struct signal {
+    uint64_t window; /* 0: no signal */
+    uint64_t offset;
+    uint64_t add;
+};
+
+enum put_flag {
+    PUT_SIGNAL = 1,  /* a struct signal follows */
+    PUT_OFFERED = 2, /* then a struct offer, in place of the payload */
+    PUT_CONFIRM = 4, /* wants a reply; otherwise only a failure is told, by a fault record */
+};
+
+struct put_record {
+    uint32_t window, flags;
+    uint64_t offset;
+    uint64_t comm;
+};
+
+struct get_record {
+    uint64_t window;
+    uint64_t offset, length;
+};
+
+/* Answers the oldest get, flush or confirmed put. A get's has its payload or a struct offer. */
+struct reply_record {
+    uint64_t result;
+};
+
+struct fault_record {
+    uint64_t comm;
+    uint64_t result;
+};
+
+_Static_assert(sizeof(struct offer_record) == 32, "wire layout");
+_Static_assert(sizeof(struct pull_record) == 80, "wire layout");
+_Static_assert(sizeof(struct put_record) == 24, "wire layout");
+_Static_assert(sizeof(struct put_record) + sizeof(struct signal) <= NATIVE_HEADER_MAX,
+               "a payload at the eager limit fits its record");
+
+#endif

@@ -1,0 +1,149 @@
+#include "core/native/target.h"
+
+#include "core/native/context.h"
+#include "core/native/flow.h"
+#include "core/native/signal.h"
+
+#include <string.h>
+
+static ry_result locate(const ry_context *context, uint64_t id, uint64_t offset, uint64_t length,
+                        ry_window **window, struct extent *part)
+{
+    *window = window_find(context, id);
+    if (!*window)
+        return RY_CLOSED;
+    const struct extent *whole = &(*window)->memory->extent;
+    if (offset > whole->length || length > whole->length - offset)
+        return RY_OUT_OF_RANGE;
+    *part = extent_part(whole, offset, length);
+    return RY_OK;
+}
+
+static ry_result locate_signal(const ry_context *context, const struct signal *signal,
+                               struct extent *word)
+{
+    ry_window *window;
+    return locate(context, signal->window, signal->offset, sizeof(uint64_t), &window, word);
+}
+
+static void reply(struct remote *remote, ry_result result, const void *bytes, size_t length)
+{
+    struct reply_record *record = remote_append(remote, NATIVE_REPLY, sizeof *record + length);
+    if (!record)
+        return;
+    record->result = result;
+    if (length)
+        memcpy(record + 1, bytes, length);
+}
+
+static void leave_window(struct flow *flow)
+{
+    ry_context *context = flow->remote->context;
+    struct extent word;
+    flow->window->flows--;
+    if (flow->result || !flow->signal.window)
+        return;
+    flow->result = locate_signal(context, &flow->signal, &word);
+    if (!flow->result)
+        flow->result = signal_add(context, &word, flow->signal.add);
+}
+
+static void enter_window(struct flow *flow, ry_window *window)
+{
+    flow->window = window;
+    window->flows++;
+}
+
+static ry_result locate_put(const ry_context *context, const struct put_record *put,
+                            const struct signal *signal, size_t length, ry_window **window,
+                            struct extent *part, struct extent *word)
+{
+    ry_result result = locate(context, put->window, put->offset, length, window, part);
+    return !result && signal ? locate_signal(context, signal, word) : result;
+}
+
+static void pull_put(struct remote *remote, const struct put_record *put,
+                     const struct signal *signal, const struct offer *offer)
+{
+    ry_window *window;
+    struct extent part, word;
+    ry_result result =
+        locate_put(remote->context, put, signal, offer->length, &window, &part, &word);
+    if (result) {
+        sink_answer(remote, offer, result);
+        return;
+    }
+    struct flow *flow = sink_open(remote, offer, &part, leave_window);
+    if (!flow)
+        return;
+    enter_window(flow, window);
+    if (signal)
+        flow->signal = *signal;
+}
+
+static void apply_put(struct remote *remote, const struct put_record *put,
+                      const struct signal *signal, const void *bytes, size_t length)
+{
+    ry_context *context = remote->context;
+    ry_window *window;
+    struct extent part, word;
+    ry_result result = locate_put(context, put, signal, length, &window, &part, &word);
+    if (!result && !extent_store(context, &part, 0, bytes, length))
+        result = RY_SYSTEM_ERROR;
+    if (!result && signal)
+        result = signal_add(context, &word, signal->add);
+    if (put->flags & PUT_CONFIRM) {
+        reply(remote, result, NULL, 0);
+    } else if (result) {
+        const struct fault_record fault = {put->comm, result};
+        remote_send(remote, NATIVE_FAULT, &fault, sizeof fault);
+    }
+}
+
+bool target_take_put(struct remote *remote, const void *body, size_t size)
+{
+    const struct put_record *put = body;
+    const struct signal *signal = put->flags & PUT_SIGNAL ? (const void *)(put + 1) : NULL;
+    size_t head = sizeof *put + (signal ? sizeof *signal : 0);
+    if (size < head)
+        return false;
+    const void *rest = (const char *)body + head;
+    if (!(put->flags & PUT_OFFERED))
+        apply_put(remote, put, signal, rest, size - head);
+    else if (size - head == sizeof(struct offer))
+        pull_put(remote, put, signal, rest);
+    else
+        return false;
+    return true;
+}
+
+bool target_take_get(struct remote *remote, const void *body, size_t size)
+{
+    (void)size;
+    const struct get_record *get = body;
+    ry_context *context = remote->context;
+    ry_window *window;
+    struct extent part;
+    ry_result result = locate(context, get->window, get->offset, get->length, &window, &part);
+    if (result) {
+        reply(remote, result, NULL, 0);
+    } else if (part.length <= context->eager_limit) {
+        const void *bytes = extent_view(context, &part, 0, part.length);
+        reply(remote, bytes ? RY_OK : RY_SYSTEM_ERROR, bytes, bytes ? part.length : 0);
+    } else {
+        struct offer offer;
+        struct flow *flow = source_open(remote, &part, leave_window, &offer);
+        if (flow)
+            enter_window(flow, window);
+        reply(remote, flow ? RY_OK : RY_NO_MEMORY, &offer, flow ? sizeof offer : 0);
+    }
+    return true;
+}
+
+bool target_take_flush(struct remote *remote, const void *body, size_t size)
+{
+    (void)body;
+    (void)size;
+    reply(remote, RY_OK, NULL, 0);
+    return true;
+}
