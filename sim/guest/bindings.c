@@ -16,7 +16,8 @@
 static const struct {
     const char *names, *reason;
 } refusals[] = {
-    {" socket getaddrinfo getaddrinfo_a gethostbyname gethostbyname2 gethostbyname_r gethostbyaddr "
+    {" socket socketpair getaddrinfo getaddrinfo_a gethostbyname gethostbyname2 gethostbyname_r "
+     "gethostbyaddr "
      "res_query res_search ",
      "it would reach a real network, and the simulator carries libfabric's traffic only"},
     {" fork vfork clone system popen posix_spawn posix_spawnp execv execve execvp execl execlp "

@@ -38,6 +38,7 @@ struct local {
 
 struct guest_thread {
     struct local *blocks, *values, *objects;
+    char *tokens;
 };
 
 static struct module *modules;
@@ -97,6 +98,8 @@ __attribute__((force_align_arg_pointer)) static void *fake___tls_get_addr(struct
 
 static int fake___cxa_thread_atexit_impl(void (*destructor)(void *), void *object)
 {
+    if (!thread_current) /* SimGrid's own, which last as long as the process */
+        return 0;
     struct local *local = find_or_add(&own()->objects, ++serials);
     local->value = object;
     local->destructor = destructor;
@@ -137,6 +140,12 @@ static int fake_pthread_setspecific(pthread_key_t key, void *value)
         return EINVAL;
     find_or_add(&own()->values, live_key(key)->serial)->value = value;
     return 0;
+}
+
+/* The C library's place in the string would be shared by every rank. */
+static char *fake_strtok(char *text, const char *separators)
+{
+    return strtok_r(text, separators, &own()->tokens);
 }
 
 static struct local pop(struct local **list)
@@ -187,5 +196,6 @@ const struct sim_symbol local_symbols[] = {
     FAKE(pthread_key_delete),
     FAKE(pthread_getspecific),
     FAKE(pthread_setspecific),
+    FAKE(strtok),
     {NULL, NULL},
 };
