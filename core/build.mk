@@ -3,7 +3,7 @@ CORE_FOLDERS := core/base core/fabric core/endpoint transports transports/rdma t
 CORE_OBJECTS := $(call objects,$(call sources,$(CORE_FOLDERS)))
 CORE_LIBS := -lfabric -lhwloc -ldl
 
-$(eval $(call unit_tests,$(CORE_FOLDERS),$(CORE_OBJECTS),$(CORE_LIBS)))
+$(eval $(call unit_tests,$(CORE_FOLDERS),$(CORE_OBJECTS) $(call objects,core/endpoint/testing/pair.c),$(CORE_LIBS)))
 
 PRODUCTS += $(BUILD)/lib/librailyard-lttng.so
 $(BUILD)/lib/librailyard-lttng.so: $(call objects,core/base/lttng/probes.c)

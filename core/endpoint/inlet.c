@@ -2,6 +2,7 @@
 
 #include "core/endpoint/landing.h"
 #include "core/endpoint/transport.h"
+#include "core/fabric/tcp_hang_up.h"
 
 void inlets_init(struct connection *connection)
 {
@@ -78,6 +79,8 @@ void inlets_serve(struct connection *connection)
 void inlets_fence(struct endpoint *endpoint, unsigned rail)
 {
     struct lane *lane = &endpoint->inbound[rail];
+    if (lane->port.handle)
+        tcp_hang_up(&lane->port);
     lane_close(lane);
     if (endpoint->transport->lane_closed)
         endpoint->transport->lane_closed(endpoint, rail);

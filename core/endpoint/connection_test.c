@@ -1,0 +1,153 @@
+#include "common/unit/unit.h"
+#include "core/endpoint/testing/pair.h"
+
+#include <string.h>
+
+struct tally {
+    uint32_t next;
+    unsigned wrong, ended;
+};
+
+static size_t size_of_record(uint32_t number, size_t most)
+{
+    return number % 97 == 0 ? most : sizeof number + number % 300;
+}
+
+static bool count_record(struct connection *connection, unsigned type, const void *body,
+                         size_t size)
+{
+    struct tally *tally = connection->client;
+    uint32_t number;
+    memcpy(&number, body, sizeof number);
+    tally->wrong += type != RECORD_CLIENT || number != tally->next++ ||
+                    size != size_of_record(number, connection->endpoint->record_max);
+    return true;
+}
+
+static void count_end(struct connection *connection)
+{
+    struct tally *tally = connection->client;
+    if (tally)
+        tally->ended++;
+}
+
+static const struct connection_handlers handlers = {count_record, count_end};
+
+static void send_numbered(struct connection *connection, uint32_t number)
+{
+    size_t size = size_of_record(number, connection->endpoint->record_max);
+    void *body = connection_append(connection, RECORD_CLIENT, size);
+    CU_ASSERT_PTR_NOT_NULL_FATAL(body);
+    memset(body, 0, size);
+    memcpy(body, &number, sizeof number);
+}
+
+static void records_arrive_once_and_in_order_across_rails_and_resends(void)
+{
+    enum {
+        RECORDS = 5000
+    };
+    struct pair pair;
+    struct connection *near, *far;
+    struct tally tally = {0};
+    pair_open(&pair, "rdma", 4);
+    pair_connect(&pair, &handlers, &near, &far);
+    far->client = &tally;
+    for (uint32_t number = 0; number < RECORDS; number++) {
+        send_numbered(near, number);
+        near->link.rail = number / 3 % 4;
+        if (number % 211 == 0)
+            link_resend(near);
+        endpoint_submit(pair.near);
+        if (number % 700 < 50)
+            pair_step(&pair);
+    }
+    PAIR_UNTIL(&pair, tally.next == RECORDS && link_delivered(&near->link));
+    CU_ASSERT_EQUAL(tally.wrong, 0);
+    connection_close(near);
+    connection_close(far);
+    pair_close(&pair);
+}
+
+static void closing_delivers_what_is_queued_and_leaves_nothing(void)
+{
+    struct pair pair;
+    struct connection *near, *far;
+    struct tally tally = {0};
+    pair_open(&pair, "rdma", 1);
+    pair_connect(&pair, &handlers, &near, &far);
+    far->client = &tally;
+    uint64_t near_id = near->id, far_id = far->id;
+    for (uint32_t number = 0; number < 100; number++)
+        send_numbered(near, number);
+    connection_close(near);
+    PAIR_UNTIL(&pair, tally.ended == 1);
+    CU_ASSERT_EQUAL(tally.next, 100);
+    CU_ASSERT_EQUAL(far->error, -ESHUTDOWN);
+    connection_close(far);
+    PAIR_UNTIL(&pair, !connection_find(pair.near, near_id) && !connection_find(pair.far, far_id));
+    pair_close(&pair);
+}
+
+static void a_stale_handle_is_refused_by_name(void)
+{
+    struct pair pair;
+    pair_open(&pair, "rdma", 1);
+    char handle[HANDLE_SIZE_MIN];
+    struct listener *listener;
+    struct connection *near;
+    struct cause cause;
+    CU_ASSERT_FATAL(listener_open(pair.far, handle, sizeof handle, &listener, &cause) == 0);
+    listener_close(listener);
+    CU_ASSERT_FATAL(
+        handshake_connect(pair.near, handle, sizeof handle, &handlers, NULL, &near, &cause) == 0);
+    PAIR_UNTIL(&pair, near->state == CONNECTION_ENDED);
+    CU_ASSERT_PTR_NOT_NULL(strstr(near->cause.text, "stale"));
+    connection_close(near);
+    pair_close(&pair);
+}
+
+static void expect_refusal(struct endpoint *endpoint, const char *handle, const char *words)
+{
+    struct connection *connection;
+    struct cause cause = {""};
+    CU_ASSERT(handshake_connect(endpoint, handle, HANDLE_SIZE_MIN, &handlers, NULL, &connection,
+                                &cause) < 0);
+    CU_ASSERT_PTR_NOT_NULL(strstr(cause.text, words));
+}
+
+static void damaged_and_mismatched_handles_are_refused_by_name(void)
+{
+    struct pair pair, two_rails, sendrecv;
+    pair_open(&pair, "rdma", 1);
+    pair_open(&two_rails, "rdma", 2);
+    pair_open(&sendrecv, "sendrecv", 1);
+    char handle[HANDLE_SIZE_MIN];
+    struct listener *listener;
+    struct cause cause;
+    CU_ASSERT_FATAL(listener_open(pair.far, handle, sizeof handle, &listener, &cause) == 0);
+    expect_refusal(two_rails.near, handle, "rail count, 2 here and 1 there");
+    expect_refusal(sendrecv.near, handle, "transport, sendrecv here and rdma there");
+
+    enum {
+        HEADER_AND_IPV4_ADDRESS = 32 + 16
+    };
+    for (int bit = 0; bit < 8 * HEADER_AND_IPV4_ADDRESS; bit++) {
+        int byte = bit / 8;
+        handle[byte] ^= 1 << bit % 8;
+        expect_refusal(pair.near, handle,
+                       byte < 4    ? "not Railyard's"
+                       : byte == 4 ? "wire version"
+                                   : "damaged");
+        handle[byte] ^= 1 << bit % 8;
+    }
+    listener_close(listener);
+    pair_close(&sendrecv);
+    pair_close(&two_rails);
+    pair_close(&pair);
+}
+
+UNIT_TESTS(UNIT(records_arrive_once_and_in_order_across_rails_and_resends),
+           UNIT(closing_delivers_what_is_queued_and_leaves_nothing),
+           UNIT(a_stale_handle_is_refused_by_name),
+           UNIT(damaged_and_mismatched_handles_are_refused_by_name));

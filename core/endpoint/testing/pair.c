@@ -1,0 +1,51 @@
+#include "core/endpoint/testing/pair.h"
+
+#include "common/unit/unit.h"
+
+#include <stdio.h>
+
+void pair_open(struct pair *pair, const char *transport, unsigned rails)
+{
+    struct settings settings = {
+        .provider = "tcp", .interfaces = "lo", .rails = rails, .rail_timeout_ms = 30000};
+    snprintf(settings.transport, sizeof settings.transport, "%s", transport);
+    struct cause cause;
+    int error = network_open(&pair->network, &settings, (struct logger){0}, &cause);
+    if (!error)
+        error = endpoint_open(&pair->network, 0, &pair->near, &cause);
+    if (!error)
+        error = endpoint_open(&pair->network, 0, &pair->far, &cause);
+    if (error)
+        fprintf(stderr, "%s\n", cause.text);
+    CU_ASSERT_EQUAL_FATAL(error, 0);
+    housekeeper_stop(pair->near);
+    housekeeper_stop(pair->far);
+}
+
+void pair_close(struct pair *pair)
+{
+    endpoint_close(pair->near);
+    endpoint_close(pair->far);
+    network_close(&pair->network);
+}
+
+void pair_step(struct pair *pair)
+{
+    endpoint_keep_house(pair->near);
+    endpoint_keep_house(pair->far);
+}
+
+void pair_connect(struct pair *pair, const struct connection_handlers *handlers,
+                  struct connection **near, struct connection **far)
+{
+    char handle[HANDLE_SIZE_FULL];
+    struct listener *listener;
+    struct cause cause;
+    CU_ASSERT_FATAL(listener_open(pair->far, handle, sizeof handle, &listener, &cause) == 0);
+    CU_ASSERT_FATAL(
+        handshake_connect(pair->near, handle, sizeof handle, handlers, NULL, near, &cause) == 0);
+    *far = NULL;
+    PAIR_UNTIL(pair, *far || (*far = listener_accept(listener, handlers, NULL)));
+    PAIR_UNTIL(pair, (*near)->state == CONNECTION_OPEN);
+    listener_close(listener);
+}

@@ -1,0 +1,70 @@
+#include "common/unit/unit.h"
+#include "core/fabric/domain.h"
+
+static struct provider provider;
+static struct device_list devices;
+static struct domain domain;
+static char memory[8192];
+
+static void open_domain(void)
+{
+    struct settings settings = {.interfaces = "lo"};
+    struct cause cause;
+    CU_ASSERT_FATAL(provider_find(&provider, "tcp", FEATURE_WRITES, &settings, &cause) == 0);
+    CU_ASSERT_FATAL(device_list_build(&devices, &provider, 1, &cause) == 0);
+    CU_ASSERT_FATAL(domain_open(&domain, devices.items, NULL, NULL, &cause) == 0);
+}
+
+static void close_domain(void)
+{
+    CU_ASSERT_EQUAL(domain.regions.count, 0);
+    domain_close(&domain);
+    device_list_release(&devices);
+    provider_release(&provider);
+}
+
+static struct region *acquire(size_t start, size_t size, enum region_access access)
+{
+    struct memory_range range = {.start = memory + start, .size = size, .access = access};
+    struct region *region = NULL;
+    struct cause cause;
+    CU_ASSERT_EQUAL(region_acquire(&domain, &range, &region, &cause), 0);
+    return region;
+}
+
+static bool shares(const struct region *with, size_t start, size_t size, enum region_access access)
+{
+    struct region *region = acquire(start, size, access);
+    bool same = region == with;
+    region_release(&domain, region, size);
+    return same;
+}
+
+static void only_a_covered_range_shares_a_registration(void)
+{
+    open_domain();
+    struct region *outer = acquire(100, 1000, REGION_LOCAL), *other = acquire(90, 20, REGION_LOCAL);
+    CU_ASSERT(shares(outer, 100, 1000, REGION_LOCAL));
+    CU_ASSERT(shares(outer, 1099, 1, REGION_SOURCE));
+    CU_ASSERT(!shares(outer, 99, 1000, REGION_LOCAL));
+    CU_ASSERT(!shares(outer, 101, 1000, REGION_LOCAL));
+    CU_ASSERT(!shares(outer, 200, 8, REGION_TARGET));
+    CU_ASSERT_NOT_EQUAL(outer->keys[0] >> 16, other->keys[0] >> 16);
+    region_release(&domain, other, 20);
+    region_release(&domain, outer, 1000);
+    close_domain();
+}
+
+static void a_range_that_may_have_been_remapped_is_not_served(void)
+{
+    open_domain();
+    struct region *outer = acquire(0, 8192, REGION_TARGET), *inner = acquire(0, 64, REGION_TARGET);
+    CU_ASSERT_PTR_EQUAL(inner, outer);
+    region_release(&domain, outer, 8192);
+    CU_ASSERT(!shares(inner, 4096, 64, REGION_TARGET));
+    region_release(&domain, inner, 64);
+    close_domain();
+}
+
+UNIT_TESTS(UNIT(only_a_covered_range_shares_a_registration),
+           UNIT(a_range_that_may_have_been_remapped_is_not_served));

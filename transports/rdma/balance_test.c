@@ -1,0 +1,46 @@
+#include "common/random.h"
+#include "common/unit/unit.h"
+#include "transports/rdma/balance.h"
+
+enum {
+    MEBIBYTE = 1 << 20
+};
+
+static void shares_add_up_and_avoid_unusable_rails(void)
+{
+    struct random random = random_seeded(3, 0);
+    struct balance balance = {0};
+    uint64_t now = 0;
+    int wrong = 0;
+    for (int round = 0; round < 20000; round++) {
+        size_t size = 1 + random_below(&random, (size_t)2 << random_below(&random, 31));
+        unsigned usable = 1 + random_below(&random, 15);
+        size_t backlog[RAILS_MAX], shares[RAILS_MAX] = {0}, total = 0;
+        for (unsigned rail = 0; rail < RAILS_MAX; rail++)
+            backlog[rail] = random_below(&random, 2) * random_below(&random, 8 * MEBIBYTE);
+        balance_divide(&balance, size, usable, backlog, shares);
+        for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
+            total += shares[rail];
+            wrong += shares[rail] > (usable & 1U << rail ? size : 0);
+        }
+        wrong += total != size;
+        now += random_below(&random, 100000);
+        balance_note_done(&balance, random_below(&random, RAILS_MAX), size, now);
+    }
+    CU_ASSERT_EQUAL(wrong, 0);
+}
+
+static void rails_finish_together(void)
+{
+    struct balance balance = {0};
+    for (unsigned rail = 0; rail < RAILS_MAX; rail++)
+        balance_note_done(&balance, rail, MEBIBYTE, rail == 2 ? 2000 : 1000);
+    size_t backlog[RAILS_MAX] = {MEBIBYTE}, shares[RAILS_MAX] = {0};
+    balance_divide(&balance, 6 * MEBIBYTE, 15, backlog, shares);
+    CU_ASSERT_DOUBLE_EQUAL(shares[0], MEBIBYTE, 4);
+    CU_ASSERT_DOUBLE_EQUAL(shares[1], 2 * MEBIBYTE, 4);
+    CU_ASSERT_DOUBLE_EQUAL(shares[2], MEBIBYTE, 4);
+    CU_ASSERT_DOUBLE_EQUAL(shares[3], 2 * MEBIBYTE, 4);
+}
+
+UNIT_TESTS(UNIT(shares_add_up_and_avoid_unusable_rails), UNIT(rails_finish_together));
