@@ -3,3 +3,5 @@ FAULT_LIST_SOURCES := $(addprefix sim/faults/,choose.c kinds.c spec.c)
 TOOL_SOURCES += $(FAULT_LIST_SOURCES)
 
 $(eval $(call unit_tests,sim/faults,$(call objects,$(FAULT_LIST_SOURCES))))
+$(eval $(call unit_tests,sim/faults/tests,$(call objects,sim/faults/tests/workload.c \
+	$(FAULT_LIST_SOURCES)) $(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))
