@@ -129,7 +129,8 @@ static ssize_t take(struct cq *cq, char *entries, size_t wanted, fi_addr_t *sour
 /* A slow queue gives one entry at a time, and nothing at every other read. */
 static ssize_t poll_once(struct cq *cq, void *entries, size_t wanted, fi_addr_t *sources)
 {
-    if (wanted && cq->count && fault_hit(FAULT_SLOW_CQ, cq->object.site, 0)) {
+    cq->holds_orphans &= cq->count > 0;
+    if (wanted && cq->count && !cq->holds_orphans && fault_hit(FAULT_SLOW_CQ, cq->object.site, 0)) {
         wanted = 1;
         cq->withheld = !cq->withheld;
         if (cq->withheld) {

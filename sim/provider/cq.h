@@ -35,7 +35,8 @@ struct cq {
     size_t entry_size;
     size_t limit; /* the hardware's */
     bool can_wait, signalled, overrun;
-    bool withheld; /* the last read was told nothing was there */
+    bool holds_orphans; /* of a closed endpoint, which cannot be still on their way */
+    bool withheld;      /* the last read was told nothing was there */
     struct completion *ring;
     size_t capacity, head, count;
     char error_data[ERROR_DATA_MAX];

@@ -136,6 +136,7 @@ static void release_cq(struct cq *cq, const struct endpoint *endpoint, bool disc
     if (!cq)
         return;
     cq->object.users--;
+    cq->holds_orphans |= !discards;
     if (discards)
         cq_discard(cq, endpoint);
 }

@@ -89,7 +89,8 @@ static void expect_poison(struct job *job, const char *slot)
     for (uint64_t at = 0, found; at < SLOT_BYTES; at += POISONED_EVERY) {
         rank_read(job->rank, job->kind, &found, slot + at, 8);
         if (found != POISON_KEY)
-            rank_fail(job->rank, "a finished buffer stays untouched", "byte %" PRIu64 " changed", at);
+            rank_fail(job->rank, "a finished buffer stays untouched", "byte %" PRIu64 " changed",
+                      at);
     }
 }
 
@@ -141,9 +142,10 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
             rank_fail(job->rank, "the size sent", "%d B for message %u", size, end->finished);
         *request = NULL;
         if (job->kind == RANK_DEVICE && size &&
-            !succeeded(job, end,
-                       plugin_iflush(job->plugin, end->comm, 1, &slot, &size, &end->registration, request),
-                       "iflush"))
+            !succeeded(
+                job, end,
+                plugin_iflush(job->plugin, end->comm, 1, &slot, &size, &end->registration, request),
+                "iflush"))
             return;
         end->flushing = *request;
         if (end->flushing)
@@ -203,10 +205,13 @@ static void equip(struct job *job, struct end *end, enum direction direction, un
 }
 
 /* As NCCL's abort does, one rank's error reaches the others out of band. */
-static bool is_over(struct job *job)
+static bool is_over(struct job *job, bool connected)
 {
-    for (int other = 0; job->may_fail && other < rank_count(job->rank); other++)
-        job->failed |= rank_try_receive(job->rank, other, &(char){0}, 1) == 1;
+    for (int other = 0; job->may_fail && other < rank_count(job->rank); other++) {
+        ssize_t heard = rank_try_receive(job->rank, other, &(char){0}, 1);
+        /* A listener cannot know that a peer died before calling; once connected, it must. */
+        job->failed |= heard == 1 || (heard == RANK_PEER_GONE && !connected);
+    }
     return job->failed;
 }
 
@@ -232,18 +237,20 @@ static void connect_ends(struct job *job, struct end ends[2], unsigned key)
     void *listener = NULL;
     ncclNetDeviceHandle_t *device = NULL;
     if (!job->failed)
-        succeeded(job, NULL, plugin_listen(job->plugin, job->context, 0, mine, &listener), "listen");
+        succeeded(job, NULL, plugin_listen(job->plugin, job->context, 0, mine, &listener),
+                  "listen");
     bool going = all_are_well(job);
     rank_all_gather(job->rank, mine, sizeof mine, handles);
     char *next = handles[(rank_index(job->rank) + 1) % rank_count(job->rank)];
     rank_waiting(job->rank, -1, "its connections");
-    while (going && !(ends[OUT].comm && ends[IN].comm) && !is_over(job)) {
+    while (going && !(ends[OUT].comm && ends[IN].comm) && !is_over(job, false)) {
         if (!ends[OUT].comm)
             succeeded(job, NULL,
                       plugin_connect(job->plugin, job->context, 0, next, &ends[OUT].comm, &device),
                       "connect");
         if (!ends[IN].comm)
-            succeeded(job, NULL, plugin_accept(job->plugin, listener, &ends[IN].comm, &device), "accept");
+            succeeded(job, NULL, plugin_accept(job->plugin, listener, &ends[IN].comm, &device),
+                      "accept");
         rank_idle(job->rank);
     }
     if (listener)
@@ -256,11 +263,13 @@ static void connect_ends(struct job *job, struct end ends[2], unsigned key)
 static void stream(struct job *job, unsigned total)
 {
     uint64_t patience = mix(rank_seed(job->rank), 10 + rank_index(job->rank)) % 60;
-    while (!is_over(job) && step(job, job->kept, total)) {
+    unsigned rounds = 0;
+    while (!is_over(job, true) && step(job, job->kept, total)) {
         if (job->aborted[OUT].comm && (!patience-- || !step(job, job->aborted, total)))
             close_ends(job, job->aborted);
-        rank_waiting(job->rank, -1, "send %u and receive %u of %u", job->kept[OUT].finished,
-                     job->kept[IN].finished, total);
+        if (++rounds % 1024 == 0)
+            rank_waiting(job->rank, -1, "send %u and receive %u of %u", job->kept[OUT].finished,
+                         job->kept[IN].finished, total);
         rank_idle(job->rank);
     }
     close_ends(job, job->aborted);
@@ -309,7 +318,7 @@ static void run_rank(struct rank *rank, void *argument)
     if (started)
         plugin_properties(job->plugin, 0, 0, &properties);
     job->kind = properties.ptr_support & NCCL_PTR_CUDA && seed && mix(seed, 3) % 2 ? RANK_DEVICE
-                                                                                 : RANK_HOST;
+                                                                                   : RANK_HOST;
     live(job);
     if (started && plugin_finalize(job->plugin, job->context) != ncclSuccess)
         rank_fail(rank, "finalize succeeds", "%s", plugin_last_warning(job->plugin));
@@ -324,7 +333,8 @@ static void print_failure(const struct trial *trial, const struct world_outcome 
 {
     printf("\nTRIAL='%s %s %" PRIu64 " %s' %s on rank %d: expected %s; observed %s\n",
            trial->transport, trial->profile, trial->seed, trial->faults,
-           world_verdict_name(outcome->verdict), outcome->rank, outcome->expected, outcome->observed);
+           world_verdict_name(outcome->verdict), outcome->rank, outcome->expected,
+           outcome->observed);
     for (size_t i = 0; getenv("TRIAL") && i < outcome->entry_count; i++)
         if (outcome->entries[i].kind == WORLD_FAULT)
             printf("struck: %s\n", outcome->entries[i].text);
@@ -346,10 +356,10 @@ struct trial_result trial_run(const struct trial *trial)
         .seed = trial->seed,
         .faults = (const char *[]){trial->faults, NULL},
         .ranks = trial->seed % 5 == 2 ? 3 : 2,
-        .environment = (const char *[]){transport,
-                                        strcmp(trial->transport, "rdma") ? NULL : "RAILYARD_RAILS=4",
-                                        NULL},
-        .stall_ns = 30 * SECOND,
+        .environment =
+            (const char *[]){transport,
+                             strcmp(trial->transport, "rdma") ? NULL : "RAILYARD_RAILS=4", NULL},
+        .stall_ns = 15 * SECOND,
         .fail_on_misuse = true,
         .verbose = getenv("TRIAL"),
     };
