@@ -15,12 +15,11 @@
 
 #define FIGURE(key) #key, offsetof(struct platform, key)
 
-/* The wire's figures differ most between machines, so they give way first. */
 const struct figure fit_figures[FIT_FIGURES] = {
-    {FIGURE(nic_gbps), 0.01, 1e5, 0.01},        {FIGURE(latency_us), 0.05, 1e5, 0.01},
-    {FIGURE(stream_gbps), 0.01, 1e5, 0.02},     {FIGURE(message_gap_us), 0.05, 1e4, 0.02},
-    {FIGURE(kernel_launch_us), 0.1, 1e4, 0.05}, {FIGURE(kernel_step_us), 0.01, 1e3, 0.05},
-    {FIGURE(kernel_fence_us), 0.05, 1e4, 0.03}, {FIGURE(kernel_copy_gbps), 0.1, 1e5, 0.05},
+    {FIGURE(nic_gbps), 0.01, 1e5, 0.2},         {FIGURE(latency_us), 0.05, 1e5, 0.1},
+    {FIGURE(stream_gbps), 0.01, 1e5, 0.03},     {FIGURE(message_gap_us), 0.05, 1e4, 0.02},
+    {FIGURE(kernel_launch_us), 0.1, 1e4, 0.15}, {FIGURE(kernel_step_us), 0.01, 1e3, 0.06},
+    {FIGURE(kernel_fence_us), 0.05, 1e4, 0.04}, {FIGURE(kernel_copy_gbps), 0.1, 1e5, 0.1},
 };
 
 enum {
@@ -183,12 +182,6 @@ bool fit_start(struct fit *fit, struct error *error)
             guess(fit, unknowns);
             double cost = choice->handicap * search(fit, unknowns);
             from_unknowns(platform, unknowns);
-            if (getenv("FIT_DEBUG")) {
-                fprintf(stderr, "%s/%s cost %.3f:", choice->algorithm, choice->protocol, cost);
-                for (int i = 0; i < FIT_FIGURES; i++)
-                    fprintf(stderr, " %.3g", figure_value(platform, i));
-                fprintf(stderr, "\n");
-            }
             best = cost < least ? *platform : best;
             least = MIN(cost, least);
         }
@@ -230,12 +223,6 @@ void fit_refine(struct fit *fit, const double *simulated_ns)
     for (size_t i = 0; i < fit->job->shape_count; i++)
         if (!fit->unused[i] && simulated_ns[i] > 0 && estimates[i] > 0)
             fit->correction[i] = simulated_ns[i] / estimates[i];
-    if (getenv("FIT_DEBUG")) {
-        for (size_t i = 0; i < fit->job->shape_count; i++)
-            if (!fit->unused[i])
-                fprintf(stderr, " %.2f", fit->correction[i]);
-        fprintf(stderr, " cost %.3f\n", fit_cost(fit, simulated_ns));
-    }
     free(estimates);
     to_unknowns(&fit->platform, unknowns);
     search(fit, unknowns);

@@ -122,7 +122,9 @@ static void consume(struct lane *lane, uint64_t time_ns)
 void port_delivered(struct port *port, uint32_t bytes, uint64_t time_ns)
 {
     bool flushed = bytes && port->protocol == PROTOCOL_SIMPLE;
-    produce(port->lane, bytes, time_ns + (flushed ? (uint64_t)port->gpu->costs->flush_ns : 0));
+    if (flushed)
+        time_ns = port->flushed_ns = MAX(time_ns, port->flushed_ns) + port->gpu->costs->flush_ns;
+    produce(port->lane, bytes, time_ns);
     port_look_again(port);
 }
 

@@ -48,6 +48,7 @@ struct port {
     int depth;
     enum protocol protocol;
 
+    uint64_t flushed_ns; /* a connection flushes one message at a time */
     void *proxy;
     struct lane own_lane;
 };

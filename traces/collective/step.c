@@ -43,7 +43,7 @@ static uint64_t chunk_bytes(const struct task *task, uint64_t loop, uint32_t hop
         return MIN(chunk, left);
     uint32_t size = task->rotation;
     if (left < loop_bytes(task))
-        chunk = round_up(divide_up(left, size), 16);
+        chunk = MIN(chunk, round_up(divide_up(left, size), task->alignment));
     uint64_t start = chunk * ((task->ring_index + 2 * size - 1 - hop) % size);
     return start < left ? MIN(chunk, left - start) : 0;
 }
@@ -74,6 +74,9 @@ struct step task_step(const struct task *task, uint64_t index)
 
 uint32_t task_largest_message(const struct task *task)
 {
-    uint64_t chunk = MIN(task->chunk, round_up(divide_up(task->bytes, MAX(task->rotation, 1)), 16));
+    uint64_t even = task->rotation
+                        ? round_up(divide_up(task->bytes, task->rotation), task->alignment)
+                        : task->bytes;
+    uint64_t chunk = MIN(task->chunk, even);
     return on_the_wire(task->protocol, first_slice(task, chunk));
 }

@@ -32,6 +32,22 @@ static void add(const struct expansion *expansion, struct task task, const int *
     *PUSH(expansion->list->tasks, expansion->list->count) = task;
 }
 
+/* NCCL 2.20 changed how chunks are cut. */
+static bool cuts_the_old_way(const struct graph *graph)
+{
+    return graph->comm->nccl_version && graph->comm->nccl_version < 22000;
+}
+
+/* Old chunks hold whole words for every thread, so a small operation has many empty ones. */
+static int ring_alignment(const struct expansion *expansion, enum protocol protocol)
+{
+    static const int bytes_a_thread[] = {8, 30, 8};
+    if (!cuts_the_old_way(expansion->graph))
+        return 16;
+    return bytes_a_thread[protocol] *
+           ring_threads(protocol, expansion->graph, expansion->shape->bytes);
+}
+
 static void add_ring(const struct expansion *expansion, struct task task)
 {
     const struct graph *graph = expansion->graph;
@@ -50,6 +66,7 @@ static void add_ring(const struct expansion *expansion, struct task task)
     } else if (op != TRACE_REDUCE_SCATTER) {
         task.hops = 2 * graph->size - 1;
         task.rotation = graph->size;
+        task.alignment = ring_alignment(expansion, task.protocol);
         task.ring_index = graph_ring_distance(graph, task.channel, 0, expansion->member);
     }
     if (task.protocol == PROTOCOL_SIMPLE) {
@@ -61,10 +78,23 @@ static void add_ring(const struct expansion *expansion, struct task task)
     add(expansion, task, &previous, 1, &next, 1);
 }
 
+static uint64_t old_simple_tree_chunk(const struct graph *graph, const struct task *task)
+{
+    uint64_t chunk = task->chunk,
+             depth = graph->size / graph->node_count - 1 + ilogb(graph->node_count);
+    while (chunk > 32 * KIB && task->bytes / chunk < depth * (chunk > 128 * KIB  ? 8
+                                                              : chunk > 64 * KIB ? 4
+                                                                                 : 1))
+        chunk /= 2;
+    return chunk;
+}
+
 /* LL128 halves its chunks until there are enough of them to fill the tree. */
 static uint64_t tree_chunk(const struct graph *graph, const struct task *task)
 {
     uint64_t chunk = task->chunk;
+    if (task->protocol == PROTOCOL_SIMPLE && cuts_the_old_way(graph))
+        return old_simple_tree_chunk(graph, task);
     if (task->protocol != PROTOCOL_LL128)
         return chunk;
     float width = (float)graph->size / graph->node_count;

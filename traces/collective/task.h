@@ -32,6 +32,7 @@ struct task {
     int hops;     /* steps that a chunk takes in each loop */
     int rotation; /* of an all-reduce's ring: its size, for as many chunks in each loop; else 0 */
     int ring_index;
+    int alignment; /* of the chunks of its last loop */
 
     int depth;           /* messages that a connection holds */
     uint32_t slot_bytes; /* what a receive offers */

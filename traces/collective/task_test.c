@@ -175,6 +175,7 @@ static void both_ends_agree_and_no_byte_is_lost(void)
     for (int round = 0; round < 1500; round++) {
         int size = random_between(&random, 2, MOST_COMPARED);
         build(size, random_between(&random, 1, size), random_between(&random, 1, 9));
+        cluster.comm.nccl_version = round % 2 ? 20909 : 0;
         uint64_t bytes =
             4 * size * (1 + random_below(&random, (uint64_t)1 << random_below(&random, 20)));
         struct shape shape = shape_of(random_between(&random, TRACE_ALL_REDUCE, TRACE_SEND_RECV),

@@ -129,14 +129,31 @@ static void choose(struct schedule *schedule, const struct shape *shape, const s
         }
 }
 
+static const int most_threads[] = {512, 640, 512};
+
+/* The least that is worth a thread. */
+static uint64_t thread_bytes(enum algorithm algorithm, enum protocol protocol,
+                             const struct graph *graph)
+{
+    if (protocol == PROTOCOL_SIMPLE)
+        return 64;
+    return algorithm == ALGORITHM_RING && protocol == PROTOCOL_LL ? 8 * graph->size : 8;
+}
+
 static int channels_worth_using(const struct schedule *schedule, const struct graph *graph,
                                 uint64_t bytes)
 {
-    static const uint64_t threads[] = {512, 640, 512}, bytes_a_thread[] = {8, 8, 64};
-    uint64_t least = threads[schedule->protocol] * bytes_a_thread[schedule->protocol];
-    if (schedule->algorithm == ALGORITHM_RING && schedule->protocol == PROTOCOL_LL)
-        least *= graph->size;
+    uint64_t least = most_threads[schedule->protocol] *
+                     thread_bytes(schedule->algorithm, schedule->protocol, graph);
     return MAX(MIN(bytes / least, (uint64_t)graph->channels), 1);
+}
+
+int ring_threads(enum protocol protocol, const struct graph *graph, uint64_t bytes)
+{
+    int threads = most_threads[protocol];
+    while (threads % 128 == 0 && bytes < threads * thread_bytes(ALGORITHM_RING, protocol, graph))
+        threads /= 2;
+    return threads;
 }
 
 /* The bytes are cut into cells of equal traffic, and the channels take them in turn. */

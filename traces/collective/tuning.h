@@ -31,6 +31,8 @@ bool op_is_exchange(enum trace_op op);
 struct schedule schedule_for(const struct shape *shape, const struct graph *graph,
                              const struct nccl_settings *settings);
 uint64_t schedule_share(const struct schedule *schedule, int channel);
+/* How many threads a channel of a ring gets for an operation of that size. */
+int ring_threads(enum protocol protocol, const struct graph *graph, uint64_t bytes);
 
 /* The factor by which nccl-tests turns bytes a second into bus bandwidth. */
 double bus_factor(enum trace_op op, int members);

@@ -103,6 +103,7 @@ static bool add_comm(struct loader *loader, const struct trace_event *event, str
     struct comm *comm = PUSH(job->comms, job->comm_count);
     *comm = (struct comm){.id = event->comm, .size = event->size};
     comm->channels = MIN(MAX(event->channels, 0), JOB_MAX_CHANNELS);
+    comm->nccl_version = MAX(event->nccl_version, 0);
     NEW_ARRAY(comm->members, comm->size);
     bool listed = event->members.count == (size_t)comm->size;
     for (int i = 0; i < comm->size; i++) {

@@ -38,6 +38,7 @@ struct comm {
     int size;
     int *members;                 /* ranks of the job, by position */
     int channels;                 /* 0 if the trace does not say */
+    int nccl_version;             /* likewise */
     int *rings[JOB_MAX_CHANNELS]; /* positions in NCCL's order, where the trace gives them */
 };
 

@@ -36,6 +36,7 @@ static void write_comm(struct trace_writer *writer, const struct plan *plan, siz
     event.comm = comm->id;
     event.size = comm->size;
     event.channels = plan->graphs[number].channels;
+    event.nccl_version = comm->nccl_version ? comm->nccl_version : TRACE_NONE;
     write_listing(writer, event, comm->members, comm->size);
     event = trace_event_of(TRACE_RING);
     event.comm = comm->id;
