@@ -8,8 +8,10 @@ enum {
     FENCES_IN_A_ROW_MAX = 12
 };
 
-/* tcp loses what it has buffered, and says nothing, when a socket breaks. */
+/* A rail can lose data without a word and then answer pings again, as tcp does when a socket
+ * breaks. It is given this long, and time for its backlog at 10 MB/s. */
 #define CONFIRMATION_TIME (10 * SECOND)
+#define TIME_FOR_A_BYTE (MICROSECOND / 10)
 
 void outlets_init(struct connection *connection)
 {
@@ -109,6 +111,8 @@ static void take_ready(struct outlet *outlet, const struct lane_offer *answer)
 static void take_fenced(struct outlet *outlet, bool asked)
 {
     struct connection *connection = outlet->connection;
+    list_for_each (stripe, &outlet->queued, struct stripe, of_outlet)
+        stripe->announced = false;
     if (outlet->state != OUTLET_READY && outlet->state != OUTLET_FENCING)
         return;
     /* An error is the rail's fault unless the receiver had closed the lane for its own reasons. */
@@ -200,9 +204,15 @@ bool outlets_serve(struct connection *connection)
 static bool is_overdue(const struct outlet *outlet)
 {
     const struct connection *connection = outlet->connection;
-    return outlet->state == OUTLET_READY && outlet->posted == 0 && !list_empty(&outlet->flying) &&
-           connection->peer->rails[outlet->rail].answered_at >
-               connection->transfers_moved_at + CONFIRMATION_TIME;
+    /* A rail that still holds operations is the one that the others wait for. */
+    if (outlet->state != OUTLET_READY || list_empty(&outlet->flying) ||
+        (outlet->posted == 0 && outlets_busy(connection)))
+        return false;
+    /* Growing, so that a network that is only very slow gets through in the end. */
+    uint64_t patience =
+        (CONFIRMATION_TIME + outlet->backlog * TIME_FOR_A_BYTE) * (1 + connection->fences_in_a_row);
+    return connection->peer->rails[outlet->rail].answered_at >
+           connection->transfers_moved_at + patience;
 }
 
 bool outlets_tick(struct connection *connection)

@@ -27,10 +27,10 @@ struct peer {
     bool heard;   /* and in this round of probing */
 
     /* Sets of rails, as masks. */
-    unsigned known;             /* with an address */
-    unsigned suspect;           /* not to be used; never all that are known */
-    unsigned condemned;         /* suspect, though the peer is alive */
-    unsigned answered, refused; /* in this round */
+    unsigned known;                       /* with an address */
+    unsigned suspect;                     /* not to be used; never all that are known */
+    unsigned condemned;                   /* suspect, though the peer is alive */
+    unsigned unpinged, refused, answered; /* in this round */
 
     struct list probed;
     uint64_t wanted_at, round_at;

@@ -101,7 +101,6 @@ static void take_pong(struct endpoint *endpoint, unsigned rail, const struct pro
     peer->condemned &= ~bit;
     peer->rails[rail].answered_at = endpoint->now;
     peer->rails[rail].strikes = 0;
-    peer->rails[rail].error = 0;
 }
 
 void probe_take_frame(struct endpoint *endpoint, unsigned rail, const void *frame, size_t size)
@@ -125,6 +124,9 @@ static void ping(struct peer *peer, unsigned rail)
 {
     struct endpoint *endpoint = peer->endpoint;
     struct control_rail *control = &endpoint->control.rails[rail];
+    unsigned bit = 1U << rail;
+    peer->unpinged &= ~bit;
+    peer->refused &= ~bit;
     if (peer->rails[rail].pinging)
         return;
     struct probe_frame probe = {
@@ -137,10 +139,12 @@ static void ping(struct peer *peer, unsigned rail)
         return;
     int error = control_send_ping(endpoint, peer, rail, frame);
     buffer_release(frame);
+    if (error != -EAGAIN)
+        return;
+    peer->unpinged |= bit;
     /* With nothing in the way, this is how tcp says that it cannot reconnect. */
-    if (error == -EAGAIN && peer->rails[rail].sends == 0 &&
-        control->sends < control->port.send_depth)
-        peer->refused |= 1U << rail;
+    if (peer->rails[rail].sends == 0 && control->sends < control->port.send_depth)
+        peer->refused |= bit;
 }
 
 /* Returns whether some rail is still in doubt. */
@@ -148,7 +152,7 @@ static bool judge_rails(struct peer *peer)
 {
     const struct endpoint *endpoint = peer->endpoint;
     unsigned strikes_max = rounds_in(endpoint->network->settings.rail_timeout_ms);
-    bool in_doubt = peer->suspect & ~peer->condemned;
+    bool in_doubt = (peer->suspect & ~peer->condemned) || peer->refused_rounds > 0;
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
         unsigned bit = 1U << rail;
         if (!peer->answered || !(peer->known & bit) || ((peer->answered | peer->condemned) & bit))
@@ -164,7 +168,8 @@ static bool judge_rails(struct peer *peer)
 static bool judge_peer(struct peer *peer, char *reason, size_t size)
 {
     const struct settings *settings = &peer->endpoint->network->settings;
-    unsigned refused = peer->reached ? peer->refused : 0;
+    /* An error counts even while the peer is heard: it may be that only our direction is broken. */
+    unsigned refused = peer->reached && !peer->heard ? peer->refused : 0;
     int error = 0;
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
         if (peer->rails[rail].error) {
@@ -174,7 +179,7 @@ static bool judge_peer(struct peer *peer, char *reason, size_t size)
     }
     bool all_refuse = !(peer->known & ~peer->condemned & ~refused);
     peer->silent_rounds = peer->heard ? 0 : peer->silent_rounds + 1;
-    peer->refused_rounds = peer->heard || !all_refuse ? 0 : peer->refused_rounds + 1;
+    peer->refused_rounds = all_refuse ? peer->refused_rounds + 1 : 0;
 
     unsigned deadline = peer->reached ? settings->peer_timeout_ms : settings->connect_timeout_ms;
     if (peer->refused_rounds >= REFUSED_ROUNDS_MAX)
@@ -205,11 +210,8 @@ static void run_round(struct peer *peer)
         return;
     }
     peer->heard = false;
-    peer->answered = peer->refused = 0;
-    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
-        if (peer->known & 1U << rail)
-            ping(peer, rail);
-    }
+    peer->answered = 0;
+    peer->unpinged = peer->known;
 }
 
 void probe_tick(struct endpoint *endpoint)
@@ -217,5 +219,9 @@ void probe_tick(struct endpoint *endpoint)
     list_for_each_safe (peer, &endpoint->peers.probed, struct peer, probed) {
         if (peer->round_at == 0 || endpoint->now - peer->round_at >= PROBE_PERIOD)
             run_round(peer);
+        for (unsigned rail = 0; list_linked(&peer->probed) && rail < endpoint->rail_count; rail++) {
+            if (peer->unpinged & 1U << rail)
+                ping(peer, rail);
+        }
     }
 }

@@ -21,7 +21,7 @@ struct stripe {
         STRIPE_POSTED,
         STRIPE_SENT
     } state;
-    bool announced; /* for the transport; cleared whenever the stripe is queued */
+    bool announced; /* for the transport; a fence clears it */
 };
 
 /* The client owns the storage, from transfer_start until the callback. */

@@ -66,16 +66,19 @@ static struct operation *operation_of(const struct nic *nic, void *context, uint
     return remote && !nic->provider->writes_consume_receives ? NULL : context;
 }
 
-static void take_error(struct nic *nic)
+static int take_error(struct nic *nic)
 {
     /* Zeroed each time: the provider would take a stale err_data for a buffer of ours. */
     struct padded_error_entry entry = {0};
     if (fi_cq_readerr(nic->queue, &entry.known, 0) != 1)
-        return; /* announced but not yet readable */
+        return 1; /* announced but not yet readable */
+    if (entry.known.err == FI_EOVERRUN)
+        return -FI_EOVERRUN;
     struct operation *operation = operation_of(nic, entry.known.op_context, entry.known.flags);
     int error = entry.known.err > 0 ? -entry.known.err : entry.known.err;
     if (operation)
         operation->complete(operation, error ? error : -FI_EOTHER, 0);
+    return 1;
 }
 
 int nic_poll(struct nic *nic)
@@ -84,10 +87,8 @@ int nic_poll(struct nic *nic)
     ssize_t count = fi_cq_read(nic->queue, entries, POLL_BATCH);
     if (count == -FI_EAGAIN)
         return 0;
-    if (count == -FI_EAVAIL) {
-        take_error(nic);
-        return 1;
-    }
+    if (count == -FI_EAVAIL)
+        return take_error(nic);
     for (ssize_t i = 0; i < count; i++) {
         const struct fi_cq_data_entry *entry = &entries[i];
         bool landed = (entry->flags & FI_REMOTE_WRITE) && (entry->flags & FI_REMOTE_CQ_DATA);
