@@ -48,6 +48,8 @@ enum case_flag {
     CASE_ANY_RANKS = 1 << 5, /* works with any number of ranks from 2, so they can be shrunk */
     CASE_MISUSES = 1 << 6,   /* may itself cause misuse of the fabric, which is then not charged */
     CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
+    CASE_COLD =
+        1 << 8, /* needs a libfabric that has not read its variables yet, so it runs first */
 };
 
 struct check_case {

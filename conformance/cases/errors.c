@@ -22,9 +22,11 @@ static void inject_errors(struct driver *driver, int variant)
 }
 
 /* Either every byte arrives or some call says that it will not. A hang is neither. */
-static bool run_into_errors(struct link *link, int variant)
+static void transfer_errors(struct rank *rank, const struct trial *trial)
 {
-    struct driver *driver = link->driver;
+    int variant = trial->check->variant;
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 2, MEDIUM));
     driver->tolerant = true;
     struct flow *flow =
@@ -33,13 +35,7 @@ static bool run_into_errors(struct link *link, int variant)
     flow_start(flow);
     if (driver->index == 0)
         inject_errors(driver, variant);
-    return flows_drain_or_abort(&flow, 1);
-}
-
-static void transfer_errors(struct rank *rank, const struct trial *trial)
-{
-    struct driver *driver = driver_start(rank, trial, 0);
-    run_into_errors(link_open(driver, 0, 1), trial->check->variant);
+    flows_drain_or_abort(&flow, 1);
     driver_finish(driver);
 }
 
@@ -93,20 +89,14 @@ static uint64_t time_to_notice(const struct driver *driver)
 static void error_codes(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct end *end;
-    if (rank_is_simulated(rank)) {
-        struct link *link = link_open(driver, 0, 1);
-        if (!run_into_errors(link, LASTING_ERROR))
-            rank_skip(rank, "no error could be provoked");
-        end = link_end(link);
-    } else if (!(end = outlive_peer(driver, true, time_to_notice(driver)))->error) {
+    struct end *end = outlive_peer(driver, true, time_to_notice(driver));
+    if (!end->error)
         rank_skip(rank, "no error came of a killed peer in %s",
                   duration_text((double)time_to_notice(driver)).text);
-    }
-    if (end->error && end->error != ncclSystemError && end->error != ncclRemoteError)
+    if (end->error != ncclSystemError && end->error != ncclRemoteError)
         rank_fail(rank, "a network failure is ncclSystemError or ncclRemoteError", "%s returned %s",
                   end->failed_call, plugin_result_name(end->error));
-    if (end->error && !plugin_warning_count(driver->plugin))
+    if (!plugin_warning_count(driver->plugin))
         rank_fail(rank, "an error comes with a warning", "%s returned %s and logged none",
                   end->failed_call, plugin_result_name(end->error));
     driver_finish(driver);
@@ -151,7 +141,7 @@ static const struct check_case cases[] = {
     {"ERR-1", "setup-errors",
      "Fails each libfabric call of a connection's set-up in turn, at each end.", setup_errors,
      CASE_SIMULATED | CASE_ONCE, .first_abi = 5, .messages = 80, .includes = "CLOSE-3"},
-    {"ERR-2", "error-codes", "Fails the fabric, or kills the peer if live, and reads the error.",
+    {"ERR-2", "error-codes", "Kills the receiver, and reads the sender's error and log.",
      error_codes, .flags = 0},
     {"ERR-3", "sender-outlives", "Kills the receiver.", peer_death, CASE_ONCE, .variant = true},
     {"ERR-3", "receiver-outlives", "Kills the sender.", peer_death, .variant = false},

@@ -6,6 +6,10 @@
 #include <sys/param.h>
 
 enum {
+    SMALLEST_LEAK = 32 /* what malloc takes for one byte */
+};
+
+enum {
     DESCRIPTORS,
     HEAP_BYTES,
     FABRIC_OBJECTS,
@@ -45,45 +49,66 @@ static void read_gauges(struct rank *rank, int64_t gauges[GAUGES])
     rank_barrier(rank);
 }
 
-static void cycle(struct driver *driver, uint64_t number, bool refused)
+static void cycle(struct driver *driver, uint64_t number, int refusals)
 {
-    if (refused)
-        driver_inject(driver, "eagain:rank=%d:call=send:count=20", driver->index);
+    if (refusals)
+        driver_inject(driver, "eagain:rank=%d:call=send:count=%d", driver->index, refusals);
     struct link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 1, number % 4 ? SMALL : 70 * KIB));
     link_destroy(link);
-    if (refused)
-        rank_stop_faults(driver->rank);
+    rank_stop_faults(driver->rank);
     rank_barrier(driver->rank);
 }
 
-/* A pool that grows once is no leak, so growth counts only if every period after the first has it.
- */
-static void cycles(struct rank *rank, const struct trial *trial)
+/* A pool that grows once is no leak, so this gives the least growth of the later periods. */
+static void measure_growth(struct driver *driver, uint64_t period, int refusals,
+                           int64_t least[GAUGES])
 {
-    static const struct {
-        const char *name;
-        double allowed; /* for each cycle */
-    } kinds[GAUGES] = {
-        {"descriptors", 0.2}, {"bytes of heap", 96}, {"fabric objects", 0.2}, {"addresses", 0.2}};
-    struct driver *driver = driver_start(rank, trial, 0);
-    /* Some plugins tear everything down with their last comm, which would hide a leak. */
-    link_open(driver, 0, 1);
-    uint64_t period = MAX((trial->long_run ? 10000 : trial->messages) / 4, 8);
-    int64_t before[GAUGES] = {0}, after[GAUGES], least[GAUGES];
+    int64_t before[GAUGES] = {0}, after[GAUGES];
     for (int round = 0; round < 4; round++) {
         for (uint64_t i = 0; i < period; i++)
-            cycle(driver, i, trial->check->variant);
-        read_gauges(rank, after);
+            cycle(driver, i, refusals);
+        read_gauges(driver->rank, after);
         for (int i = 0; i < GAUGES; i++) {
             least[i] = round < 2 ? after[i] - before[i] : MIN(least[i], after[i] - before[i]);
             before[i] = after[i];
         }
     }
+}
+
+/* Some plugins tear everything down with their last comm, which would hide a leak. */
+static struct driver *start_connected(struct rank *rank, const struct trial *trial)
+{
+    return link_open(driver_start(rank, trial, 0), 0, 1)->driver;
+}
+
+static void cycles(struct rank *rank, const struct trial *trial)
+{
+    static const char *const names[GAUGES] = {"descriptors", "bytes of heap", "fabric objects",
+                                              "addresses"};
+    struct driver *driver = start_connected(rank, trial);
+    int64_t period = MAX((trial->long_run ? 10000 : trial->messages) / 4, 8), growth[GAUGES];
+    measure_growth(driver, period, 0, growth);
+    /* The simulator shares the heap, and remembers every object that was ever closed. */
+    if (rank_is_simulated(rank))
+        growth[HEAP_BYTES] = 0;
     for (int i = 0; i < GAUGES; i++)
-        if ((double)least[i] > kinds[i].allowed * (double)period)
+        if (growth[i] > (i == HEAP_BYTES ? period * SMALLEST_LEAK : period / 5))
             rank_fail(rank, "connecting and closing leaves nothing behind",
-                      "every %lu cycles add at least %ld %s", period, least[i], kinds[i].name);
+                      "every %ld cycles add at least %ld %s", period, growth[i], names[i]);
+    driver_finish(driver);
+}
+
+static void refused_cycles(struct rank *rank, const struct trial *trial)
+{
+    int64_t period = 8, refusals = 100, rarely[GAUGES], often[GAUGES];
+    struct driver *driver = start_connected(rank, trial);
+    measure_growth(driver, period, 1, rarely);
+    measure_growth(driver, period, 1 + refusals, often);
+    int64_t each = (often[HEAP_BYTES] - rarely[HEAP_BYTES]) / period / refusals;
+    if (each >= SMALLEST_LEAK / 2)
+        rank_fail(rank, "a refused connection request leaves nothing behind",
+                  "each refusal adds about %ld bytes of heap", each);
     driver_finish(driver);
 }
 
@@ -156,9 +181,12 @@ static const struct rule rules[] = {
 
 static const struct check_case cases[] = {
     {"RES-1", "cycles", "Connects, sends and closes, 10,000 times with --long.", cycles,
-     CASE_ONCE | CASE_NO_FAULTS, .messages = 200},
-    {"RES-1", "refused-cycles", "The same with the first 20 sends of each connection refused.",
-     cycles, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 120, .variant = true},
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 200},
+    {"RES-1", "live-cycles", "The same in real processes, where the heap is the plugin's own.",
+     cycles, CASE_LIVE | CASE_ONCE | CASE_NO_FAULTS, .messages = 200},
+    {"RES-1", "refused-cycles",
+     "Compares the heap's growth with 1 and with 101 refusals a connection.", refused_cycles,
+     .flags = CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS},
     {"RES-2", "posted-buffers", "Counts what the provider holds while early messages keep coming.",
      posted_buffers, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 600},
     {"RES-3", "abort-anywhere", "Aborts after a random number of calls, and unmaps the buffers.",

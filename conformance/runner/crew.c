@@ -2,6 +2,7 @@
 
 #include "common/terminal.h"
 #include "common/units.h"
+#include "conformance/runner/preload.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -74,6 +75,8 @@ static _Noreturn void serve(const struct plan *plan, int socket)
     struct attempt attempt;
     struct finding finding;
     while (TEMP_FAILURE_RETRY(recv(socket, &attempt, sizeof attempt, 0)) == sizeof attempt) {
+        if (!(attempt.job.check->flags & CASE_COLD) || plan->file.is_ours)
+            preload_apply();
         attempt_run(plan, &attempt, &finding, NULL);
         TEMP_FAILURE_RETRY(send(socket, &finding, sizeof finding, MSG_NOSIGNAL));
     }
@@ -157,11 +160,13 @@ static void work_alone(struct crew *crew)
     }
 }
 
+/* With no workers, this process runs the jobs. */
 static size_t wanted_size(const struct crew *crew)
 {
     const struct check_options *options = &crew->ledger->plan->options;
-    if (options->world.debug || options->world.verbose || options->world.on == WORLD_CLUSTER)
-        return 1;
+    if (options->world.debug || options->world.verbose || options->world.on == WORLD_CLUSTER ||
+        crew->total < 2)
+        return 0;
     cpu_set_t cpus;
     size_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
     /* Live ranks spend much of their time asleep, on purpose. */
@@ -178,9 +183,9 @@ bool crew_run(struct ledger *ledger, struct error *error)
     uint64_t start = monotonic_ns();
     size_t size = wanted_size(&crew);
     bool good = true;
-    if (size <= 1)
+    if (size == 0)
         work_alone(&crew);
-    while (good && size > 1 && crew.size < size)
+    while (good && crew.size < size)
         good = hire(&crew, error);
     good = good && supervise(&crew, error);
     dismiss(&crew);

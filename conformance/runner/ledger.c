@@ -171,7 +171,8 @@ static void skip_if_absent(struct ledger *ledger, const struct rule *rule)
     struct finding finding = {.verdict = WORLD_SKIPPED};
     snprintf(finding.observed, sizeof finding.observed, "%s",
              ledger->stopped ? ledger->stopped : "it applies to none of the versions checked");
-    enter(ledger, rule, 0, &attempt, &finding);
+    for (; attempt.job.transport < plan->transport_count; attempt.job.transport++)
+        enter(ledger, rule, 0, &attempt, &finding);
 }
 
 static bool case_is_shown(const struct result *results, const struct check_case *check)

@@ -163,9 +163,10 @@ static void add_jobs(struct plan *plan, const struct check_case *check, int age)
 {
     const struct check_options *options = &plan->options;
     int abis[PLUGIN_MAX_VERSIONS];
+    unsigned once = CASE_ONCE | (plan_is_simulated(plan) ? CASE_LIVE : 0);
     if (!selection_has_case(options, check) || !plan_covers(plan, rule_find(check->rule)) ||
         (check->flags & CASE_LONG && !options->long_run && !*options->cases) ||
-        age >= versions_of(plan, check, abis) || (age > 0 && check->flags & CASE_ONCE))
+        age >= versions_of(plan, check, abis) || (age > 0 && check->flags & once))
         return;
     for (int transport = 0; transport < plan->transport_count; transport++) {
         struct job job = {check, abis[age], transport, options->world.seed,
@@ -187,9 +188,11 @@ static bool list_jobs(struct plan *plan, struct error *error)
     if (!plan->fixed || !plan->seeded)
         return error_set(error, "out of memory");
     /* Every case has its turn before any has a second, so a cut-short check still says the most. */
-    for (int age = 0; age < plan->abi_count; age++)
-        for (size_t i = 0; i < cases; i++)
-            add_jobs(plan, case_at(i), age);
+    for (int cold = 1; cold >= 0; cold--)
+        for (int age = 0; age < plan->abi_count; age++)
+            for (size_t i = 0; i < cases; i++)
+                if (!!(case_at(i)->flags & CASE_COLD) == cold)
+                    add_jobs(plan, case_at(i), age);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "conformance/runner/survey.h"
 
 #include "conformance/driver/driver.h"
+#include "conformance/runner/preload.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +32,10 @@ static bool choose_world(struct plan *plan, struct error *error)
 
 static void start_and_stop(struct rank *rank, void *trial)
 {
-    driver_finish(driver_start(rank, trial, 0));
+    struct driver *driver = driver_start(rank, trial, 0);
+    if (!rank_is_simulated(rank))
+        preload_observe(rank);
+    driver_finish(driver);
 }
 
 static bool try_transport(struct plan *plan, const char *transport, struct world_outcome *outcome,
@@ -44,7 +48,7 @@ static bool try_transport(struct plan *plan, const char *transport, struct world
     world.faults = NULL;
     world.ranks = 1;
     world.debug = world.verbose = false;
-    world.stall_ns = world.spin_ns = 2 * SECOND;
+    world.stall_ns = world.spin_ns = 3 * SECOND;
     return world_run(&world, start_and_stop, &trial, outcome, error);
 }
 
@@ -77,6 +81,8 @@ static bool choose_transports(struct plan *plan, struct error *error)
         if (!try_transport(plan, candidates[i], &outcome, error))
             return false;
         read_settings(plan, &outcome);
+        if (outcome.verdict == WORLD_PASSED)
+            preload_remember(&outcome.results[0]);
         bool last_chance = i == both && plan->transport_count == 0;
         bool carried = outcome.verdict != WORLD_UNSUPPORTED;
         if (!carried)
@@ -96,6 +102,9 @@ static bool choose_transports(struct plan *plan, struct error *error)
 
 bool survey(struct plan *plan, struct error *error)
 {
+    /* Left alone, ofi_rxm clears hundreds of MiB of buffers for each endpoint of each case. */
+    if (!plan_is_simulated(plan) && plan->file.uses_libfabric && !plan->file.is_ours)
+        setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", false);
     for (int i = 0; i < plan->file.version_count; i++)
         if (!plugin_abi(plan->file.versions[i]))
             remark(plan, "It also exports v%d, which is unknown here and goes unchecked.\n",
