@@ -110,7 +110,9 @@ bool survey(struct plan *plan, struct error *error)
             remark(plan, "It also exports v%d, which is unknown here and goes unchecked.\n",
                    plan->file.versions[i]);
     char complaint[FAULT_ERROR_MAX];
-    if (!choose_world(plan, error) || !choose_transports(plan, error))
+    if (!choose_world(plan, error) ||
+        (!plan_is_simulated(plan) && !plugin_prepare_live(&plan->file, error)) ||
+        !choose_transports(plan, error))
         return false;
     if (plan_is_simulated(plan) && !fault_list_fits(&plan->faults, INT_MAX, plan->rails, complaint))
         return error_set(error, "%s", complaint);
