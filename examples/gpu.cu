@@ -1,6 +1,6 @@
-/* The stream and kernel paths on real GPUs, around a ring of ranks. scripts/test-gpu-native runs it.
+/* The stream and kernel paths on real GPUs, around a ring of ranks. scripts/gpu/native runs it.
  *
- *   nvcc -arch=native -DRY_DEVICE_CUDA gpu.cu -lrailyard -o gpu */
+ *   nvcc -arch=native -cudart shared -DRY_DEVICE_CUDA gpu.cu -lrailyard -o gpu */
 #include <railyard.h>
 #include <railyard_device.h>
 

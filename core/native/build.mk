@@ -18,3 +18,6 @@ $(NATIVE_LIBRARY): $(BUILD)/lib/librailyard.so.$(VERSION)
 	ln -sf $(NATIVE_SONAME) $@
 
 $(eval $(call unit_tests,core/native,$(NATIVE_OBJECTS) $(CORE_OBJECTS),$(CORE_LIBS)))
+
+# For the library, when it runs on the simulator: see harness/launch_simulated.c.
+TOOL_LIBS += -Wl,--export-dynamic-symbol=railyard_launcher_v1
