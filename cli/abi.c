@@ -108,7 +108,7 @@ static int conclude(const struct cli_call *call, json_t *document, json_t *surve
     return save || baseline || json_array_size(findings) == 0 ? CLI_OK : CLI_FAILED;
 }
 
-static int examine(const struct cli_call *call, const struct plugin_file *file, json_t *baseline)
+static int examine(const struct cli_call *call, struct plugin_file *file, json_t *baseline)
 {
     struct world_options world = call->world;
     if (world.on == WORLD_SIM && !file->uses_libfabric) {
@@ -119,6 +119,8 @@ static int examine(const struct cli_call *call, const struct plugin_file *file, 
     world.ranks = 2;
     const char *on = world.on == WORLD_SIM ? "sim" : "live";
     struct error error;
+    if (world.on != WORLD_SIM && !plugin_prepare_live(file, &error))
+        return cli_bad_input("%s", error.text);
     json_t *survey = abi_survey(file, &world, &error);
     if (!survey)
         return cli_bad_input("%s", error.text);

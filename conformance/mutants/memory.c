@@ -1,7 +1,7 @@
 /* Defects in registration and flushing. */
 #include "conformance/mutants/mutant.h"
 
-#include <fcntl.h>
+#include <sys/stat.h>
 
 static ncclResult_t isend_from_start_of_registration(ISEND)
 {
@@ -40,20 +40,28 @@ static ncclResult_t isend_unless_revoked(ISEND)
 }
 
 static int kept_descriptor;
+static ino_t kept_file;
 static void *kept_for;
+
+static ino_t file_of(int descriptor)
+{
+    struct stat status;
+    return fstat(descriptor, &status) == 0 ? status.st_ino : 0;
+}
 
 static ncclResult_t register_dmabuf_lazily(void *comm, void *data, size_t size, int type,
                                            uint64_t offset, int descriptor, void **mhandle)
 {
     ncclResult_t result = specimen.regMrDmaBuf(comm, data, size, type, offset, descriptor, mhandle);
     kept_descriptor = descriptor;
+    kept_file = file_of(descriptor);
     kept_for = result == ncclSuccess ? *mhandle : NULL;
     return result;
 }
 
 static ncclResult_t isend_attaching_dmabuf(ISEND)
 {
-    if (mhandle && mhandle == kept_for && fcntl(kept_descriptor, F_GETFD) < 0)
+    if (mhandle && mhandle == kept_for && file_of(kept_descriptor) != kept_file)
         return ncclSystemError;
     return SOUND_ISEND;
 }
@@ -94,10 +102,7 @@ static ncclResult_t test_flush_done_at_once(TEST)
     struct request *flush = request;
     if (!flush->is_flush)
         return SOUND_TEST;
-    flush->comm->request_count--;
-    flush->parts->registration = NULL;
-    *done = 1;
-    return ncclSuccess;
+    return claim_done(flush, done, NULL);
 }
 
 /* Refuses with NULL, as isend may, while receives are pending. */

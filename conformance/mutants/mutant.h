@@ -64,6 +64,18 @@ static inline bool is_receive(const struct request *request)
     return !request->comm->sends && !request->is_flush;
 }
 
+/* Reports the request done and leaves it to run on; the comm's close releases it. */
+static inline ncclResult_t claim_done(struct request *request, int *done, int *sizes)
+{
+    for (int i = 0; sizes && i < request->count; i++)
+        sizes[i] =
+            (int)(request->parts[i].matched ? request->parts[i].size : request->parts[i].capacity);
+    request->forgotten = true;
+    request->comm->request_count--;
+    *done = 1;
+    return ncclSuccess;
+}
+
 static inline void poll_comm(struct comm *comm)
 {
     specimen_lock();

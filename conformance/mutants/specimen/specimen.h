@@ -21,7 +21,6 @@ enum {
     ADDRESS_BYTES = 32,
     EAGER_BYTES = 64,
     HANDLE_BYTES = 88,
-    RECORDS = 1024,
 };
 
 struct device {
@@ -98,7 +97,8 @@ struct request {
     TAILQ_ENTRY(request) link;
     struct comm *comm; /* NULL once released */
     bool is_flush, failed;
-    int records; /* unfinished */
+    bool forgotten; /* a mutant has reported it done, so the caller owes it nothing */
+    int records;    /* unfinished */
     int count, matched;
     uint32_t pieces_seen, pieces_expected;
     struct part parts[MAX_GROUP];
@@ -124,7 +124,7 @@ struct comm {
 
     struct record *pool;
     struct region *pool_region;
-    int pool_used, receives_posted, receives_wanted, transmits;
+    int pool_size, pool_used, receives_posted, receives_wanted, transmits;
     struct records spare, outbox, held;
 
     struct requests requests, released;

@@ -213,7 +213,7 @@ void transfer_received(struct record *record)
     }
     TAILQ_INSERT_TAIL(&comm->held, record, link);
     if (eager && mutant_is("posted-count-drifts") && comm->receives_posted > 0 &&
-        comm->pool_used < RECORDS / 2)
+        comm->pool_used < comm->pool_size / 2)
         comm->receives_posted--;
     if (eager && mutant_is("record-read-after-publishing")) {
         specimen_unlock();
@@ -311,7 +311,7 @@ bool transfers_use(const struct comm *comm, const struct registration *registrat
 {
     for (struct request *each = TAILQ_FIRST(&comm->requests); each; each = TAILQ_NEXT(each, link))
         for (int i = 0; i < each->count; i++)
-            if (each->parts[i].registration == registration)
+            if (!each->forgotten && each->parts[i].registration == registration)
                 return true;
     return false;
 }

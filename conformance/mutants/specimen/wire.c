@@ -9,6 +9,7 @@
 
 enum {
     RECEIVES = 32,
+    RECORDS = 1024,
     /* FI_OPT_EFA_WRITE_IN_ORDER_ALIGNED_128_BYTES, which libfabric's headers have from 1.18. */
     WRITE_IN_ORDER = FI_OPT_EFA_RNR_RETRY + 6,
 };
@@ -33,9 +34,10 @@ bool wire_open(struct comm *comm)
     TAILQ_INIT(&comm->held);
     comm->self = comm->peer = FI_ADDR_NOTAVAIL;
     comm->receives_wanted = RECEIVES;
-    comm->pool = malloc(RECORDS * sizeof *comm->pool);
+    comm->pool_size = mutant_is("posted-count-drifts") ? 32 * RECORDS : RECORDS;
+    comm->pool = malloc(comm->pool_size * sizeof *comm->pool);
     comm->pool_region =
-        region_open(comm->device, comm->pool, RECORDS * sizeof *comm->pool, NCCL_PTR_HOST);
+        region_open(comm->device, comm->pool, comm->pool_size * sizeof *comm->pool, NCCL_PTR_HOST);
     if (!comm->pool_region || fi_cq_open(domain, &cq, &comm->cq, NULL) != 0 ||
         fi_av_open(domain, &av, &comm->av, NULL) != 0 ||
         fi_endpoint(domain, comm->device->info, &comm->endpoint, NULL) != 0)
@@ -87,7 +89,7 @@ static struct record *take(struct comm *comm)
     struct record *record = TAILQ_FIRST(&comm->spare);
     if (record)
         TAILQ_REMOVE(&comm->spare, record, link);
-    else if (comm->pool_used < RECORDS)
+    else if (comm->pool_used < comm->pool_size)
         record = &comm->pool[comm->pool_used++];
     else
         abort();
