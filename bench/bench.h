@@ -27,7 +27,8 @@ enum bench_test {
     BENCH_BANDWIDTH = 1 << 2,
     BENCH_CONNECT = 1 << 3,
     BENCH_IDLE = 1 << 4,
-    BENCH_ALL_TESTS = (1 << 5) - 1,
+    BENCH_INSTRUCTIONS = 1 << 5,
+    BENCH_ALL_TESTS = (1 << 6) - 1,
 };
 
 struct bench_options {

@@ -1,5 +1,6 @@
 /* The standard tests. */
 #include "bench/counts.h"
+#include "bench/instructions.h"
 #include "bench/pair.h"
 #include "common/units.h"
 
@@ -17,6 +18,7 @@ enum {
     SIMULATED_MESSAGES = 256,
     SIMULATED_CONNECTIONS = 8,
     MAX_MESSAGES = 1 << 28,
+    STEPPED_MESSAGES = 32, /* a step takes microseconds */
     MAX_CYCLES = 200,
     IDLE_BATCH = 25,
 };
@@ -123,6 +125,37 @@ static void run_connect_test(struct rank *rank, void *argument)
     report(&pair, beside, cycle_us(&pair));
 }
 
+static void count_instructions(struct pair *pair, const char *key, size_t size)
+{
+    const struct bench_driver *plain = pair->driver;
+    calibrate(pair, pair_stream, size, MAX_MESSAGES);
+    pair->driver = instructions_counted(plain);
+    if (!pair->driver)
+        rank_skip(pair->rank, "instructions are counted on x86-64 only");
+    uint64_t before = pair_agree(pair, instructions_so_far());
+    pair_stream(pair, STEPPED_MESSAGES, size);
+    rank_barrier(pair->rank);
+    pair->driver = plain;
+
+    struct bench_metric metric = {.unit = BENCH_COUNT};
+    snprintf(metric.key, sizeof metric.key, "%s", key);
+    snprintf(metric.title, sizeof metric.title,
+             "Instructions above the provider for a message of %s, both ends",
+             size_text(size).text);
+    report(pair, metric, (double)(instructions_so_far() - before) / STEPPED_MESSAGES);
+}
+
+static void run_instruction_test(struct rank *rank, void *argument)
+{
+    const struct bench_options *options = ((struct bench_job *)argument)->options;
+    struct pair pair;
+    pair_open(&pair, rank, argument, MAX(options->small_bytes, options->large_bytes));
+    rank_label(rank, bench_test_name(BENCH_INSTRUCTIONS));
+    pair_connect(&pair);
+    count_instructions(&pair, "rate_instructions", options->small_bytes);
+    count_instructions(&pair, "bandwidth_instructions", options->large_bytes);
+}
+
 static double resident_bytes(void)
 {
     char line[128];
@@ -203,6 +236,7 @@ bool bench_measure_standard(struct bench_sheet *sheet, struct bench_subject *sub
         {BENCH_LATENCY | BENCH_RATE | BENCH_BANDWIDTH, run_tests},
         {BENCH_CONNECT, run_connect_test},
         {BENCH_IDLE, run_idle_test},
+        {BENCH_INSTRUCTIONS, run_instruction_test},
     };
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         unsigned tests = subject->tests & runs[i].tests;

@@ -26,7 +26,10 @@ static uint64_t abi;
 static const char *page;
 
 static const struct cli_option options[] = {
-    {"only", "TEST[,TEST]", "of latency, rate, bandwidth, connect and idle", .list = &only},
+    {"only", "TEST[,TEST]",
+     "of latency, rate, bandwidth, connect, idle (live), and instructions (simulated; slow, so it "
+     "runs only when named)",
+     .list = &only},
     {"with", "NAME", "add subjects that are no plugins; docs/bench.md lists them", .list = &with},
     {"without", "railyard|bare", "leave out our plugin, or the bare provider", .list = &without},
     {"rounds", "N", "turns for each subject (default 5; simulated, 1)", .count = &chosen.rounds,
@@ -58,8 +61,7 @@ static bool choose_test(const char *name, struct error *error)
     }
     if (spelling.best)
         return error_set(error, "no test '%s'; did you mean '%s'?", name, spelling.best);
-    return error_set(error, "no test '%s'; there are latency, rate, bandwidth, connect and idle",
-                     name);
+    return error_set(error, "no test '%s'; --help lists them", name);
 }
 
 static bool choose_tests(struct error *error)
@@ -73,10 +75,13 @@ static bool choose_tests(struct error *error)
                 return false;
             at += length;
         }
-    if (chosen.world.on == WORLD_SIM && (chosen.tests & BENCH_IDLE))
-        return error_set(error, "the idle test measures real memory and time; run it live");
+    bool simulated = chosen.world.on == WORLD_SIM;
+    unsigned elsewhere = simulated ? BENCH_IDLE : BENCH_INSTRUCTIONS;
+    if (chosen.tests & elsewhere)
+        return error_set(error, "the %s test needs --on %s", bench_test_name(elsewhere),
+                         simulated ? "live" : "sim");
     if (!chosen.tests)
-        chosen.tests = BENCH_ALL_TESTS & ~(chosen.world.on == WORLD_SIM ? BENCH_IDLE : 0);
+        chosen.tests = BENCH_ALL_TESTS & ~elsewhere & ~BENCH_INSTRUCTIONS;
     return true;
 }
 

@@ -5,3 +5,8 @@ HARNESS_OBJECTS := $(call objects,$(call sources,harness harness/runtime))
 HARNESS_LIBS := -ldl
 
 $(eval $(call unit_tests,harness,$(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))
+
+TEST_PRODUCTS += $(BUILD)/test/harness/libecho.so
+$(BUILD)/test/harness/libecho.so: $(call objects,harness/fixtures/echo.c)
+	@mkdir -p $(@D)
+	$(CC) $(LINK) -shared -o $@ $^

@@ -7,6 +7,7 @@
 #include "nccl/common.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,8 +23,11 @@ PRINTF_LIKE(1, 0) static void complain(const char *format, va_list arguments)
     vsnprintf(text, sizeof text, format, arguments);
     progress_clear();
     fflush(stdout);
-    fprintf(stderr, "railyard%s%s: %s\n", cli_running ? " " : "",
-            cli_running ? cli_running->name : "", text);
+    char host[HOST_NAME_MAX + 1] = "";
+    if (!world_is_leader())
+        gethostname(host, sizeof host - 1);
+    fprintf(stderr, "railyard%s%s%s%s: %s\n", cli_running ? " " : "",
+            cli_running ? cli_running->name : "", *host ? " on " : "", host, text);
 }
 
 int cli_bad_input(const char *format, ...)

@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# On a made-up host: namespaces give it its own interfaces, /sys and /dev/shm.
+source scripts/hosts.sh
+make_hosts 3
+unset "${!NCCL_@}" "${!RAILYARD_@}" "${!FI_@}"
+export HOME=$scratch NCCL_NET_PLUGIN=$BUILD/lib/libnccl-net-railyard.so
+mount -t tmpfs -o size=2G none /dev/shm
+mount -t tmpfs none /sys/class
+mount -t tmpfs none /sys/bus/pci/devices
+
+# finds STATUS TOPIC TEXT [FIX]: in the last JSON.
+finds() {
+    expect_json "$scratch/json" "any(.findings[]; .status == \"$1\" and .topic == \"$2\" and
+        (.text | test(\"$3\")) and (.fix // \"\" | test(\"${4:-}\")))"
+}
+doctor() { railyard doctor --json "$scratch/json" "$@"; }
+
+RAILYARD_RAILS=2 expect_status 0 doctor
+finds ok ABI "^v[0-9]+ of the network 'Railyard'"
+finds ok provider '^rdma transport on provider tcp, .* of 2 rails'
+finds ok interfaces switch-admin
+finds ok /dev/shm '2 GiB'
+
+# Many traps at once. NCCL reads its file into the environment, so a slip there counts too.
+mount -o remount,size=64M /dev/shm
+echo 'NCCL_NET=Socket' >"$HOME/.nccl.conf"
+(
+    ulimit -l 64 -n 512
+    NCCL_NET_PLUGIN=ralyard NCCL_SOCKET_IFNAME=ens RAILYARD_RAIL=2 RAILYRAD_VERBOSE=1 \
+        RAILYARD_LINGER_MS=soon expect_status 1 doctor
+)
+expect_output '^Not ready'
+finds failure plugin 'would not find NCCL_NET_PLUGIN=ralyard' 'export NCCL_NET_PLUGIN=/'
+finds failure NCCL_NET "asks for 'Socket'" Railyard
+finds failure interfaces 'selects no interface' switch-admin
+finds failure settings '^RAILYARD_RAIL is no setting' RAILYARD_RAILS
+finds failure settings '^RAILYRAD_VERBOSE is no setting' RAILYARD_VERBOSE
+finds failure settings soon
+finds failure devices 'does not start'
+finds failure 'open files' 512 'ulimit -n'
+finds warning 'locked memory' '64 KiB' 'ulimit -l'
+finds warning /dev/shm '64 MiB' shm-size
+rm "$HOME/.nccl.conf"
+
+# An EFA NIC that the plugin does not use.
+nic=/sys/bus/pci/devices/0000:10:1b.0
+mkdir $nic
+echo 0x1d0f >$nic/vendor
+echo 0xefa1 >$nic/device
+expect_status 1 doctor --provider tcp
+finds failure 'RDMA NICs' '1 of 1 EFA NICs have no driver' modprobe
+finds failure devices 'silently fall back' 'unset RAILYARD_PROVIDER'
+rm -r $nic
+
+# Across hosts, the odd one is named.
+# shellcheck disable=SC2016
+sed -i '$i [ "$host" != host2 ] || export RAILYARD_RAILS=4' "$scratch/enter"
+expect_status 1 on_hosts host1,host2,host3 doctor --json "$scratch/json"
+expect_output '3 tasks compared'
+finds failure settings '^host2 .task 1. has RAILYARD_RAILS=4, but 2 others have the defaults'
+finds failure provider '^host2 .* 4 rails'
