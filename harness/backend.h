@@ -25,6 +25,8 @@ struct world_host {
     /* Call about every stall_ns / 4 of the world's time. True: no rank has advanced for stall_ns,
      * so end the run with WORLD_HUNG. */
     bool (*stalled)(uint64_t now_ns);
+    /* For how long no rank has advanced, as seen by these calls; at stall_ns it is a hang. */
+    uint64_t (*quiet_ns)(uint64_t now_ns);
     /* Whom a rank said that it waits for, or -1. */
     int (*awaited_peer)(int rank);
 

@@ -7,7 +7,7 @@ export PATH=$BUILD/bin:$PATH NCCL_SOCKET_IFNAME=admin TMPDIR=$scratch
 
 report() { packaging/railyard-cluster-report --quick "$@" -- "${mpirun[@]}" --host host1,host2,host3; }
 
-expect_status 0 report "$scratch/report"
+report "$scratch/report" || fail "$(cat "$scratch/report/report.md")"
 [[ $(grep -c '| passed |' "$scratch/report/report.md") == 4 ]] || fail "$(cat "$scratch/report/report.md")"
 expect_json "$scratch/report/doctor.json" '[.findings[].host] | unique == ["host1", "host2", "host3"]'
 expect_json "$scratch/report/check.json" 'any(.results[]; .status == "pass")'

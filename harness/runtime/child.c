@@ -74,10 +74,15 @@ static void host_run_rank(int index, int node, int local_index)
     rank->slot->state = RANK_RETURNED;
 }
 
-static bool host_stalled(uint64_t now_ns)
+static uint64_t host_quiet_ns(uint64_t now_ns)
 {
     count_loosely(&child.ledger->heartbeat);
-    return watchdog_quiet_ns(&child.watchdog, child.ledger, now_ns) >= child.host.options->stall_ns;
+    return watchdog_quiet_ns(&child.watchdog, child.ledger, now_ns);
+}
+
+static bool host_stalled(uint64_t now_ns)
+{
+    return host_quiet_ns(now_ns) >= child.host.options->stall_ns;
 }
 
 static int host_awaited_peer(int rank)
@@ -140,6 +145,7 @@ struct world_host child_host(void)
     return (struct world_host){
         .run_rank = host_run_rank,
         .stalled = host_stalled,
+        .quiet_ns = host_quiet_ns,
         .awaited_peer = host_awaited_peer,
         .entry = host_entry,
         .event = host_event,

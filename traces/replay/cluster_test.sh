@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Replays under mpirun on several hosts, and cuts a link under a running replay.
-source traces/replay/hosts.sh
+source scripts/hosts.sh
 
 make_hosts 3
 export RAILYARD_INTERFACES=rail0,rail1 RAILYARD_RAILS=2

@@ -44,9 +44,10 @@ SCRIPT
     chmod +x "$scratch/enter"
 }
 
+mpirun=(timeout 120 mpirun --allow-run-as-root --bind-to none --mca plm_rsh_agent "$scratch/enter"
+    --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc --mca oob_tcp_if_include 10.77.0.0/24)
+
 # on_hosts HOSTS ARGUMENTS...: runs railyard under mpirun, on hosts given as host1:2,host2:2.
 on_hosts() {
-    TMPDIR=$scratch NCCL_SOCKET_IFNAME=admin timeout 120 mpirun --allow-run-as-root --bind-to none \
-        --mca plm_rsh_agent "$scratch/enter" --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc \
-        --mca oob_tcp_if_include 10.77.0.0/24 --host "$1" "$BUILD/bin/railyard" "${@:2}"
+    TMPDIR=$scratch NCCL_SOCKET_IFNAME=admin "${mpirun[@]}" --host "$1" "$BUILD/bin/railyard" "${@:2}"
 }
