@@ -36,6 +36,7 @@ int endpoint_base_init(struct endpoint *endpoint, const struct network *network,
     };
     name_endpoint(endpoint);
     list_init(&endpoint->pending);
+    list_init(&endpoint->unhurried);
     list_init(&endpoint->watched);
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
         lane_init(&endpoint->inbound[rail]);

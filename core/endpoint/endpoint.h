@@ -34,9 +34,10 @@ struct endpoint {
     size_t stripe_max;
     size_t transfer_max; /* the largest transfer; 2 GiB unless the provider allows less */
 
-    struct list pending; /* connections with work to do or to retry, in order */
-    struct list watched; /* connections that a timer may concern */
-    bool chores;         /* rx buffers to post again or lanes to fence */
+    struct list pending;   /* connections with work to do or to retry, in order */
+    struct list unhurried; /* the same, with work that can wait for the client's next call */
+    struct list watched;   /* connections that a timer may concern */
+    bool chores;           /* rx buffers to post again or lanes to fence */
     bool broken;
 
     struct domain domain;

@@ -62,6 +62,15 @@ struct landing *landing_find(const struct endpoint *endpoint, uint32_t id)
     return landing && landing->id == id ? landing : NULL;
 }
 
+/* A client with more landings open will call again, most often with a new ticket that can share
+ * the frame. */
+static void confirm(struct connection *connection, uint32_t id)
+{
+    if (!list_linked(&connection->pending) && !list_empty(&connection->landings))
+        list_append(&connection->endpoint->unhurried, &connection->pending);
+    connection_send(connection, RECORD_LANDED, &id, sizeof id);
+}
+
 void landing_take_stripe(struct landing *landing, unsigned rail, unsigned index, unsigned count,
                          size_t size)
 {
@@ -84,8 +93,8 @@ void landing_take_stripe(struct landing *landing, unsigned rail, unsigned index,
     connection->link.heard_at = connection->endpoint->now;
     if ((stripes | 1U << index) != all)
         return;
-    connection_send(connection, RECORD_LANDED, &landing->id, sizeof landing->id);
     close_landing(landing);
+    confirm(connection, landing->id);
     landing->finished(landing, 0, total);
 }
 

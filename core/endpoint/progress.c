@@ -19,7 +19,7 @@ static void do_chores(struct endpoint *endpoint)
         endpoint->transport->chore(endpoint);
 }
 
-void endpoint_submit(struct endpoint *endpoint)
+static void serve_pending(struct endpoint *endpoint)
 {
     if (endpoint->chores)
         do_chores(endpoint);
@@ -34,6 +34,12 @@ void endpoint_submit(struct endpoint *endpoint)
         list_remove(&connection->pending);
         connection_serve(connection);
     } while (!list_empty(&due));
+}
+
+void endpoint_submit(struct endpoint *endpoint)
+{
+    list_move_all(&endpoint->pending, &endpoint->unhurried);
+    serve_pending(endpoint);
 }
 
 static void break_endpoint(struct endpoint *endpoint, unsigned nic, int error)
@@ -89,7 +95,7 @@ static bool turn(struct endpoint *endpoint, bool run_timers)
     if (run_timers)
         tick(endpoint);
     if (completed || run_timers)
-        endpoint_submit(endpoint);
+        serve_pending(endpoint);
     return completed;
 }
 
