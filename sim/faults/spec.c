@@ -21,22 +21,22 @@ enum value_type {
 static const struct key {
     const char *name;
     enum fault_key bit;
-    size_t offset;
     enum value_type type;
+    size_t offset;
     uint64_t least, most;
     const char *unlimited; /* the word for UINT64_MAX */
 } keys[] = {
-    {"rank", KEY_RANK, offsetof(struct fault, rank), NUMBER, 0, 1000000, NULL},
-    {"rail", KEY_RAIL, offsetof(struct fault, rail), NUMBER, 0, 1000, NULL},
-    {"call", KEY_CALL, offsetof(struct fault, calls), CALLS, 0, 0, NULL},
-    {"by", KEY_BY, offsetof(struct fault, amount), TIME, 1, HOUR_NS, NULL},
-    {"depth", KEY_DEPTH, offsetof(struct fault, amount), NUMBER, 1, 1000000, NULL},
-    {"factor", KEY_FACTOR, offsetof(struct fault, amount), NUMBER, 1, 10000, NULL},
-    {"percent", KEY_PERCENT, offsetof(struct fault, percent), NUMBER, 1, 100, NULL},
-    {"at", KEY_AT, offsetof(struct fault, at_ns), TIME, 0, HOUR_NS, NULL},
-    {"after", KEY_AFTER, offsetof(struct fault, after), NUMBER, 0, MOST_EVENTS, NULL},
-    {"for", KEY_FOR, offsetof(struct fault, for_ns), TIME, 1, HOUR_NS, "ever"},
-    {"count", KEY_COUNT, offsetof(struct fault, count), NUMBER, 1, MOST_EVENTS, "all"},
+    {"rank", KEY_RANK, NUMBER, offsetof(struct fault, rank), 0, 1000000, NULL},
+    {"rail", KEY_RAIL, NUMBER, offsetof(struct fault, rail), 0, 1000, NULL},
+    {"call", KEY_CALL, CALLS, offsetof(struct fault, calls), 0, 0, NULL},
+    {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
+    {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},
+    {"factor", KEY_FACTOR, NUMBER, offsetof(struct fault, amount), 1, 10000, NULL},
+    {"percent", KEY_PERCENT, NUMBER, offsetof(struct fault, percent), 1, 100, NULL},
+    {"at", KEY_AT, TIME, offsetof(struct fault, at_ns), 0, HOUR_NS, NULL},
+    {"after", KEY_AFTER, NUMBER, offsetof(struct fault, after), 0, MOST_EVENTS, NULL},
+    {"for", KEY_FOR, TIME, offsetof(struct fault, for_ns), 1, HOUR_NS, "ever"},
+    {"count", KEY_COUNT, NUMBER, offsetof(struct fault, count), 1, MOST_EVENTS, "all"},
 };
 
 struct word {

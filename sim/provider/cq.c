@@ -88,7 +88,7 @@ static struct fi_cq_tagged_entry present(const struct cq *cq, const struct compl
         .op_context = completion->context.storage,
         .flags = flags,
         .len = inbound ? completion->length : junk,
-        .buf = (void *)junk,
+        .buf = completion->start ? completion->start : (void *)junk,
         .data = flags & FI_REMOTE_CQ_DATA ? completion->data : junk,
         .tag = inbound && flags & FI_TAGGED ? completion->tag : junk,
     };

@@ -17,6 +17,7 @@ struct completion {
     struct context context;
     uint64_t flags;
     size_t length, excess;
+    void *start; /* within a multi-receive buffer */
     uint64_t data, tag;
     const struct failure *failure;
     bool hidden;    /* frees its place in the transmit queue, and is not shown */

@@ -61,29 +61,35 @@ static void landed(struct packet *packet)
     packet_free(packet);
 }
 
+/* Where the bytes go, unless there is a failure. */
+static const struct buffer *destination(struct operation *operation, const struct failure **failure)
+{
+    if (operation->kind == FAULT_CALL_READ) {
+        *failure = buffer_registered(&operation->local) ? NULL : &efa_bad_local;
+        return &operation->local;
+    }
+    if (operation->kind == FAULT_CALL_WRITE) {
+        *failure = operation_resolve(operation) ? NULL : &efa_bad_remote;
+        return &operation->remote;
+    }
+    *failure = receive_obstacle(operation);
+    return &operation->receive->buffer;
+}
+
 void efa_land(struct packet *packet)
 {
     struct operation *operation = packet->operation;
-    const struct failure *obstacle = NULL;
-    if (operation->refused || (operation->kind == FAULT_CALL_READ && operation->done)) {
+    if (operation->refused || (operation->kind == FAULT_CALL_READ && operation->done) ||
+        (operation->kind == FAULT_CALL_SEND && !operation->receive)) {
         packet_free(packet);
-    } else if (operation->kind == FAULT_CALL_READ) {
-        if (buffer_registered(&operation->local))
-            place(packet, &operation->local, landed);
-        else
-            efa_refuse(packet, &efa_bad_local);
-    } else if (operation->kind == FAULT_CALL_WRITE) {
-        if (operation_resolve(operation))
-            place(packet, &operation->remote, landed);
-        else
-            efa_refuse(packet, &efa_bad_remote);
-    } else if (!operation->receive) {
-        packet_free(packet);
-    } else if ((obstacle = receive_obstacle(operation))) {
-        efa_refuse(packet, obstacle);
-    } else {
-        place(packet, &operation->receive->buffer, landed);
+        return;
     }
+    const struct failure *failure;
+    const struct buffer *buffer = destination(operation, &failure);
+    if (failure)
+        efa_refuse(packet, failure);
+    else
+        place(packet, buffer, landed);
 }
 
 void efa_serve_read(struct packet *packet)
@@ -180,6 +186,8 @@ static void arrived_at_target(struct packet *packet)
 {
     struct operation *operation = packet->operation;
     struct link *link = packet->link;
+    if (packet->type == PACKET_DATA && packet->offset + packet->length == operation->length)
+        operation_check_unchanged(operation);
     const struct failure *failure = packet->failure ? packet->failure : check_addresses(operation);
     if (operation->fate == FATE_FAILS)
         failure = &efa_unresponsive;
@@ -200,6 +208,11 @@ static void arrived_at_target(struct packet *packet)
     }
 }
 
+static bool is_reply(const struct packet *packet)
+{
+    return packet->operation->kind == FAULT_CALL_READ && packet->type == PACKET_DATA;
+}
+
 static void arrived(struct packet *packet)
 {
     struct operation *operation = packet->operation;
@@ -214,17 +227,13 @@ static void arrived(struct packet *packet)
         sim_timer_start(&packet->timer, RETRY_TIME, efa_give_up);
     } else if (!listens) {
         efa_refuse(packet, &gone);
-    } else if (!operation || packet->type == PACKET_CLEAR) {
+    } else if (!operation || packet->type == PACKET_CLEAR ||
+               (is_reply(packet) && efa_needs_software(packet))) {
         endpoint_defer(link->to, packet);
-    } else if (operation->kind != FAULT_CALL_READ || packet->type == PACKET_REQUEST ||
-               packet->failure) {
-        if (packet->type == PACKET_DATA && packet->offset + packet->length == operation->length)
-            operation_check_unchanged(operation);
-        arrived_at_target(packet);
-    } else if (efa_needs_software(packet)) {
-        endpoint_defer(link->to, packet);
-    } else {
+    } else if (is_reply(packet)) {
         efa_land(packet);
+    } else {
+        arrived_at_target(packet);
     }
 }
 

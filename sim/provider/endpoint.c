@@ -306,6 +306,7 @@ static void configure(struct endpoint *endpoint, const struct fi_info *info)
     endpoint->writes_consume_receives =
         profile->id == PROFILE_EFA_DIRECT && info->mode & FI_RX_CQ_DATA;
     endpoint->device_rdma = true;
+    endpoint->least_multi_receive = 16384;
 }
 
 int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,

@@ -25,7 +25,7 @@ struct carrier {
     void (*progress)(struct endpoint *endpoint);
     /* A receive has been posted for a message that was waiting. */
     void (*matched)(struct operation *operation);
-    /* A receive has been posted, and no message was waiting. May be null. */
+    /* A receive has been posted. May be null. */
     void (*receive_posted)(struct endpoint *endpoint);
     /* The endpoint has been closed, or its process has ended. */
     void (*died)(struct endpoint *endpoint);
@@ -81,7 +81,7 @@ struct endpoint {
     bool sends_in_order;
 
     struct limits limits;
-    size_t rnr_retries;
+    size_t rnr_retries, least_multi_receive;
     bool writes_by_block, sends_by_block; /* the 128-byte options */
     bool homogeneous, writes_consume_receives, device_rdma;
 

@@ -93,10 +93,12 @@ static void pass_time(const struct object *object, struct exclusion *exclusion, 
 {
     if (exclusion)
         exclusion->inside = name;
-    if (cost == SIM_FOREVER)
+    if (cost == SIM_FOREVER) {
         sim_idle();
-    else
+    } else {
+        sim_preempt();
         sim_spend(cost);
+    }
     if (exclusion)
         exclusion->inside = NULL;
     check_open(object, name);
@@ -111,8 +113,7 @@ void call_enter(const struct object *object, struct exclusion *exclusion, const 
         misuse(object->site.rank, 0, name, "fi_domain(3)",
                "another thread is inside %s; under %s the client must serialise them",
                exclusion->inside, exclusion->level);
-    if (cost)
-        pass_time(object, exclusion, name, cost);
+    pass_time(object, exclusion, name, cost);
 }
 
 void call_idle(const struct object *object, struct exclusion *exclusion, const char *name)

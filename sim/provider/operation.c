@@ -1,7 +1,7 @@
 #include "sim/provider/operation.h"
 
 #include "sim/engine/events.h"
-#include "sim/provider/wire.h"
+#include "sim/provider/receive.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ void operation_release(struct operation *operation)
     if (--operation->references)
         return;
     free(operation->copy);
-    free(operation->receive);
+    receive_free(operation->receive);
     free(operation);
 }
 

@@ -28,11 +28,19 @@ static size_t *limit_of(struct limits *limits, int name)
     }
 }
 
+static bool is_multi_receive_option(const struct endpoint *endpoint, int level, int name)
+{
+    return level == FI_OPT_ENDPOINT && name == FI_OPT_MIN_MULTI_RECV &&
+           endpoint->profile->caps & FI_MULTI_RECV;
+}
+
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *size)
 {
     struct endpoint *endpoint = (struct endpoint *)fid;
     const struct platform *platform = &sim_config()->platform;
     call_enter(&endpoint->object, NULL, "fi_getopt", 0);
+    if (is_multi_receive_option(endpoint, level, name))
+        return give(value, size, &endpoint->least_multi_receive, sizeof(size_t));
     if (level != FI_OPT_ENDPOINT || endpoint->profile->id == PROFILE_TCP)
         return -FI_ENOPROTOOPT;
     const size_t *limit = limit_of(&endpoint->limits, name);
@@ -115,6 +123,10 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
 {
     struct endpoint *endpoint = (struct endpoint *)fid;
     call_enter(&endpoint->object, NULL, "fi_setopt", 0);
+    if (is_multi_receive_option(endpoint, level, name) && size == sizeof(size_t)) {
+        endpoint->least_multi_receive = *(const size_t *)value;
+        return 0;
+    }
     if (level != FI_OPT_ENDPOINT || endpoint->profile->id == PROFILE_TCP)
         return -FI_ENOPROTOOPT;
     if (name == OPTION_EFA_RNR_RETRY || limit_of(&endpoint->limits, name))

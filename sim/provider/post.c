@@ -48,8 +48,8 @@ int request_check(struct endpoint *endpoint, const struct request *request)
         !(receives ? endpoint->receive_cq : endpoint->transmit_cq))
         return misuse(site.rank, FI_EOPNOTSUPP, request->call, "fi_getinfo(3)",
                       "the endpoint's capabilities do not include this operation");
-    if (request->flags & (FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_FENCE | FI_TRIGGER))
-        unsupported("FI_MULTI_RECV, FI_PEEK, FI_CLAIM, FI_FENCE and FI_TRIGGER");
+    if (request->flags & (FI_PEEK | FI_CLAIM | FI_FENCE | FI_TRIGGER))
+        unsupported("FI_PEEK, FI_CLAIM, FI_FENCE and FI_TRIGGER");
     if (fault_hit(FAULT_FAIL, site, request->kind))
         return -FI_EIO;
     if (!fault_hit(FAULT_EAGAIN, site, request->kind))

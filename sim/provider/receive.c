@@ -37,6 +37,48 @@ static void unlist(struct endpoint *endpoint, size_t queue, struct receive *rece
     rank_state(endpoint->object.site.rank)->counters.posted_receives--;
 }
 
+void receive_free(struct receive *receive)
+{
+    struct receive *whole = receive ? receive->whole : NULL;
+    free(receive);
+    if (whole && !--whole->parts_out && whole->is_used_up)
+        free(whole);
+}
+
+/* Takes it off its queue for good. */
+static void retire(struct endpoint *endpoint, size_t queue, struct receive *receive)
+{
+    unlist(endpoint, queue, receive);
+    receive->is_used_up = true;
+    if (!receive->parts_out)
+        free(receive);
+}
+
+/* Returns whether the receive is still posted. */
+static bool assign(struct receive *receive, struct operation *operation)
+{
+    struct endpoint *endpoint = operation->link->to;
+    size_t queue = queue_of(operation->flags);
+    if (!receive->is_multiple) {
+        unlist(endpoint, queue, receive);
+        operation->receive = receive;
+        return false;
+    }
+    struct receive *part = operation->receive = sim_resize(NULL, sizeof *part);
+    *part = *receive;
+    part->whole = receive;
+    part->buffer.length = part->buffer.segments[0].length =
+        MIN(operation->length, receive->buffer.length);
+    receive->parts_out++;
+    receive->buffer.segments[0].base += part->buffer.length;
+    receive->buffer.segments[0].length = receive->buffer.length -= part->buffer.length;
+    if (receive->buffer.length && receive->buffer.length >= endpoint->least_multi_receive)
+        return true;
+    unlist(endpoint, queue, receive);
+    receive->is_used_up = true;
+    return false;
+}
+
 bool receive_match(struct operation *operation)
 {
     struct endpoint *endpoint = operation->link->to;
@@ -44,8 +86,7 @@ bool receive_match(struct operation *operation)
     struct receive *receive;
     TAILQ_FOREACH (receive, &endpoint->posted[queue], entry) {
         if (fits(receive, operation)) {
-            unlist(endpoint, queue, receive);
-            operation->receive = receive;
+            assign(receive, operation);
             return true;
         }
     }
@@ -66,20 +107,33 @@ void receive_withdraw(struct operation *operation)
     operation_release(operation);
 }
 
-static void offer(struct endpoint *endpoint, size_t queue, struct receive *receive)
+static struct operation *oldest_for(const struct endpoint *endpoint, size_t queue,
+                                    const struct receive *receive)
 {
     struct operation *operation;
-    TAILQ_FOREACH (operation, &endpoint->unexpected[queue], unexpected_entry) {
-        if (!fits(receive, operation))
-            continue;
+    TAILQ_FOREACH (operation, &endpoint->unexpected[queue], unexpected_entry)
+        if (fits(receive, operation))
+            break;
+    return operation;
+}
+
+static void offer(struct endpoint *endpoint, size_t queue, struct receive *receive)
+{
+    /* Matching may let a stream go on, whose later messages must not pass those that waited. */
+    struct operation_list taken = TAILQ_HEAD_INITIALIZER(taken);
+    struct operation *operation;
+    list(endpoint, queue, receive);
+    for (bool posted = true; posted && (operation = oldest_for(endpoint, queue, receive));) {
         TAILQ_REMOVE(&endpoint->unexpected[queue], operation, unexpected_entry);
-        operation->receive = receive;
+        TAILQ_INSERT_TAIL(&taken, operation, unexpected_entry);
+        posted = assign(receive, operation);
+    }
+    while ((operation = TAILQ_FIRST(&taken))) {
+        TAILQ_REMOVE(&taken, operation, unexpected_entry);
         operation->state = "has been matched by the peer";
         endpoint->carrier->matched(operation);
         operation_release(operation);
-        return;
     }
-    list(endpoint, queue, receive);
     if (endpoint->carrier->receive_posted)
         endpoint->carrier->receive_posted(endpoint);
 }
@@ -93,7 +147,11 @@ static int prepare(struct receive *receive, struct endpoint *endpoint,
         .tag = message->tag,
         .ignore = message->ignore,
         .hidden = endpoint->receive_selective && !(request->flags & FI_COMPLETION),
+        .is_multiple = request->flags & FI_MULTI_RECV,
     };
+    if (receive->is_multiple && (!(endpoint->caps & FI_MULTI_RECV) || message->iov_count != 1))
+        return misuse(sim_rank(), FI_EINVAL, request->call, "fi_msg(3)",
+                      "FI_MULTI_RECV needs that capability, and one buffer");
     int status =
         buffer_borrow(&receive->buffer, endpoint->domain, request->call, message, BUFFER_RECEIVED);
     if (status)
@@ -134,14 +192,13 @@ void receive_cancel(struct endpoint *endpoint, const void *context)
         TAILQ_FOREACH (receive, &endpoint->posted[queue], entry) {
             if (receive->context.storage != context)
                 continue;
-            unlist(endpoint, queue, receive);
             cq_push(endpoint->receive_cq,
                     &(struct completion){.endpoint = endpoint,
                                          .context = receive->context,
                                          .flags = FI_RECV | (queue ? FI_TAGGED : FI_MSG),
                                          .tag = receive->tag,
                                          .failure = &cancelled});
-            free(receive);
+            retire(endpoint, queue, receive);
             return;
         }
     }
@@ -153,8 +210,7 @@ void receives_discard(struct endpoint *endpoint)
         for (struct receive *receive = TAILQ_FIRST(&endpoint->posted[queue]), *next; receive;
              receive = next) {
             next = TAILQ_NEXT(receive, entry);
-            unlist(endpoint, queue, receive);
-            free(receive);
+            retire(endpoint, queue, receive);
         }
         for (struct operation *operation;
              (operation = TAILQ_FIRST(&endpoint->unexpected[queue]));) {
@@ -175,6 +231,17 @@ const struct failure *receive_obstacle(const struct operation *operation)
     misuse(operation->link->to->object.site.rank, 0, receive->context.call, "fi_endpoint(3)",
            "its registration was closed while it was posted, and a message has arrived for it");
     return &unregistered;
+}
+
+static void name_receive(struct completion *completion, const struct receive *receive)
+{
+    completion->context = receive->context;
+    completion->hidden = receive->hidden;
+    if (!receive->whole)
+        return;
+    completion->start = receive->buffer.segments[0].base;
+    if (receive->whole->is_used_up && receive->whole->parts_out == 1)
+        completion->flags |= FI_MULTI_RECV;
 }
 
 void receive_complete(struct operation *operation, const struct failure *failure)
@@ -200,13 +267,11 @@ void receive_complete(struct operation *operation, const struct failure *failure
         completion.length = MIN(operation->length, receive->buffer.length);
         completion.excess = operation->length - completion.length;
     }
-    if (receive) {
-        completion.context = receive->context;
-        completion.hidden = receive->hidden;
-    }
+    if (receive)
+        name_receive(&completion, receive);
     bool told = receive || (is_write && !failure && operation->flags & FI_REMOTE_CQ_DATA);
     operation->receive = NULL;
-    free(receive);
+    receive_free(receive);
     if (!endpoint->alive)
         return;
     operation_record(operation,

@@ -10,6 +10,10 @@ struct receive {
     const struct endpoint *source; /* null for any */
     uint64_t tag, ignore;
     bool hidden, doomed;
+    /* A multi-receive buffer gives each message a part of itself, and is done with the last. */
+    bool is_multiple, is_used_up;
+    unsigned parts_out;
+    struct receive *whole;
     TAILQ_ENTRY(receive) entry;
 };
 
@@ -23,6 +27,8 @@ bool receive_match(struct operation *operation);
 /* Keeps it until a receive that fits is posted, and then tells the carrier. */
 void receive_expect(struct operation *operation);
 void receive_withdraw(struct operation *operation);
+
+void receive_free(struct receive *receive);
 
 /* Why the matched receive cannot take the message, or null. */
 const struct failure *receive_obstacle(const struct operation *operation);

@@ -179,6 +179,8 @@ static int register_vector(struct fid *fid, const struct iovec *iov, size_t coun
                               .offset = offset,
                               .requested_key = key,
                               .context = context};
+    if (flags & ABI_MR_DMABUF)
+        return -FI_EBADFLAGS;
     return region_open(fid, &attr, flags, result, "fi_mr_reg");
 }
 

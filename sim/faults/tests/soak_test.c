@@ -8,7 +8,8 @@
 
 static uint64_t setting(const char *name, uint64_t usual)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : usual;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : usual;
 }
 
 static struct trial trial_of(const char *transport, uint64_t seed)

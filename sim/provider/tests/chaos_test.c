@@ -115,7 +115,7 @@ static void play(struct rig *rig)
     game.players[0] = (struct player){&rig->a, .other = &game.players[1]};
     game.players[1] = (struct player){&rig->b, .other = &game.players[0]};
     rig->hints->tx_attr->msg_order =
-        strcmp(rig->profile, "efa-direct") && below(&game, 2) ? FI_ORDER_SAS : 0;
+        strcmp(rig->profile, "efa-direct") != 0 && below(&game, 2) ? FI_ORDER_SAS : 0;
     rig->hints->mode |= below(&game, 2) ? FI_RX_CQ_DATA : 0;
     inject("random");
     rig_open(rig);

@@ -244,7 +244,9 @@ static void device_memory_by_dmabuf(struct rig *rig)
     rig_connect(rig);
     char *device = rank_alloc(rig->rank, RANK_DEVICE, 8192), seen[8];
     struct abi_dmabuf dmabuf = {rank_export_dmabuf(rig->rank, device, 8192), 4096, 64, device};
-    struct fi_mr_attr attr = {(void *)&dmabuf, 1, FI_REMOTE_WRITE | FI_REMOTE_READ,
+    struct fi_mr_attr attr = {.mr_iov = (void *)&dmabuf,
+                              .iov_count = 1,
+                              .access = FI_REMOTE_WRITE | FI_REMOTE_READ,
                               .iface = FI_HMEM_CUDA};
     struct fid_mr *mr;
     CHECK_EQUAL(fi_mr_regattr(B->domain, &attr, ABI_MR_DMABUF, &mr), 0);

@@ -161,7 +161,10 @@ static void stale_error_entry(struct rig *rig)
 static void device_as_host(struct rig *rig)
 {
     struct iovec iov = {rank_alloc(rig->rank, RANK_DEVICE, 64), 64};
-    struct fi_mr_attr attr = {&iov, 1, FI_SEND, .iface = over ? FI_HMEM_SYSTEM : FI_HMEM_CUDA};
+    struct fi_mr_attr attr = {.mr_iov = &iov,
+                              .iov_count = 1,
+                              .access = FI_SEND,
+                              .iface = over ? FI_HMEM_SYSTEM : FI_HMEM_CUDA};
     fi_mr_regattr(A->domain, &attr, 0, &(struct fid_mr *){NULL});
 }
 

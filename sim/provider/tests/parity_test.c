@@ -285,6 +285,51 @@ static void both_may_connect_at_once(struct rig *rig)
     CHECK(A->memory[0] == 'b' && B->memory[0] == 'a');
 }
 
+static void one_buffer_takes_many_messages(struct rig *rig)
+{
+    rig->hints->caps |= FI_MULTI_RECV;
+    rig_create(rig);
+    CHECK(!fi_setopt(&B->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &(size_t){50}, 8));
+    rig_connect(rig);
+    struct fi_msg whole = {&(struct iovec){B->memory, 160}, NULL, 1, FI_ADDR_UNSPEC,
+                           .context = fresh(B)};
+    for (size_t i = 0; i < 4; i++)
+        INSIST(rig, side_send(A, 40 * i, 40));
+    CHECK(side_is_quiet(B, A) && !fi_recvmsg(B->ep, &whole, FI_MULTI_RECV | FI_COMPLETION));
+    for (size_t i = 0; i < 3; i++) {
+        struct fi_cq_err_entry entry = side_next(B, A);
+        CHECK(entry.buf == B->memory + 40 * i && entry.op_context == whole.context);
+        CHECK_EQUAL(entry.flags & FI_MULTI_RECV, i == 2 ? FI_MULTI_RECV : 0);
+    }
+    CHECK(side_is_quiet(B, A) && !memcmp(B->memory, A->memory, 120) && !B->memory[120]);
+}
+
+static void receives_know_their_source(struct rig *rig)
+{
+    rig->hints->caps |= FI_SOURCE | FI_DIRECTED_RECV;
+    rig_connect(rig);
+    fi_addr_t sender = B->peer, source;
+    side_meet(B, B);
+    void *wanted = fresh(B);
+    CHECK(!fi_trecv(B->ep, B->memory, 8, NULL, B->peer, 1, 0, fresh(B)));
+    CHECK(!fi_trecv(B->ep, B->memory, 8, NULL, sender, 1, 0, wanted));
+    INSIST(rig, send_tag(A, 8, 1));
+    struct fi_cq_tagged_entry entry;
+    while (fi_cq_readfrom(B->cq, &entry, 1, &source) != 1)
+        side_progress(A);
+    CHECK(entry.op_context == wanted && source == sender);
+}
+
+static void a_blocking_read_ends_with_an_entry_or_in_time(struct rig *rig)
+{
+    struct fi_cq_tagged_entry entry;
+    rig->wait = FI_WAIT_UNSPEC;
+    rig_connect(rig);
+    CHECK(!side_receive(B, 0, 8) && fi_cq_sread(B->cq, &entry, 1, NULL, 5) == -FI_EAGAIN);
+    INSIST(rig, side_send(A, 0, 8));
+    CHECK(fi_cq_sread(B->cq, &entry, 1, NULL, 10000) == 1 && entry.len == 8);
+}
+
 static void run_all(struct rank *rank, void *argument)
 {
     (void)argument;
@@ -313,6 +358,9 @@ static void run_all(struct rank *rank, void *argument)
         UNIT(a_dead_peer_only_shows_as_refusal),
         UNIT(an_endpoint_reaches_itself),
         UNIT(both_may_connect_at_once),
+        UNIT(one_buffer_takes_many_messages),
+        UNIT(receives_know_their_source),
+        UNIT(a_blocking_read_ends_with_an_entry_or_in_time),
     };
     struct rig rig;
     rig_start(&rig, rank, "tcp");

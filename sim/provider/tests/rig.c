@@ -122,7 +122,8 @@ struct fid_mr *side_register(struct side *side, void *memory, size_t length, uin
 void side_create(struct rig *rig, struct side *side, int nic)
 {
     *side = (struct side){.info = find_info(rig, nic)};
-    struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_TAGGED, .size = rig->cq_size};
+    struct fi_cq_attr cq = {
+        .format = FI_CQ_FORMAT_TAGGED, .size = rig->cq_size, .wait_obj = rig->wait};
     CHECK_EQUAL(rig->libfabric->fabric(side->info->fabric_attr, &side->fabric, NULL), 0);
     CHECK_EQUAL(fi_domain(side->fabric, side->info, &side->domain, NULL), 0);
     CHECK_EQUAL(fi_cq_open(side->domain, &cq, &side->cq, NULL), 0);

@@ -41,6 +41,7 @@ struct rig {
     const char *profile;
     struct fi_info *hints;
     size_t cq_size;
+    enum fi_wait_obj wait;
     struct side a, b;
 };
 
