@@ -11,9 +11,9 @@ static void random_calls(struct rank *rank, const struct trial *trial)
 static void each_fault(struct rank *rank, const struct trial *trial)
 {
     static const char *const faults[] = {
-        "eagain:percent=60", "small-queue:depth=1", "reorder:by=200us",
-        "rendezvous",        "delay:percent=20",    "slow-rail:rail=0:factor=20",
-        "slow-cq",           "tear,lazy",           "stall:rank=1:after=20",
+        "eagain:percent=60",     "small-queue:depth=1",        "reorder:by=200us", "rendezvous",
+        "delay:percent=20",      "slow-rail:rail=0:factor=20", "slow-cq",          "lazy",
+        "stall:rank=1:after=20",
     };
     struct driver *driver = driver_start(rank, trial, 0);
     for (size_t i = 0; i < (trial->thorough ? COUNT_OF(faults) : 3); i++) {

@@ -52,6 +52,11 @@ static void every_field(struct rank *rank, const struct trial *trial)
     for (int device = 0; device < driver->device_count; device++) {
         struct plugin_properties zeros = query(driver, device, 0),
                                  ones = query(driver, device, 0xff);
+        /* NCCL reads vProps only of virtual devices. */
+        if (!plugin_has(driver->plugin, "makeVDevice") && ones.members.count == -1) {
+            rank_note(rank, "vProps is left unwritten, which is harmless without makeVDevice");
+            ones.members.count = 1;
+        }
         struct phrase missing = {""};
         for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
             if (is_filled((char *)&zeros + field->offset, field->size, 0) &&

@@ -135,10 +135,15 @@ static void require_refusal(struct link *link, const char *what, const char *nam
     unsigned warnings = plugin_warning_count(driver->plugin);
     uint64_t deadline = driver_deadline(driver, DEATH_NOTICE);
     driver->tolerant = true;
-    while (!driver_any(driver, link->send.local && (end_poll(&link->send) ||
-                                                    !driver_idle_before(driver, deadline))))
+    for (uint64_t pause = 10 * MICROSECOND;; pause += pause / 8) {
+        bool over =
+            link->send.local && (end_poll(&link->send) || !driver_idle_before(driver, deadline));
+        if (driver_any(driver, over))
+            break;
         if (link->listener)
             end_poll(&link->receive);
+        rank_sleep(driver->rank, MIN(pause, 10 * MILLISECOND));
+    }
     driver->tolerant = false;
     const char *warning = plugin_last_warning(driver->plugin);
     if (link->send.local && !link->send.error)

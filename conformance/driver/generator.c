@@ -78,10 +78,10 @@ struct flow *generator_flow(struct link *link, size_t count, uint64_t stream)
     struct random random = random_seeded(seed, 0), sends = random_seeded(seed, 1);
     struct flow *flow = flow_new(link, count);
     draw_habits(flow, &random);
-    /* A tag is a rank, so a connection keeps its tags for life. */
+    /* A tag is a rank, so a connection keeps its tags for life. Wide ones are left to GRP-3. */
     for (int lane = 0; lane < MODEL_LANES; lane++)
         flow->tags[lane] =
-            (int)(random_mix(link->id, lane) >> (36 + link->id % 28)) * MODEL_LANES + lane;
+            (int)(random_mix(link->id, lane) >> (52 + link->id % 12)) * MODEL_LANES + lane;
     int lanes = 1 + (int)random_below(&random, link->driver->max_group);
     int most_bits = (const int[]){7, 14, 14, 17, 20}[random_below(&random, 5)];
     draw_receives(flow, &random, lanes, most_bits);
