@@ -10,15 +10,17 @@
 
 #include <lttng/tracepoint.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #define TRACE(event, ...) lttng_ust_tracepoint(railyard, event, __VA_ARGS__)
 
 // clang-format off
-/* Every event has a connection and three more fields, all 64 bits wide. */
+/* Every event has its process, a connection and three more fields, all 64 bits wide. */
 #define TRACE_EVENT(event, first_type, first, second, third) \
     LTTNG_UST_TRACEPOINT_EVENT(railyard, event, \
         LTTNG_UST_TP_ARGS(const void *, conn, first_type, first, int64_t, second, int64_t, third), \
         LTTNG_UST_TP_FIELDS( \
+            lttng_ust_field_integer(int32_t, pid, getpid()) \
             lttng_ust_field_integer_hex(uint64_t, conn, (uintptr_t)conn) \
             lttng_ust_field_integer_hex(uint64_t, first, (uint64_t)first) \
             lttng_ust_field_integer(int64_t, second, second) \
