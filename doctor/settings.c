@@ -17,10 +17,8 @@ enum {
 
 /* Read by the tools, and not by the transport. */
 static const char *const tool_variables[] = {
-    "RAILYARD_NATIVE_LIBRARY",
-    "RAILYARD_RANK",
-    "RAILYARD_RANKS",
-    "RAILYARD_RENDEZVOUS",
+    "RAILYARD_NATIVE_HEADERS", "RAILYARD_NATIVE_LIBRARY", "RAILYARD_RANK",
+    "RAILYARD_RANKS",          "RAILYARD_RENDEZVOUS",
 };
 
 /* NCCL copies these files into the environment, where a plugin sees them too. */
