@@ -6,7 +6,7 @@
 #include <sched.h>
 
 enum {
-    SPINS_BEFORE_YIELDING = 4,
+    SPINS_BEFORE_YIELDING = 200, /* several round trips */
     SPINS_BEFORE_SLEEPING = 20000,
 };
 
