@@ -3,22 +3,27 @@
 enum {
     ONE_ERROR,
     BURST_OF_ERRORS,
+    LATE_ERRORS,
     LASTING_ERROR,
+    NEXT_OPERATION_FAILS,
     LATER_REQUEST_FAILS,
 };
 
 static void inject_errors(struct driver *driver, int variant)
 {
+    static const char *const faults[] = {
+        [BURST_OF_ERRORS] = "error:rank=0:count=6",
+        [LATE_ERRORS] = "late-error,slow-cq,error:rank=0:count=4",
+        [LASTING_ERROR] = "error:rank=0:count=all",
+        [NEXT_OPERATION_FAILS] = "lose:rank=0,error:rank=0:after=1:count=all",
+        [LATER_REQUEST_FAILS] = "lose:rank=0,error:rank=0:after=6:count=all",
+    };
     struct random random = random_seeded(rank_seed(driver->rank), variant);
-    uint64_t after = random_below(&random, 12);
+    int victim = random_chance(&random, 0.3);
     if (variant == ONE_ERROR)
-        driver_inject(driver, "error:rank=%d:after=%lu", rank_seed(driver->rank) % 3 == 0, after);
-    else if (variant == BURST_OF_ERRORS)
-        driver_inject(driver, "late-error,slow-cq,error:rank=0:count=4");
-    else if (variant == LASTING_ERROR)
-        driver_inject(driver, "error:rank=0:count=all");
+        driver_inject(driver, "error:rank=%d:after=%lu", victim, random_below(&random, 12));
     else
-        driver_inject(driver, "lose:rank=0,error:rank=0:after=1:count=all");
+        driver_inject(driver, "%s", faults[variant]);
 }
 
 /* Either every byte arrives or some call says that it will not. A hang is neither. */
@@ -35,6 +40,13 @@ static void transfer_errors(struct rank *rank, const struct trial *trial)
     flow_start(flow);
     if (driver->index == 0)
         inject_errors(driver, variant);
+    if (variant == BURST_OF_ERRORS) {
+        /* The errors pile up, so that one poll meets them all. */
+        flow->untested = true;
+        flow_run_for(flow, driver_moment(driver) / 2);
+        rank_sleep(rank, driver_moment(driver));
+        flow->untested = false;
+    }
     flows_drain_or_abort(&flow, 1);
     driver_finish(driver);
 }
@@ -132,11 +144,17 @@ static const struct check_case cases[] = {
      pressure_is_no_error, .faults = "small-queue:depth=1,eagain"},
     {"ERR-1", "one-error", "Fails one operation, chosen by the seed.", transfer_errors,
      CASE_SIMULATED | CASE_SEEDED, .variant = ONE_ERROR},
-    {"ERR-1", "burst-of-errors", "Queues four error entries, each announced before it can be read.",
-     transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = BURST_OF_ERRORS},
+    {"ERR-1", "burst-of-errors", "Queues six error entries for one poll.", transfer_errors,
+     CASE_SIMULATED | CASE_ONCE, .variant = BURST_OF_ERRORS},
+    {"ERR-1", "late-errors", "Announces each of four error entries before it can be read.",
+     transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = LATE_ERRORS},
+    {"ERR-1", "next-operation-fails",
+     "Never completes the oldest operation, and fails all after it.", transfer_errors,
+     CASE_SIMULATED | CASE_ONCE, .variant = NEXT_OPERATION_FAILS},
     {"ERR-1", "lasting-error", "Fails every operation of the sender.", transfer_errors,
      CASE_SIMULATED, .variant = LASTING_ERROR},
-    {"ERR-1", "later-request-fails", "Never completes the oldest operation, and fails later ones.",
+    {"ERR-1", "later-request-fails",
+     "The same, but the errors begin with a later request, which NCCL is not testing.",
      transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = LATER_REQUEST_FAILS},
     {"ERR-1", "setup-errors",
      "Fails each libfabric call of a connection's set-up in turn, at each end.", setup_errors,

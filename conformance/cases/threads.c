@@ -60,7 +60,7 @@ static struct flow *chatter(struct link *link, size_t count)
 {
     struct flow *flow = flow_new(link, count);
     for (size_t i = 0; i < count; i++)
-        flow_add(flow, i % 7 == 6 ? MEDIUM : 16 + i % 200, MEDIUM);
+        flow_add(flow, i % 7 == 6 ? MEDIUM : 16 + i % 48, MEDIUM);
     flow->receive_window = 1 + link->id % 3 * 3;
     return flow;
 }
@@ -176,7 +176,7 @@ static const struct check_case cases[] = {
      change_threads, .includes = "VER-1"},
     {"THR-2", "concurrent-comms",
      "Three threads drive six connections while a fourth opens and closes contexts and comms.",
-     concurrent_comms, .messages = 400, .includes = ANY_DAMAGE},
+     concurrent_comms, CASE_SEEDED, .messages = 400, .includes = ANY_DAMAGE},
     {"THR-3", "register-meanwhile", "Registers busy and idle memory throughout a stream.",
      register_meanwhile, .messages = 600, .includes = ANY_DAMAGE},
     {"THR-4", "one-comm-two-threads", "Two threads post and test on one comm.",

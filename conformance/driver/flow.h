@@ -43,6 +43,7 @@ struct flow {
     struct queue senders[MODEL_LANES], receiver;
     int sender_count;
     struct random random;
+    unsigned idle_rounds; /* since it last moved */
 };
 
 /* For at most `capacity` messages. It lasts as long as the connection. */

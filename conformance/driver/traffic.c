@@ -71,7 +71,8 @@ static void idle(struct flow *const *flows, size_t count, uint64_t deadline)
         driver_idle_before(flows[0]->link->driver, deadline);
         return;
     }
-    if (awaited)
+    /* Wording the wait costs more than a poll, and only a long one is ever reported. */
+    if (awaited && ++flows[0]->idle_rounds % 32 == 0)
         flow_await(awaited);
     rank_idle(rank);
 }
@@ -83,7 +84,9 @@ static bool pump_before(struct flow *const *flows, size_t count, uint64_t deadli
         moved |= flow_step(flows[i]);
         over &= flow_is_over(flows[i]);
     }
-    if (!moved && !over)
+    if (moved)
+        flows[0]->idle_rounds = 0;
+    else if (!over)
         idle(flows, count, deadline);
     return !over;
 }
