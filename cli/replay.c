@@ -125,7 +125,7 @@ static int judge(const struct cli_call *call, const struct plugin_file *file,
     if (outcome->verdict == WORLD_PASSED)
         return CLI_OK;
     if (outcome->verdict == WORLD_SKIPPED || outcome->verdict == WORLD_UNSUPPORTED)
-        return cli_bad_input("%s", outcome->observed);
+        return world_is_leader() ? cli_bad_input("%s", outcome->observed) : CLI_BAD_INPUT;
     fprintf(call->out, "FAIL the replay %s\n", world_verdict_name(outcome->verdict));
     cli_print_outcome(call->out, outcome);
     print_repeat(call, run, file->is_ours && !plugins.count);
@@ -216,6 +216,11 @@ static bool inspect_plugins(const struct cli_call *call, struct setting *setting
                              file->path);
     }
     setting->files[0].is_ours |= setting->job.native;
+    /* A foreign plugin goes first, so that the libfabric it was built for is the one loaded. */
+    for (int ours = 0; call->world.on != WORLD_SIM && !setting->job.native && ours < 2; ours++)
+        for (size_t i = 0; i < setting->file_count; i++)
+            if (setting->files[i].is_ours == ours && !plugin_prepare_live(&setting->files[i], error))
+                return false;
     return true;
 }
 

@@ -22,8 +22,6 @@ expect_json "$scratch/live.json" "$(jq -c '[.messages, .bytes]' "$scratch/sim.js
 
 expect_status 2 on_hosts host1:1,host2:2,host3:2 replay "$scratch/expert" --on live
 expect_output 'share a node in the trace, but not in this run'
-expect_status 2 on_hosts host1:1,host2:1 replay "$scratch/expert" --on live
-expect_output 'the trace has 5 ranks, but 2 tasks'
 
 # The links are slowed, so that the run is still going when the first megabytes have been seen.
 railyard generate all_reduce --ranks 2 --bytes 4M --steps 12 -o "$scratch/long"

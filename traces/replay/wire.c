@@ -143,7 +143,7 @@ static void check_payload(struct wiring *wiring, const struct wire *wire,
     if (wrong < message->length)
         rank_fail(player->rank, "every byte arrives as it was sent",
                   "receive %" PRIu64 " on rank %d, from rank %d on channel %d, is wrong from byte "
-                  "%" PRIu64 " of %" PRIu64,
+                  "%" PRIu64 " of the %" PRIu64 " that it reports",
                   message->number, player->index, wire->peer, wire->channel, wrong,
                   message->length);
 }

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+source scripts/testing.sh
+
+# Times simulated on a known platform give its figures back, and predict another node count.
+printf 'version = 1\nbase = p4d\nnic_gbps = 30\nlatency_us = 40\n' >"$scratch/truth"
+for ranks in 2 5; do
+    railyard generate all_reduce --ranks $ranks --bytes 64 --max-bytes 4M -o "$scratch/sizes"
+    expect_status 0 railyard replay "$scratch/sizes" --platform "$scratch/truth" --warm-up -o "$scratch/on$ranks"
+done
+expect_status 0 railyard calibrate "$scratch/on2" --platform p4d -o "$scratch/fitted" \
+    --json "$scratch/fit.json" --plot "$scratch/plot.svg"
+expect_json "$scratch/fit.json" '.held_out_error < 0.03 and ([.operations[] | select(.held_out)] | length) == 8'
+expect_json "$scratch/fit.json" '.figures | (.nic_gbps / 30 - 1 | fabs) < 0.1 and (.latency_us / 40 - 1 | fabs) < 0.1'
+(($(grep -c '</title></circle>' "$scratch/plot.svg") == 17)) || fail "the plot lacks points"
+expect_status 0 railyard replay "$scratch/on5" --platform "$scratch/fitted" --json "$scratch/fitted.json"
+expect_json "$scratch/fitted.json" '.median_error < 0.05'
+expect_status 0 railyard replay "$scratch/on5" --platform p4d --json "$scratch/unfitted.json"
+expect_json "$scratch/unfitted.json" '.median_error > 0.3'
+
+expect_status 2 railyard calibrate "$scratch/sizes" --platform p4d -o "$scratch/never"
+expect_output 'no measured times'
+[[ ! -e $scratch/never ]] || fail "a refused command left a file"
+
+[[ -z ${SANITIZED:-} ]] || exit 0
+
+# The times that are held out have no say in the fit.
+jq -c 'if .bytes == 128 or .bytes == 2097152 then .duration_ns *= 9 else . end' "$scratch/on2" >"$scratch/spoilt"
+expect_status 0 railyard calibrate "$scratch/spoilt" --platform p4d -o "$scratch/again"
+cmp <(grep -v '^#' "$scratch/fitted") <(grep -v '^#' "$scratch/again") || fail "held-out times changed the fit"
+
+# The published logs, without the sizes that take long and show only the bandwidth.
+samples=../shared/samples
+[[ -d $samples ]] || { echo "skipped the real logs: $samples is absent" && exit 0; }
+while read -r log platform largest; do
+    expect_status 0 railyard import "$samples/$log" -o "$scratch/whole"
+    jq -c "select((.bytes // 0) <= $largest)" "$scratch/whole" >"$scratch/real"
+    expect_status 0 railyard calibrate "$scratch/real" --platform "$platform" -o "$scratch/fitted" --json "$scratch/fit.json"
+    expect_json "$scratch/fit.json" '.held_out_error <= 0.1'
+done <<'LOGS'
+nccl-tests-v100-2rank.log p3dn 33554432
+nccl-tests-p4d-2node.log p4d 268435456
+LOGS

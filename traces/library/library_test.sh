@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Every trace of the library plays. A regression's note ends with the options that once failed it.
+source scripts/testing.sh
+
+for trace in traces/library/*.jsonl; do
+    [[ -z ${SANITIZED:-} || $(head -n 1 "$trace") == *'"library"'* ]] || continue
+    expect_status 0 railyard replay "$trace" --json "$scratch/sim.json"
+    expect_json "$scratch/sim.json" '.messages > 0 and .notes == []'
+    [[ $trace != *data-parallel* ]] || continue # sixteen processes would take most of the time
+    expect_status 0 railyard replay "$trace" --on live --json "$scratch/live.json"
+    expect_json "$scratch/live.json" "[.messages, .bytes] == $(jq -c '[.messages, .bytes]' "$scratch/sim.json")"
+done
