@@ -28,7 +28,7 @@ static const struct cli_option options[] = {
      .count = &iterations, .min = 1, .max = 1000000},
     {"pace", NULL, "start no collective earlier than it started in the trace", .flag = &paced},
     {"warm-up", NULL,
-     "use each connection before the timing starts (if the trace has measured times)",
+     "use each connection before the timing starts (always, for a measured benchmark)",
      .flag = &warm},
     {"ranks-per-node", "N", "place the ranks so, whatever hosts the trace names",
      .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
@@ -153,7 +153,7 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
         .plugin = file->path,
         .abi = abi,
         .on_gpu = memory && strcmp(memory, "gpu") == 0,
-        .warm = warm || job_is_measured(&setting->job),
+        .warm = warm || (setting->job.benchmark && job_is_measured(&setting->job)),
         .paced = paced,
         .iterations = iterations ? iterations : 1,
         .platform = call->world.on == WORLD_SIM ? &setting->platform : NULL,
@@ -219,7 +219,8 @@ static bool inspect_plugins(const struct cli_call *call, struct setting *setting
     /* A foreign plugin goes first, so that the libfabric it was built for is the one loaded. */
     for (int ours = 0; call->world.on != WORLD_SIM && !setting->job.native && ours < 2; ours++)
         for (size_t i = 0; i < setting->file_count; i++)
-            if (setting->files[i].is_ours == ours && !plugin_prepare_live(&setting->files[i], error))
+            if (setting->files[i].is_ours == ours &&
+                !plugin_prepare_live(&setting->files[i], error))
                 return false;
     return true;
 }

@@ -10,7 +10,7 @@ struct running_task {
     struct step step; /* the next */
     uint64_t index, count;
     uint64_t clock_ns;
-    double ns_a_byte;
+    double ns_a_byte;               /* in a step that sends */
     struct running_task *successor; /* takes its turn */
     struct running_task *next_queued;
     bool queued;
@@ -289,8 +289,8 @@ static void take_step(struct running_task *running, uint64_t start_ns)
     const struct task *task = &running->task;
     struct step step = running->step;
     struct gpu *gpu = running->entry->gpu;
-    running->clock_ns =
-        start_ns + (uint64_t)(gpu->costs->step_ns + step.message * running->ns_a_byte);
+    double ns_a_byte = step.sends ? running->ns_a_byte : gpu->costs->copy_ns_a_byte;
+    running->clock_ns = start_ns + (uint64_t)(gpu->costs->step_ns + step.message * ns_a_byte);
     for (int i = 0; step.receives && i < task->input_count; i++) {
         struct port *port = running->inputs[i];
         uint32_t got = port->lane->bytes[load(&port->lane->consumed) % SLOTS];

@@ -31,7 +31,7 @@ void painter_open(struct painter *painter, const struct pattern *pattern, struct
 {
     if (on_gpu && !rank_has_device(rank))
         rank_skip(rank, "GPU buffers need a GPU, and this rank has none");
-    *painter = (struct painter){pattern, rank, on_gpu ? RANK_DEVICE : RANK_HOST, NULL};
+    *painter = (struct painter){pattern, rank, on_gpu ? RANK_DEVICE : RANK_HOST, NULL, false};
     if (on_gpu)
         NEW_ARRAY(painter->scratch, PATTERN_STRETCH);
 }
@@ -56,7 +56,8 @@ uint64_t painter_check(const struct painter *painter, const char *buffer, uint64
         size_t length = MIN(size - at, PATTERN_STRETCH), same = 0;
         const char *got = buffer + at, *wanted = pattern_at(painter->pattern, key, offset + at);
         if (painter->scratch) {
-            rank_peek(painter->rank, painter->memory, painter->scratch, got, length);
+            (painter->patient ? rank_read : rank_peek)(painter->rank, painter->memory,
+                                                       painter->scratch, got, length);
             got = painter->scratch;
         }
         if (memcmp(got, wanted, length) == 0)

@@ -30,6 +30,7 @@ struct painter {
     struct rank *rank;
     enum rank_memory memory;
     char *scratch;
+    bool patient; /* checks wait for bytes that have arrived but are not yet visible */
 };
 
 void painter_open(struct painter *painter, const struct pattern *pattern, struct rank *rank,

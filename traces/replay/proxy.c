@@ -138,6 +138,7 @@ static bool next_message(const struct wire *wire, struct message *message, uint6
     *message = (struct message){
         .size = wire->sends ? port->lane->bytes[slot] : port->slot_bytes,
         .length = ANY_LENGTH,
+        .flagged = port->protocol != PROTOCOL_SIMPLE,
         .key = random_mix(port->link, 0) + wire->posted,
         .number = wire->posted,
         .tag = port->gpu->plan->links[port->link].from,

@@ -20,7 +20,7 @@ void proxy_open(struct proxy *proxy, struct player *player);
 void proxy_close(struct proxy *proxy);
 
 /* Uses every connection before anything is timed, since a plugin may set its rails up on first
- * use. Its messages are counted apart. */
+ * use. */
 void proxy_warm_up(struct proxy *proxy);
 
 /* Runs the batch that starts at that entry. Its last sends may still be in flight afterwards, and

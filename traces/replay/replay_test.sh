@@ -115,7 +115,8 @@ done <<'DEFECTS'
 receives-swapped is wrong from byte
 flush-does-nothing is wrong from byte
 receive-done-at-first-stripe is wrong from byte
-empty-send-skipped reports [0-9]+ bytes, not 0
+empty-send-skipped is wrong from byte
+short-send-is-error gave nccl
 DEFECTS
 observed=$(grep observed "$scratch/output")
 expect_status 1 eval "$(sed -n 's/^  repeat *//p' "$scratch/output")"

@@ -1,6 +1,5 @@
 #include "traces/replay/proxy.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -51,6 +50,5 @@ void proxy_warm_up(struct proxy *proxy)
         wire->posted = wire->retired = 0;
     }
     player_record(player, record);
-    memset(player->devices, 0, sizeof player->devices);
     rank_barrier(player->rank);
 }

@@ -127,7 +127,7 @@ static bool start_flush(struct wiring *wiring, struct wire *wire, uint64_t first
         any_bytes |= sizes[i] > 0;
     }
     head->request = NULL;
-    if (any_bytes && wiring->player->painter.memory == RANK_DEVICE)
+    if (any_bytes && !head->flagged && wiring->player->painter.memory == RANK_DEVICE)
         wiring_require(wiring, wire, "iflush",
                        plugin_iflush(wiring->plugin, wire->comm, head->group, buffers, sizes,
                                      handles, &head->request));
@@ -138,8 +138,9 @@ static void check_payload(struct wiring *wiring, const struct wire *wire,
                           const struct message *message)
 {
     struct player *player = wiring->player;
-    uint64_t wrong =
-        painter_check(&player->painter, message->slot, message->length, message->key, 0);
+    struct painter painter = player->painter;
+    painter.patient = message->flagged;
+    uint64_t wrong = painter_check(&painter, message->slot, message->length, message->key, 0);
     if (wrong < message->length)
         rank_fail(player->rank, "every byte arrives as it was sent",
                   "receive %" PRIu64 " on rank %d, from rank %d on channel %d, is wrong from byte "

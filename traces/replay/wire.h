@@ -24,6 +24,7 @@ struct message {
     uint64_t number;   /* for reports */
     uint32_t position; /* the caller's own */
     int tag;
+    bool flagged; /* LL or LL128: the GPU watches for the data, so NCCL does not flush */
 
     char *slot;
     void *request;
