@@ -51,10 +51,8 @@ static fi_addr_t free_index(struct av *av)
     for (size_t i = 0; av->is_table && av->live < av->count && i < av->count; i++)
         if (!av->entries[i].insertions)
             return i;
-    if (av->count == av->capacity) {
-        av->capacity = 2 * av->capacity + 4;
-        av->entries = sim_resize(av->entries, av->capacity * sizeof *av->entries);
-    }
+    if (av->count == av->capacity)
+        av->entries = keep_more(av->entries, &av->capacity, sizeof *av->entries);
     return av->count++;
 }
 
@@ -169,7 +167,7 @@ int av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **res
         return -FI_EINVAL;
     if (attr->name || attr->flags & FI_EVENT)
         return -FI_ENOSYS;
-    struct av *av = sim_alloc(sizeof *av);
+    struct av *av = keep(sizeof *av);
     av->fid = (struct fid_av){{FI_CLASS_AV, context, &object_ops}, &av_ops};
     av->domain = domain;
     av->is_table = (attr->type ? attr->type : domain->av_type) == FI_AV_TABLE;

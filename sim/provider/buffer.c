@@ -137,15 +137,21 @@ void buffer_write(const struct buffer *buffer, size_t offset, const void *from, 
     copy(buffer, offset, (char *)from, length, true, call);
 }
 
+/* Fletcher's sums, four words abreast. */
 static uint64_t mix(uint64_t hash, const char *bytes, size_t length)
 {
-    uint64_t word = 0;
-    for (; length >= sizeof word; bytes += sizeof word, length -= sizeof word) {
-        memcpy(&word, bytes, sizeof word);
-        hash = (hash << 5 | hash >> 59) * 5 + word;
+    typedef uint64_t words __attribute__((vector_size(32)));
+    words next, sum = {0}, weighted = {0};
+    for (; length >= sizeof next; bytes += sizeof next, length -= sizeof next) {
+        memcpy(&next, bytes, sizeof next);
+        weighted += sum += next;
     }
-    memcpy(&word, bytes, length);
-    return (hash << 5 | hash >> 59) * 5 + word;
+    next = (words){0};
+    memcpy(&next, bytes, length);
+    weighted += sum += next;
+    for (size_t i = 0; i < 4; i++)
+        hash = ((hash << 7 | hash >> 57) + sum[i]) * 0x9e3779b97f4a7c15 + weighted[i];
+    return hash;
 }
 
 uint64_t buffer_fingerprint(const struct buffer *buffer)

@@ -310,7 +310,7 @@ int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **res
     if (!attr || attr->format > FI_CQ_FORMAT_TAGGED)
         return -FI_EINVAL;
 
-    struct cq *cq = sim_alloc(sizeof *cq);
+    struct cq *cq = keep(sizeof *cq);
     cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &object_ops}, &cq_ops};
     cq->domain = domain;
     cq->own_exclusion.level = "FI_THREAD_COMPLETION";

@@ -52,7 +52,7 @@ static int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
     if (fault_hit(FAULT_FAIL, site, FAULT_CALL_DOMAIN))
         return -FI_ENOMEM;
 
-    struct domain *domain = sim_alloc(sizeof *domain);
+    struct domain *domain = keep(sizeof *domain);
     *domain = (struct domain){
         .fid = {{FI_CLASS_DOMAIN, context, &domain_object_ops}, &domain_ops, &region_ops},
         .fabric = fabric,
@@ -112,7 +112,7 @@ int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, void *c
     if (fault_hit(FAULT_FAIL, site, FAULT_CALL_FABRIC))
         return -FI_ENOMEM;
 
-    struct fabric *fabric = sim_alloc(sizeof *fabric);
+    struct fabric *fabric = keep(sizeof *fabric);
     fabric->fid = (struct fid_fabric){
         {FI_CLASS_FABRIC, context, &fabric_object_ops}, &fabric_ops, attr->api_version};
     fabric->profile = profile;

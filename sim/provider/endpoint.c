@@ -16,7 +16,7 @@ static uint64_t address_key(struct address address)
 
 static struct endpoint *endpoint_new(struct domain *domain, struct address address)
 {
-    struct endpoint *endpoint = sim_alloc(sizeof *endpoint);
+    struct endpoint *endpoint = keep(sizeof *endpoint);
     endpoint->domain = domain;
     endpoint->profile = domain->profile;
     endpoint->carrier = domain->profile->id == PROFILE_TCP ? &tcp_carrier : &efa_carrier;
@@ -58,7 +58,7 @@ bool endpoint_is_alive(uint64_t id)
 
 static struct link *link_new(struct endpoint *from, struct endpoint *to)
 {
-    struct link *link = sim_alloc(sizeof *link);
+    struct link *link = keep(sizeof *link);
     link->from = from;
     link->to = to;
     TAILQ_INIT(&link->waiting);

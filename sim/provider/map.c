@@ -1,8 +1,6 @@
 #include "sim/provider/map.h"
 
-#include "sim/engine/engine.h"
-
-#include <stdlib.h>
+#include "sim/provider/keep.h"
 
 static struct map_slot *slot_for(const struct map *map, uint64_t key)
 {
@@ -23,11 +21,10 @@ static void grow(struct map *map)
 {
     struct map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : 4;
-    map->slots = sim_alloc(map->capacity * sizeof *map->slots);
+    map->slots = keep(map->capacity * sizeof *map->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].value)
             *slot_for(map, old.slots[i].key) = old.slots[i];
-    free(old.slots);
 }
 
 void map_put(struct map *map, uint64_t key, void *value)

@@ -6,6 +6,7 @@
 #include "sim/faults/inject.h"
 #include "sim/provider/abi.h"
 #include "sim/provider/counters.h"
+#include "sim/provider/keep.h"
 
 #include <sys/queue.h>
 

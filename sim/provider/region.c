@@ -31,10 +31,8 @@ const char *region_overrun(const struct region *region, uint64_t offset, size_t 
 
 static void *new_descriptor(struct region *region)
 {
-    if (region_count == region_capacity) {
-        region_capacity = 2 * region_capacity + 64;
-        regions = sim_resize(regions, region_capacity * sizeof *regions);
-    }
+    if (region_count == region_capacity)
+        regions = keep_more(regions, &region_capacity, sizeof *regions);
     regions[region_count] = region;
     return (void *)(DESCRIPTOR_BASE + 16 * region_count++);
 }
@@ -152,7 +150,7 @@ static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t 
     if (status)
         return status;
 
-    struct region *region = sim_alloc(sizeof *region);
+    struct region *region = keep(sizeof *region);
     *region = draft;
     region->fid.mem_desc = new_descriptor(region);
     object_open(&region->object, &region->fid.fid, domain->object.site);
