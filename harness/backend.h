@@ -22,9 +22,6 @@ struct world_host {
 
     /* The body of a rank. Returns when the rank's function has. */
     void (*run_rank)(int rank, int node, int local_index);
-    /* Call about every stall_ns / 4 of the world's time. True: no rank has advanced for stall_ns,
-     * so end the run with WORLD_HUNG. */
-    bool (*stalled)(uint64_t now_ns);
     /* For how long no rank has advanced, as seen by these calls; at stall_ns it is a hang. */
     uint64_t (*quiet_ns)(uint64_t now_ns);
     /* Whom a rank said that it waits for, or -1. */

@@ -80,11 +80,6 @@ static uint64_t host_quiet_ns(uint64_t now_ns)
     return watchdog_quiet_ns(&child.watchdog, child.ledger, now_ns);
 }
 
-static bool host_stalled(uint64_t now_ns)
-{
-    return host_quiet_ns(now_ns) >= child.host.options->stall_ns;
-}
-
 static int host_awaited_peer(int rank)
 {
     return watchdog_awaited_peer(&child.ledger->slots[rank]);
@@ -144,7 +139,6 @@ struct world_host child_host(void)
 {
     return (struct world_host){
         .run_rank = host_run_rank,
-        .stalled = host_stalled,
         .quiet_ns = host_quiet_ns,
         .awaited_peer = host_awaited_peer,
         .entry = host_entry,

@@ -16,6 +16,7 @@
 #include <string.h>
 
 #define DEFAULT_PLATFORM "p5"
+#define WATCH_PERIOD (5 * SIM_MS)
 
 enum {
     MOST_RANKS = 4096 /* each takes about ten of Linux's 65,530 mappings a process */
@@ -52,7 +53,7 @@ static void transferred(const struct sim_transfer *transfer)
     host->event(&event);
 }
 
-static _Noreturn void end(enum sim_outcome outcome, int rank, const char *text)
+__attribute__((noreturn)) static void end(enum sim_outcome outcome, int rank, const char *text)
 {
     static const enum world_verdict verdicts[] = {[SIM_HANG] = WORLD_HUNG,
                                                   [SIM_MISUSE] = WORLD_MISUSED,
@@ -70,9 +71,14 @@ static _Noreturn void end(enum sim_outcome outcome, int rank, const char *text)
 
 static void watch(struct sim_timer *timer)
 {
-    if (host->stalled(sim_now()))
+    static bool marked;
+    uint64_t quiet = host->quiet_ns(sim_now());
+    if (quiet >= host->options->stall_ns)
         end(SIM_HANG, -1, NULL);
-    sim_timer_start(timer, host->options->stall_ns / 4 + 1, watch);
+    if (quiet && !marked)
+        events_mark();
+    marked = quiet;
+    sim_timer_start(timer, WATCH_PERIOD, watch);
 }
 
 static bool configure(const struct world_host *given, struct error *error)
@@ -129,7 +135,7 @@ static bool run(const struct world_host *given, struct error *error)
     sim_start(&config);
     started = true;
     mail_start();
-    sim_timer_start(&watchdog, host->options->stall_ns / 4, watch);
+    sim_timer_start(&watchdog, 0, watch);
     sim_run();
     return true;
 }

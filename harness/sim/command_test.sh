@@ -40,4 +40,5 @@ expect_status 1 railyard replay "$trace" --fault stall:rank=2:after=100:for=100s
 expect_output 'waits for rank 2'
 expect_output 'first fault or error.* rank 2: stall'
 expect_output 'last fabric events between it and rank 2'
+expect_output '^ +[0-9]{3}\.[0-9]+ us  rank 2: ' # from when it stopped, not the keep-alives since
 grep -A1 'rank 2, on host 2' "$scratch/output" | grep -q 'is stalled' || fail "rank 2 is not shown"

@@ -9,8 +9,7 @@
 #include <string.h>
 
 enum {
-    MOST_RANKS = 4,
-    MOST_EVENTS = 6
+    MOST_RANKS = 4
 };
 
 static void print_event(FILE *out, const char *indent, const struct sim_event *event)
@@ -54,19 +53,28 @@ static void print_operations(FILE *out, int rank)
     free(text);
 }
 
+static void print_events(FILE *out, int rank, int peer)
+{
+    struct recent_events recent = events_between(rank, peer);
+    if (recent.count && peer >= 0)
+        fprintf(out, "  last fabric events between it and rank %d, as progress stopped\n", peer);
+    else if (recent.count)
+        fputs("  its last fabric events, as progress stopped\n", out);
+    for (size_t i = 0; i < recent.count; i++)
+        print_event(out, "    ", &recent.events[i]);
+    if (!recent.later)
+        return;
+    fprintf(out, "  %" PRIu64 " fabric events since, ending with\n", recent.later);
+    print_event(out, "    ", &recent.last);
+}
+
 static void print_rank(FILE *out, int rank, int peer, bool with_events)
 {
     fprintf(out, "rank %d, on host %d\n", rank, sim_host_of(rank));
     print_threads(out, process_of(rank));
     print_operations(out, rank);
-    struct sim_event events[MOST_EVENTS];
-    size_t count = with_events ? events_between(rank, peer, events, MOST_EVENTS) : 0;
-    if (count && peer >= 0)
-        fprintf(out, "  last fabric events between it and rank %d\n", peer);
-    else if (count)
-        fputs("  its last fabric events\n", out);
-    for (size_t i = 0; i < count; i++)
-        print_event(out, "    ", &events[i]);
+    if (with_events)
+        print_events(out, rank, peer);
 }
 
 static int peer_of(const struct world_host *host, int rank)
@@ -77,9 +85,8 @@ static int peer_of(const struct world_host *host, int rank)
 
 static sim_time last_heard(int rank, int peer)
 {
-    struct sim_event event = {0};
-    events_between(rank, peer, &event, 1);
-    return event.time;
+    struct recent_events recent = events_between(rank, peer);
+    return recent.count ? recent.events[recent.count - 1].time : 0;
 }
 
 /* A hang spreads from where it began, so that is the wait that fell silent first. One for a rank

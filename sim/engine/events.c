@@ -3,13 +3,15 @@
 #include "sim/engine/engine.h"
 #include "sim/engine/hash.h"
 
-enum {
-    RECENT = 8
+struct ring {
+    struct sim_event events[RECENT_EVENTS];
+    uint64_t count;
 };
 
 struct history {
-    struct sim_event events[RECENT];
-    uint64_t count;
+    struct ring latest;
+    struct ring *marked; /* as it was at that mark, once a later event has come */
+    uint64_t mark;
 };
 
 /* A history for each pair, so that a busy connection does not push out a stuck one's. */
@@ -20,7 +22,7 @@ struct rank_histories {
 
 static struct rank_histories *histories;
 static struct sim_event first_fault;
-static uint64_t digest, recorded;
+static uint64_t digest, recorded, marks;
 
 void events_start(void)
 {
@@ -34,11 +36,18 @@ static bool is_rank(int rank)
 
 static void remember(struct history *history, const struct sim_event *event)
 {
-    history->events[history->count++ % RECENT] = *event;
+    if (history->mark != marks) {
+        history->marked = sim_resize(history->marked, sizeof *history->marked);
+        *history->marked = history->latest;
+        history->mark = marks;
+    }
+    history->latest.events[history->latest.count++ % RECENT_EVENTS] = *event;
 }
 
 static struct history *pair_history(int rank, int peer)
 {
+    if (rank > peer)
+        return pair_history(peer, rank);
     struct rank_histories *own = &histories[rank];
     if (!own->by_peer)
         own->by_peer = sim_alloc(sim_config()->ranks * sizeof *own->by_peer);
@@ -62,22 +71,26 @@ void sim_record(const struct sim_event *given)
         return;
     remember(&histories[event.rank].all, &event);
     if (is_rank(event.peer))
-        remember(event.rank < event.peer ? pair_history(event.rank, event.peer)
-                                         : pair_history(event.peer, event.rank),
-                 &event);
+        remember(pair_history(event.rank, event.peer), &event);
 }
 
-size_t events_between(int rank, int peer, struct sim_event *events, size_t capacity)
+void events_mark(void)
 {
-    const struct history *history = !is_rank(peer) ? &histories[rank].all
-                                    : rank < peer  ? pair_history(rank, peer)
-                                                   : pair_history(peer, rank);
-    size_t count = history->count < RECENT ? history->count : RECENT;
-    if (count > capacity)
-        count = capacity;
-    for (size_t i = 0; i < count; i++)
-        events[i] = history->events[(history->count - count + i) % RECENT];
-    return count;
+    marks++;
+}
+
+struct recent_events events_between(int rank, int peer)
+{
+    const struct history *history = is_rank(peer) ? pair_history(rank, peer) : &histories[rank].all;
+    const struct ring *latest = &history->latest;
+    const struct ring *ring = marks && history->mark == marks ? history->marked : latest;
+    struct recent_events recent = {.count =
+                                       ring->count < RECENT_EVENTS ? ring->count : RECENT_EVENTS,
+                                   .later = latest->count - ring->count,
+                                   .last = latest->events[(latest->count - 1) % RECENT_EVENTS]};
+    for (size_t i = 0; i < recent.count; i++)
+        recent.events[i] = ring->events[(ring->count - recent.count + i) % RECENT_EVENTS];
+    return recent;
 }
 
 const struct sim_event *events_first_fault(void)

@@ -8,8 +8,21 @@
  * sim_record(&(struct sim_event){.what = "write posted", .rank = 0, .peer = 1, ...}). */
 void sim_record(const struct sim_event *event);
 
-/* The last events between two ranks, oldest first; a negative peer means any. Returns how many. */
-size_t events_between(int rank, int peer, struct sim_event *events, size_t capacity);
+enum {
+    RECENT_EVENTS = 8
+};
+
+struct recent_events {
+    struct sim_event events[RECENT_EVENTS]; /* the last before the latest mark, oldest first */
+    size_t count;
+    uint64_t later; /* how many have come since */
+    struct sim_event last;
+};
+
+/* Progress has stopped: keeps the events up to now from being pushed out by keep-alives. */
+void events_mark(void);
+/* A negative peer means any. */
+struct recent_events events_between(int rank, int peer);
 
 /* The first event marked as a fault, or null. */
 const struct sim_event *events_first_fault(void);

@@ -4,7 +4,11 @@
 
 #include <sys/mman.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature /* clang's way to say it */
+#define __has_feature(feature) 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 #define LEAVING __sanitizer_start_switch_fiber
 #define ARRIVED __sanitizer_finish_switch_fiber
