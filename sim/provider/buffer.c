@@ -56,11 +56,13 @@ static int check_segment(struct segment *segment, const struct domain *domain, c
         return 0;
     if (descriptor)
         return check_descriptor(segment, domain, call, descriptor, use);
-    if (on_device || domain->mr_mode & FI_MR_LOCAL)
-        return misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
-                      "no descriptor for %zu bytes, which %s requires", segment->length,
-                      on_device ? "FI_MR_HMEM" : "FI_MR_LOCAL");
-    return 0;
+    if (!on_device && !(domain->mr_mode & FI_MR_LOCAL))
+        return 0;
+    int status = misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
+                        "no descriptor for %zu bytes, which %s requires", segment->length,
+                        on_device ? "FI_MR_HMEM" : "FI_MR_LOCAL");
+    /* efa copies such host memory through buffers of its own. */
+    return domain->profile->id == PROFILE_EFA && !on_device ? 0 : status;
 }
 
 int buffer_borrow(struct buffer *buffer, const struct domain *domain, const char *call,

@@ -4,28 +4,33 @@
 #include <sys/param.h>
 
 enum {
-    BLOCK = 128
+    BLOCK = 128,
+    CACHE_LINE = 64,
+    HALF_LL_LINE = 4,
 };
 
 static const struct failure interrupted = {FI_EINVAL, "its buffer went away as it was landing"};
 
-/* The options are the initiator's: they shape the packets that it sends. */
-static bool lands_by_block(const struct operation *operation)
+/* The size of what lands whole. A NIC writes cache lines; software copies as it likes. */
+static size_t grain_of(const struct operation *operation)
 {
+    /* The options are the initiator's: they shape the packets that it sends. */
     const struct endpoint *initiator = operation->link->from;
-    return operation->kind == FAULT_CALL_SEND ? initiator->sends_by_block
-                                              : initiator->writes_by_block;
+    bool sends = operation->kind == FAULT_CALL_SEND;
+    if (sends ? initiator->sends_by_block : initiator->writes_by_block)
+        return BLOCK;
+    enum profile_id profile = initiator->profile->id;
+    return profile == PROFILE_TCP || (sends && profile == PROFILE_EFA) ? HALF_LL_LINE : CACHE_LINE;
 }
 
-/* Where the part that lands first begins; 0 if there is no such place. Without the 128-byte promise
- * it is between the data and the flag of one of NCCL's LL lines, and ahead of LL128's flag. */
-static size_t choose_cut(const struct fault *tear, uintptr_t address, size_t length, bool by_block)
+/* Where the part that lands first begins; 0 if there is no such place. It is one grain into a
+ * block, which parts the flag of NCCL's LL or LL128 line from its data wherever the grain allows.
+ */
+static size_t choose_cut(const struct fault *tear, uintptr_t address, size_t length, size_t grain)
 {
-    size_t first = ((by_block ? 0 : 4) - address) % BLOCK;
-    if (first >= length && !by_block)
-        first = (4 - address) % 8;
-    if (!first)
-        first = BLOCK;
+    size_t first = (grain - address - 1) % BLOCK + 1;
+    if (first >= length)
+        first = (grain - address - 1) % MIN(2 * grain, BLOCK) + 1;
     if (first >= length)
         return 0;
     return first + BLOCK * fault_random(tear, (length - first + BLOCK - 1) / BLOCK);
@@ -57,21 +62,20 @@ void place(struct packet *packet, const struct buffer *buffer, void (*landed)(st
     const struct operation *operation = packet->operation;
     size_t room = buffer->length > packet->offset ? buffer->length - packet->offset : 0;
     size_t length = MIN(packet->length, room), cut = 0;
-    bool by_block = lands_by_block(operation);
+    size_t grain = grain_of(operation);
     packet->placement.buffer = buffer;
     packet->placement.landed = landed;
 
     const struct fault *tear =
         length ? fault_hit(FAULT_TEAR, packet->link->to->object.site, operation->kind) : NULL;
     if (tear)
-        cut = choose_cut(tear, (uintptr_t)buffer->segments[0].base + packet->offset, length,
-                         by_block);
+        cut = choose_cut(tear, (uintptr_t)buffer->segments[0].base + packet->offset, length, grain);
     write_part(packet, cut, length);
     if (!cut) {
         landed(packet);
         return;
     }
     /* Without the promise, bytes may also be written twice. */
-    packet->placement.rest = by_block ? cut : length;
+    packet->placement.rest = grain == BLOCK ? cut : length;
     sim_timer_start(&packet->timer, tear->amount, place_rest);
 }

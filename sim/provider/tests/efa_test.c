@@ -211,24 +211,30 @@ static void a_full_receiver_causes_refusals(struct rig *rig)
         CHECK(!side_receive(B, 0, 1) && !side_next(B, NULL).err);
 }
 
-/* As NCCL's LL reader would: has a flag come before its data? */
-static bool flag_overtakes_data(struct rig *rig)
+/* Looks as NCCL's LL reader would: how far into a block do the first bytes to land begin? */
+static size_t tear_in_block(struct rig *rig, bool sends)
 {
     inject("tear");
-    CHECK_EQUAL(side_write(A, B, 0, 1024), 0);
+    CHECK(sends ? !side_receive(B, 0, 1024) && !side_send(A, 0, 1024) : !side_write(A, B, 0, 1024));
     while (!B->memory[1023])
-        rank_sleep(rig->rank, US);
+        side_progress(B);
     size_t first = strlen(B->memory);
     while (!B->memory[first])
         first++;
     CHECK(first > 0 && !side_next(B, NULL).err && !memcmp(B->memory, A->memory, 1024));
-    return first % 128 == 4;
+    return first % 128;
 }
 
 static void placement_is_unkind(struct rig *rig)
 {
     rig_open(rig);
-    CHECK(flag_overtakes_data(rig));
+    CHECK_EQUAL(tear_in_block(rig, false), 64);
+}
+
+static void software_places_anyhow(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK_EQUAL(tear_in_block(rig, true), 4);
 }
 
 static void placement_by_block(struct rig *rig)
@@ -236,7 +242,7 @@ static void placement_by_block(struct rig *rig)
     rig_create(rig);
     CHECK_EQUAL(set_option(A, OPTION_EFA_WRITE_IN_ORDER, true), 0);
     rig_open(rig);
-    CHECK(!flag_overtakes_data(rig));
+    CHECK_EQUAL(tear_in_block(rig, false), 0);
 }
 
 static void device_memory_by_dmabuf(struct rig *rig)
@@ -294,8 +300,11 @@ static void efa_direct(void)
 
 static void efa(void)
 {
-    scenario *const all[] = {ordered_on_request, rma_waits_for_a_handshake,
-                             homogeneous_peers_need_none, only_short_sends_finish_unmatched,
+    scenario *const all[] = {ordered_on_request,
+                             software_places_anyhow,
+                             rma_waits_for_a_handshake,
+                             homogeneous_peers_need_none,
+                             only_short_sends_finish_unmatched,
                              a_full_receiver_causes_refusals};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         rig_passes("efa", all[i]);

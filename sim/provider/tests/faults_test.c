@@ -164,6 +164,7 @@ static void unchecked_gives_plain_errors(struct rig *rig)
 {
     rig_connect(rig);
     inject("unchecked");
+    CHECK(!fi_send(A->ep, A->memory, 8, NULL, A->peer, fresh(A)) && !side_next(A, B).err);
     CHECK(!fi_write(A->ep, A->memory, 8, A->desc, A->peer, 0, 1, fresh(A)));
     CHECK(side_next(A, B).err == FI_EINVAL && fi_close(&A->domain->fid) == -FI_EBUSY);
 }
