@@ -28,6 +28,7 @@ struct stage {
 struct record {
     enum {
         RECORD_RUN,     /* from `start_ns` for `ns` */
+        RECORD_END,     /* the rank played all of its part */
         RECORD_DEVICE,  /* `count` messages and `bytes` sent on device `index` */
         RECORD_WARM_UP, /* `count` messages */
         RECORD_SHAPE,   /* `count` operations of shape `index` took `ns` */

@@ -39,6 +39,7 @@ static void play(struct rank *rank, void *argument)
     else
         play_plugin_calls(&player);
     painter_close(&player.painter);
+    player_record(&player, (struct record){.kind = RECORD_END});
     for (uint32_t i = 0; i < COUNT_OF(player.devices); i++)
         if (player.devices[i].messages)
             player_record(&player,
@@ -119,6 +120,17 @@ static void draw_rails(const struct stage *stage, const struct world_outcome *ou
     }
 }
 
+/* To the world a killed rank is no failure, and its peers may have needed nothing more of it. */
+static void note_lost_rank(struct replay_result *result, int index)
+{
+    if (result->outcome.verdict != WORLD_PASSED)
+        return;
+    error_set(&result->loss, "rank %d was killed", index);
+    result->outcome.verdict = WORLD_FAILED;
+    result->outcome.expected = "every rank plays all of its part";
+    result->outcome.observed = result->loss.text;
+}
+
 /* An operation that is timed alone takes as long as its slowest rank. In an application the ranks
  * wait for one another in turn, and their mean counts, as it does for the trace's own times. */
 static void add_rank(const struct stage *stage, int index, struct replay_result *result,
@@ -126,6 +138,7 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
 {
     const struct world_result *raw = &result->outcome.results[stage->seat_of[index]];
     const struct record *records = raw->data;
+    bool ended = false;
     size_t shape_count = stage->job->shape_count;
     struct measurement *own =
         stage->job->benchmark ? store_zeroed(shape_count, sizeof *own) : shapes;
@@ -133,6 +146,8 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
          record++) {
         if (record->kind == RECORD_RUN) {
             result->time_ns = MAX(result->time_ns, record->ns);
+        } else if (record->kind == RECORD_END) {
+            ended = true;
         } else if (record->kind == RECORD_DEVICE) {
             result->messages += record->count;
             result->bytes += record->bytes;
@@ -147,6 +162,8 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
             draw(stage, index, record);
         }
     }
+    if (!ended)
+        note_lost_rank(result, index);
     if (own == shapes)
         return;
     for (size_t i = 0; i < shape_count; i++)

@@ -29,6 +29,7 @@ struct replay_result {
     struct world_outcome outcome; /* unless it passed, the rest covers only a part of the run */
     double time_ns;
     uint64_t messages, bytes; /* sent through the plugin or the native API */
+    struct error loss;        /* the outcome may point here */
     uint64_t warm_up_messages;
     double *shape_ns; /* one operation's time, for each shape */
     /* Simulated: each NIC of a node, over all nodes. Live: each of the plugin's devices. */

@@ -123,5 +123,8 @@ expect_status 1 eval "$(sed -n 's/^  repeat *//p' "$scratch/output")"
 [[ $(grep observed "$scratch/output") == "$observed" ]] || fail "the repeat command saw something else"
 
 # A lost peer is reported, not waited for.
-expect_status 1 railyard replay "$trace" --fault kill:rank=1,at=600us
+expect_status 1 railyard replay "$trace" --fault kill:rank=1:at=600us
 expect_output 'rank 1'
+railyard generate all_reduce --ranks 2 --ranks-per-node 2 --bytes 1G -o "$trace"
+expect_status 1 railyard replay "$trace" --fault kill:rank=1:at=2ms
+expect_output 'rank 1 was killed'
