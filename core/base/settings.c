@@ -23,7 +23,7 @@ const struct setting settings_table[] = {
      "interfaces or NICs to use, separated by commas; by default all NICs, or for tcp and sockets "
      "what NCCL_SOCKET_IFNAME selects",
      TEXT(interfaces)},
-    {"RAILYARD_RAILS", "rails for each device; 0 takes the NICs nearest each GPU, or 1 without",
+    {"RAILYARD_RAILS", "rails for each device; 0 takes the NICs nearest each GPU, or 2 on tcp",
      NUMBER(rails, 0, 0, RAILS_MAX)},
     {"RAILYARD_GPU_DIRECT", "0 keeps the NICs out of GPU memory even where they can reach it",
      NUMBER(gpu_direct, 1, 0, 1)},

@@ -33,7 +33,10 @@ int connection_create(struct endpoint *endpoint, struct peer *peer, struct conne
     connection->endpoint = endpoint;
     connection->peer = peer;
     connection->id = wire_id(secret_draw(), (uint32_t)index);
-    link_init(&connection->link, peer_choose_rail(peer, endpoint->connections_made++));
+    /* Spread over NICs, not rails: on one socket, tcp's own acknowledgements ride on the answers.
+     */
+    link_init(&connection->link,
+              peer_choose_rail(peer, endpoint->connections_made++ % endpoint->domain.nic_count));
     list_init(&connection->pending);
     list_init(&connection->watched);
     list_init(&connection->in_backlog);

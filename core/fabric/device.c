@@ -10,7 +10,8 @@
 #include <string.h>
 
 enum {
-    ASSUMED_SPEED_MBPS = 10000
+    ASSUMED_SPEED_MBPS = 10000,
+    TCP_RAILS = 2, /* on one interface, two sockets carry more than one */
 };
 
 static char *find_pci_path(const struct fi_info *nic)
@@ -75,10 +76,12 @@ int device_list_build(struct device_list *list, const struct provider *provider,
     nics[0] = provider->infos;
     for (unsigned i = 1; i < count; i++)
         nics[i] = nics[i - 1]->next;
-    rails = topology_group(nics, count, rails);
-    for (unsigned first = 0; first < count; first += rails, list->count++)
+    unsigned group = topology_group(nics, count, rails);
+    if (rails == 0)
+        rails = strcmp(provider->name, "tcp") == 0 ? larger(group, TCP_RAILS) : group;
+    for (unsigned first = 0; first < count; first += group, list->count++)
         describe(&list->items[list->count], provider, list->count, nics + first,
-                 smaller(rails, count - first), rails);
+                 smaller(group, count - first), rails);
     free(nics);
     return 0;
 }
