@@ -42,9 +42,11 @@ static void check_efa_is_used(struct visit *visit, const struct offer *offer)
     if (visit->efa_nics == 0 || offer->on_efa > 0)
         return;
     struct error fix = {"use a libfabric with the efa provider: fi_info -p efa must list the NICs"};
-    for (size_t i = 0; i < COUNT_OF(selectors); i++)
-        if (getenv(selectors[i]) && !strstr(getenv(selectors[i]), "efa"))
-            error_set(&fix, "unset %s, which is '%s'", selectors[i], getenv(selectors[i]));
+    for (size_t i = 0; i < COUNT_OF(selectors); i++) {
+        const char *value = getenv(selectors[i]);
+        if (value && !strstr(value, "efa"))
+            error_set(&fix, "unset %s, which is '%s'", selectors[i], value);
+    }
     state(visit, FINDING_FAILURE, "devices", fix.text,
           "this host has %d EFA NICs, and the plugin would silently fall back to%s",
           visit->efa_nics, offer->names.text);

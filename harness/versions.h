@@ -8,14 +8,13 @@
 #define PLUGIN_SYMBOL_FORMAT "ncclNetPlugin_v%d"
 
 /* Every slot that any version has had. */
-#define PLUGIN_SLOTS(X)                                                                            \
-    X(init)                                                                                        \
-    X(devices)                                                                                     \
-    X(pciPath)                                                                                     \
-    X(ptrSupport)                                                                                  \
-    X(getProperties) X(listen) X(connect) X(accept) X(regMr) X(regMrDmaBuf) X(deregMr) X(isend)    \
-        X(irecv) X(flush) X(iflush) X(test) X(closeSend) X(closeRecv) X(closeListen)               \
-            X(getDeviceMr) X(irecvConsumed) X(makeVDevice) X(finalize) X(setNetAttr)
+// clang-format off
+#define PLUGIN_SLOTS(X) \
+    X(init) X(devices) X(pciPath) X(ptrSupport) X(getProperties) X(listen) X(connect) X(accept) \
+    X(regMr) X(regMrDmaBuf) X(deregMr) X(isend) X(irecv) X(flush) X(iflush) X(test) X(closeSend) \
+    X(closeRecv) X(closeListen) X(getDeviceMr) X(irecvConsumed) X(makeVDevice) X(finalize) \
+    X(setNetAttr)
+// clang-format on
 
 #define PLUGIN_SLOT_NUMBER(name) SLOT_##name,
 enum plugin_slot {

@@ -57,15 +57,16 @@ mkdir "$scratch/out"
 env --default-signal=INT "$BUILD/bin/railyard" bench --time 60s --json "$scratch/out/json" &
 parent=$! ranks=()
 while ((${#ranks[@]} < 2)); do
-    read -ra ranks <"/proc/$parent/task/$parent/children" || sleep 0.02
+    kill -0 $parent || fail "bench ended by itself"
+    mapfile -t ranks < <(grep -ls "^PPid:.$parent$" /proc/[0-9]*/status)
 done
 kill -INT $parent
 expect_status 130 wait $parent
 for rank in "${ranks[@]}"; do
     for ((tries = 0; tries < 500; tries++)); do
-        grep -qs '^State:.[RSDT]' "/proc/$rank/status" || continue 2
+        grep -qs '^State:.[RSDT]' "$rank" || continue 2
         sleep 0.02
     done
-    fail "rank $rank outlived the command"
+    fail "a rank outlived the command: $rank"
 done
 [[ -z $(ls "$scratch/out") ]] || fail "a file was left: $(ls "$scratch/out")"

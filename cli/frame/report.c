@@ -74,7 +74,9 @@ int cli_finish(const struct cli_call *call, json_t *document, int status)
 
 json_t *cli_json_text(const char *text)
 {
-    json_t *string = text ? json_string(text) : json_null();
+    if (!text)
+        return json_null();
+    json_t *string = json_string(text);
     char *plain = string ? NULL : strdup(text);
     if (!plain)
         return string;

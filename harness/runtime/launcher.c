@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DECLARE(function) __typeof__(PMIx_##function) *function
+#define DECLARE(function) __typeof__(PMIx_##function) *(function)
 #define RESOLVE(library, function) (pmix.function = dlsym(library, "PMIx_" #function))
 
 static struct {

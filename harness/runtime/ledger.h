@@ -16,6 +16,9 @@ enum rank_state {
     RANK_DIED
 };
 
+/* Decades; it keeps sums of times from wrapping. */
+#define LONGEST_REST_NS (UINT64_MAX / 8)
+
 struct slot {
     _Alignas(64) _Atomic uint64_t advances;
     _Atomic uint64_t rest_until_ns;

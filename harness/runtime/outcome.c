@@ -124,8 +124,8 @@ bool outcome_from_journal(void *bytes, size_t size, int ranks, struct world_outc
     *outcome = (struct world_outcome){.rank = -1, .ranks = ranks, .storage = bytes};
     outcome->label = outcome->expected = outcome->observed = outcome->detail = outcome->output = "";
 
-    bool built = (bytes && allocate(&journal, outcome)) ||
-                 error_set(error, "out of memory for the run's results");
+    bool built =
+        allocate(&journal, outcome) || error_set(error, "out of memory for the run's results");
     for (struct record *record; built && (record = next_record(&journal, ranks));) {
         ((char *)(record + 1))[record->size] = '\0';
         if (record->kind == RECORD_REFUSAL)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     CHANNEL_MESSAGES,
@@ -141,7 +142,7 @@ uint64_t rank_now_ns(struct rank *rank)
 
 static void rest(struct rank *rank, uint64_t ns)
 {
-    uint64_t until = rank_now_ns(rank) + ns;
+    uint64_t until = rank_now_ns(rank) + MIN(ns, LONGEST_REST_NS);
     if (until > rank->slot->rest_until_ns)
         rank->slot->rest_until_ns = until;
 }
