@@ -5,17 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DECLARE(function) __typeof__(PMIx_##function) *(function)
 #define RESOLVE(library, function) (pmix.function = dlsym(library, "PMIx_" #function))
 
 static struct {
-    DECLARE(Init);
-    DECLARE(Finalize);
-    DECLARE(Put);
-    DECLARE(Commit);
-    DECLARE(Fence);
-    DECLARE(Get);
-    DECLARE(Error_string);
+    __typeof__(PMIx_Init) *Init;
+    __typeof__(PMIx_Finalize) *Finalize;
+    __typeof__(PMIx_Put) *Put;
+    __typeof__(PMIx_Commit) *Commit;
+    __typeof__(PMIx_Fence) *Fence;
+    __typeof__(PMIx_Get) *Get;
+    __typeof__(PMIx_Error_string) *Error_string;
 } pmix;
 
 static pmix_proc_t self;
