@@ -161,7 +161,9 @@ NATIVE_CASE(fences)
     for (size_t i = 0; i < WORDS; i++)
         MUST(get(rig->comm, &back[i], 8, window, 1, i * 8, UNORDERED, NULL));
     MUST(flush(rig->comm, 1, BLOCKING, NULL));
-    rig_holds(rig, back, WORDS * 8, 2, "what was put after the fence");
+    rig_holds(rig, back, WORDS * 8, 2, "what was got after the second fence");
+    MUST(get(rig->comm, back, WORDS * 8, window, 1, 0, BLOCKING, NULL));
+    rig_holds(rig, back, WORDS * 8, 2, "what was put after the first fence");
 }
 
 static void await_word(struct rig *rig, const uint64_t *word, uint64_t value)
@@ -218,6 +220,7 @@ static bool close_window_after(struct rig *rig, uint64_t delay_ns)
         access_late(rig, window);
         rig_tell(rig, 0, result == RY_OK);
         MUST(window_destroy(window, RY_FOREVER));
+        EXPECT(RY_CLOSED, put(rig->comm, memory, SMALL, window, 0, 0, NULL, NULL));
         return false;
     }
     rig_tell(rig, 1, 0);

@@ -92,6 +92,7 @@ NATIVE_CASE(counters)
     EXPECT(RY_TIMED_OUT, counter_wait(rig->comm, counter, 1, RY_MILLISECONDS(1)));
     EXPECT(RY_MISUSE, counter_destroy(counter));
     rig_tell(rig, 1, 0);
+    MUST(counter_wait(rig->comm, counter, 1, RY_FOREVER));
     MUST(put(rig->comm, source, LARGE, window, 1, 0, counted, NULL));
     MUST(put(rig->comm, source, SMALL, window, 1, LARGE,
              RY_OPTIONS(.flags = RY_UNORDERED, .counter = counter), NULL));
@@ -111,19 +112,34 @@ NATIVE_CASE(counters)
     rig_tell(rig, 1, 0);
 }
 
+static void enter_early(struct rig *rig, int late)
+{
+    ry_request *barrier;
+    MUST(barrier(rig->comm, NULL, &barrier));
+    EXPECT(RY_TIMED_OUT, wait(rig->comm, barrier, RY_MILLISECONDS(3), NULL));
+    rig_tell(rig, late, 0);
+    rig_finish(rig, barrier, RY_OK);
+}
+
 NATIVE_CASE(barriers)
 {
-    char *memory = rig_zeroed(rig, 2 * LARGE), *source = rig_zeroed(rig, LARGE);
-    ry_window *window = rig_window(rig, memory, 2 * LARGE);
+    char *memory = rig_zeroed(rig, LARGE), *source = rig_zeroed(rig, LARGE);
+    ry_window *window = rig_window(rig, memory, LARGE);
     for (int round = 0; round < 6; round++) {
-        size_t size = round % 3 ? LARGE : SMALL, offset = round % 2 * LARGE;
-        if (round % rig->ranks == rig->me)
-            rig_drive_for(rig, 300 * MICROSECOND);
+        int late = round % rig->ranks, target = (late + 1) % rig->ranks;
+        size_t size = round % 2 ? LARGE : SMALL;
+        if (rig->me != late) {
+            enter_early(rig, late);
+            if (rig->me == target)
+                rig_holds(rig, memory, size, round, "what a peer put before the barrier");
+            continue;
+        }
+        for (int peer = 0; peer < rig->ranks; peer++)
+            if (peer != late)
+                rig_hear(rig, peer);
         payload_fill(source, size, round, 0);
-        MUST(put(rig->comm, source, size, window, (rig->me + 1) % rig->ranks, offset, UNORDERED,
-                 NULL));
+        MUST(put(rig->comm, source, size, window, target, 0, UNORDERED, NULL));
         MUST(barrier(rig->comm, BLOCKING, NULL));
-        rig_holds(rig, memory + offset, size, round, "what a peer put before the barrier");
     }
 }
 

@@ -1,8 +1,6 @@
 /* The entry points for communicators and groups. */
 #include "core/native/context.h"
 
-#include <stdlib.h>
-
 ry_result ry_comm_create(ry_context *context, ry_comm **created)
 {
     if (!context || !created)
@@ -12,7 +10,7 @@ ry_result ry_comm_create(ry_context *context, ry_comm **created)
     ry_result result = context_check_open(context);
     if (result)
         return context_leave(context, result);
-    *created = malloc(sizeof **created);
+    *created = pool_take(&context->comm_pool);
     if (!*created)
         return context_leave(context, report_no_memory());
     comm_init(*created, context);
@@ -31,7 +29,7 @@ ry_result ry_comm_destroy(ry_comm *comm, int64_t timeout_ns)
     result = comm_close(comm, timeout_ns);
     comm_run_callbacks(comm, comm);
     comm_forget(comm);
-    free(comm);
+    pool_return(&context->comm_pool, comm);
     return context_leave(context, result);
 }
 

@@ -63,6 +63,7 @@ ry_result comm_close(ry_comm *comm, int64_t timeout_ns)
     comm_abort_all(comm);
     while (!list_empty(&comm->live)) {
         bool busy = engine_progress(context);
+        comm_abort_all(comm); /* a barrier whose flush has ended would now wait for every rank */
         if (list_empty(&comm->live) || patience_pause(&patience, context, busy))
             continue;
         cut_off_peers(comm);
@@ -139,7 +140,9 @@ bool comm_drive(ry_comm *comm)
 
 ry_result comm_check_may_wait(const ry_comm *comm)
 {
-    return comm_in_callback(comm) ? report(RY_MISUSE, "a callback may not wait") : RY_OK;
+    if (comm_in_callback(comm))
+        return report(RY_MISUSE, "a callback may not wait");
+    return comm->closing ? report(RY_MISUSE, "the communicator has been destroyed") : RY_OK;
 }
 
 static void tell_observer(const ry_context *context, const struct wait_kind *kind, void *argument)

@@ -5,8 +5,8 @@
 #include "core/native/request.h"
 
 struct ry_comm {
+    struct list of_context; /* first: a pool overwrites only this */
     ry_context *context;
-    struct list of_context;
     uint64_t id;
     bool closing;
     struct list live;     /* requests that have not finished */

@@ -96,12 +96,14 @@ static ry_context *allocate(const ry_context_options *options)
     context->lost_rank = -1;
     context->room = (struct allowance){smaller(options->unexpected_messages, ROOM_MAX),
                                        smaller(options->unexpected_bytes, ROOM_MAX)};
-    struct list *lists[] = {&context->due,      &context->polled,   &context->comms,
-                            &context->barriers, &context->counters, &context->in_callback,
-                            &context->queues};
+    struct list *lists[] = {&context->due,      &context->polled,      &context->comms,
+                            &context->barriers, &context->in_callback, &context->queues};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     pool_init(&context->requests, sizeof(ry_request));
+    pool_init(&context->comm_pool, sizeof(ry_comm));
+    pool_init(&context->counter_pool, sizeof(ry_counter));
+    pool_init(&context->heap_pool, sizeof(ry_memory));
     pool_init(&context->flows, sizeof(struct flow));
     pool_init(&context->pieces, sizeof(struct piece));
     slots_init(&context->flow_ids, FLOWS_MAX);
@@ -163,18 +165,14 @@ static void release(ry_context *context)
         endpoint_close(context->endpoint);
         network_close(&context->network);
     }
-    comm_forget(&context->shared);
-    list_for_each_safe (comm, &context->comms, ry_comm, of_context) {
+    list_for_each_safe (comm, &context->comms, ry_comm, of_context)
         comm_forget(comm);
-        free(comm);
-    }
-    list_for_each_safe (counter, &context->counters, ry_counter, of_context)
-        free(counter);
     matcher_destroy(&context->matcher);
     slots_destroy(&context->flow_ids);
-    pool_destroy(&context->requests);
-    pool_destroy(&context->flows);
-    pool_destroy(&context->pieces);
+    struct pool *pools[] = {&context->flows,     &context->pieces,       &context->requests,
+                            &context->comm_pool, &context->counter_pool, &context->heap_pool};
+    for (size_t i = 0; i < COUNT_OF(pools); i++)
+        pool_destroy(pools[i]);
     remote_free_own(&context->remotes[context->rank]);
     free(context->remotes);
     free(context);

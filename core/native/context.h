@@ -33,7 +33,9 @@ struct ry_context {
     ry_comm shared;          /* owns shared receives; first in `comms` */
     uint64_t comms_made;
     uint16_t handles_made;
-    struct pool requests, flows, pieces;
+    struct pool flows, pieces;
+    /* What has a handle lives in a pool, so that a stale handle still points at its own kind. */
+    struct pool requests, comm_pool, counter_pool, heap_pool;
     struct slots flow_ids;
     struct matcher matcher;
 
@@ -45,7 +47,7 @@ struct ry_context {
     struct list barriers; /* requests, in order */
     struct heaps heaps;
     struct windows windows;
-    struct list counters, queues;
+    struct list queues;
     struct gpu gpu;
     struct gates gates;
     struct worker worker;

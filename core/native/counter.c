@@ -1,8 +1,7 @@
 #include "core/native/counter.h"
 
 #include "core/native/context.h"
-
-#include <stdlib.h>
+#include "core/native/post.h"
 
 struct counter_wait {
     const ry_counter *counter;
@@ -27,12 +26,11 @@ ry_result ry_counter_create(ry_context *context, ry_counter **created)
 {
     if (!context || !created)
         return report_null(context ? "counter" : "context");
-    ry_counter *counter = *created = calloc(1, sizeof *counter);
-    if (!counter)
-        return report_no_memory();
-    counter->context = context;
     context_lock(context);
-    list_append(&context->counters, &counter->of_context);
+    *created = pool_take(&context->counter_pool);
+    if (!*created)
+        return context_leave(context, report_no_memory());
+    **created = (ry_counter){.context = context};
     return context_leave(context, RY_OK);
 }
 
@@ -42,11 +40,13 @@ ry_result ry_counter_destroy(ry_counter *counter)
         return RY_OK;
     ry_context *context = counter->context;
     context_lock(context);
+    if (counter->destroyed)
+        return context_leave(context, counter_report_destroyed());
     if (counter->users)
         return context_leave(
             context, report(RY_MISUSE, "%zu operations still name the counter", counter->users));
-    list_remove(&counter->of_context);
-    free(counter);
+    counter->destroyed = true;
+    pool_return(&context->counter_pool, counter);
     return context_leave(context, RY_OK);
 }
 
@@ -55,7 +55,7 @@ uint64_t ry_counter_read(ry_counter *counter)
     if (!counter)
         return 0;
     context_lock(counter->context);
-    uint64_t value = counter->value;
+    uint64_t value = counter->destroyed ? 0 : counter->value;
     context_unlock(counter->context);
     return value;
 }
@@ -65,6 +65,8 @@ ry_result ry_counter_set(ry_counter *counter, uint64_t value)
     if (!counter)
         return report_null("counter");
     context_lock(counter->context);
+    if (counter->destroyed)
+        return context_leave(counter->context, counter_report_destroyed());
     counter->value = value;
     counter->failure.result = RY_OK;
     return context_leave(counter->context, RY_OK);
@@ -91,6 +93,15 @@ static int describe(void *argument, struct cause *awaited)
 
 static const struct wait_kind for_counter = {counted, describe};
 
+static bool counts_a_held_stream(const ry_comm *comm, const ry_counter *counter)
+{
+    list_for_each (gate, &comm->gates, struct gate, node)
+        list_for_each (request, &gate->members, ry_request, of_gate)
+            if (request->counter == counter)
+                return true;
+    return false;
+}
+
 ry_result ry_counter_wait(ry_comm *comm, ry_counter *counter, uint64_t threshold,
                           int64_t timeout_ns)
 {
@@ -100,6 +111,10 @@ ry_result ry_counter_wait(ry_comm *comm, ry_counter *counter, uint64_t threshold
         return report(RY_INVALID, "the counter belongs to another context");
     struct counter_wait wait = {counter, threshold};
     context_lock(comm->context);
+    if (counter->destroyed)
+        return context_leave(comm->context, counter_report_destroyed());
+    if (!threshold_reached(counter->value, threshold) && counts_a_held_stream(comm, counter))
+        return context_leave(comm->context, post_refuse_wait_in_group());
     counter->users++;
     ry_result result = comm_wait(comm, timeout_ns, &for_counter, &wait);
     counter->users--;

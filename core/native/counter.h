@@ -1,16 +1,19 @@
 #ifndef RAILYARD_CORE_NATIVE_COUNTER_H
 #define RAILYARD_CORE_NATIVE_COUNTER_H
 
-#include "core/base/list.h"
-#include "core/include/railyard.h"
+#include "core/native/report.h"
+
+#include <stdbool.h>
 
 struct ry_counter {
+    uint64_t value; /* first: a pool overwrites only this */
     ry_context *context;
-    struct list of_context;
-    uint64_t value;
+    bool destroyed;
     size_t users;
     ry_status failure; /* the first */
 };
+
+#define counter_report_destroyed() report(RY_MISUSE, "the counter has been destroyed")
 
 /* An operation that named it has finished. */
 void counter_count(ry_counter *counter, const ry_status *status);

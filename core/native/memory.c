@@ -132,13 +132,13 @@ ry_result heap_add(ry_context *context, void *start, size_t length, bool of_wind
     ry_result result = extent_describe(context, start, length, &described.extent, &around);
     if (result)
         return result;
-    ry_memory *heap = make_room(heaps) ? malloc(sizeof *heap) : NULL;
+    ry_memory *heap = make_room(heaps) ? pool_take(&context->heap_pool) : NULL;
     if (!heap)
         return report_no_memory();
     if (length && !extent_is_staged(context, &described.extent))
         result = extent_register(context, &described.extent, REGION_TARGET, &described.region);
     if (result) {
-        free(heap);
+        pool_return(&context->heap_pool, heap);
         return result;
     }
     *heap = described;
@@ -159,7 +159,8 @@ void heap_remove(ry_memory *heap)
             (--heaps->count - index) * sizeof heap);
     if (heap->region)
         region_release(&heap->context->endpoint->domain, heap->region, heap->extent.length);
-    free(heap);
+    heap->removed = true;
+    pool_return(&heap->context->heap_pool, heap);
 }
 
 void heaps_free(ry_context *context)
@@ -185,6 +186,8 @@ ry_result ry_memory_deregister(ry_memory *memory)
         return RY_OK;
     ry_context *context = memory->context;
     context_lock(context);
+    if (memory->removed || memory->of_window)
+        return context_leave(context, report(RY_MISUSE, "the memory is not registered any more"));
     if (memory->users)
         return context_leave(
             context, report(RY_MISUSE, "%zu operations still use the memory", memory->users));

@@ -12,10 +12,11 @@ struct extent {
 };
 
 struct ry_memory {
+    struct extent extent; /* first: a pool overwrites only this */
     ry_context *context;
-    struct extent extent;
     struct region *region; /* NULL if it is staged */
     size_t users;
+    bool removed;
     bool of_window; /* comes and goes with its window, whoever uses it */
 };
 

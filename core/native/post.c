@@ -28,6 +28,8 @@ static ry_result check_options(const struct post *post, uint32_t allowed)
         return report(RY_INVALID, "a signal is given without signal_window");
     if (options->counter && options->counter->context != post->comm->context)
         return report(RY_INVALID, "the counter belongs to another context");
+    if (options->counter && options->counter->destroyed)
+        return counter_report_destroyed();
     return RY_OK;
 }
 
@@ -59,7 +61,7 @@ static bool is_one_sided(const ry_request *request)
     return request->track || request->kind == REQUEST_BARRIER || (first && first->track);
 }
 
-static ry_result refuse_wait_in_group(void)
+ry_result post_refuse_wait_in_group(void)
 {
     return report(RY_MISUSE, "the wait depends on an operation on a stream, which starts only "
                              "when the open group ends");
@@ -71,14 +73,14 @@ ry_result post_check_wait_in_group(const ry_comm *comm, const ry_request *reques
         return RY_OK;
     if ((request->gate && request->gate->in_group) ||
         (comm->stream_blocks_accesses && is_one_sided(request)))
-        return refuse_wait_in_group();
+        return post_refuse_wait_in_group();
     return RY_OK;
 }
 
 static ry_result check_blocking(const struct post *post)
 {
     if (post->comm->depth && post->options.flags & RY_ON_STREAM)
-        return refuse_wait_in_group();
+        return post_refuse_wait_in_group();
     ry_result result = comm_check_may_wait(post->comm);
     return result ? result : post_check_wait_in_group(post->comm, post->request);
 }

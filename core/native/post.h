@@ -23,5 +23,6 @@ ry_result post_end(struct post *post, ry_result made);
 
 /* Refuses a wait for this request that only the end of the open group could satisfy. */
 ry_result post_check_wait_in_group(const ry_comm *comm, const ry_request *request);
+ry_result post_refuse_wait_in_group(void);
 
 #endif

@@ -29,11 +29,13 @@ static ry_window *entry_or_new(ry_context *context, uint32_t id)
         windows->capacity = capacity;
     }
     if (!windows->by_id[id]) {
-        ry_window *window = calloc(1, sizeof *window + context->ranks * sizeof *window->lengths);
-        if (!window)
+        ry_window *window = malloc(sizeof *window);
+        size_t *lengths = window ? calloc(context->ranks, sizeof *lengths) : NULL;
+        if (!lengths) {
+            free(window);
             return NULL;
-        window->context = context;
-        window->id = id;
+        }
+        *window = (ry_window){.context = context, .id = id, .lengths = lengths};
         windows->by_id[id] = window;
     }
     return windows->by_id[id];
@@ -42,7 +44,7 @@ static ry_window *entry_or_new(ry_context *context, uint32_t id)
 ry_window *window_find(const ry_context *context, uint64_t id)
 {
     ry_window *window = entry(context, id);
-    return window && window->memory ? window : NULL;
+    return window && window->memory && window->lengths ? window : NULL;
 }
 
 ry_result window_check_range(const ry_context *context, const ry_window *window, int peer,
@@ -52,6 +54,8 @@ ry_result window_check_range(const ry_context *context, const ry_window *window,
         return report_null("window");
     if (window->context != context)
         return report(RY_INVALID, "the window belongs to another context");
+    if (!window->lengths)
+        return report(RY_CLOSED, "the window has been destroyed");
     ry_result result = context_check_rank(context, peer);
     if (!result && (offset > window->lengths[peer] || length > window->lengths[peer] - offset))
         return report(RY_OUT_OF_RANGE, "%zu B at offset %zu leave the window of %zu B on rank %d",
@@ -74,14 +78,13 @@ bool window_take_announcement(struct remote *remote, const void *body, size_t si
     uint32_t id = ++remote->windows;
     if (id > (uint64_t)context->windows.created + MOST_AHEAD)
         return false;
-    if (id <= context->windows.created && !entry(context, id))
-        return true;
     ry_window *window = entry_or_new(context, id);
     if (!window) {
         remote_abort(remote, "out of memory for a window");
         return true;
     }
-    window->lengths[remote->rank] = ((const struct window_record *)body)->length;
+    if (window->lengths)
+        window->lengths[remote->rank] = ((const struct window_record *)body)->length;
     window->announced++;
     return true;
 }
@@ -106,7 +109,10 @@ static ry_result close_window(ry_window *window, int64_t timeout_ns)
     ry_context *context = window->context;
     struct patience patience = patience_start(timeout_ns);
     ry_result result = RY_OK;
-    context->windows.by_id[window->id] = NULL;
+    if (!window->lengths)
+        return report(RY_MISUSE, "the window has been destroyed");
+    free(window->lengths);
+    window->lengths = NULL;
     while (window->flows) {
         bool busy = engine_progress(context);
         if (!window->flows || patience_pause(&patience, context, busy))
@@ -118,15 +124,17 @@ static ry_result close_window(ry_window *window, int64_t timeout_ns)
     }
     if (window->memory)
         heap_remove(window->memory);
-    free(window);
     return result;
 }
 
 void windows_free(ry_context *context)
 {
-    for (size_t id = 0; id < context->windows.capacity; id++)
-        if (context->windows.by_id[id])
-            close_window(context->windows.by_id[id], 0);
+    for (size_t id = 0; id < context->windows.capacity; id++) {
+        ry_window *window = context->windows.by_id[id];
+        if (window && window->lengths)
+            close_window(window, 0);
+        free(window);
+    }
     free(context->windows.by_id);
 }
 
@@ -210,7 +218,8 @@ ry_result ry_window_destroy(ry_window *window, int64_t timeout_ns)
 
 size_t ry_window_length(const ry_window *window, int peer)
 {
-    return window && peer >= 0 && peer < window->context->ranks ? window->lengths[peer] : 0;
+    bool known = window && window->lengths && peer >= 0 && peer < window->context->ranks;
+    return known ? window->lengths[peer] : 0;
 }
 
 uint32_t ry_window_id(const ry_window *window)

@@ -11,7 +11,7 @@ struct ry_window {
     int announced;     /* by so many ranks */
     ry_memory *memory; /* NULL until this rank has created it */
     size_t flows;      /* of peers, on its memory */
-    size_t lengths[];  /* by rank */
+    size_t *lengths;   /* by rank; NULL once closed, when only this shell stays for stale handles */
 };
 
 struct windows {

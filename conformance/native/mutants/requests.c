@@ -3,11 +3,17 @@
 #include "core/native/card.h"
 #include "core/native/post.h"
 
+static void do_nothing(const ry_status *status, void *argument)
+{
+    (void)status;
+    (void)argument;
+}
+
 WRAP(request_release);
 void __wrap_request_release(ry_request *request)
 {
     if (mutant("release-drops-callback"))
-        request->callback = NULL;
+        request->callback = do_nothing;
     __real_request_release(request);
 }
 
