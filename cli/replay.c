@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    MOST_WARNINGS = 20
+    MOST_LINES = 20
 };
 
 static struct cli_list plugins;
@@ -90,17 +90,18 @@ static void print_repeat(const struct cli_call *call, const struct replay_option
     fputc('\n', out);
 }
 
-static json_t *warnings_of(const struct world_outcome *outcome)
+/* The plugin's warnings, or the faults that struck. */
+static json_t *lines_of(const struct world_outcome *outcome, enum world_entry_kind kind)
 {
-    json_t *warnings = json_array();
-    for (size_t i = 0; i < outcome->entry_count && json_array_size(warnings) < MOST_WARNINGS; i++) {
+    json_t *lines = json_array();
+    for (size_t i = 0; i < outcome->entry_count && json_array_size(lines) < MOST_LINES; i++) {
         const struct world_entry *entry = &outcome->entries[i];
         char line[1024];
         snprintf(line, sizeof line, "rank %d: %s", entry->rank, entry->text);
-        if (entry->kind == WORLD_LOG && entry->value == NCCL_LOG_WARN)
-            json_array_append_new(warnings, cli_json_text(line));
+        if (entry->kind == kind && (kind == WORLD_FAULT || entry->value == NCCL_LOG_WARN))
+            json_array_append_new(lines, cli_json_text(kind == WORLD_FAULT ? entry->text : line));
     }
-    return warnings;
+    return lines;
 }
 
 static json_t *describe(const struct setting *setting, const struct plugin_file *file,
@@ -110,7 +111,9 @@ static json_t *describe(const struct setting *setting, const struct plugin_file 
     json_t *report = report_build(job, setting->plan.job ? &setting->plan : NULL, run, result);
     json_object_set_new(report, "plugin",
                         cli_json_text(job->native ? "the native API" : file->name));
-    json_object_set_new(report, "warnings", warnings_of(&result->outcome));
+    json_object_set_new(report, "warnings", lines_of(&result->outcome, WORLD_LOG));
+    if (run->world.faults && run->world.faults[0])
+        json_object_set_new(report, "faults", lines_of(&result->outcome, WORLD_FAULT));
     if (result->outcome.verdict != WORLD_PASSED) {
         json_object_set_new(report, "expected", cli_json_text(result->outcome.expected));
         json_object_set_new(report, "observed", cli_json_text(result->outcome.observed));

@@ -10,3 +10,9 @@ for trace in traces/library/*.jsonl; do
     expect_status 0 railyard replay "$trace" --on live --json "$scratch/live.json"
     expect_json "$scratch/live.json" "[.messages, .bytes] == $(jq -c '[.messages, .bytes]' "$scratch/sim.json")"
 done
+
+for trace in traces/library/regressions/*.jsonl; do
+    read -ra options < <(head -n 1 "$trace" | jq -r '.note | split("Replay with: ")[1]')
+    expect_status 0 railyard replay "$trace" "${options[@]}" --json "$scratch/faulty.json"
+    expect_json "$scratch/faulty.json" '.faults | length > 0'
+done

@@ -88,6 +88,11 @@ void report_print_notes(FILE *out, const json_t *report)
     size_t i;
     json_array_foreach (json_object_get(report, "notes"), i, line)
         fprintf(out, "# Note: %s\n", json_string_value(line));
+    const json_t *faults = json_object_get(report, "faults");
+    if (faults && !json_array_size(faults))
+        fputs("# Note: no fault struck before the run ended\n", out);
+    json_array_foreach (faults, i, line)
+        fprintf(out, "# Fault: %s\n", json_string_value(line));
     json_array_foreach (json_object_get(report, "warnings"), i, line)
         fprintf(out, "# Warning: %s\n", json_string_value(line));
 }
