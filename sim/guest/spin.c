@@ -50,16 +50,18 @@ static uint64_t state_of(const mcontext_t *machine)
     return mix(hash, stack - RED_ZONE, 2 * RED_ZONE);
 }
 
-/* The next wait at this lock is then found at once, and not a tick later. */
-static void mark_pause(uint8_t *instruction)
+/* A breakpoint takes its place, and later waits at this lock need neither a tick nor steps. */
+static bool mark_pause(uint8_t *instruction)
 {
     void *page = instruction - (uintptr_t)instruction % getpagesize();
-    if (instruction[0] == pause_instruction[0] && instruction[1] == pause_instruction[1] &&
-        !mprotect(page, getpagesize(), PROT_READ | PROT_WRITE | PROT_EXEC))
-        *instruction = BREAKPOINT;
+    if (instruction[0] != pause_instruction[0] || instruction[1] != pause_instruction[1] ||
+        mprotect(page, getpagesize(), PROT_READ | PROT_WRITE | PROT_EXEC))
+        return false;
+    *instruction = BREAKPOINT;
+    return true;
 }
 
-/* False once it is clear that this is no short loop. */
+/* Whether to go on stepping. */
 static bool observe(const mcontext_t *machine)
 {
     if (!library_holding(instruction_of(machine)) || seen_count == LONGEST_LOOP) {
@@ -75,12 +77,14 @@ static bool observe(const mcontext_t *machine)
         seen[seen_count++].instruction = instruction_of(machine);
         return true;
     }
+    bool marked = false;
     for (int i = first; i < seen_count && !sim_config()->debug; i++)
-        mark_pause(seen[i].instruction);
+        marked |= mark_pause(seen[i].instruction);
     seen_count = 0;
-    thread_rest();
+    if (!marked)
+        thread_rest();
     seen_count = 0;
-    return true;
+    return !marked;
 }
 
 static void on_trap(int number, siginfo_t *information, void *context)
@@ -93,7 +97,11 @@ static void on_trap(int number, siginfo_t *information, void *context)
         signal(number, SIG_DFL);
         raise(number);
     }
-    bool go_on = observe(machine);
+    if (marked) {
+        seen_count = 0;
+        thread_rest();
+    }
+    bool go_on = !marked && observe(machine);
     machine->gregs[REG_EFL] = (machine->gregs[REG_EFL] & ~TRAP_FLAG) | (go_on ? TRAP_FLAG : 0);
 }
 
