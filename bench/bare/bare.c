@@ -37,6 +37,7 @@ static struct fid_cq *queue;
 static struct fid_av *addresses;
 static struct fid_ep *endpoint;
 static fi_addr_t peer;
+static size_t inject_size;
 static struct direction sends, receives;
 
 static bool failed(long status, const char *call)
@@ -91,8 +92,13 @@ static ncclResult_t bare_init(ncclDebugLogger_t log)
         return ncclSystemError;
 
     info = choose(offers);
-    logger(NCCL_LOG_INFO, NCCL_NET, __FILE__, __LINE__, "bare provider: %s on %s",
-           info->fabric_attr->prov_name, info->domain_attr->name);
+    /* Other providers may hold an injected message until the sender polls again. */
+    const char *provider = info->fabric_attr->prov_name;
+    if (strcmp(provider, "tcp") == 0 || strcmp(provider, "net") == 0)
+        inject_size = info->tx_attr->inject_size;
+    info->tx_attr->op_flags = FI_INJECT_COMPLETE;
+    logger(NCCL_LOG_INFO, NCCL_NET, __FILE__, __LINE__, "bare provider: %s on %s", provider,
+           info->domain_attr->name);
     struct fi_cq_attr queue_attributes = {.format = FI_CQ_FORMAT_CONTEXT};
     struct fi_av_attr address_attributes = {.type = FI_AV_TABLE};
     if (FAILS(fi_fabric, info->fabric_attr, &fabric, NULL) ||
@@ -178,7 +184,7 @@ static ncclResult_t bare_isend(void *comm, void *data, int size, int tag, void *
 {
     (void)tag;
     struct request *next = &sends.requests[sends.next % REQUESTS];
-    next->done = (size_t)size <= info->tx_attr->inject_size;
+    next->done = (size_t)size <= inject_size;
     ssize_t status = next->done ? fi_inject(endpoint, data, size, peer)
                                 : fi_send(endpoint, data, size, mhandle, peer, next);
     return after_post(comm, status, request);
