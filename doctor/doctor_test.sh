@@ -23,7 +23,7 @@ finds ok /dev/shm '2 GiB'
 
 # Many traps at once. NCCL reads its file into the environment, so a slip there counts too.
 mount -o remount,size=64M /dev/shm
-echo 'NCCL_NET=Socket' >"$HOME/.nccl.conf"
+printf '# a=b\nNCCL_NET=Socket\nexport NCCL_DEBUG=WARN\nNCCL_ALGO=Ring\r\n' >"$HOME/.nccl.conf"
 (
     ulimit -l 64 -n 512
     NCCL_NET_PLUGIN=ralyard NCCL_SOCKET_IFNAME=ens RAILYARD_RAIL=2 RAILYRAD_VERBOSE=1 \
@@ -36,6 +36,8 @@ finds failure interfaces 'selects no interface' switch-admin
 finds failure settings '^RAILYARD_RAIL is no setting' RAILYARD_RAILS
 finds failure settings '^RAILYRAD_VERBOSE is no setting' RAILYARD_VERBOSE
 finds failure settings soon
+finds failure settings 'misreads line 3 .* the name'
+finds failure settings 'misreads line 4 .* carriage return'
 finds failure devices 'does not start'
 finds failure 'open files' 512 'ulimit -n'
 finds warning 'locked memory' '64 KiB' 'ulimit -l'

@@ -21,30 +21,47 @@ static const char *const tool_variables[] = {
     "RAILYARD_RANKS",          "RAILYARD_RENDEZVOUS",
 };
 
+/* NCCL takes a line letter for letter, unlike a shell. */
+static const char *how_nccl_misreads(const char *name, const char *value)
+{
+    if (name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+        return "all that stands before the = becomes the name";
+    if (strchr(value, '\r'))
+        return "the carriage return of a Windows line ending becomes part of the value";
+    if (*value && (strchr(" \t\"'", *value) || strchr(" \t", value[strlen(value) - 1]) ||
+                   strstr(value, " #")))
+        return "quotes, spaces and comments become part of the value";
+    return NULL;
+}
+
 /* NCCL copies these files into the environment, where a plugin sees them too. */
-static void read_nccl_file(const char *path)
+static void read_nccl_file(struct visit *visit, const char *path)
 {
     FILE *file = fopen(path, "re");
     char line[1024];
-    while (file && fgets(line, sizeof line, file)) {
+    for (int number = 1; file && fgets(line, sizeof line, file); number++) {
         char *value = strchr(line, '=');
-        if (*line == '#' || !value)
+        if (line[strspn(line, " \t")] == '#' || !value)
             continue;
         *value++ = '\0';
         value[strcspn(value, "\n")] = '\0';
         setenv(line, value, false);
+        if (how_nccl_misreads(line, value))
+            state(visit, FINDING_FAILURE, "settings",
+                  "write plain NAME=value lines, with Unix endings",
+                  "NCCL misreads line %d of %s: %s", number, path, how_nccl_misreads(line, value));
     }
     if (file)
         fclose(file);
 }
 
-static void read_nccl_files(void)
+static void read_nccl_files(struct visit *visit)
 {
     char own[PATH_MAX];
     const char *named = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
     snprintf(own, sizeof own, "%s/.nccl.conf", home ? home : "");
-    read_nccl_file(named && *named ? named : own);
-    read_nccl_file("/etc/nccl.conf");
+    read_nccl_file(visit, named && *named ? named : own);
+    read_nccl_file(visit, "/etc/nccl.conf");
 }
 
 /* The nearest real name; or NULL. The prefix is left out, or every name would seem near. */
@@ -88,7 +105,7 @@ static void list_settings(struct visit *visit)
 
 void examine_settings(struct visit *visit)
 {
-    read_nccl_files();
+    read_nccl_files(visit);
     list_settings(visit);
     for (char **variable = environ; *variable; variable++) {
         char name[MAX_NAME];

@@ -108,7 +108,7 @@ bool world_run(const struct world_options *given, world_function *function, void
     size_t size;
     void *journal = supervise(cluster, &size, error);
     ledger_destroy(child.ledger);
-    if (!journal || !outcome_from_journal(journal, size, options.ranks, outcome, error))
+    if (!journal || !outcome_from_journal(journal, size, &options, outcome, error))
         return false;
 
     struct ledger *ledger;

@@ -1,4 +1,5 @@
-/* What a world promises, held against the live one and the simulated one alike. */
+/* What a world promises, held against the live and the simulated one; or, under mpirun, the
+ * cluster. */
 #include "harness/world.h"
 
 #include "common/payload.h"
@@ -12,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STALL_NS (100 * MILLISECOND)
+#define STALL_NS ((world_cluster_size() > 0 ? 500 : 100) * MILLISECOND)
 #define PATIENCE_NS (60 * SECOND)
 
 static void expect_in(enum world_kind on, world_function *function, int ranks,
@@ -37,8 +38,11 @@ static void expect_in(enum world_kind on, world_function *function, int ranks,
 static void expect(world_function *function, int ranks, enum world_verdict verdict,
                    const char *observed)
 {
+    if (world_cluster_size() > 0) {
+        expect_in(WORLD_CLUSTER, function, ranks, verdict, observed);
+        return;
+    }
     expect_in(WORLD_LIVE, function, ranks, verdict, observed);
-
     expect_in(WORLD_SIM, function, ranks, verdict, observed);
 }
 

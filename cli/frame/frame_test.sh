@@ -39,6 +39,8 @@ refused 'is not a shared library' bench "$scratch"
 refused 'exports no ncclNetPlugin' bench "$BUILD/lib/librailyard.so"
 head -c 5000 "$BUILD/lib/libnccl-net-railyard.so" >"$scratch/cut.so"
 refused 'cannot load' bench "$scratch/cut.so"
+refused 'would overwrite the input' bench "$scratch/cut.so" --json "$scratch/./cut.so"
+refused 'the command comes first' --on sim bench
 PMI_SIZE=2 PMI_RANK=0 expect_status 2 railyard bench
 expect_output 'needs PMIx'
 

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 const struct cli_command *cli_commands[MAX_COMMANDS + 1];
 const struct cli_command *cli_running;
@@ -34,7 +35,10 @@ static const struct cli_command *find_command(const char *name)
     spelling_offer(&spelling, "help");
     spelling_offer(&spelling, "--help");
     spelling_offer(&spelling, "--version");
-    if (spelling.best)
+    if (*name == '-' && !spelling.best)
+        cli_bad_input("the command comes first, and %s after it; 'railyard --help' lists them",
+                      name);
+    else if (spelling.best)
         cli_bad_input("no command '%s'; did you mean '%s'?", name, spelling.best);
     else
         cli_bad_input("no command '%s'; 'railyard --help' lists them", name);
@@ -58,6 +62,17 @@ static void watch_signals(void)
     signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, no child's status could be read */
 }
 
+static bool check_json_path(const struct cli_call *call, struct error *error)
+{
+    struct stat output, input;
+    bool exists = stat(call->json, &output) == 0 && S_ISREG(output.st_mode);
+    for (char **argument = call->arguments; exists && *argument; argument++)
+        if (stat(*argument, &input) == 0 && input.st_dev == output.st_dev &&
+            input.st_ino == output.st_ino)
+            return error_set(error, "--json would overwrite the input, %s", *argument);
+    return output_check(call->json, error);
+}
+
 static int run_command(const struct cli_command *command, char **words)
 {
     struct cli_call call;
@@ -76,7 +91,7 @@ static int run_command(const struct cli_command *command, char **words)
         call.json = NULL;
         call.out = fopencookie(NULL, "w", (cookie_io_functions_t){0});
     }
-    if (call.json && !output_check(call.json, &error))
+    if (call.json && !check_json_path(&call, &error))
         return cli_bad_input("%s", error.text);
     watch_signals();
     return command->run(&call);

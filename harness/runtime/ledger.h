@@ -88,8 +88,8 @@ void ledger_merge(struct ledger *ledger, const void *journal, size_t size);
 void *ledger_read(struct ledger *ledger, size_t *size);
 
 /* Takes the journal over, also on failure. False if it holds a refusal. */
-bool outcome_from_journal(void *journal, size_t size, int ranks, struct world_outcome *outcome,
-                          struct error *error);
+bool outcome_from_journal(void *journal, size_t size, const struct world_options *options,
+                          struct world_outcome *outcome, struct error *error);
 
 /* At least one zero follows the data, so text is always terminated. */
 static inline size_t record_span(const struct record *record)

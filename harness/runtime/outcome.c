@@ -71,12 +71,24 @@ static void add_entry(struct world_outcome *outcome, const struct record *record
         (struct world_entry){kind, record->rank, record->time_ns, record->value, text};
 }
 
-static void add_verdict(struct world_outcome *outcome, const struct record *record)
+/* One host's journal is in order. Several hosts' are joined as they arrive, so time must decide. */
+static const struct record *first_verdict(struct journal *journal,
+                                          const struct world_options *options)
+{
+    const struct record *first = NULL;
+    for (const struct record *record; (record = next_record(journal, options->ranks));)
+        if (record->kind == RECORD_VERDICT &&
+            (!first || (options->on == WORLD_CLUSTER && record->time_ns < first->time_ns)))
+            first = record;
+    return first;
+}
+
+static void add_verdict(struct world_outcome *outcome, const struct record *record, bool is_first)
 {
     const char *label = record_text(record);
     const char *expected = next_text(record, label);
     const char *observed = next_text(record, expected);
-    if (outcome->verdict != WORLD_PASSED) {
+    if (!is_first) {
         if (record->subkind != WORLD_SKIPPED)
             add_entry(outcome, record, WORLD_ECHO, observed);
         return;
@@ -97,12 +109,13 @@ static void add_result(struct world_result *result, const struct record *record)
     result->size += record->size;
 }
 
-static void add_record(struct world_outcome *outcome, const struct record *record)
+static void add_record(struct world_outcome *outcome, const struct record *record,
+                       const struct record *verdict)
 {
     if (record->time_ns > outcome->time_ns)
         outcome->time_ns = record->time_ns;
     if (record->kind == RECORD_VERDICT)
-        add_verdict(outcome, record);
+        add_verdict(outcome, record, record == verdict);
     else if (record->kind == RECORD_STACK && record->rank == outcome->rank && !*outcome->detail)
         outcome->detail = record_text(record);
     else if (record->kind == RECORD_ENTRY)
@@ -117,20 +130,22 @@ static void add_record(struct world_outcome *outcome, const struct record *recor
         outcome->digest = record->value;
 }
 
-bool outcome_from_journal(void *bytes, size_t size, int ranks, struct world_outcome *outcome,
-                          struct error *error)
+bool outcome_from_journal(void *bytes, size_t size, const struct world_options *options,
+                          struct world_outcome *outcome, struct error *error)
 {
+    int ranks = options->ranks;
     struct journal journal = {bytes, size, 0};
     *outcome = (struct world_outcome){.rank = -1, .ranks = ranks, .storage = bytes};
     outcome->label = outcome->expected = outcome->observed = outcome->detail = outcome->output = "";
 
+    const struct record *verdict = first_verdict(&journal, options);
     bool built =
         allocate(&journal, outcome) || error_set(error, "out of memory for the run's results");
     for (struct record *record; built && (record = next_record(&journal, ranks));) {
         ((char *)(record + 1))[record->size] = '\0';
         if (record->kind == RECORD_REFUSAL)
             built = error_set(error, "%s", record_text(record));
-        add_record(outcome, record);
+        add_record(outcome, record, verdict);
     }
     if (!built)
         world_outcome_free(outcome);
