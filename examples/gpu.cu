@@ -4,15 +4,17 @@
 #include <railyard.h>
 #include <railyard_device.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 #include <type_traits>
 
 static_assert(std::is_same<ry_stream, cudaStream_t>::value, "ry_stream mirrors cudaStream_t");
 
 constexpr size_t MOST_WORDS = 8 << 20;
-constexpr int THREADS = 256, ROUNDS = 20;
-constexpr int64_t PATIENCE = RY_SECONDS(30);
+constexpr int THREADS = 256, ROUNDS = 4;
+constexpr int64_t PATIENCE = RY_SECONDS(10);
 
 struct ring {
     ry_context *context;
@@ -78,7 +80,7 @@ static __global__ void converse(ry_queue *queue, shared *mine, uint32_t window, 
         mine->outbox[i] = word(ring.rank, round, i);
         wrong += ry_device_put(queue, &mine->outbox[i], sizeof(unsigned), window, ring.next, slot);
         wrong += ry_device_signal(queue, window, ring.next, offsetof(shared, arrived), 1);
-        wrong += ry_device_wait(queue, &mine->arrived, (round + 1) * THREADS, PATIENCE);
+        wrong += ry_device_wait(queue, &mine->arrived, (round + 1) * blockDim.x, PATIENCE);
         wrong += seen->inbox[i] != word(ring.previous, round, i);
 
         wrong += ry_device_get(queue, &mine->fetched[i], sizeof(unsigned), window, ring.next, slot);
@@ -153,21 +155,47 @@ static unsigned put_and_get(const ring &ring, unsigned *out, unsigned *in, size_
     return report(ring, "put and get on a stream", count * sizeof *out);
 }
 
-static unsigned from_a_kernel(const ring &ring)
+/* Gives up on a kernel that takes too long, and says how far its queue has come. */
+static void await_kernel(const ring &ring, const volatile ry_queue *queue)
+{
+    using clock = std::chrono::steady_clock;
+    const auto start = clock::now();
+    const uint64_t first_seen = queue->now_ns;
+    while (cudaStreamQuery(ring.stream) == cudaErrorNotReady) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        if (clock::now() - start > std::chrono::nanoseconds(2 * PATIENCE)) {
+            const volatile ry_command *next = &queue->commands[queue->finished % queue->depth];
+            fprintf(stderr,
+                    "gpu: rank %d is stuck: %lu commands claimed, %lu finished, the next slot has "
+                    "number %lu of kind %u; failure %lu; last drained after %.3f s\n",
+                    ring.rank, queue->claimed, queue->finished, next->number, next->kind,
+                    queue->failure, (queue->now_ns - first_seen) / 1e9);
+            _Exit(1);
+        }
+    }
+    printf("gpu: rank %d, %lu commands in %.3f s\n", ring.rank, queue->finished,
+           std::chrono::duration<double>(clock::now() - start).count());
+}
+
+static unsigned from_a_kernel(const ring &ring, int threads, bool pinned)
 {
     shared *mine;
     ry_window *window;
     ry_queue *queue;
-    must(cudaMalloc(&mine, sizeof *mine));
+    must(pinned ? cudaMallocHost(&mine, sizeof *mine) : cudaMalloc(&mine, sizeof *mine));
     must(cudaMemset(mine, 0, sizeof *mine));
     must(cudaDeviceSynchronize());
     must(ry_window_create(ring.comm, mine, sizeof *mine, PATIENCE, &window));
-    must(ry_queue_create(ring.context, 64, &queue)); /* fewer slots than threads */
-    converse<<<1, THREADS, 0, ring.stream>>>(queue, mine, ry_window_id(window), ring);
-    unsigned wrong = report(ring, "from a kernel", sizeof mine->inbox);
+    must(ry_queue_create(ring.context, 64, &queue)); /* may be fewer slots than threads */
+    converse<<<1, threads, 0, ring.stream>>>(queue, mine, ry_window_id(window), ring);
+    must(cudaGetLastError());
+    await_kernel(ring, queue);
+    unsigned wrong =
+        report(ring, pinned ? "from a kernel, pinned memory" : "from a kernel, GPU memory",
+               threads * sizeof(unsigned));
     must(ry_queue_destroy(queue, PATIENCE));
     must(ry_window_destroy(window, PATIENCE));
-    must(cudaFree(mine));
+    must(pinned ? cudaFreeHost(mine) : cudaFree(mine));
     return wrong;
 }
 
@@ -199,7 +227,9 @@ int main()
         wrong += messages(ring, out, in, count);
         wrong += put_and_get(ring, out, in, count);
     }
-    wrong += from_a_kernel(ring);
+    for (bool pinned : {true, false})
+        for (int threads : {1, 32, THREADS})
+            wrong += from_a_kernel(ring, threads, pinned);
 
     barrier(ring);
     must(ry_context_destroy(ring.context));

@@ -64,8 +64,8 @@ struct ry_queue {
 
 RY_DEVICE uint64_t ry_device_load(const uint64_t *word)
 {
-    uint64_t value = *(const volatile uint64_t *)word;
-    __threadfence_system();
+    uint64_t value;
+    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
     return value;
 }
 
@@ -82,7 +82,7 @@ RY_DEVICE uint64_t ry_device_claim(uint64_t *word)
 
 RY_DEVICE void ry_device_pause(void)
 {
-    __nanosleep(200); /* threads of a warp wait for each other here: sm_70 or later */
+    __nanosleep(1000); /* threads of a warp wait for each other here: sm_70 or later */
 }
 
 #else
