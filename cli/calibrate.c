@@ -46,18 +46,19 @@ static json_t *print_points(FILE *out, const struct calibration *calibration)
     for (size_t i = 0; i < calibration->point_count; i++) {
         const struct calibration_point *point = &calibration->points[i];
         const char *op = trace_op_name(point->shape->op);
-        fprintf(out, "  %-14s %12" PRIu64 " %5s %6s %12.2f %12.2f %+6.1f%%%s\n", op,
+        fprintf(out, "  %-14s %12" PRIu64 " %5s %6s %12.2f %12.2f %+6.1f%%%s%s\n", op,
                 point->shape->bytes,
                 op_is_exchange(point->shape->op) ? "p2p"
                                                  : algorithm_name(point->schedule.algorithm),
                 protocol_name(point->schedule.protocol), point->measured_ns / 1000,
                 point->simulated_ns / 1000, 100 * point_error(point),
-                point->held_out ? "  held out" : "");
-        json_array_append_new(points, json_pack("{s:s, s:I, s:f, s:f, s:f, s:b}", "op", op, "bytes",
-                                                (json_int_t)point->shape->bytes, "measured_us",
-                                                point->measured_ns / 1000, "time_us",
+                point->held_out ? "  held out" : "", point->estimated ? "  estimated" : "");
+        json_array_append_new(points, json_pack("{s:s, s:I, s:f, s:f, s:f, s:b, s:b}", "op", op,
+                                                "bytes", (json_int_t)point->shape->bytes,
+                                                "measured_us", point->measured_ns / 1000, "time_us",
                                                 point->simulated_ns / 1000, "error",
-                                                point_error(point), "held_out", point->held_out));
+                                                point_error(point), "held_out", point->held_out,
+                                                "estimated", point->estimated));
     }
     return points;
 }
@@ -166,8 +167,8 @@ CLI_COMMAND(.name = "calibrate", .summary = "Fit a platform to a trace's measure
             .description =
                 "Starts from --platform, which gives the GPUs and NICs of a node, and fits eight "
                 "figures of the wire and the GPU. With 16 sizes or more, every second one is kept "
-                "from the fit, and the error on those is shown. All errors are those of a replay "
-                "on the simulator.",
+                "from the fit, and the error on those is shown. The times are those of a replay on "
+                "the simulator, or above 4 GiB of traffic a quicker estimate of it.",
             .min_arguments = 1, .max_arguments = 1, .options = options, .examples = examples,
             .shared = CLI_PLATFORM | CLI_PROVIDER | CLI_SEED | CLI_JSON, .default_world = WORLD_SIM,
             .run = run);

@@ -2,6 +2,7 @@
 
 #include "common/terminal.h"
 #include "common/units.h"
+#include "traces/calibrate/estimate.h"
 #include "traces/calibrate/fit.h"
 #include "traces/replay/report.h"
 
@@ -17,6 +18,8 @@ enum {
 
 /* Beyond this much traffic only bandwidth counts, where the estimate needs no correction. */
 #define MOST_TRAFFIC_TO_CORRECT (512 * MIB)
+/* And beyond this, moving the bytes would take the simulator minutes. */
+#define MOST_TRAFFIC_TO_SIMULATE (4 * GIB)
 
 struct work {
     struct fit fit;
@@ -63,9 +66,10 @@ static void round_figures(struct platform *platform)
 static bool simulate_file(struct work *work, const char *path, struct error *error)
 {
     struct replay_result result;
-    work->options.world.platform = path;
-    work->options.platform = &work->fit.platform;
-    if (!replay_run(work->fit.job, &work->fit.plan, &work->options, &result, error))
+    struct replay_options options = work->options;
+    options.world.platform = path;
+    options.platform = &work->fit.platform;
+    if (!replay_run(work->fit.job, &work->fit.plan, &options, &result, error))
         return false;
     memcpy(work->simulated_ns, result.shape_ns, work->fit.job->shape_count * sizeof(double));
     bool passed = result.outcome.verdict == WORLD_PASSED;
@@ -135,18 +139,24 @@ static bool judge(struct work *work, struct error *error)
     const struct job *job = work->fit.job;
     struct calibration *calibration = work->calibration;
     bool *skipped = store_zeroed(job->shape_count, sizeof *skipped);
-    for (size_t i = 0; i < job->shape_count; i++)
-        skipped[i] = !job->measured[i].count;
+    bool *small = store_zeroed(job->shape_count, sizeof *small);
+    for (size_t i = 0; i < job->shape_count; i++) {
+        small[i] = plan_network_bytes(&work->fit.plan, i) <= MOST_TRAFFIC_TO_SIMULATE;
+        skipped[i] = !job->measured[i].count || !small[i];
+    }
     progress_show(REFINEMENTS + 2, REFINEMENTS + 3, "replaying every size on the fitted platform");
     bool simulated = simulate(work, skipped, error);
-    free(skipped);
+    estimate_times(&work->fit.plan, &work->fit.platform, small, work->simulated_ns);
     calibration->platform = work->fit.platform;
     for (size_t i = 0; i < calibration->point_count; i++) {
         struct calibration_point *point = &calibration->points[i];
         point->simulated_ns = work->simulated_ns[point->shape - job->shapes];
+        point->estimated = !small[point->shape - job->shapes];
         point->schedule = work->fit.plan.schedules[point->shape - job->shapes];
         calibration->worst_error = fmax(calibration->worst_error, fabs(point_error(point)));
     }
+    free(small);
+    free(skipped);
     calibration->fitted_error = median_error(calibration, false);
     calibration->held_out_error = median_error(calibration, true);
     return simulated;

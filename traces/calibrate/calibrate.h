@@ -14,6 +14,7 @@ struct calibration_point {
     struct schedule schedule;
     double measured_ns, simulated_ns;
     bool held_out;
+    bool estimated; /* too large to replay: its time is the quick estimate's */
 };
 
 static inline double point_error(const struct calibration_point *point)

@@ -55,7 +55,7 @@ static void draw_axes(FILE *out, struct scale scale)
     static const char *const units[] = {"ns", "us", "ms", "s"};
     for (int decade = scale.low; decade <= scale.high; decade++) {
         double x = across(scale, pow(10, decade)), y = down(scale, pow(10, decade));
-        int unit = decade < 9 ? decade / 3 : 3;
+        int unit = (decade >= 3) + (decade >= 6) + (decade >= 9);
         double label = pow(10, decade - 3 * unit);
         fprintf(out, "<path d='M%.1f %dv%dM%d %.1fh%d' stroke='" GREY "'/>\n", x, TOP, SIDE, LEFT,
                 y, SIDE);

@@ -59,8 +59,10 @@ static struct queue *queue_for(struct matcher *matcher, int receiver, const stru
 {
     if (call->link != NO_INDEX || (call->peer >= 0 && call->tag >= 0)) {
         uint32_t number = index_find(&matcher->index, ROUTE(call, call->peer, receiver));
-        struct queue *queue = number == NO_INDEX ? NULL : &matcher->queues[number];
-        return queue && queue->taken < queue->count ? queue : NULL;
+        if (number >= matcher->queue_count)
+            return NULL;
+        struct queue *queue = &matcher->queues[number];
+        return queue->taken < queue->count ? queue : NULL;
     }
     struct queue *best = NULL;
     for (size_t i = 0; i < matcher->inboxes[receiver].count; i++) {
@@ -129,6 +131,7 @@ static void match_barriers(struct job *job)
 bool job_match_calls(struct job *job, struct error *error)
 {
     struct matcher matcher = {.job = job};
+    NEW_ARRAY(matcher.queues, 0);
     NEW_ARRAY(matcher.inboxes, job->rank_count);
     for (int index = 0; index < job->rank_count; index++)
         for (size_t i = 0; i < job->ranks[index].call_count; i++)

@@ -26,10 +26,10 @@ struct message {
     int tag;
     bool flagged; /* LL or LL128: the GPU watches for the data, so NCCL does not flush */
 
+    bool flushing, done;
+    short group; /* on the first buffer of a request: how many it has */
     char *slot;
     void *request;
-    int group; /* on the first buffer of a request: how many it has */
-    bool flushing, done;
 };
 
 struct wire {
