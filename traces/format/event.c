@@ -53,8 +53,8 @@ static const char *const op_names[TRACE_OPS] = {
     "put",     "get",        "signal",     "fence",
 };
 
-static const char *const state_names[TRACE_STATES] = {"finished", "scheduled", "started",
-                                                      "cancelled", "failed"};
+static const char *const state_names[TRACE_STATES] = {"finished",  "scheduled", "started",
+                                                      "cancelled", "failed",    "missing"};
 
 struct trace_event trace_event_of(enum trace_type type)
 {

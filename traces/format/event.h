@@ -21,7 +21,7 @@ enum {
 
 enum trace_type {
     /* Declarations. A comm or connection is declared before it is used. */
-    TRACE_RANK, /* rank; host, pid, device (its GPU). Optional, anywhere in the file */
+    TRACE_RANK, /* rank; host, pid, device (its GPU), state. Optional, anywhere in the file */
     TRACE_COMM, /* comm, size; members (absent: 0 to size - 1), name, channels */
     TRACE_RING, /* comm, channel, members: positions in the comm, in NCCL's ring order */
     /* rank, connection, op (send or recv); peer, comm, channel, device (the plugin's), link.
@@ -76,6 +76,7 @@ enum trace_state {
     TRACE_STARTED,
     TRACE_CANCELLED,
     TRACE_FAILED,
+    TRACE_MISSING, /* of a rank: the source has no file or line from it */
     TRACE_STATES
 };
 

@@ -155,6 +155,11 @@ void *table_value(const struct table *table, size_t index)
     return table->entries.items[index]->bytes;
 }
 
+const void *table_key(const struct table *table, size_t index)
+{
+    return table->entries.items[index]->bytes + table->value_size;
+}
+
 const char *table_intern(struct table *table, const char *text, size_t length)
 {
     return text ? (char *)table_get(table, text, length, NULL) + table->value_size : NULL;

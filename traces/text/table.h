@@ -50,6 +50,7 @@ void *table_find(const struct table *table, const void *key, size_t length);
 /* Adds the key if it is new, and says so in `added`, which may be NULL. */
 void *table_get(struct table *table, const void *key, size_t length, bool *added);
 void *table_value(const struct table *table, size_t index);
+const void *table_key(const struct table *table, size_t index);
 /* One lasting copy of each text; NULL for NULL. */
 const char *table_intern(struct table *table, const char *text, size_t length);
 void table_free(struct table *table);

@@ -1,0 +1,169 @@
+/* Tells what kind a file is, and hands it to the reader of that kind. */
+#include "traces/import/importer.h"
+
+#include "traces/format/fields.h"
+#include "traces/import/log_line.h"
+#include "traces/import/nccl_log.h"
+#include "traces/import/nccl_tests.h"
+#include "traces/import/pickle.h"
+#include "traces/import/pytorch.h"
+#include "traces/import/recordings.h"
+#include "traces/record/record.h"
+#include "traces/text/json.h"
+
+#include <string.h>
+
+enum {
+    SNIFFED = 64 << 10,
+    PICKLE_PROTO = 0x80
+};
+
+static enum reading foreign(struct importer *importer, const struct input *input, const char *why)
+{
+    error_set(importer->error, "%s:1: %s", input->path, why);
+    return READ_FOREIGN;
+}
+
+static enum reading read_text(struct importer *importer, struct input *input)
+{
+    int64_t known = 0, others = 0;
+    bool cut_short = false;
+    size_t length;
+    for (char *line; (line = input_line(input, &length));) {
+        log_line_clean(line, length);
+        bool blank = !line[strspn(line, " ")];
+        bool ours = nccl_log_line(importer->log, line, input);
+        ours |= *line && nccl_tests_line(importer->tests, line, input);
+        known += ours;
+        others += !ours && !blank;
+        cut_short = input->unterminated && !blank;
+    }
+    nccl_log_end_file(importer->log, cut_short || input->cut);
+    nccl_tests_end_file(importer->tests);
+    if (input->fault) {
+        input_fail(input, importer->error, "%s", input->fault);
+        return READ_FAILED;
+    }
+    if (!known)
+        return foreign(importer, input, "no line is from NCCL or nccl-tests");
+    if (input->cut)
+        importer_note(importer, "%s is cut short at line %lld.", input->path,
+                      (long long)input->line);
+    importer->report->skipped[SKIP_FOREIGN_LINE] += others;
+    return READ_TAKEN;
+}
+
+struct document {
+    struct importer *importer;
+    const struct input *input;
+    struct flight_dump *dump;
+    struct profile *profile;
+};
+
+static bool take_record(void *context, const char *list, const struct value *record)
+{
+    struct document *document = context;
+    if (strcmp(list, "traceEvents") != 0 && !document->profile &&
+        (document->dump || value_member(record, "profiling_name"))) {
+        if (!document->dump)
+            document->dump = flight_dump_create(document->importer, document->input);
+        flight_dump_entry(document->dump, record);
+    } else if (!document->dump && (document->profile || value_member(record, "ph"))) {
+        if (!document->profile)
+            document->profile = profile_create(document->importer, document->input);
+        profile_event(document->profile, record);
+    }
+    return true;
+}
+
+static enum reading finish_document(struct document *document, const struct value *rest)
+{
+    if (document->profile)
+        return profile_finish(document->profile, rest);
+    if (!document->dump && (value_member(rest, "pg_config") || value_member(rest, "pg_status") ||
+                            (value_member(rest, "entries") && value_member(rest, "version"))))
+        document->dump = flight_dump_create(document->importer, document->input);
+    if (document->dump)
+        return flight_dump_finish(document->dump, rest);
+    if (!rest)
+        return document->input->cut ? READ_CUT : READ_FAILED;
+    if (!document->input->cut)
+        return foreign(document->importer, document->input,
+                       "it has neither \"traceEvents\" nor flight-recorder \"entries\"");
+    input_fail(document->input, document->importer->error, "the JSON is cut short");
+    return READ_CUT;
+}
+
+static enum reading read_json(struct importer *importer, struct input *input)
+{
+    static const char *const lists[] = {"traceEvents", "entries", NULL};
+    struct document document = {.importer = importer, .input = input};
+    struct json_reader *reader = json_reader_create();
+    const struct value *rest = json_read_document(
+        reader, input, &(struct json_records){lists, take_record, &document}, importer->error);
+    enum reading reading = finish_document(&document, rest);
+    json_reader_destroy(reader);
+    return reading;
+}
+
+static enum reading read_pickle(struct importer *importer, struct input *input)
+{
+    struct document document = {.importer = importer, .input = input};
+    struct arena arena = {0};
+    const struct value *root = pickle_read(input, &arena, importer->error);
+    const struct value *entries = value_length(root) ? root : value_member(root, "entries");
+    for (size_t i = 0; i < value_length(entries); i++)
+        take_record(&document, "entries", value_item(entries, i));
+    enum reading reading = finish_document(&document, root);
+    arena_free(&arena);
+    return reading;
+}
+
+/* Where a JSON document starts: at once or, if it is plainly PyTorch's, after a title. A log may
+ * begin with '[' too, and a container's log is a JSON object on each line. */
+static const char *json_start(const char *head)
+{
+    bool pytorch = strstr(head, "\"traceEvents\"") || strstr(head, "\"profiling_name\"") ||
+                   strstr(head, "\"pg_config\"");
+    if (!pytorch && strstr(head, "NCCL INFO"))
+        return NULL;
+    for (const char *line = head; line; line = pytorch ? strchr(line, '\n') : NULL) {
+        line += strspn(line, " \t\r\n");
+        const char *next = *line ? line + 1 + strspn(line + 1, " \t\r\n") : line;
+        if ((*line == '{' && (*next == '"' || pytorch)) || (*line == '[' && *next == '{'))
+            return line;
+    }
+    return NULL;
+}
+
+static enum reading read_input(struct importer *importer, struct input *input)
+{
+    size_t length;
+    const char *head = input_peek(input, SNIFFED, &length);
+    if (!length && !input->fault)
+        return foreign(importer, input, "the file is empty");
+    if (strncmp(head, RECORD_MAGIC, strlen(RECORD_MAGIC)) == 0)
+        return recordings_add_file(importer->recordings, input->path);
+    if (length > 1 && (uint8_t)head[0] == PICKLE_PROTO && head[1] >= 2 && head[1] < ' ')
+        return read_pickle(importer, input);
+    const char *json = json_start(head);
+    if (json && memmem(json, strcspn(json, "\n"), "\"" TRACE_FORMAT_NAME "\"",
+                       strlen(TRACE_FORMAT_NAME) + 2))
+        return foreign(importer, input, "it is a trace already");
+    if (!json)
+        return read_text(importer, input);
+    for (const char *at = head; at < json; at++)
+        input->line += *at == '\n';
+    input_skip(input, json - head);
+    return read_json(importer, input);
+}
+
+enum reading importer_read_file(struct importer *importer, const char *path)
+{
+    struct input input;
+    if (!input_open(&input, path, importer->error))
+        return READ_FAILED;
+    enum reading reading = read_input(importer, &input);
+    input_close(&input);
+    return reading;
+}

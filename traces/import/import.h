@@ -1,0 +1,41 @@
+/* Turns other tools' output, and the recorder's files, into one trace. */
+#ifndef RAILYARD_TRACES_IMPORT_IMPORT_H
+#define RAILYARD_TRACES_IMPORT_IMPORT_H
+
+#include "common/error.h"
+#include "traces/format/event.h"
+
+struct import_options {
+    int64_t ranks;    /* 0 to take it from the input */
+    enum trace_op op; /* of nccl-tests tables that do not show theirs */
+};
+
+/* What was left out, for the user. */
+enum import_skip {
+    SKIP_FOREIGN_LINE,
+    SKIP_DAMAGED_LINE,
+    SKIP_FOREIGN_FILE,
+    SKIP_CUT_FILE,
+    SKIP_OTHER_EVENT,
+    SKIP_UNKNOWN_OPERATION,
+    SKIP_KINDS
+};
+
+struct import_report {
+    const char *source;
+    int64_t files, ranks, silent_ranks; /* the last: those of which the input shows nothing */
+    int64_t collectives, calls;
+    int64_t skipped[SKIP_KINDS];
+    char notes[4096]; /* a line each */
+};
+
+/* Paths are files or folders. On failure nothing is written. */
+bool import_paths(const char *const *paths, size_t count, const char *output,
+                  const struct import_options *options, struct import_report *report,
+                  struct error *error);
+
+/* Its name in JSON. */
+const char *import_skip_key(enum import_skip skip);
+void import_print_report(FILE *out, const struct import_report *report, const char *output);
+
+#endif

@@ -1,0 +1,50 @@
+/* What the readers of each kind of input share. */
+#ifndef RAILYARD_TRACES_IMPORT_IMPORTER_H
+#define RAILYARD_TRACES_IMPORT_IMPORTER_H
+
+#include "traces/import/import.h"
+#include "traces/import/roster.h"
+#include "traces/text/input.h"
+#include "traces/text/value.h"
+
+/* Where several kinds describe one job, the earliest gives the operations and the rest the hosts.
+ */
+enum source {
+    SOURCE_RECORDING,
+    SOURCE_FLIGHT_RECORDER,
+    SOURCE_PROFILER,
+    SOURCE_NCCL_TESTS,
+    SOURCE_NCCL_LOG,
+    SOURCES
+};
+
+enum reading {
+    READ_TAKEN,
+    READ_FOREIGN, /* of no kind that we read */
+    READ_CUT,     /* ends too early to be of use */
+    READ_FAILED
+};
+
+struct importer {
+    const struct import_options *options;
+    struct import_report *report;
+    struct error *error;
+    const char *output;
+    struct roster rosters[SOURCES];
+    struct table rank_files; /* the path that has each rank */
+    struct nccl_log *log;
+    struct nccl_tests *tests;
+    struct recordings *recordings;
+};
+
+/* Adds a line to the report, once. */
+void importer_note(struct importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Tells a file's kind from its first bytes, and reads it. All but READ_TAKEN set the error. */
+enum reading importer_read_file(struct importer *importer, const char *path);
+
+/* Gives a rank to the actor of a file, unless another file has that rank. */
+bool importer_claim_rank(struct importer *importer, struct roster *roster, struct actor *actor,
+                         int64_t rank);
+
+#endif

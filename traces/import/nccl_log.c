@@ -1,0 +1,403 @@
+#include "traces/import/nccl_log.h"
+
+#include "common/random.h"
+#include "traces/import/log_line.h"
+#include "traces/import/names.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_CONNECTIONS = 1 << 20
+};
+
+/* One GPU of one process, as a writer of lines. */
+struct speaker {
+    struct actor *actor;
+    struct operation held;     /* its last operation: a line that tunes it may follow */
+    VECTOR(struct ring) rings; /* of the communicator being made */
+    int64_t channels;
+    int64_t last_file;
+    bool cut_off; /* its lines may have gone on */
+};
+
+/* One rank's part in a communicator. */
+struct handle {
+    struct speaker *speaker;
+    struct group *group;
+    int64_t position, splits;
+    int64_t next_seq, last_count, batch; /* last_count is NCCL's opCount */
+    bool after_transfer, initialising, destroyed;
+};
+
+struct connection {
+    int32_t rank, peer, channel, device;
+    int32_t sends;
+};
+
+struct nccl_log {
+    struct importer *importer;
+    struct roster *roster;
+    struct table speakers;
+    struct table pointers; /* of struct handle *, by host, process and address */
+    struct table counters; /* of int64_t */
+    struct table connections;
+    VECTOR(struct handle *) handles;
+    struct arena arena;
+    int64_t files, batches;
+    struct error first_place;
+};
+
+struct nccl_log *nccl_log_create(struct importer *importer)
+{
+    struct nccl_log *log = must_have(malloc(sizeof *log));
+    *log =
+        (struct nccl_log){importer, &importer->rosters[SOURCE_NCCL_LOG], TABLE_OF(struct speaker),
+                          TABLE_OF(struct handle *), .counters = TABLE_OF(int64_t)};
+    return log;
+}
+
+void nccl_log_destroy(struct nccl_log *log)
+{
+    for (size_t i = 0; i < table_count(&log->speakers); i++)
+        free(((struct speaker *)table_value(&log->speakers, i))->rings.items);
+    table_free(&log->speakers);
+    table_free(&log->pointers);
+    table_free(&log->counters);
+    table_free(&log->connections);
+    free(log->handles.items);
+    arena_free(&log->arena);
+    free(log);
+}
+
+/* A message with its writer. The device in its heading is the thread's current one, which need
+ * not be that of the communicator that it speaks of. */
+struct said {
+    const char *line, *text, *host;
+    int64_t pid, device;
+};
+
+static struct speaker *speaker_of(struct nccl_log *log, const struct said *said, int64_t device)
+{
+    const int64_t key[] = {(intptr_t)said->host, said->pid, device};
+    struct speaker *speaker = table_get(&log->speakers, key, sizeof key, NULL);
+    if (!speaker->actor) {
+        speaker->actor = roster_actor(log->roster, key, sizeof key);
+        *speaker->actor = (struct actor){TRACE_NONE, log_prefix_task(said->line), said->pid, device,
+                                         .host = said->host};
+    }
+    speaker->last_file = log->files;
+    return speaker;
+}
+
+static struct handle **pointer_of(struct nccl_log *log, const struct said *said, int64_t address)
+{
+    return table_get(&log->pointers, KEY((intptr_t)said->host, said->pid, address), NULL);
+}
+
+static int64_t count_up(struct nccl_log *log, const void *key, size_t length)
+{
+    return (*(int64_t *)table_get(&log->counters, key, length, NULL))++;
+}
+
+/* Communicators that look alike are told apart by order: each position is filled once in each. */
+static struct handle *join(struct nccl_log *log, struct speaker *speaker, int64_t likeness,
+                           int64_t size, int64_t position)
+{
+    int64_t earlier = count_up(log, KEY(likeness, size, position));
+    struct group *group =
+        roster_group(log->roster, KEY(likeness, size, position < 0 ? earlier / size : earlier));
+    group->size = size;
+    *vector_push(&group->seen) = (struct member){speaker->actor, position};
+    struct handle *handle = arena_take(&log->arena, sizeof *handle);
+    *handle = (struct handle){speaker, group, position, .last_count = -1};
+    return *vector_push(&log->handles) = handle;
+}
+
+/* Without an id, a process's Nth communicator of a size is taken to be the others' Nth. */
+static int64_t likeness_by_order(struct nccl_log *log, struct speaker *speaker, int64_t size)
+{
+    return count_up(log, KEY((intptr_t)speaker, size));
+}
+
+static int64_t likeness_of(struct nccl_log *log, const struct said *said, struct speaker *speaker,
+                           int64_t size)
+{
+    int64_t address = number_after(said->text, " parent "), id = number_after(said->text, "commId");
+    struct handle *parent = address < 0 ? NULL : *pointer_of(log, said, address);
+    int64_t colour = number_after(said->text, " color ");
+    if (!parent)
+        return (int64_t)random_mix(id < 0 ? likeness_by_order(log, speaker, size) : id, colour);
+    int64_t split = number_after(said->text, "splitCount");
+    split = split < 0 ? parent->splits++ : split;
+    return (int64_t)random_mix(random_mix(parent->group->index, split), colour);
+}
+
+static void hand_over_rings(struct speaker *speaker, struct group *group)
+{
+    for (size_t i = 0; i < speaker->rings.count; i++)
+        *vector_push(&group->rings) = speaker->rings.items[i];
+    if (speaker->channels > 0)
+        group->channels = speaker->channels;
+    speaker->rings.count = speaker->channels = 0;
+}
+
+static bool read_life_event(struct nccl_log *log, const struct said *said)
+{
+    const char *text = strstr(said->text, "comm 0x");
+    int64_t position = number_after(text, " rank "), size = number_after(text, " nranks ");
+    if (position < 0 || position >= size || size > TRACE_MAX_RANKS)
+        return false;
+    struct handle **handle = pointer_of(log, said, number_after(text, "comm "));
+    if (!strstr(text, "Init ")) {
+        if (*handle)
+            (*handle)->destroyed = strstr(text, "Destroy") != NULL;
+        *handle = NULL;
+        return true;
+    }
+    int64_t device = number_after(text, "cudaDev");
+    struct speaker *speaker = speaker_of(log, said, device < 0 ? said->device : device);
+    bool starting = strstr(text, "START") != NULL;
+    if (starting || !*handle || !(*handle)->initialising)
+        *handle = join(log, speaker, likeness_of(log, said, speaker, size), size, position);
+    (*handle)->initialising = starting;
+    const char *id = strstr(text, "commId ");
+    if (id && !strstr(text, " parent "))
+        (*handle)->group->name = table_intern(&log->roster->texts, id + 7, strcspn(id + 7, " "));
+    if (!starting)
+        hand_over_rings(speaker, (*handle)->group);
+    return true;
+}
+
+static void release_held(struct nccl_log *log, struct speaker *speaker)
+{
+    if (speaker->held.group)
+        roster_add(log->roster, &speaker->held);
+    speaker->held.group = NULL;
+}
+
+/* opCount counts launches, not collectives: it stands still within a group and, in some versions,
+ * on one node. Its jumps are still the only sign of lines that were lost. */
+static void number_operation(struct nccl_log *log, struct handle *handle, int64_t count,
+                             struct operation *operation)
+{
+    bool transfer = op_is_transfer(operation->op);
+    if (transfer && (!handle->after_transfer || count != handle->last_count))
+        handle->batch = log->batches++;
+    if (transfer) {
+        operation->batch = handle->batch;
+    } else {
+        if (!handle->after_transfer && count > handle->last_count + 1)
+            handle->next_seq = (handle->next_seq + count - handle->last_count - 1) % TRACE_MAX_TIME;
+        operation->seq = handle->next_seq++;
+    }
+    handle->after_transfer = transfer;
+    handle->last_count = count;
+}
+
+static bool read_operation(struct nccl_log *log, const struct said *said, const char *label)
+{
+    const char *text = strstr(label, " count ");
+    if (!text || !strstr(text, " stream"))
+        return false;
+    int64_t count = number_after(text, "count"), type = number_after(text, "datatype");
+    int64_t root = number_after(text, " root"), address = number_after(text, " comm");
+    int64_t size = number_after(text, "nranks="), launches = strtoll(label + 10, NULL, 16);
+    if (count < 0 || type < 0 || address < 0 || launches < 0 || launches >= TRACE_MAX_TIME)
+        return false;
+    struct handle **handle = pointer_of(log, said, address);
+    if (!*handle || (size >= 0 && size != (*handle)->group->size)) {
+        if (size < 1 || size > TRACE_MAX_RANKS)
+            return false;
+        struct speaker *speaker = speaker_of(log, said, said->device);
+        *handle = join(log, speaker, likeness_by_order(log, speaker, size), size, TRACE_NONE);
+    }
+    struct speaker *speaker = (*handle)->speaker;
+    struct group *group = (*handle)->group;
+    release_held(log, speaker);
+    speaker->last_file = log->files;
+    struct operation *operation = &speaker->held;
+    *operation = operation_of(speaker->actor, group, op_within(said->text, label - said->text));
+    const struct datatype *datatype = datatype_numbered(type);
+    operation->bytes = nccl_bytes(operation->op, count, datatype, group->size);
+    operation->datatype = datatype ? datatype->name : NULL;
+    root = root < group->size ? root : TRACE_NONE;
+    operation->root = op_has_root(operation->op) ? root : TRACE_NONE;
+    operation->peer = op_is_transfer(operation->op) ? root : TRACE_NONE;
+    number_operation(log, *handle, launches, operation);
+    return true;
+}
+
+static void read_tuning(struct nccl_log *log, const struct said *said, const char *label)
+{
+    struct speaker *speaker =
+        table_find(&log->speakers, KEY((intptr_t)said->host, said->pid, said->device));
+    const char *size = label, *algorithm = strstr(label, "Algo ") + 5;
+    const char *protocol = strstr(algorithm, " proto ");
+    while (size > said->text && isdigit((unsigned char)size[-1]))
+        size--;
+    if (!speaker || !protocol || speaker->held.bytes != strtoll(size, NULL, 10))
+        return;
+    speaker->held.algorithm = algorithm_named(algorithm, protocol - algorithm);
+    speaker->held.protocol = protocol_named(protocol + 7, strcspn(protocol + 7, " "));
+    int64_t low = number_after(protocol, "}={"), high = -1;
+    if (low >= 0)
+        high = number_after(strstr(protocol, "}={"), "..");
+    if (high >= low && low >= 0 && high < TRACE_MAX_CHANNELS)
+        speaker->held.channels = high - low + 1;
+}
+
+/* "Channel 01/08 :    0   3  10 ...", which older versions cut off at 20 ranks. */
+static void read_ring(struct nccl_log *log, const struct said *said, int64_t channel, char *at)
+{
+    struct ring ring = {channel, 0, arena_take(&log->arena, (strlen(at) + 1) * sizeof(int64_t))};
+    for (char *end; ring.order[ring.size] = strtoll(at, &end, 10), end != at; at = end)
+        ring.size++;
+    bool *listed = must_have(calloc(ring.size + 1, 1)), whole = true;
+    for (int64_t i = 0; whole && i < ring.size; i++) {
+        whole = ring.order[i] >= 0 && ring.order[i] < ring.size && !listed[ring.order[i]];
+        listed[whole ? ring.order[i] : 0] = true;
+    }
+    free(listed);
+    struct speaker *speaker = speaker_of(log, said, said->device);
+    speaker->channels = number_after(said->text, "/");
+    if (whole)
+        *vector_push(&speaker->rings) = ring;
+}
+
+/* "Channel 00/0 : 1[101d0] -> 8[101c0] [send] via NET/AWS Libfabric/1/GDRDMA" */
+static void read_channel(struct nccl_log *log, const struct said *said)
+{
+    int64_t channel = number_after(said->text, " ");
+    char *body = strstr(said->text, " : ");
+    if (!body || channel < 0 || channel >= TRACE_MAX_CHANNELS)
+        return;
+    if (!strstr(body, "->")) {
+        read_ring(log, said, channel, body + 3);
+        return;
+    }
+    const char *network = strstr(body, " via NET/");
+    int64_t from = number_after(body, ":"), to = number_after(body, "->");
+    int64_t device = network ? number_after(network + 9, "/") : TRACE_NONE;
+    if ((from | to | device) < 0 || (from | to | device) >= TRACE_MAX_RANKS ||
+        table_count(&log->connections) >= MAX_CONNECTIONS)
+        return;
+    bool sends = strstr(body, "[send]") != NULL;
+    struct connection connection = {sends ? from : to, sends ? to : from, channel, device, sends};
+    table_get(&log->connections, &connection, sizeof connection, NULL);
+}
+
+/* False if the message is of a kind that matters, but is not whole. */
+static bool read_message(struct nccl_log *log, const struct said *said)
+{
+    const char *text = said->text, *label;
+    if ((label = strstr(text, ": opCount ")))
+        return strstr(label, " sendbuff") ? read_operation(log, said, label) : !!strchr(label, '[');
+    if ((label = strstr(text, " Bytes -> Algo ")))
+        read_tuning(log, said, label);
+    else if ((label = strstr(text, "comm 0x")) &&
+             (strstr(label, " COMPLETE") || strstr(label, "Init START")))
+        return read_life_event(log, said);
+    else if (strncmp(text, "Channel ", 8) == 0 || strncmp(text, "Ring ", 5) == 0)
+        read_channel(log, said);
+    return true;
+}
+
+bool nccl_log_line(struct nccl_log *log, char *line, const struct input *input)
+{
+    struct log_message message, next;
+    if (!log_message_find(line, &message))
+        return false;
+    if (!*log->first_place.text)
+        input_fail(input, &log->first_place, "%s", "");
+    char *first = message.start;
+    /* Processes that share a pipe write into each other's lines. */
+    for (bool more = true; more; message = next) {
+        more = log_message_find(message.text, &next);
+        char *end = more ? next.start : strchr(message.text, '\0'), kept = *end;
+        const char *host = message.host_length ? message.start : NULL;
+        struct said said = {message.start == first ? line : "", message.text,
+                            table_intern(&log->roster->texts, host, message.host_length),
+                            message.pid, message.device};
+        *end = '\0';
+        if (message.is_info && !read_message(log, &said))
+            log->importer->report->skipped[SKIP_DAMAGED_LINE]++;
+        *end = kept;
+        if (!more)
+            break;
+    }
+    *first = '\0';
+    return true;
+}
+
+void nccl_log_end_file(struct nccl_log *log, bool cut_short)
+{
+    for (size_t i = 0; cut_short && i < table_count(&log->speakers); i++) {
+        struct speaker *speaker = table_value(&log->speakers, i);
+        speaker->cut_off |= speaker->last_file == log->files;
+    }
+    log->files++;
+}
+
+/* A log shows only what was issued. But nobody finishes a collective that a member never issued. */
+static void find_unfinished(struct nccl_log *log)
+{
+    struct tally {
+        int64_t speaking, silent;
+        int64_t known_finished;
+    } *tallies = must_have(calloc(table_count(&log->roster->groups) + 1, sizeof *tallies));
+    for (size_t i = 0; i < log->handles.count; i++) {
+        const struct handle *handle = log->handles.items[i];
+        struct tally *tally = &tallies[handle->group->index];
+        ++*(handle->next_seq ? &tally->speaking : &tally->silent);
+        if (handle->destroyed && handle->next_seq > tally->known_finished)
+            tally->known_finished = handle->next_seq;
+    }
+    for (size_t i = 0; i < log->handles.count; i++) {
+        const struct handle *handle = log->handles.items[i];
+        const struct tally *tally = &tallies[handle->group->index];
+        bool logs_collectives = handle->next_seq || tally->speaking > tally->silent;
+        bool membership_known =
+            handle->position >= 0 || handle->group->size >= (int64_t)table_count(&log->speakers);
+        if (logs_collectives && membership_known && handle->next_seq >= tally->known_finished &&
+            !handle->speaker->cut_off && handle->next_seq < handle->group->unfinished_from)
+            handle->group->unfinished_from = handle->next_seq;
+    }
+    free(tallies);
+}
+
+void nccl_log_finish(struct nccl_log *log)
+{
+    for (size_t i = 0; i < table_count(&log->speakers); i++)
+        release_held(log, table_value(&log->speakers, i));
+    find_unfinished(log);
+}
+
+const char *nccl_log_first_place(const struct nccl_log *log)
+{
+    return *log->first_place.text ? log->first_place.text : NULL;
+}
+
+void nccl_log_write_connections(const struct nccl_log *log, int64_t ranks,
+                                struct trace_writer *writer)
+{
+    if (table_count(&log->roster->groups) != 1)
+        return;
+    struct trace_event event = trace_event_of(TRACE_CONNECTION);
+    VECTOR(int64_t) counts = {0};
+    for (size_t i = 0; i < table_count(&log->connections); i++) {
+        const struct connection *connection = table_key(&log->connections, i);
+        if (connection->rank >= ranks || connection->peer >= ranks)
+            continue;
+        event.rank = connection->rank;
+        event.connection = (*vector_at(&counts, connection->rank))++;
+        event.op = connection->sends ? TRACE_SEND : TRACE_RECV;
+        event.peer = connection->peer;
+        event.comm = 0;
+        event.channel = connection->channel;
+        event.device = connection->device;
+        trace_writer_add(writer, &event);
+    }
+    free(counts.items);
+}

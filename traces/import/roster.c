@@ -1,0 +1,164 @@
+#include "traces/import/roster.h"
+
+#include "traces/text/spool.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool roster_open(struct roster *roster, const char *output, struct error *error)
+{
+    *roster = (struct roster){.actors = TABLE_OF(struct actor), .groups = TABLE_OF(struct group)};
+    return (roster->spool = spool_open(output, error)) != NULL;
+}
+
+void roster_close(struct roster *roster)
+{
+    for (size_t i = 0; i < table_count(&roster->groups); i++) {
+        struct group *group = table_value(&roster->groups, i);
+        free(group->seen.items);
+        free(group->ranks.items);
+        free(group->rings.items);
+    }
+    table_free(&roster->actors);
+    table_free(&roster->groups);
+    table_free(&roster->texts);
+    if (roster->spool)
+        fclose(roster->spool);
+}
+
+struct actor *roster_actor(struct roster *roster, const void *key, size_t length)
+{
+    bool added;
+    struct actor *actor = table_get(&roster->actors, key, length, &added);
+    if (added)
+        actor->rank = actor->hint = actor->pid = actor->device = TRACE_NONE;
+    return actor;
+}
+
+struct group *roster_group(struct roster *roster, const void *key, size_t length)
+{
+    bool added;
+    struct group *group = table_get(&roster->groups, key, length, &added);
+    if (added) {
+        group->index = table_count(&roster->groups) - 1;
+        group->channels = TRACE_NONE;
+        group->unfinished_from = INT64_MAX;
+    }
+    return group;
+}
+
+const char *roster_text(struct roster *roster, const char *text)
+{
+    return text ? table_intern(&roster->texts, text, strlen(text)) : NULL;
+}
+
+bool group_set_ranks(struct group *group, const char *text)
+{
+    if (!text || text[strspn(text, "[], 0123456789")] || !strchr(text, ']'))
+        return false;
+    if (group->ranks.count)
+        return true;
+    for (char *at = (char *)text; *at;)
+        if (isdigit(*at))
+            *vector_push(&group->ranks) = strtoll(at, &at, 10);
+        else
+            at++;
+    return group->ranks.count > 0;
+}
+
+int64_t group_rank(const struct group *group, int64_t position)
+{
+    return (size_t)position < group->ranks.count ? group->ranks.items[position] : TRACE_NONE;
+}
+
+struct operation operation_of(struct actor *actor, struct group *group, enum trace_op op)
+{
+    struct operation operation;
+    memset(&operation, 0, sizeof operation);
+    operation.actor = actor;
+    operation.group = group;
+    operation.op = op;
+    operation.seq = operation.bytes = operation.batch = operation.time_ns = operation.duration_ns =
+        operation.root = operation.peer = operation.channels = TRACE_NONE;
+    return operation;
+}
+
+void roster_add(struct roster *roster, const struct operation *operation)
+{
+    fwrite_unlocked(operation, sizeof *operation, 1, roster->spool);
+    roster->operations++;
+}
+
+static bool is_identity(const struct group *group)
+{
+    for (size_t i = 0; i < group->ranks.count; i++)
+        if (group->ranks.items[i] != (int64_t)i)
+            return false;
+    return true;
+}
+
+void roster_write_groups(const struct roster *roster, struct trace_writer *writer)
+{
+    for (size_t i = 0; i < table_count(&roster->groups); i++) {
+        const struct group *group = table_value(&roster->groups, i);
+        struct trace_event event = trace_event_of(TRACE_COMM);
+        event.comm = group->index;
+        event.size = group->size;
+        event.name = group->name;
+        event.channels = group->channels;
+        if (!is_identity(group))
+            event.members = (struct trace_list){group->ranks.items, group->ranks.count};
+        trace_writer_add(writer, &event);
+        event = trace_event_of(TRACE_RING);
+        event.comm = group->index;
+        for (size_t j = 0; j < group->rings.count; j++) {
+            const struct ring *ring = &group->rings.items[j];
+            event.channel = ring->channel;
+            event.members = (struct trace_list){ring->order, ring->size};
+            if (ring->size == group->size)
+                trace_writer_add(writer, &event);
+        }
+    }
+}
+
+static struct trace_event event_of(const struct operation *operation)
+{
+    const struct group *group = operation->group;
+    struct trace_event event =
+        trace_event_of(operation->is_progress ? TRACE_PROGRESS : TRACE_COLLECTIVE);
+    event.rank = operation->actor ? operation->actor->rank : TRACE_NONE;
+    event.comm = group->index;
+    event.op = operation->op ? operation->op : group->op;
+    event.seq = operation->seq_is_own && group->size > 2 ? TRACE_NONE : operation->seq;
+    event.state = operation->state;
+    if (event.op < TRACE_SEND && event.seq >= group->unfinished_from)
+        event.state = TRACE_SCHEDULED;
+    event.bytes = operation->bytes;
+    event.root = group_rank(group, operation->root);
+    event.peer = group_rank(group, operation->peer);
+    event.group = operation->batch;
+    event.datatype = operation->datatype;
+    event.algorithm = operation->algorithm;
+    event.protocol = operation->protocol;
+    event.channels = operation->channels;
+    event.time_ns = operation->time_ns;
+    event.duration_ns = operation->duration_ns;
+    return event;
+}
+
+bool roster_write_operations(struct roster *roster, struct trace_writer *writer, int64_t *count,
+                             struct error *error)
+{
+    if (!spool_rewind(roster->spool, error))
+        return false;
+    struct operation operation;
+    while (fread_unlocked(&operation, sizeof operation, 1, roster->spool) == 1) {
+        if (operation.actor && operation.actor->dropped)
+            continue;
+        struct trace_event event = event_of(&operation);
+        trace_writer_add(writer, &event);
+        *count += !operation.is_progress;
+    }
+    return !ferror(roster->spool) || error_set(error, "cannot read a temporary file: %m");
+}

@@ -1,0 +1,35 @@
+/* Runs a command under the recorder, and merges what its processes wrote. Many tasks of one job
+ * may do so with the same output: the first clears the folder of parts, and the last merges it. */
+#ifndef RAILYARD_TRACES_LAUNCH_LAUNCH_H
+#define RAILYARD_TRACES_LAUNCH_LAUNCH_H
+
+#include "traces/import/import.h"
+
+#include <limits.h>
+
+#define LAUNCH_PARTS_SUFFIX ".parts"
+
+struct launch {
+    const char *output;
+    const char *plugin; /* may be NULL */
+    uint64_t limit;     /* 0 for the default */
+    char **command;
+
+    int status;      /* as from waitpid */
+    char ending[64]; /* the same in words */
+    char folder[PATH_MAX];
+    int lock;
+};
+
+enum merge_result {
+    MERGE_DONE,
+    MERGE_LEFT_TO_OTHERS,
+    MERGE_FAILED
+};
+
+/* False if the command could not be started. */
+bool launch_run(struct launch *launch, struct error *error);
+enum merge_result launch_merge(struct launch *launch, struct import_report *report,
+                               struct error *error);
+
+#endif

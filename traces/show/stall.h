@@ -1,0 +1,51 @@
+/* Who waits for whom, from group membership and sequence numbers.
+ *
+ * A rank is blocked by its earliest unfinished operation that some member has not issued. The
+ * stalled ranks are those that somebody is blocked by, and that are not held up themselves. */
+#ifndef RAILYARD_TRACES_SHOW_STALL_H
+#define RAILYARD_TRACES_SHOW_STALL_H
+
+#include "traces/show/layout.h"
+
+struct rank_list {
+    int64_t *items;
+    size_t count, capacity;
+};
+
+/* One unfinished collective, send or receive. */
+struct wait {
+    int64_t comm, seq, bytes; /* each may be TRACE_NONE */
+    enum trace_op op;
+    struct rank_list entered, absent;
+    struct rank_list different; /* entered with another operation or size than most did */
+    enum trace_op different_op;
+    int64_t different_bytes;
+    bool blocks;   /* it is what some rank is blocked by */
+    bool is_cause; /* it lacks a stalled rank */
+    int64_t lead;  /* for the vote on its operation and size */
+    bool is_delayed;
+};
+
+struct stall {
+    const struct layout *layout;
+    bool trusts_silence; /* a member of which the trace has nothing counts as absent */
+    struct table positions, pairs, fronts;
+    VECTOR(struct unfinished) unfinished;
+
+    /* Set by stall_diagnose. */
+    struct table waits;
+    struct rank_list stalled;
+    struct rank_list held_up; /* by ranks that are not stalled themselves */
+    bool is_deadlock;         /* everybody waits for somebody: the fewer are taken for stalled */
+};
+
+void stall_init(struct stall *stall, const struct layout *layout, bool trusts_silence);
+void stall_free(struct stall *stall);
+
+/* Takes collectives and progress lines, in the trace's order. */
+void stall_add(struct stall *stall, const struct trace_event *event);
+/* For a trace without collectives: takes each call as it ends, and lastly those that never did. */
+void stall_add_call(struct stall *stall, int64_t rank, const struct open_call *call);
+void stall_diagnose(struct stall *stall);
+
+#endif
