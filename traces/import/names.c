@@ -104,14 +104,14 @@ static const char *listed(const char *const *names, size_t count, const char *na
     return NULL;
 }
 
-const char *algorithm_named(const char *name, size_t length)
+const char *nccl_algorithm(const char *name, size_t length)
 {
     static const char *const names[] = {
         "tree", "ring", "collnet_direct", "collnet_chain", "nvls", "nvls_tree", "pat"};
     return listed(names, COUNT_OF(names), name, length);
 }
 
-const char *protocol_named(const char *name, size_t length)
+const char *nccl_protocol(const char *name, size_t length)
 {
     static const char *const names[] = {"ll", "ll128", "simple"};
     return listed(names, COUNT_OF(names), name, length);

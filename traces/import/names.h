@@ -15,8 +15,8 @@ const struct datatype *datatype_numbered(int64_t nccl_number);
 /* Finds the operation in a name such as "nccl:_all_gather_base" or "all_reduce_perf". */
 enum trace_op op_within(const char *name, size_t length);
 /* From NCCL's name or number. */
-const char *algorithm_named(const char *name, size_t length);
-const char *protocol_named(const char *name, size_t length);
+const char *nccl_algorithm(const char *name, size_t length);
+const char *nccl_protocol(const char *name, size_t length);
 
 bool op_has_root(enum trace_op op);
 bool op_is_transfer(enum trace_op op);

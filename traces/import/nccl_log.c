@@ -239,8 +239,8 @@ static void read_tuning(struct nccl_log *log, const struct said *said, const cha
         size--;
     if (!speaker || !protocol || speaker->held.bytes != strtoll(size, NULL, 10))
         return;
-    speaker->held.algorithm = algorithm_named(algorithm, protocol - algorithm);
-    speaker->held.protocol = protocol_named(protocol + 7, strcspn(protocol + 7, " "));
+    speaker->held.algorithm = nccl_algorithm(algorithm, protocol - algorithm);
+    speaker->held.protocol = nccl_protocol(protocol + 7, strcspn(protocol + 7, " "));
     int64_t low = number_after(protocol, "}={"), high = -1;
     if (low >= 0)
         high = number_after(strstr(protocol, "}={"), "..");

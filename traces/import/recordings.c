@@ -241,9 +241,9 @@ static void add_collective(struct recordings *recordings, struct process *proces
     operation.bytes = nccl_bytes(operation.op, record->collective.count, type, seat->group->size);
     operation.datatype = type ? type->name : NULL;
     name = recordings->names[record->collective.algorithm];
-    operation.algorithm = algorithm_named(name, strlen(name));
+    operation.algorithm = nccl_algorithm(name, strlen(name));
     name = recordings->names[record->collective.protocol];
-    operation.protocol = protocol_named(name, strlen(name));
+    operation.protocol = nccl_protocol(name, strlen(name));
     operation.channels = record->collective.channels ? record->collective.channels : TRACE_NONE;
     enum trace_state state = state_of(record, operation.op);
     operation.state = recordings->cut_short ? TRACE_FINISHED : state;
