@@ -4,8 +4,9 @@
 #include "common/units.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 
-/* Of real time, for all failures together. */
+/* Of effort, for all failures together. */
 #define SHRINK_BUDGET (20 * SECOND)
 #define NARRATION_BUDGET (15 * SECOND)
 
@@ -15,6 +16,16 @@ struct shrinker {
     uint64_t deadline;
     bool ran_out;
 };
+
+/* The runs' processor time, so that a busy machine shrinks as far as an idle one. A little of the
+ * real time counts too, for a plugin that blocks. */
+static uint64_t effort_ns(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND + monotonic_ns() / 16;
+}
 
 static bool fails_alike(const struct plan *plan, const struct record *record,
                         const struct attempt *attempt, const struct finding *finding)
@@ -26,7 +37,7 @@ static bool fails_alike(const struct plan *plan, const struct record *record,
 /* Keeps the candidate if it fails as the original did. */
 static bool adopt(struct shrinker *shrinker, const struct attempt *candidate)
 {
-    shrinker->ran_out |= monotonic_ns() > shrinker->deadline;
+    shrinker->ran_out |= effort_ns() > shrinker->deadline;
     if (shrinker->ran_out)
         return false;
     struct finding finding;
@@ -101,9 +112,9 @@ void shrink_failures(struct ledger *ledger)
     size_t left = 0;
     for (struct record *record = NULL; (record = ledger_next(ledger, record));)
         left += can_shrink(plan, record);
-    uint64_t end = monotonic_ns() + SHRINK_BUDGET * (plan->options.long_run ? 30 : 1);
+    uint64_t end = effort_ns() + SHRINK_BUDGET * (plan->options.long_run ? 30 : 1);
     for (struct record *record = NULL; left && (record = ledger_next(ledger, record));) {
-        uint64_t now = monotonic_ns();
+        uint64_t now = effort_ns();
         if (!can_shrink(plan, record) || now >= end)
             continue;
         /* Most finish early, so each may take a few shares of what is left. */
@@ -116,9 +127,9 @@ void shrink_failures(struct ledger *ledger)
 
 void narrate_failures(struct ledger *ledger)
 {
-    uint64_t end = monotonic_ns() + NARRATION_BUDGET;
+    uint64_t end = effort_ns() + NARRATION_BUDGET;
     for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
-        if (!record->shown || monotonic_ns() > end || !(record->story = story_begin()))
+        if (!record->shown || effort_ns() > end || !(record->story = story_begin()))
             continue;
         struct finding finding;
         progress_show(0, 0, "drawing %s", record->attempt.job.check->name);

@@ -1,0 +1,54 @@
+# For a plugin's own repository: save as .github/workflows/railyard.yml, set the three values under
+# `env` and the step that builds the plugin. It needs no GPU and no NIC.
+name: Plugin conformance
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+env:
+  SUITE_REPOSITORY: OWNER/railyard
+  SUITE_REF: main # pin a commit, so that new rules arrive when you choose
+  PLUGIN: build/libnccl-net.so
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    container: debian:12
+    timeout-minutes: 30
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
+      - uses: actions/checkout@v4
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ env.SUITE_REPOSITORY }}
+          ref: ${{ env.SUITE_REF }}
+          path: railyard
+
+      - name: Build Railyard
+        run: |
+          railyard/scripts/install-packages
+          make -C railyard -j"$(nproc)"
+          echo "$PWD/railyard/build/bin" >> "$GITHUB_PATH"
+
+      - name: Build the plugin
+        id: plugin
+        run: make
+
+      # Add --waive FILE for failures that you have accepted.
+      - name: Check every rule at every version
+        run: railyard check "$PLUGIN" --seeds 200 --junit check.xml --html check.html
+
+      # Make the baseline once, and commit it: railyard abi "$PLUGIN" --save abi-baseline.json
+      - name: Compare old versions with the baseline
+        if: ${{ !cancelled() && steps.plugin.outcome == 'success' }}
+        run: railyard abi "$PLUGIN" --against abi-baseline.json
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: railyard-reports
+          path: |
+            check.xml
+            check.html
