@@ -109,7 +109,7 @@ static void choose_fatal(struct chooser *chooser)
     fault.rank = below(chooser, chooser->ranks);
     fault.after = some_event(chooser, 8);
     if (fault.kind == FAULT_ERROR)
-        fault.count = ONE_OF(chooser, 1, 1, 4, 40);
+        fault.count = ONE_OF(chooser, 1, 1, 4, 12);
     add(chooser, fault);
 }
 
