@@ -7,9 +7,16 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
+#include <stdbool.h>
 
 #define ABI_MR_BASIC 1
 #define ABI_MR_DMABUF (1ULL << 40)
+
+#define ABI_EFA_FEATURES "efa feature ops"
+
+struct abi_efa_features {
+    bool (*query)(const char *name);
+};
 
 struct abi_dmabuf {
     int fd;

@@ -79,8 +79,35 @@ static int fabric_close(struct fid *fid)
     return object_close(&fabric->object);
 }
 
-static struct fi_ops fabric_object_ops =
-    OBJECT_OPS(fabric_close, object_no_bind, object_no_control);
+static bool direct_has_feature(const char *name)
+{
+    return name && !strcmp(name, "mixed_hmem_iov");
+}
+
+static bool has_no_feature(const char *name)
+{
+    (void)name;
+    return false;
+}
+
+static int fabric_extension(struct fid *fid, const char *name, uint64_t flags, void **ops,
+                            void *context)
+{
+    static struct abi_efa_features direct = {direct_has_feature}, none = {has_no_feature};
+    const struct profile *profile = ((struct fabric *)fid)->profile;
+    if (profile->id == PROFILE_TCP || strcmp(name, ABI_EFA_FEATURES) != 0)
+        return object_no_ops(fid, name, flags, ops, context);
+    *ops = profile->id == PROFILE_EFA_DIRECT ? &direct : &none;
+    return 0;
+}
+
+static struct fi_ops fabric_object_ops = {
+    .size = sizeof fabric_object_ops,
+    .close = fabric_close,
+    .bind = object_no_bind,
+    .control = object_no_control,
+    .ops_open = fabric_extension,
+};
 
 static struct fi_ops_fabric fabric_ops = {
     .size = sizeof fabric_ops,

@@ -50,7 +50,8 @@ struct link {
         struct {
             bool up, stuck;
             uint32_t session; /* 0 when there is no connection */
-            uint32_t aborted; /* the session whose unread bytes are lost */
+            uint32_t aborted; /* the session that was cut short, */
+            size_t surviving; /* and how many more of its bytes can be read */
             size_t unread;
             struct packet_list arrived;
             struct operation *incoming; /* the one being read */

@@ -4,8 +4,6 @@
 
 #include "sim/provider/abi.h"
 
-#include <stdbool.h>
-
 enum {
     IOV_LIMIT = 4,
     EFA_MTU = 8928,

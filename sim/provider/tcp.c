@@ -8,6 +8,7 @@
 enum {
     PIECE = 128 << 10,
     SOCKET_BUFFERS = 4 << 20,
+    RECEIVE_BUFFER = 128 << 10, /* the part of them that is at the receiver */
     STAGING_BUFFER = 9000,
     HEADER = 64,
     SAVED_MESSAGES = 4,
@@ -204,6 +205,8 @@ static void finish(struct operation *operation, uint32_t session)
 static void make_room(const struct packet *packet)
 {
     struct link *link = packet->link;
+    if (link->stream.aborted == packet->session)
+        link->stream.surviving -= HEADER + packet->length;
     if (link->stream.session != packet->session)
         return;
     link->stream.unread -= HEADER + packet->length;
@@ -307,12 +310,19 @@ static void read_request(struct link *inbound, struct packet *packet)
     push(inbound->back);
 }
 
+static bool survives(const struct packet *packet)
+{
+    const struct link *link = packet->link;
+    return packet->session != link->stream.aborted ||
+           HEADER + packet->length <= link->stream.surviving;
+}
+
 static void read_stream(struct link *inbound)
 {
     struct packet *packet;
     while (!inbound->stream.stalled && !inbound->stream.placing &&
            (packet = TAILQ_FIRST(&inbound->stream.arrived))) {
-        if (packet->type == PACKET_FINISH || packet->session == inbound->stream.aborted)
+        if (packet->type == PACKET_FINISH || !survives(packet))
             disconnect(inbound->back, PACKET_ACK);
         else if (packet->type == PACKET_REQUEST)
             read_request(inbound, packet);
@@ -393,6 +403,12 @@ static void reset_owner(struct link *link, uint32_t session)
     arrived(reset);
 }
 
+static void cut_short(struct link *link, uint32_t session, size_t surviving)
+{
+    link->stream.aborted = session;
+    link->stream.surviving = surviving;
+}
+
 static void give_up(struct sim_timer *timer)
 {
     struct packet *packet = packet_of_timer(timer);
@@ -405,22 +421,22 @@ static void give_up(struct sim_timer *timer)
 static void lost(struct packet *packet, bool silently)
 {
     (void)silently;
-    packet->link->stream.aborted = packet->session;
+    cut_short(packet->link, packet->session, 0);
     sim_timer_start(&packet->timer, GIVE_UP_TIME, give_up);
 }
 
-/* Closing a socket with unread bytes resets it, and what the peer has not yet read is lost. */
+/* Closing a socket with unread bytes resets it, and what has not reached the peer is lost. */
 static void died(struct endpoint *endpoint)
 {
     for (struct packet *packet; (packet = endpoint_next_deferred(endpoint));) {
         if (packet->type == PACKET_DATA)
-            packet->link->back->stream.aborted = packet->session;
+            cut_short(packet->link->back, packet->session, RECEIVE_BUFFER);
         arrived(packet);
     }
     struct link *link;
     STAILQ_FOREACH (link, &endpoint->links, of_endpoint) {
         if (!TAILQ_EMPTY(&link->back->stream.arrived))
-            link->stream.aborted = link->stream.session;
+            cut_short(link, link->stream.session, RECEIVE_BUFFER);
         disconnect(link, PACKET_FINISH);
     }
 }

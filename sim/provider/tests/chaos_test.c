@@ -149,7 +149,7 @@ static void nothing_completes_twice_or_lands_past_a_close(void)
     const char *asked = getenv("SEEDS");
     uint64_t seeds = asked ? strtoull(asked, NULL, 10) : getenv("SANITIZED") ? 9 : 60;
     for (uint64_t seed = 0; seed < seeds; seed++) {
-        struct world_outcome outcome = rig_run(profiles[seed % 3], seed, play);
+        struct world_outcome outcome = rig_run(rig_options(profiles[seed % 3], seed), play);
         if (outcome.verdict != WORLD_PASSED)
             printf("\nseed %llu:", (unsigned long long)seed);
         rig_expect_passed(&outcome);

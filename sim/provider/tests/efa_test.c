@@ -39,6 +39,15 @@ static void discovery(struct rig *rig)
     CHECK_EQUAL(lookup(rig, &list), -FI_ENODATA);
 }
 
+static void features(struct rig *rig)
+{
+    struct abi_efa_features *ops;
+    rig_open(rig);
+    CHECK_EQUAL(fi_open_ops(&A->fabric->fid, ABI_EFA_FEATURES, 0, (void **)&ops, NULL), 0);
+    CHECK_EQUAL(ops->query("mixed_hmem_iov"), !strcmp(rig->profile, "efa-direct"));
+    CHECK(!ops->query("another") && !ops->query(NULL));
+}
+
 static void hardware_needs_no_calls(struct rig *rig)
 {
     rig_open(rig);
@@ -271,9 +280,51 @@ static void device_memory_by_dmabuf(struct rig *rig)
     CHECK(!memcmp(seen, A->memory, 8));
 }
 
+static void writes_are_emulated(struct rig *rig)
+{
+    bool emulated = false;
+    rig->hints->caps &= ~FI_HMEM;
+    rig_create(rig);
+    CHECK(!strcmp(A->info->fabric_attr->name, "efa"));
+    CHECK(!fi_getopt(&A->ep->fid, FI_OPT_ENDPOINT, OPTION_EFA_EMULATED_WRITE, &emulated,
+                     &(size_t){1}) &&
+          emulated);
+    CHECK_EQUAL(set_option(A, OPTION_EFA_WRITE_IN_ORDER, true), -FI_EOPNOTSUPP);
+    rig_connect(rig);
+    CHECK(!side_write(A, B, 0, 8) && !side_next(A, NULL).err && !B->memory[0]);
+    CHECK(!side_next(B, NULL).err && B->memory[0]);
+}
+
+static void older_nics(void)
+{
+    struct world_options options = rig_options("efa-direct", 1);
+    options.platform = "p3dn";
+    struct world_outcome outcome = rig_run(options, writes_are_emulated);
+    rig_expect_passed(&outcome);
+}
+
+static void wait_in_vain(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK_EQUAL(side_send(A, 0, 8), 0);
+    for (;;)
+        side_progress(A);
+}
+
+static void a_hang_names_what_holds_it(void)
+{
+    struct world_options options = rig_options("efa-direct", 1);
+    options.stall_ns = 50 * MS;
+    struct world_outcome outcome = rig_run(options, wait_in_vain);
+    CU_ASSERT(outcome.verdict == WORLD_HUNG);
+    CU_ASSERT(strstr(outcome.detail, "NIC 0: fi_send of 8 B to rank 0 is being retried") != NULL);
+    CU_ASSERT(strstr(outcome.detail, "NIC 1: has no receive posted") != NULL);
+    world_outcome_free(&outcome);
+}
+
 static void both_fabrics(void)
 {
-    scenario *const all[] = {unordered_by_default, closing_fences_the_target_only,
+    scenario *const all[] = {features, unordered_by_default, closing_fences_the_target_only,
                              closing_a_registration_fails_a_write, device_memory_by_dmabuf};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         rig_passes("efa", all[i]);
@@ -310,4 +361,5 @@ static void efa(void)
         rig_passes("efa", all[i]);
 }
 
-UNIT_TESTS(UNIT(both_fabrics), UNIT(efa_direct), UNIT(efa));
+UNIT_TESTS(UNIT(both_fabrics), UNIT(efa_direct), UNIT(efa), UNIT(older_nics),
+           UNIT(a_hang_names_what_holds_it));

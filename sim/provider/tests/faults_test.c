@@ -266,14 +266,31 @@ static void survivable_faults_lose_nothing_and_repeat(void)
     static const char *const profiles[] = {"efa-direct", "efa", "tcp"};
     uint64_t digests[2] = {0};
     for (uint64_t seed = 0; seed < (getenv("SANITIZED") ? 6 : 60); seed++) {
-        struct world_outcome outcome = rig_run(profiles[seed % 3], seed, traffic);
+        struct world_outcome outcome = rig_run(rig_options(profiles[seed % 3], seed), traffic);
         digests[seed > 0] = outcome.digest;
         rig_expect_passed(&outcome);
     }
-    struct world_outcome again = rig_run(profiles[0], 0, traffic);
+    struct world_outcome again = rig_run(rig_options(profiles[0], 0), traffic);
     CU_ASSERT(again.digest == digests[0] && again.digest != digests[1]);
     world_outcome_free(&again);
 }
 
-UNIT_TESTS(UNIT(each_fault), UNIT(ranks_stall_and_die),
+static bool is_refused(const char *profile, const char *fault, const char *reason)
+{
+    struct world_options options = rig_options(profile, 1);
+    struct world_outcome outcome;
+    struct error error;
+    options.faults = (const char *[]){fault, NULL};
+    return !world_run(&options, stall_then_kill, NULL, &outcome, &error) &&
+           strstr(error.text, reason);
+}
+
+static void bad_input_stops_the_run_from_starting(void)
+{
+    CU_ASSERT(is_refused("verbs", "none", "it has efa, efa-direct and tcp"));
+    CU_ASSERT(is_refused("efa", "rail-dwn", "unknown fault 'rail-dwn'"));
+    CU_ASSERT(is_refused("efa", "rail-down:rail=4", "the rails are 0 to 3"));
+}
+
+UNIT_TESTS(UNIT(bad_input_stops_the_run_from_starting), UNIT(each_fault), UNIT(ranks_stall_and_die),
            UNIT(survivable_faults_lose_nothing_and_repeat));

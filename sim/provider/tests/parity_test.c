@@ -252,6 +252,29 @@ static void a_clean_close_delivers_what_was_sent(struct rig *rig)
     CHECK_EQUAL(side_next(B, NULL).len, 8);
 }
 
+static size_t survivors_of_a_reset(struct rig *rig, size_t length)
+{
+    size_t received = 0;
+    rig_connect(rig);
+    for (int i = 0; i < 8; i++)
+        CHECK(!side_send(A, 0, length) && !side_next(A, NULL).err);
+    CHECK(!side_send(B, 0, 48) && !side_next(B, NULL).err);
+    rank_sleep(rig->rank, 5 * MS);
+    side_close_endpoint(A);
+    for (int i = 0; i < 8; i++)
+        CHECK_EQUAL(side_receive(B, 0, length), 0);
+    for (uint64_t until = rank_now_ns(rig->rank) + 20 * MS; rank_now_ns(rig->rank) < until;)
+        received += fi_cq_read(B->cq, &(struct fi_cq_tagged_entry){0}, 1) == 1;
+    return received;
+}
+
+static void closing_with_unread_input_loses_unsent_output(struct rig *rig)
+{
+    CHECK(survivors_of_a_reset(rig, 64 << 10) < 8);
+    rig_close(rig);
+    CHECK(survivors_of_a_reset(rig, 48) > 0);
+}
+
 static void a_dead_peer_only_shows_as_refusal(struct rig *rig)
 {
     rig_connect(rig);
@@ -355,6 +378,7 @@ static void run_all(struct rank *rank, void *argument)
         UNIT(closing_the_endpoint_does),
         UNIT(a_completed_send_may_need_more_calls),
         UNIT(a_clean_close_delivers_what_was_sent),
+        UNIT(closing_with_unread_input_loses_unsent_output),
         UNIT(a_dead_peer_only_shows_as_refusal),
         UNIT(an_endpoint_reaches_itself),
         UNIT(both_may_connect_at_once),

@@ -56,13 +56,12 @@ struct world_options rig_options(const char *profile, uint64_t seed)
                                   .fail_on_misuse = true};
 }
 
-struct world_outcome rig_run(const char *profile, uint64_t seed, scenario *function)
+struct world_outcome rig_run(struct world_options options, scenario *function)
 {
-    struct world_options options = rig_options(profile, seed);
     struct world_outcome outcome;
     struct error error;
-    CU_ASSERT_FATAL(
-        world_run(&options, run_plan, &(struct plan){profile, function}, &outcome, &error));
+    CU_ASSERT_FATAL(world_run(&options, run_plan, &(struct plan){options.provider, function},
+                              &outcome, &error));
     return outcome;
 }
 
@@ -83,13 +82,13 @@ void rig_expect_passed(struct world_outcome *outcome)
 
 void rig_passes(const char *profile, scenario *function)
 {
-    struct world_outcome outcome = rig_run(profile, 1, function);
+    struct world_outcome outcome = rig_run(rig_options(profile, 1), function);
     rig_expect_passed(&outcome);
 }
 
 void rig_misuses(const char *profile, scenario *function, const char *text)
 {
-    struct world_outcome outcome = rig_run(profile, 1, function);
+    struct world_outcome outcome = rig_run(rig_options(profile, 1), function);
     judge(&outcome, outcome.verdict == WORLD_MISUSED && strstr(outcome.observed, text));
 }
 
@@ -101,7 +100,7 @@ static struct fi_info *find_info(struct rig *rig, int nic)
                                         rig->hints, &list),
                 0);
     for (info = list; info; info = info->next)
-        if (simulated ? !nic--
+        if (simulated ? !nic-- || !info->next
                       : !strcmp(info->domain_attr->name, "lo") &&
                             info->ep_attr->protocol == FI_PROTO_XNET)
             break;

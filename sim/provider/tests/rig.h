@@ -48,7 +48,7 @@ struct rig {
 typedef void scenario(struct rig *rig);
 
 /* Runs it on one simulated rank. rig_passes prints and counts a failure, misuse included. */
-struct world_outcome rig_run(const char *profile, uint64_t seed, scenario *function);
+struct world_outcome rig_run(struct world_options options, scenario *function);
 void rig_passes(const char *profile, scenario *function);
 /* The first misuse that it reports holds this text. */
 void rig_misuses(const char *profile, scenario *function, const char *text);
