@@ -11,7 +11,8 @@ CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
 WERROR ?= -Werror
 
-WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wpointer-arith $(WERROR)
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wpointer-arith \
+	-Wno-missing-field-initializers $(WERROR)
 C_WARNINGS := -Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 PREPROCESS = -I. -Icore/include -D_GNU_SOURCE -DRAILYARD_VERSION='"$(VERSION)"' $(INCLUDES) $(CPPFLAGS)

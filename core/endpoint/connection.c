@@ -15,6 +15,7 @@
 
 /* How long a peer that has closed is still owed its last acknowledgement. */
 #define FAREWELL_TIME SECOND
+#define REMINDER_PERIOD (2 * SECOND)
 
 int connection_create(struct endpoint *endpoint, struct peer *peer, struct connection **created,
                       struct cause *cause)
@@ -137,6 +138,7 @@ static void forget_ack(struct connection *connection)
 void connection_lose(struct connection *connection, int error, const char *reason)
 {
     part(connection, error, "is lost", reason);
+    connection->link.deaf = true;
     forget_ack(connection);
 }
 
@@ -191,6 +193,8 @@ bool connection_take_record(struct connection *connection, unsigned type, const 
     }
     if (type == RECORD_HELLO || type == RECORD_ACCEPT)
         return handshake_take_record(connection, type, body, size);
+    if (type == RECORD_REMINDER)
+        return true;
     if (connection->state != CONNECTION_OPEN)
         return connection->state != CONNECTION_CONNECTING;
 
@@ -235,6 +239,16 @@ void connection_serve(struct connection *connection)
         connection_destroy(connection);
 }
 
+/* A peer that answers pings may have given this connection up during an outage, when it could not
+ * say so. Then a frame goes unacknowledged, and the link finds out. */
+static void remind_peer(struct connection *connection)
+{
+    const struct link *link = &connection->link;
+    if (connection->remote_id && link_delivered(link) &&
+        connection->peer->rails[link->rail].answered_at > link->heard_at + REMINDER_PERIOD)
+        connection_append(connection, RECORD_REMINDER, 0);
+}
+
 void connection_tick(struct connection *connection)
 {
     uint64_t now = connection->endpoint->now;
@@ -251,6 +265,8 @@ void connection_tick(struct connection *connection)
             probe_want(connection->peer, now - connection->link.heard_at >= PROBE_PERIOD);
             waiting = true;
         }
+        if (waiting)
+            remind_peer(connection);
     }
     if (!waiting)
         list_remove(&connection->watched);

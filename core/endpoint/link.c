@@ -100,7 +100,7 @@ void *link_append(struct connection *connection, unsigned type, size_t size)
     memcpy(record, &(struct record_header){type, (uint32_t)size}, sizeof(struct record_header));
     if (type == RECORD_CLOSE)
         header_of(frame)->flags |= FRAME_ACK_NOW;
-    else if (type != RECORD_HELLO)
+    else if (type != RECORD_HELLO && type != RECORD_REMINDER)
         link->after_last_data = link->next_sequence;
     return record + sizeof(struct record_header);
 }
@@ -259,6 +259,8 @@ void link_take_frame(struct connection *connection, unsigned rail, const void *f
     struct link *link = &connection->link;
     struct peer *peer = connection->peer;
     const struct frame_header *header = frame;
+    if (link->deaf)
+        return;
     link->heard_at = connection->endpoint->now;
     peer->reached = peer->heard = true;
     if (size % WIRE_ALIGNMENT || !take_ack(connection, header->acknowledged)) {
@@ -305,7 +307,7 @@ bool link_tick(struct connection *connection)
     if (!waits_for_ack || answered_at < oldest->stamp + 2 * PROBE_PERIOD)
         return true;
     if (++link->resends > RESENDS_MAX)
-        connection_lose(connection, -ECONNRESET, "it no longer knows this connection");
+        connection_lose(connection, -ECONNRESET, "it is alive, but has given this connection up");
     else
         link_resend(connection);
     return true;

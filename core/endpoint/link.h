@@ -27,6 +27,7 @@ struct link {
     uint32_t next_expected;
     size_t unacknowledged_cost;
     bool ack_due;
+    bool deaf; /* the connection was given up, and silence is how a live peer learns it */
     uint64_t heard_at;
 };
 

@@ -52,6 +52,7 @@ enum record_type {
     RECORD_LANE_READY,
     RECORD_LANE_FENCE, /* struct lane_fence */
     RECORD_LANE_FENCED,
+    RECORD_REMINDER, /* empty: only its acknowledgement matters */
     RECORD_TRANSPORT = 16,
     RECORD_CLIENT = 32,
 };
