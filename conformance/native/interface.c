@@ -115,7 +115,7 @@ struct forgery {
     const char *from, *to; /* text to replace, or NULL to raise the version after the magic */
 };
 
-/* Makes rank 1 look as if it ran another build, to both ranks. */
+/* Makes the other rank look as if it ran another build. */
 static ry_result gather_forged(void *argument, const void *mine, void *all, size_t length,
                                int64_t timeout_ns)
 {
@@ -129,7 +129,7 @@ static ry_result gather_forged(void *argument, const void *mine, void *all, size
         forgery->from ? memmem(other, length, forgery->from, strlen(forgery->from) + 1) : NULL;
     if (text)
         memcpy(text, forgery->to, strlen(forgery->to) + 1);
-    else
+    if (!forgery->from)
         other[sizeof(uint64_t)]++;
     return RY_OK;
 }

@@ -1,6 +1,7 @@
 #include "conformance/native/rig.h"
 
 #include <dirent.h>
+#include <string.h>
 
 #define A_MOMENT RY_MILLISECONDS(2)
 #define LOSS_BOUND (10 * SECOND)
@@ -56,35 +57,52 @@ static uint64_t belongings(struct rig *rig)
                                                         : (uint64_t)count_entries("/proc/self/fd");
 }
 
-static ry_result gather_without_last(void *argument, const void *mine, void *all, size_t length,
+struct absence {
+    struct rig *rig;
+    int answered; /* all-gathers that succeed before the other rank goes missing */
+};
+
+/* The default deadline is checked, but not waited for. */
+static ry_result gather_until_absent(void *argument, const void *mine, void *all, size_t length,
                                      int64_t timeout_ns)
 {
-    struct rig *rig = argument;
+    struct absence *absence = argument;
+    struct rig *rig = absence->rig;
     ry_context_options usual = native_context_options(rig->rank);
     REQUIRE(timeout_ns >= 0, "set-up has a deadline by default", "the all-gather is given none");
-    usual.allgather(usual.allgather_argument, mine, all, length, timeout_ns);
-    return timeout_ns > RY_SECONDS(30) ? RY_TIMED_OUT : RY_PENDING;
+    if (absence->answered) {
+        ry_result result = usual.allgather(usual.allgather_argument, mine, all, length, timeout_ns);
+        absence->answered -= result == RY_OK;
+        return result;
+    }
+    memcpy((char *)all + rig->me * length, mine, length);
+    return timeout_ns > RY_SECONDS(1) ? RY_TIMED_OUT : RY_PENDING;
+}
+
+static void start_without_peer(struct rig *rig, int answered, int64_t timeout_ns)
+{
+    struct absence absence = {rig, answered};
+    ry_context_options options = native_context_options(rig->rank);
+    options.allgather = gather_until_absent;
+    options.allgather_argument = &absence;
+    options.timeout_ns = timeout_ns;
+    EXPECT(RY_TIMED_OUT, context_create(&options, &rig->context));
+    rig_expect_error(rig, rig->me ? "rank 0 never came" : "rank 1 never came");
 }
 
 static void absent_rank(struct rank *rank, const struct trial *trial)
 {
     struct rig storage, *rig = &storage;
     rig_load(rig, rank, trial);
-    if (rig->me == 1)
-        return;
-    ry_context_options options = native_context_options(rank);
-    options.allgather = gather_without_last;
-    options.allgather_argument = rig;
-    EXPECT(RY_TIMED_OUT, context_create(&options, &rig->context));
-
+    start_without_peer(rig, 0, RY_MILLISECONDS(20));
+    start_without_peer(rig, 1, 0); /* libfabric keeps some things from its first use */
     uint64_t before = belongings(rig);
-    options.timeout_ns = RY_MILLISECONDS(20);
-    EXPECT(RY_TIMED_OUT, context_create(&options, &rig->context));
-    rig_expect_error(rig, "rank 1 never came");
+    start_without_peer(rig, 1, 0);
     uint64_t after = belongings(rig);
     REQUIRE(after == before && !rig->context, "a failed set-up leaves nothing behind",
             "%llu threads or descriptors became %llu", (unsigned long long)before,
             (unsigned long long)after);
+    rig_close(rig);
 }
 
 static ry_status finish_in_bounded_time(struct rig *rig, ry_request *request, ry_result wanted)
@@ -287,7 +305,8 @@ static const struct rule rules[] = {
 static const struct check_case cases[] = {
     {"LIFE-1", "wait-deadlines", "Lets each kind of wait time out, then finishes the requests.",
      wait_deadlines, STORMY},
-    {"LIFE-1", "absent-rank", "Starts up without one of the ranks.", absent_rank, STORMY},
+    {"LIFE-1", "absent-rank", "Loses the other rank at each step of the start-up.", absent_rank,
+     STORMY},
     {"LIFE-2", "native-killed-peer", "Kills a rank that requests of every kind wait for.",
      killed_peer, STORMY, .ranks = 3},
     {"LIFE-2", "closed-communicator", "Destroys a communicator with requests and an open group.",

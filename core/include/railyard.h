@@ -67,7 +67,7 @@ RY_API const char *ry_version(void);
 /* Gathers `length` bytes from each rank into `all`, in rank order, within `timeout_ns`. `all`
  * starts zeroed, and ranks whose part is still zero after a failure are named as missing. It may
  * return RY_PENDING, to be called again with the same buffers; the last such call has a timeout of
- * 0, after which the buffers are gone. It is called only inside ry_context_create. */
+ * 0, after which the buffers are gone. ry_context_create runs it twice, and nothing else does. */
 typedef ry_result (*ry_allgather)(void *argument, const void *mine, void *all, size_t length,
                                   int64_t timeout_ns);
 

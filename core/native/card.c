@@ -17,10 +17,10 @@ void card_write(struct card *card, const ry_context *context, ry_result failure)
     card->ranks = context->ranks;
     card->failure = failure;
     gethostname(card->host, sizeof card->host - 1);
-    if (failure) {
+    if (failure)
         snprintf(card->reason, sizeof card->reason, "%.255s", report_text());
+    if (failure || !context->endpoint)
         return;
-    }
     card->rails = context->endpoint->rail_count;
     card->secret = secret_draw();
     card->eager_limit = context->eager_limit;

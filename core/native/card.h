@@ -27,7 +27,8 @@ struct card {
 
 _Static_assert(sizeof(struct card) == 512, "wire layout");
 
-/* `failure` is RY_OK, or the last error of this thread. */
+/* `failure` is RY_OK, or goes with the last error of this thread. Until the context has an
+ * endpoint, the card only says who and where the rank is. */
 void card_write(struct card *card, const ry_context *context, ry_result failure);
 
 /* Whether `card`, found at `rank`'s place, fits `mine`. Makes its texts safe to print. */

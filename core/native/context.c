@@ -8,7 +8,6 @@
 #include "core/native/queue.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,41 +42,6 @@ static ry_result read_options(ry_context_options *options, const ry_context_opti
         options->unexpected_bytes = DEFAULT_ROOM_BYTES;
     if (!options->unexpected_messages)
         options->unexpected_messages = DEFAULT_ROOM_MESSAGES;
-    return RY_OK;
-}
-
-static void write_log(void *argument, enum log_level level, const char *line)
-{
-    const ry_context *context = argument;
-    if (level == LOG_WARNING || context->network.settings.verbose)
-        fprintf(stderr, "railyard: rank %d: %s\n", context->rank, line);
-}
-
-static ry_result open_endpoint(ry_context *context, const ry_context_options *options)
-{
-    struct settings settings;
-    struct cause cause;
-    int error = settings_read(&settings, &cause);
-    if (error)
-        return report_cause(error, &cause);
-    if (options->provider)
-        snprintf(settings.provider, sizeof settings.provider, "%s", options->provider);
-    if (options->transport)
-        snprintf(settings.transport, sizeof settings.transport, "%s", options->transport);
-
-    struct network *network = &context->network;
-    error = network_open(network, &settings, (struct logger){write_log, context}, &cause);
-    if (error)
-        return report_cause(error, &cause);
-    struct endpoint *endpoint;
-    error = endpoint_open(network, context->rank % network->devices.count, &endpoint, &cause);
-    if (error) {
-        network_close(network);
-        return report_cause(error, &cause);
-    }
-    log_line(&network->logger, LOG_INFO, "%s", network->summary);
-    context->endpoint = endpoint;
-    context->eager_limit = endpoint->record_max - NATIVE_HEADER_MAX;
     return RY_OK;
 }
 
@@ -194,7 +158,7 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
         return report_no_memory();
     context->observer = observer;
 
-    result = join(context, &options, &patience, open_endpoint(context, &options));
+    result = join(context, &options, &patience);
     if (context->endpoint) {
         context_lock(context);
         context->worker.always = options.flags & RY_CONTEXT_PROGRESS_THREAD;

@@ -31,6 +31,7 @@ static ry_result gather(void *argument, const void *mine, void *all, size_t leng
     memcpy(cards + ((struct side *)argument)->rank * length, mine, length);
     pthread_barrier_wait(&meeting);
     memcpy(all, cards, 2 * length);
+    pthread_barrier_wait(&meeting);
     return RY_OK;
 }
 

@@ -121,7 +121,6 @@ static ry_result call_lower_ranks(struct joining *joining)
     for (int rank = 0; rank < context->ranks; rank++) {
         struct remote *remote = &context->remotes[rank];
         const struct card *card = &joining->cards[rank];
-        remote->local = strcmp(card->host, joining->cards[context->rank].host) == 0;
         remote->credit = message_allowance(card->room);
         struct cause cause;
         int error = rank < context->rank
@@ -179,31 +178,79 @@ static ry_result connect_all(struct joining *joining, struct patience *patience)
                   names.text, (double)patience->timeout_ns / 1e9);
 }
 
-static ry_result listen_for_peers(struct joining *joining)
+static void write_log(void *argument, enum log_level level, const char *line)
 {
-    struct cause cause;
-    context_lock(joining->context);
-    int error = listener_open(joining->context->endpoint, joining->mine.handle,
-                              sizeof joining->mine.handle, &joining->listener, &cause);
-    return context_leave(joining->context, error ? report_cause(error, &cause) : RY_OK);
+    const ry_context *context = argument;
+    if (level == LOG_WARNING || context->network.settings.verbose)
+        fprintf(stderr, "railyard: rank %d: %s\n", context->rank, line);
 }
 
+static ry_result open_endpoint(ry_context *context, const ry_context_options *options,
+                               unsigned index_on_host)
+{
+    struct settings settings;
+    struct cause cause;
+    int error = settings_read(&settings, &cause);
+    if (error)
+        return report_cause(error, &cause);
+    if (options->provider)
+        snprintf(settings.provider, sizeof settings.provider, "%s", options->provider);
+    if (options->transport)
+        snprintf(settings.transport, sizeof settings.transport, "%s", options->transport);
+
+    struct network *network = &context->network;
+    error = network_open(network, &settings, (struct logger){write_log, context}, &cause);
+    if (error)
+        return report_cause(error, &cause);
+    struct endpoint *endpoint;
+    error = endpoint_open(network, index_on_host % network->devices.count, &endpoint, &cause);
+    if (error) {
+        network_close(network);
+        return report_cause(error, &cause);
+    }
+    log_line(&network->logger, LOG_INFO, "%s", network->summary);
+    context->endpoint = endpoint;
+    context->eager_limit = endpoint->record_max - NATIVE_HEADER_MAX;
+    return RY_OK;
+}
+
+static ry_result listen_for_peers(struct joining *joining, const ry_context_options *options)
+{
+    ry_context *context = joining->context;
+    unsigned index_on_host = 0;
+    for (int rank = 0; rank < context->ranks; rank++) {
+        bool local = strcmp(joining->cards[rank].host, joining->cards[context->rank].host) == 0;
+        context->remotes[rank].local = local;
+        index_on_host += local && rank < context->rank;
+    }
+    ry_result result = open_endpoint(context, options, index_on_host);
+    if (result)
+        return result;
+    struct cause cause;
+    context_lock(context);
+    int error = listener_open(context->endpoint, joining->mine.handle, sizeof joining->mine.handle,
+                              &joining->listener, &cause);
+    return context_leave(context, error ? report_cause(error, &cause) : RY_OK);
+}
+
+/* A rank that could not open its endpoint still sends a card, so that the others can say why. */
 static ry_result exchange_cards(struct joining *joining, const ry_context_options *options,
                                 struct patience *patience, ry_result opened)
 {
-    card_write(&joining->mine, joining->context, opened);
+    ry_context *context = joining->context;
+    card_write(&joining->mine, context, opened);
+    memset(joining->cards, 0, context->ranks * sizeof *joining->cards);
     ry_result result = gather(joining, options, patience);
     if (opened)
         return report(opened, "%s", joining->mine.reason);
     if (result)
         return explain_gathering(joining, result, patience);
-    for (int rank = 0; !result && rank < joining->context->ranks; rank++)
+    for (int rank = 0; !result && rank < context->ranks; rank++)
         result = card_check(&joining->cards[rank], rank, &joining->mine);
     return result;
 }
 
-ry_result join(ry_context *context, const ry_context_options *options, struct patience *patience,
-               ry_result opened)
+ry_result join(ry_context *context, const ry_context_options *options, struct patience *patience)
 {
     struct joining joining = {
         .context = context,
@@ -212,8 +259,9 @@ ry_result join(ry_context *context, const ry_context_options *options, struct pa
     };
     ry_result result = joining.cards && joining.strangers ? RY_OK : report_no_memory();
     if (!result)
-        result = exchange_cards(&joining, options, patience,
-                                opened ? opened : listen_for_peers(&joining));
+        result = exchange_cards(&joining, options, patience, RY_OK);
+    if (!result)
+        result = exchange_cards(&joining, options, patience, listen_for_peers(&joining, options));
     if (joining.listener) {
         context_lock(context);
         if (!result)

@@ -1,12 +1,11 @@
-/* Start-up: ranks exchange cards through the caller's all-gather, then connect to each other. */
+/* Start-up. Ranks exchange cards through the caller's all-gather twice: to learn who shares a host,
+ * and so which NICs to take, and then to learn each other's addresses. Then they all connect. */
 #ifndef RAILYARD_CORE_NATIVE_JOIN_H
 #define RAILYARD_CORE_NATIVE_JOIN_H
 
 #include "core/native/engine.h"
 
-/* Called without the lock. A rank whose endpoint failed to open passes that result as `opened`, and
- * still sends a card, so that the others fail at once and say why. */
-ry_result join(ry_context *context, const ry_context_options *options, struct patience *patience,
-               ry_result opened);
+/* Called without the lock. It may fail with the context's endpoint open. */
+ry_result join(ry_context *context, const ry_context_options *options, struct patience *patience);
 
 #endif

@@ -55,11 +55,11 @@ bool __wrap_extent_store(ry_context *context, const struct extent *extent, size_
 
 WRAP(join);
 ry_result __wrap_join(ry_context *context, const ry_context_options *options,
-                      struct patience *patience, ry_result opened)
+                      struct patience *patience)
 {
     if (mutant("boundless-room"))
         context->room = (struct allowance){UINT32_MAX, UINT32_MAX};
-    ry_result result = __real_join(context, options, patience, opened);
+    ry_result result = __real_join(context, options, patience);
     if (mutant("not-local-to-itself"))
         context->remotes[context->rank].local = false;
     if (result == RY_TIMED_OUT && mutant("set-up-leaks"))
