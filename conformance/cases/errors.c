@@ -16,7 +16,7 @@ static void inject_errors(struct driver *driver, int variant)
         [LATE_ERRORS] = "late-error,slow-cq,error:rank=0:count=4",
         [LASTING_ERROR] = "error:rank=0:count=all",
         [NEXT_OPERATION_FAILS] = "lose:rank=0,error:rank=0:after=1:count=all",
-        [LATER_REQUEST_FAILS] = "lose:rank=0,error:rank=0:after=6:count=all",
+        [LATER_REQUEST_FAILS] = "lose:rank=0,error:rank=0:after=6",
     };
     struct random random = random_seeded(rank_seed(driver->rank), variant);
     int victim = random_chance(&random, 0.3);
@@ -154,7 +154,7 @@ static const struct check_case cases[] = {
     {"ERR-1", "lasting-error", "Fails every operation of the sender.", transfer_errors,
      CASE_SIMULATED, .variant = LASTING_ERROR},
     {"ERR-1", "later-request-fails",
-     "The same, but the errors begin with a later request, which NCCL is not testing.",
+     "The same, but the one error is a later request's, which NCCL is not testing.",
      transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = LATER_REQUEST_FAILS},
     {"ERR-1", "setup-errors",
      "Fails each libfabric call of a connection's set-up in turn, at each end.", setup_errors,

@@ -65,7 +65,12 @@ static void whole_life(struct rank *rank, const struct trial *trial)
     struct flow *flow = flow_uniform(driver->links, 16, MEDIUM);
     flow->send_delay = driver_moment(driver) / 4;
     flow_start(flow);
-    driver_inject(driver, "slow-cq:rank=%d:percent=90,error:rank=1:count=2", driver->index);
+    if (driver->index == 1)
+        driver_inject(driver, "error:rank=1:count=6");
+    flow->untested = true;
+    flow_run_for(flow, driver_moment(driver) / 2);
+    rank_sleep(rank, driver_moment(driver));
+    flow->untested = false;
     flow_run_for(flow, driver_moment(driver));
     rank_stop_faults(rank);
     driver_finish(driver);

@@ -172,7 +172,7 @@ static const struct rule rules[] = {
     {0},
 };
 
-#define TORN "tear:rank=0:by=20us,reorder:by=60us"
+#define TORN "tear:rank=1:by=20us,reorder:by=60us"
 
 static const struct check_case cases[] = {
     {"LL-1", "watch-ll", "A second thread reads LL flags while messages land in pieces.", watch,

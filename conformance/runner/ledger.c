@@ -152,7 +152,9 @@ bool ledger_add(struct ledger *ledger, uint64_t order, const struct attempt *att
     bool failed = enter(ledger, own, order, attempt, finding);
     if (finding->charged)
         failed |= enter(ledger, finding->charged, order, attempt, finding);
-    if (*finding->misuse && misuse != own && attempt->job.abi && plan_covers(ledger->plan, misuse))
+    /* --case is how such a failure is repeated, so it brings the rule in too. */
+    if (*finding->misuse && misuse != own && attempt->job.abi &&
+        (*ledger->plan->options.cases || plan_covers(ledger->plan, misuse)))
         failed |= enter(ledger, misuse, order, attempt, finding);
     return failed;
 }
