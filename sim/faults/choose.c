@@ -87,19 +87,25 @@ static void choose_survivable(struct chooser *chooser)
     }
 }
 
-static void choose_rail(struct chooser *chooser)
+static void break_rail(struct chooser *chooser, uint64_t rail)
 {
-    if (chooser->rails < 2)
-        return;
     struct fault fault =
         fault_default(ONE_OF(chooser, FAULT_RAIL_DOWN, FAULT_RAIL_SILENT, FAULT_RAIL_LATE));
-    fault.rail = below(chooser, chooser->rails);
+    fault.rail = rail;
     if (below(chooser, 4))
         fault.rank = below(chooser, chooser->ranks);
     fault.after = some_event(chooser, 11);
     if (fault.kind == FAULT_RAIL_LATE || !below(chooser, 4))
         fault.for_ns = ONE_OF(chooser, 1000000, 100000000, 1000000000, 3000000000);
     add(chooser, fault);
+}
+
+/* Often one, sometimes more, so that a rail also dies during recovery; never all. */
+static void choose_rail(struct chooser *chooser)
+{
+    uint64_t first = below(chooser, chooser->rails);
+    for (uint64_t i = 0; i + 1 < chooser->rails && (!i || below(chooser, 2)); i++)
+        break_rail(chooser, (first + i) % chooser->rails);
 }
 
 static void choose_fatal(struct chooser *chooser)

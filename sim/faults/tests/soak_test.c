@@ -1,5 +1,5 @@
 /* Both of our transports on every profile, under the faults that each seed chooses.
- * SEEDS=10000 FIRST=1 runs more of them. */
+ * SEEDS=10000 FIRST=1 runs more of them, and FAULTS= gives all the same words. */
 #include "common/unit/unit.h"
 #include "sim/faults/tests/workload.h"
 
@@ -25,6 +25,9 @@ static struct trial trial_of(const char *transport, uint64_t seed)
     snprintf(trial.transport, sizeof trial.transport, "%s", transport);
     snprintf(trial.profile, sizeof trial.profile, "%s", profiles[seed / 7 % (has_rails ? 3 : 2)]);
     snprintf(trial.faults, sizeof trial.faults, "random,%s", graver);
+    const char *given = getenv("FAULTS");
+    if (given)
+        snprintf(trial.faults, sizeof trial.faults, "%s", given);
     return trial;
 }
 
@@ -36,7 +39,10 @@ static void seeds_pass(void)
     unsigned failures = 0;
     for (uint64_t seed = first; seed < first + count; seed++) {
         struct trial rdma = trial_of("rdma", seed), sendrecv = trial_of("sendrecv", seed);
-        failures += !trial_run(&rdma).passed + !trial_run(&sendrecv).passed;
+        failures += !trial_run(&rdma).passed;
+        /* sendrecv has no other rail to go on over. */
+        if (!strstr(sendrecv.faults, "rail"))
+            failures += !trial_run(&sendrecv).passed;
     }
     printf("\n%d seeds on each transport, %u runs failed ", (int)count, failures);
     CU_ASSERT_EQUAL(failures, 0);

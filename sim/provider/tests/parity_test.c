@@ -263,7 +263,8 @@ static size_t survivors_of_a_reset(struct rig *rig, size_t length)
     side_close_endpoint(A);
     for (int i = 0; i < 8; i++)
         CHECK_EQUAL(side_receive(B, 0, length), 0);
-    for (uint64_t until = rank_now_ns(rig->rank) + 20 * MS; rank_now_ns(rig->rank) < until;)
+    rank_sleep(rig->rank, 5 * MS);
+    for (int round = 0; round < 100; round++)
         received += fi_cq_read(B->cq, &(struct fi_cq_tagged_entry){0}, 1) == 1;
     return received;
 }

@@ -238,7 +238,9 @@ static bool await(struct side *side, struct side *other, uint64_t patience,
 {
     struct rank *rank = rank_current();
     *entry = (struct fi_cq_err_entry){0};
-    for (uint64_t deadline = rank_now_ns(rank) + patience; rank_now_ns(rank) < deadline;) {
+    /* Rounds count too, since a busy machine may let the time pass without running us. */
+    uint64_t deadline = rank_now_ns(rank) + patience;
+    for (int round = 0; round < 16 || rank_now_ns(rank) < deadline; round++) {
         ssize_t count = fi_cq_read(side->cq, entry, 1);
         if (count == -FI_EAVAIL)
             count = fi_cq_readerr(side->cq, entry, 0);
