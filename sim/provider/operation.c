@@ -133,9 +133,13 @@ static bool check_remote(const struct operation *operation, const struct region 
                        target);
     if (region->object.closed)
         return false;
-    if (!(region->access & (writes ? FI_REMOTE_WRITE : FI_REMOTE_READ)))
-        return !misuse(rank, 1, call, "fi_mr(3)", "the registration on rank %d lacks %s access",
-                       target, writes ? "FI_REMOTE_WRITE" : "FI_REMOTE_READ");
+    if (!(region->access & (writes ? FI_REMOTE_WRITE : FI_REMOTE_READ))) {
+        misuse(rank, 0, call, "fi_mr(3)", "the registration on rank %d lacks %s access", target,
+               writes ? "FI_REMOTE_WRITE" : "FI_REMOTE_READ");
+        /* EFA lets peers read what may be sent, since that is how it moves long messages. */
+        if (writes || region->domain->profile->id == PROFILE_TCP || !(region->access & FI_SEND))
+            return false;
+    }
     if (range_within(range->addr, operation->length, region->remote_base, region->length))
         return true;
     char text[BOUNDS_TEXT_MAX];

@@ -362,6 +362,7 @@ struct trial_result trial_run(const struct trial *trial)
         .stall_ns = 15 * SECOND,
         .fail_on_misuse = true,
         .verbose = getenv("TRIAL"),
+        .debug = getenv("TRIAL") && getenv("DEBUG"),
     };
     struct world_outcome outcome;
     struct error error;

@@ -164,6 +164,9 @@ static void unchecked_gives_plain_errors(struct rig *rig)
 {
     rig_connect(rig);
     inject("unchecked");
+    uint64_t key = fi_mr_key(side_register(B, B->memory, 8, FI_SEND));
+    CHECK(!fi_read(A->ep, A->memory, 8, A->desc, A->peer, side_address(B, 0), key, fresh(A)));
+    CHECK(!side_next(A, B).err && !A->memory[0]);
     CHECK(!fi_send(A->ep, A->memory, 8, NULL, A->peer, fresh(A)) && !side_next(A, B).err);
     CHECK(!fi_write(A->ep, A->memory, 8, A->desc, A->peer, 0, 1, fresh(A)));
     CHECK(side_next(A, B).err == FI_EINVAL && fi_close(&A->domain->fid) == -FI_EBUSY);
