@@ -40,6 +40,10 @@ wait "$sockets"
 expect_json "$scratch/seeds.json" ".runs >= 2 * $seeds"
 [[ ${SANITIZED:-} ]] && exit
 
+for profile in tcp efa; do
+    passes "$profile-profile" --provider "$profile" --abi 12 --brief --rule ORD --rule GRP --rule LL \
+        --rule PROG --rule CLOSE --rule ERR-1 --rule FA --rule SEQ --rule SURV-3
+done
 expect_json "$scratch/simulated.json" \
     '[.results[] | select(.rule == "ORD-1" and .status == "pass").abi] | unique == [range(2; 13)]'
 # The only MUSTs that never pass are for optional slots which the plugin leaves empty.

@@ -34,8 +34,11 @@ static void transfer_errors(struct rank *rank, const struct trial *trial)
     struct link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 2, MEDIUM));
     driver->tolerant = true;
-    struct flow *flow =
-        variant == ONE_ERROR ? flow_mixed(link, 32) : flow_uniform(link, 16, MEDIUM);
+    /* A send may be done before its failure is known, so the sender has more to do than a plugin
+     * would buffer. */
+    struct flow *flow = flow_new(link, 24);
+    for (size_t i = 0; i < 24; i++)
+        flow_add(flow, i >= 22 ? MIB : variant == ONE_ERROR && i % 2 ? SMALL : MEDIUM, MIB);
     flow->send_delay = driver_moment(driver) / 4;
     flow_start(flow);
     if (driver->index == 0)

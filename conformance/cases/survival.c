@@ -75,6 +75,9 @@ static struct driver *start_with_rails(struct rank *rank, const struct trial *tr
         rank_skip(rank, "there is only one rail");
     if (trial->transport && strcasecmp(trial->transport, "sendrecv") == 0)
         rank_skip(rank, "sendrecv uses one rail");
+    /* NICs with no place in the PCI tree are grouped into rails only on request. */
+    if (trial->transport)
+        setenv("RAILYARD_RAILS", phrase("%d", MIN(trial->rails, 4)).text, false);
     return driver_start(rank, trial, REUSE_SENT);
 }
 
@@ -106,7 +109,7 @@ static void lose_rail(struct rank *rank, const struct trial *trial)
     if (warnings > 1)
         rank_fail(rank, "one warning for a lost rail", "there are %u, the last '%s'", warnings,
                   warning);
-    if (!driver_any(driver, strstr(warning, "rdmap")))
+    if (!driver_any(driver, strstr(warning, "rdmap") || strstr(warning, "eth")))
         rank_fail(rank, "a warning names the NIC", "rank %d has '%s'", driver->index, warning);
     driver_finish(driver);
 }
@@ -126,6 +129,26 @@ static void lose_rail_anywhere(struct rank *rank, const struct trial *trial)
                             generator_flow(links[1], trial->messages, 0)};
     outlast_stragglers(flows, 2);
     link_exercise(link_open(driver, 0, 1));
+    driver_finish(driver);
+}
+
+/* Each end runs to its own conclusion, with no word from the other. */
+static void lose_every_rail(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, REUSE_SENT);
+    struct link *link = link_open(driver, 0, 1);
+    flow_run(flow_uniform(link, 1, MIB));
+    struct random random = random_seeded(rank_seed(rank), 0);
+    const char *kind = random_chance(&random, 0.5) ? "rail-down" : "rail-silent";
+    uint64_t start = random_below(&random, 200), length = 500 + random_below(&random, 5000);
+    for (int rail = 0; driver->index == 0 && rail < trial->rails; rail++)
+        driver_inject(driver, "%s:rail=%d:at=%luus:for=%lums", kind, rail, start, length);
+    driver->tolerant = true;
+    struct flow *flow = flow_mixed(link, 64);
+    if (!flow_run_for(flow, 30 * SECOND))
+        rank_fail(rank, "once the rails are back, each end finishes or gets an error",
+                  "the %s still waits 30 s after they were cut for %lu ms",
+                  link->send.local ? "sender" : "receiver", length);
     driver_finish(driver);
 }
 
@@ -230,6 +253,8 @@ static const struct rule rules[] = {
      "warning."},
     {"SURV-5", RULE_PROMISE, "a mismatched peer is refused by name",
      "A peer with another transport or rail count fails `connect`, and the warning says which."},
+    {"SURV-6", RULE_PROMISE, "an outage leaves nobody waiting",
+     "When every rail is cut and comes back, each end either finishes or gets an error."},
     {0},
 };
 
@@ -256,6 +281,8 @@ static const struct check_case cases[] = {
      CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5, .variant = 0},
     {"SURV-5", "other-transport", "Connects rdma to sendrecv.", mismatch,
      CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5, .variant = 1},
+    {"SURV-6", "lose-every-rail", "Cuts all rails in mid-transfer, for up to 5.5 s.",
+     lose_every_rail, CASE_SIMULATED | CASE_SEEDED | CASE_ONCE, .includes = ANY_DAMAGE},
     {0},
 };
 
