@@ -1,8 +1,9 @@
 /* Each NIC sends one transfer at a time, because many concurrent flows are ruinous in SimGrid. A
- * transfer of a packet or two is over before sharing could matter, so it is timed directly. */
+ * transfer of a packet or two is over before sharing could matter, so it is timed directly; so is
+ * a long one for as long as it has no rival. */
 #include "sim/net/net.h"
 
-#include "sim/engine/engine.h"
+#include "sim/engine/timers.h"
 #include "sim/net/flows.h"
 #include "sim/platform/pci.h"
 
@@ -35,6 +36,8 @@ struct port {
     struct queue outgoing, incoming;
     struct sim_timer sender, receiver;
     sim_time last_arrival;
+    int flows_in;
+    struct port *sole_sender; /* of a long transfer to here that has not needed to be a flow */
     uint64_t counters[COUNTERS];
 };
 
@@ -141,15 +144,21 @@ static void leave(struct port *port, sim_time occupancy)
         transfer->sent(transfer);
 }
 
+static struct port *receiver_of(const struct port *port)
+{
+    return ports[port->outgoing.head->to->id];
+}
+
 static void packet_left(struct sim_timer *timer)
 {
     struct port *port = SIM_CONTAINER(timer, struct port, sender);
-    const struct sim_transfer *transfer = port->outgoing.head;
-    leave(port, wire_time(transfer->bytes, platform->nic_gbps * ports[transfer->to->id]->speed));
+    leave(port,
+          wire_time(port->outgoing.head->bytes, platform->nic_gbps * receiver_of(port)->speed));
 }
 
 static void flow_left(int from)
 {
+    receiver_of(ports[from])->flows_in--;
     leave(ports[from], 0);
 }
 
@@ -172,7 +181,7 @@ static void follow_flows(struct sim_timer *timer)
                         follow_flows);
 }
 
-/* Most runs send nothing long, and are spared SimGrid's start. */
+/* Many runs share no link, and are spared SimGrid's start. */
 static void open_flows(void)
 {
     double ratio = platform->oversubscription;
@@ -183,14 +192,52 @@ static void open_flows(void)
     flows_ready = true;
 }
 
-static void start_flow(struct sim_timer *timer)
+static void start_flow(struct port *port, size_t bytes)
 {
-    const struct sim_transfer *transfer = SIM_CONTAINER(timer, struct port, sender)->outgoing.head;
     if (!flows_ready)
         open_flows();
     catch_up();
-    flows_start(transfer->from->id, transfer->to->id, transfer->bytes + HEADER_BYTES);
+    receiver_of(port)->flows_in++;
+    flows_start(port->nic.id, receiver_of(port)->nic.id, bytes);
     sim_timer_start(&flow_timer, 0, follow_flows);
+}
+
+static double unshared_speed(const struct port *port)
+{
+    return fmin(port->speed, receiver_of(port)->speed);
+}
+
+static void left_unshared(struct sim_timer *timer)
+{
+    struct port *port = SIM_CONTAINER(timer, struct port, sender);
+    receiver_of(port)->sole_sender = NULL;
+    leave(port, 0);
+}
+
+/* Hands what is left of the transfer that had this receiver to itself over to SimGrid. */
+static void start_sharing(struct port *to)
+{
+    struct port *port = to->sole_sender;
+    if (!port)
+        return;
+    double seconds = (double)(timers_due(&port->sender) - sim_now()) / SIM_SECOND;
+    sim_timer_stop(&port->sender);
+    to->sole_sender = NULL;
+    start_flow(port, (size_t)(seconds * byte_rate(unshared_speed(port))) + 1);
+}
+
+static void start_long(struct sim_timer *timer)
+{
+    struct port *port = SIM_CONTAINER(timer, struct port, sender), *to = receiver_of(port);
+    size_t bytes = port->outgoing.head->bytes;
+    start_sharing(to);
+    if (to->flows_in || platform->oversubscription > 1) {
+        start_flow(port, bytes + HEADER_BYTES);
+        return;
+    }
+    to->sole_sender = port;
+    sim_timer_start(timer, wire_time(bytes, platform->nic_gbps * unshared_speed(port)),
+                    left_unshared);
 }
 
 static void send_next(struct port *port)
@@ -199,7 +246,7 @@ static void send_next(struct port *port)
     transfer->started = later(transfer->started, sim_now());
     sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
     if (transfer->bytes > LONGEST_DIRECT && transfer->from != transfer->to)
-        sim_timer_start(&port->sender, gap, start_flow);
+        sim_timer_start(&port->sender, gap, start_long);
     else
         sim_timer_start(&port->sender,
                         gap + wire_time(transfer->bytes, platform->nic_gbps * port->speed),
@@ -217,7 +264,11 @@ void sim_transfer_start(struct sim_transfer *transfer)
 
 void sim_nic_set_speed(const struct sim_nic *nic, double share)
 {
-    ports[nic->id]->speed = share;
+    struct port *port = ports[nic->id];
+    start_sharing(port);
+    if (port->outgoing.head)
+        start_sharing(receiver_of(port));
+    port->speed = share;
     if (!flows_ready)
         return;
     catch_up();

@@ -88,6 +88,21 @@ static void share_a_receiver(void)
     REQUIRE(took(0, 2e6) && took(1, 3e6) && took(2, 10000) && took(3, 20000));
 }
 
+static void join_in(struct sim_timer *timer)
+{
+    (void)timer;
+    send(1, 1, 3, MEGABYTE);
+}
+
+static void meet_a_rival_midway(void)
+{
+    static struct sim_timer timer;
+    send(0, 0, 3, MEGABYTE);
+    sim_timer_start(&timer, 500 * SIM_US, join_in);
+    drain();
+    REQUIRE(took(0, 1.5e6) && took(1, 2e6));
+}
+
 static void share_the_core(void)
 {
     for (int host = 0; host < HOSTS; host++)
@@ -157,6 +172,7 @@ static void a_nic_sends_one_transfer_at_a_time(void)
 static void links_are_shared_fairly(void)
 {
     run_forked(share_a_receiver, 1);
+    run_forked(meet_a_rival_midway, 1);
     run_forked(share_the_core, 2);
     run_forked(slow_down_midway, 1);
 }
