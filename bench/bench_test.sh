@@ -22,12 +22,20 @@ holds rail_share '| . >= 0.95 and . <= 1'
         holds rate_instructions '| . > 100 and . < 2400'
 }
 
+# With one rail at half speed, 350 of 400 Gbit/s are left, and they must still be filled.
+expect_status 0 railyard bench --platform p5 --fault slow-rail:rail=1 --only bandwidth --json "$scratch/json"
+holds bandwidth '| . > 41.5 and . < 43.75'
+holds rail_share '| . >= 0.95 and . <= 1'
+
 # One rail is a quarter of four, and the ratio says so.
 expect_status 0 railyard bench --platform p5 --only bandwidth --rounds 2 --large 512K \
     RAILYARD_RAILS=1 'NAME=<b>' railyard --json "$scratch/json" --html "$scratch/page"
 expect_json "$scratch/json" '.results[1] | .subject == "railyard RAILYARD_RAILS=1 NAME=<b>"
     and .baseline == "railyard" and (.samples | length == 2) and .ratio > 3.5 and .ratio < 4.2'
 grep -q 'NAME=&#60;b&#62;' "$scratch/page" || fail "the page does not escape a subject's name"
+
+# What names a real interface means nothing on the simulator.
+NCCL_SOCKET_IFNAME=lo expect_status 0 railyard bench --on sim --provider tcp --only latency
 
 # Live, only the shape is checked: times depend on the machine. A broken subject spoils no other.
 expect_status 1 railyard bench --rounds 1 --time 1ms --large 64K --connections 30 \

@@ -2,7 +2,7 @@
 
 #include "common/units.h"
 
-/* A NIC with less than this part of the bytes carried control messages only. */
+/* A rail with less than this part of the bytes carried control messages only. */
 enum {
     DATA_RAIL_DIVISOR = 100
 };
@@ -14,10 +14,11 @@ static uint64_t counter(struct pair *pair, const char *name)
     return value;
 }
 
-static uint64_t nic_counter(struct pair *pair, int nic, const char *what)
+static uint64_t numbered_counter(struct pair *pair, const char *before, int number,
+                                 const char *after)
 {
     char name[32];
-    snprintf(name, sizeof name, "nic.%d.%s", nic, what);
+    snprintf(name, sizeof name, "%s%d%s", before, number, after);
     return counter(pair, name);
 }
 
@@ -28,8 +29,8 @@ struct counts counts_read(struct pair *pair)
         .wire_messages = counter(pair, "wire_messages"),
     };
     for (int nic = 0; rank_is_simulated(pair->rank) && nic < COUNTS_MAX_NICS; nic++) {
-        counts.nic_bytes[nic] = nic_counter(pair, nic, "bytes");
-        counts.nic_busy_ns[nic] = nic_counter(pair, nic, "busy_ns");
+        counts.rail_bytes[nic] = numbered_counter(pair, "rail", nic, "_bytes");
+        counts.nic_busy_ns[nic] = numbered_counter(pair, "nic.", nic, ".busy_ns");
     }
     return counts;
 }
@@ -51,11 +52,14 @@ static void report_rails(struct pair *pair, const struct counts *before, const s
                          uint64_t payload_bytes, double bytes_per_ns)
 {
     double capacity = 0, rails = 0;
-    for (int nic = 0; nic < COUNTS_MAX_NICS; nic++) {
-        uint64_t bytes = after->nic_bytes[nic] - before->nic_bytes[nic];
+    /* A device's rails are on neighbouring NICs, in order. */
+    for (int rail = 0, nic = 0; rail < COUNTS_MAX_NICS; rail++) {
+        uint64_t bytes = after->rail_bytes[rail] - before->rail_bytes[rail], busy_ns = 0;
+        for (; bytes > 0 && busy_ns == 0 && nic < COUNTS_MAX_NICS; nic++)
+            busy_ns = after->nic_busy_ns[nic] - before->nic_busy_ns[nic];
         if (bytes < payload_bytes / DATA_RAIL_DIVISOR)
             continue;
-        capacity += (double)bytes / (double)(after->nic_busy_ns[nic] - before->nic_busy_ns[nic]);
+        capacity += (double)bytes / (double)busy_ns;
         rails++;
     }
     bench_report(pair->rank,

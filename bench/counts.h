@@ -11,7 +11,7 @@ enum {
 /* One rank's totals so far; zero outside the simulator. */
 struct counts {
     uint64_t calls, wire_messages;
-    uint64_t nic_bytes[COUNTS_MAX_NICS], nic_busy_ns[COUNTS_MAX_NICS];
+    uint64_t rail_bytes[COUNTS_MAX_NICS], nic_busy_ns[COUNTS_MAX_NICS];
 };
 
 struct counts counts_read(struct pair *pair);

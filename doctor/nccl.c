@@ -10,20 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define RELEASE(minor, patch) (20000 + 100 * (minor) + (patch))
-#define STILL_LOADED INT_MAX
-
-static const struct {
-    int first, last;
-} releases_of[PLUGIN_NEWEST + 1] = {
-    [2] = {RELEASE(4, 2), RELEASE(5, 7)},  [3] = {RELEASE(6, 4), RELEASE(7, 8)},
-    [4] = {RELEASE(8, 3), RELEASE(18, 6)}, [5] = {RELEASE(12, 7), RELEASE(25, 1)},
-    [6] = {RELEASE(13, 4), STILL_LOADED},  [7] = {RELEASE(19, 1), STILL_LOADED},
-    [8] = {RELEASE(20, 3), STILL_LOADED},  [9] = {RELEASE(24, 3), STILL_LOADED},
-    [10] = {RELEASE(26, 2), STILL_LOADED}, [11] = {RELEASE(28, 3), STILL_LOADED},
-    [12] = {RELEASE(30, 3), STILL_LOADED},
-};
-
 /* Without NCCL at hand, the newest release is assumed. */
 static bool is_at_least(const struct visit *visit, int release)
 {
@@ -143,10 +129,11 @@ static const char *const *find_table(struct visit *visit, void *library)
 {
     int release = visit->nccl_release ? visit->nccl_release : STILL_LOADED;
     for (visit->version = PLUGIN_NEWEST; visit->version >= PLUGIN_OLDEST; visit->version--) {
+        const struct plugin_version *known = plugin_version(visit->version);
         char symbol[32];
         snprintf(symbol, sizeof symbol, PLUGIN_SYMBOL_FORMAT, visit->version);
-        if (releases_of[visit->version].first <= release &&
-            release <= releases_of[visit->version].last && dlsym(library, symbol))
+        if (known->first_release <= release && release <= known->last_release &&
+            dlsym(library, symbol))
             return dlsym(library, symbol);
     }
     return NULL;

@@ -71,25 +71,25 @@ PROPERTIES_READER(12)
         .optional_completion = (N) >= 9, .contexts = (N) >= 11,                                    \
     }
 
-/* A version, with those that introduced its set of slots and its properties. */
-#define VERSION(N, slots, properties)                                                              \
+/* A version, those that introduced its set of slots and its properties, and its releases. */
+#define VERSION(N, slots, properties, first, last)                                                 \
     {                                                                                              \
         ABI(N, sizeof(ncclNetProperties_v##N##_t)), {SLOTS_V##slots(N)},                           \
-            read_properties_v##properties                                                          \
+            read_properties_v##properties, first, last                                             \
     }
 
 static const struct plugin_version versions[] = {
-    {ABI(2, 0), {SLOTS_V2(2)}, NULL},
-    VERSION(3, 3, 3),
-    VERSION(4, 4, 3),
-    VERSION(5, 4, 5),
-    VERSION(6, 6, 5),
-    VERSION(7, 7, 7),
-    VERSION(8, 7, 8),
-    VERSION(9, 9, 9),
-    VERSION(10, 9, 9),
-    VERSION(11, 11, 11),
-    VERSION(12, 11, 12),
+    {ABI(2, 0), {SLOTS_V2(2)}, NULL, RELEASE(4, 2), RELEASE(5, 7)},
+    VERSION(3, 3, 3, RELEASE(6, 4), RELEASE(7, 8)),
+    VERSION(4, 4, 3, RELEASE(8, 3), RELEASE(18, 6)),
+    VERSION(5, 4, 5, RELEASE(12, 7), RELEASE(25, 1)),
+    VERSION(6, 6, 5, RELEASE(13, 4), STILL_LOADED),
+    VERSION(7, 7, 7, RELEASE(19, 1), STILL_LOADED),
+    VERSION(8, 7, 8, RELEASE(20, 3), STILL_LOADED),
+    VERSION(9, 9, 9, RELEASE(24, 3), STILL_LOADED),
+    VERSION(10, 9, 9, RELEASE(26, 2), STILL_LOADED),
+    VERSION(11, 11, 11, RELEASE(28, 3), STILL_LOADED),
+    VERSION(12, 11, 12, RELEASE(30, 3), STILL_LOADED),
 };
 
 _Static_assert(COUNT_OF(versions) == PLUGIN_NEWEST - PLUGIN_OLDEST + 1, "a row for each version");

@@ -23,11 +23,16 @@ enum plugin_slot {
 
 extern const char *const plugin_slot_names[PLUGIN_SLOT_COUNT];
 
+/* NCCL 2.28.9 is 22809. */
+#define RELEASE(minor, patch) (20000 + 100 * (minor) + (patch))
+#define STILL_LOADED INT_MAX
+
 struct plugin_version {
     struct plugin_abi abi;
     uint16_t offsets[PLUGIN_SLOT_COUNT]; /* in its table; 0 for a slot that it lacks */
     /* Copies the fields that the version's properties struct has. */
     void (*read_properties)(const void *from, struct plugin_properties *to);
+    int first_release, last_release; /* of NCCL, that load it */
 };
 
 const struct plugin_version *plugin_version(int version);

@@ -11,10 +11,6 @@ if [[ -z ${INSIDE_HOSTS:-} ]]; then
 fi
 source scripts/testing.sh
 
-# PMIx_Init loses a few bytes of its own.
-echo leak:libpmix.so >"$scratch/leaks"
-export LSAN_OPTIONS=suppressions=$scratch/leaks:print_suppressions=0
-
 mount -t tmpfs none /run
 hostname launcher
 ip link set lo up

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *const interface_variables[] = {"NCCL_SOCKET_IFNAME", "FI_TCP_IFACE",
+                                                  "FI_NET_IFACE", "FI_SOCKETS_IFACE"};
+
 /* Railyard reads its own variable, and other plugins leave the choice to libfabric's. */
 static void choose_provider(const char *provider)
 {
@@ -26,19 +29,22 @@ static bool names_another_interface(const char *variable)
  * Railyard follows NCCL_SOCKET_IFNAME; its own variable would rule out RDMA NICs too. */
 static void prefer_loopback(void)
 {
-    static const char *const names[] = {"NCCL_SOCKET_IFNAME", "FI_TCP_IFACE", "FI_NET_IFACE",
-                                        "FI_SOCKETS_IFACE"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (names_another_interface(names[i]) || names_another_interface("RAILYARD_INTERFACES"))
+
+    for (size_t i = 0; i < COUNT_OF(interface_variables); i++)
+        if (names_another_interface(interface_variables[i]) ||
+            names_another_interface("RAILYARD_INTERFACES"))
             return;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        setenv(names[i], "lo", true);
+    for (size_t i = 0; i < COUNT_OF(interface_variables); i++)
+        setenv(interface_variables[i], "lo", true);
     /* aws-ofi-nccl leaves loopback out unless it is given another list. */
     setenv("OFI_NCCL_EXCLUDE_TCP_IF", "docker0", false);
 }
 
 void environment_apply(const struct world_options *options)
 {
+    /* The simulated hosts have none of this host's interfaces. */
+    for (size_t i = 0; options->on == WORLD_SIM && i < COUNT_OF(interface_variables); i++)
+        unsetenv(interface_variables[i]);
     if (options->on != WORLD_SIM && options->provider)
         choose_provider(options->provider);
     for (const char *const *setting = options->environment; setting && *setting; setting++) {
