@@ -179,18 +179,46 @@ int control_send_ping(struct endpoint *endpoint, struct peer *peer, unsigned rai
     return send_to_peer(endpoint, peer, rail, frame, true);
 }
 
+/* False if it is worth another try. */
+static bool try_reply(struct endpoint *endpoint, unsigned rail, const struct reply *reply)
+{
+    int error = post((struct control_send){
+        .endpoint = endpoint, .destination = reply->to, .frame = reply->frame, .rail = rail});
+    if (error == -EAGAIN && endpoint->now - reply->frame->stamp < PROBE_PERIOD)
+        return false;
+    buffer_release(reply->frame);
+    address_book_release(&endpoint->control.rails[rail].port.book, reply->to);
+    return true;
+}
+
 void control_reply(struct endpoint *endpoint, unsigned rail, const struct address *to,
                    const void *frame, size_t size)
 {
-    struct address_book *book = &endpoint->control.rails[rail].port.book;
-    struct control_send send = {.endpoint = endpoint, .rail = rail};
+    struct control_rail *control = &endpoint->control.rails[rail];
+    struct reply reply;
     struct cause ignored;
-    if (address_book_acquire(book, to, &send.destination, &ignored) != 0)
+    if (control->reply_count == REPLIES_MAX ||
+        address_book_acquire(&control->port.book, to, &reply.to, &ignored) != 0)
         return;
-    send.frame = buffer_copy(&endpoint->buffers, frame, size);
-    if (send.frame) {
-        post(send);
-        buffer_release(send.frame);
+    reply.frame = buffer_copy(&endpoint->buffers, frame, size);
+    if (!reply.frame) {
+        address_book_release(&control->port.book, reply.to);
+        return;
     }
-    address_book_release(book, send.destination);
+    reply.frame->stamp = endpoint->now;
+    if (!try_reply(endpoint, rail, &reply))
+        control->replies[control->reply_count++] = reply;
+}
+
+void control_retry_replies(struct endpoint *endpoint)
+{
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        struct control_rail *control = &endpoint->control.rails[rail];
+        unsigned kept = 0;
+        for (unsigned i = 0; i < control->reply_count; i++) {
+            if (!try_reply(endpoint, rail, &control->replies[i]))
+                control->replies[kept++] = control->replies[i];
+        }
+        control->reply_count = kept;
+    }
 }

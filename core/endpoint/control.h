@@ -7,11 +7,22 @@
 
 struct peer;
 
+enum {
+    REPLIES_MAX = 128
+};
+
+struct reply {
+    struct destination *to;
+    struct buffer *frame;
+};
+
 struct control_rail {
     struct port port;
     struct rx_pool rx;
     struct destination *self; /* for flushes */
     size_t sends;             /* not yet complete */
+    unsigned reply_count;
+    struct reply replies[REPLIES_MAX]; /* that the provider has refused so far */
 };
 
 struct control {
@@ -32,8 +43,9 @@ int control_send(struct endpoint *endpoint, struct peer *peer, unsigned rail, st
 /* The same for a ping, whose fate is always learnt: it is never injected. */
 int control_send_ping(struct endpoint *endpoint, struct peer *peer, unsigned rail,
                       struct buffer *frame);
-/* Answers somebody who need not be a peer, once and without promise. */
+/* Answers somebody who need not be a peer, without promise: whoever asked will ask again. */
 void control_reply(struct endpoint *endpoint, unsigned rail, const struct address *to,
                    const void *frame, size_t size);
+void control_retry_replies(struct endpoint *endpoint);
 
 #endif

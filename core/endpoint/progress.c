@@ -76,6 +76,7 @@ static void tick(struct endpoint *endpoint)
     endpoint->now = now;
     list_for_each_safe (connection, &endpoint->watched, struct connection, watched)
         connection_tick(connection);
+    control_retry_replies(endpoint);
     probe_tick(endpoint);
     if (now - endpoint->peers.swept_at >= SWEEP_PERIOD)
         sweep(endpoint);
