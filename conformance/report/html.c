@@ -147,7 +147,8 @@ void report_html(FILE *out, const struct ledger *ledger)
     fputs("</h1>\n<p class=\"dim\">", out);
     markup_print(out, "Railyard %s; %s; %lu runs. %s%s", RAILYARD_VERSION, words_world(plan).text,
                  ledger->runs, plan->remarks,
-                 ledger->stopped ? phrase("The rest were %s.", ledger->stopped).text : "");
+                 ledger->stopped ? phrase("The rest were left out: %s.", ledger->stopped).text
+                                 : "");
     fprintf(out, "</p>\n<p class=\"totals\">%s</p>\n", words_totals(ledger).text);
     fputs("<p class=\"dim\">Point at a cell for its reason. A failed cell leads to its report. An "
           "empty one does not apply, or is tried at the newest version only.</p>\n",

@@ -137,7 +137,7 @@ void report_text(FILE *out, const struct ledger *ledger)
     fputc('\n', out);
     print_unneeded_waivers(out, ledger);
     if (ledger->stopped)
-        fprintf(out, "%lu runs were %s\n", plan_job_count(ledger->plan) - ledger->runs,
+        fprintf(out, "%lu left out: %s\n", plan_job_count(ledger->plan) - ledger->runs,
                 ledger->stopped);
     fprintf(out, "%lu runs in %s; %zu noted, %zu waived\n%s\n", ledger->runs,
             duration_text((double)ledger->wall_ns).text, totals[STATUS_NOTE], totals[STATUS_WAIVED],

@@ -33,7 +33,7 @@ struct finding {
 struct attempt {
     struct job job;
     struct fault_list faults;
-    bool impatient; /* many cases have hung already, so give up sooner */
+    bool impatient; /* the plugin is known to fail, so a hang is called sooner */
 };
 
 void attempt_prepare(const struct plan *plan, const struct job *job, struct attempt *attempt);

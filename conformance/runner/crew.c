@@ -20,7 +20,7 @@ enum {
 };
 
 /* Hangs may take this much of each worker's time, so that any plugin gets its verdict soon. */
-#define HANG_BUDGET (70 * SECOND)
+#define HANG_BUDGET (60 * SECOND)
 
 struct worker {
     pid_t pid;
@@ -61,13 +61,13 @@ static void take_finding(struct crew *crew, const struct worker *worker,
     bool failed = ledger_add(ledger, worker->order, &worker->attempt, finding);
     crew->failures += failed;
     if (failed && options->fail_fast)
-        ledger->stopped = "not run: --fail-fast stopped the check";
+        ledger->stopped = "--fail-fast stopped the check";
     if (finding->verdict != WORLD_HUNG)
         return;
     crew->hangs += failed;
     crew->hung_ns += finding->wall_ns;
     if (crew->failures && !options->long_run && crew->hung_ns > HANG_BUDGET * MAX(crew->size, 1))
-        ledger->stopped = "not run: too many cases hung; choose rules with --rule, or use --long";
+        ledger->stopped = "too many cases hung; choose rules with --rule, or use --long";
 }
 
 static _Noreturn void serve(const struct plan *plan, int socket)

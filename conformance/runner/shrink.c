@@ -42,7 +42,9 @@ static bool adopt(struct shrinker *shrinker, const struct attempt *candidate)
         return false;
     struct finding finding;
     progress_show(0, 0, "shrinking %s", candidate->job.check->name);
-    attempt_run(shrinker->plan, candidate, &finding, NULL);
+    struct attempt hurried = *candidate;
+    hurried.impatient = true;
+    attempt_run(shrinker->plan, &hurried, &finding, NULL);
     if (!fails_alike(shrinker->plan, shrinker->record, candidate, &finding))
         return false;
     record_set(shrinker->record, candidate, &finding);
@@ -133,6 +135,7 @@ void narrate_failures(struct ledger *ledger)
             continue;
         struct finding finding;
         progress_show(0, 0, "drawing %s", record->attempt.job.check->name);
+        record->attempt.impatient = true;
         attempt_run(ledger->plan, &record->attempt, &finding, record->story);
         if (!fails_alike(ledger->plan, record, &record->attempt, &finding)) {
             story_free(record->story);
