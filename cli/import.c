@@ -4,12 +4,14 @@
 #include <string.h>
 
 static const char *output, *operation;
-static uint64_t ranks;
+static uint64_t ranks, ranks_per_node;
 
 static const struct cli_option options[] = {
     {"output", "TRACE", "the trace to write", .letter = 'o', .text = &output},
     {"ranks", "N", "the size of the job, where the input does not say", .count = &ranks, .min = 1,
      .max = TRACE_MAX_RANKS},
+    {"ranks-per-node", "N", "how many ranks share a host, where the input does not say",
+     .count = &ranks_per_node, .min = 1, .max = TRACE_MAX_RANKS},
     {"operation", "NAME",
      "what an nccl-tests table measured, such as scatter, where it does not say",
      .text = &operation},
@@ -38,7 +40,7 @@ static int run(const struct cli_call *call)
 {
     if (!output)
         return cli_bad_input("give the trace to write: -o TRACE");
-    struct import_options choices = {.ranks = ranks};
+    struct import_options choices = {.ranks = ranks, .ranks_per_node = ranks_per_node};
     if (operation)
         choices.op = trace_op_named(operation, strlen(operation));
     if (operation && (choices.op == TRACE_OP_UNKNOWN || choices.op > TRACE_SEND_RECV))

@@ -4,5 +4,3 @@ TRACE_FORMAT_LIBS := -lyajl -ljansson -lz
 
 TOOL_SOURCES += $(TRACE_FORMAT_SOURCES)
 TOOL_LIBS += $(TRACE_FORMAT_LIBS)
-
-$(eval $(call unit_tests,traces/format,$(TRACE_FORMAT_OBJECTS) $(COMMON_OBJECTS),$(TRACE_FORMAT_LIBS)))

@@ -7,6 +7,7 @@ steps, an exchange between experts, a hand-over along a pipeline, and a group of
 import argparse
 import os
 import tempfile
+import threading
 import time
 
 import torch
@@ -28,6 +29,11 @@ def exchange(rank: int, ranks: int, activations: torch.Tensor) -> None:
     dist.reduce_scatter_tensor(routed.view(-1), whole)
 
 
+def write_dump(path: str) -> None:
+    with open(path, "wb") as dump:
+        dump.write(torch._C._distributed_c10d._dump_nccl_trace())
+
+
 def train(rank: int, options: argparse.Namespace, rendezvous: str) -> None:
     os.environ["NCCL_HOSTID"] = f"node{rank}"
     torch.cuda.set_device(0)
@@ -37,9 +43,13 @@ def train(rank: int, options: argparse.Namespace, rendezvous: str) -> None:
     layers = [torch.nn.Linear(512, 2048), torch.nn.GELU(), torch.nn.Linear(2048, 512)]
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers).cuda())
     optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
+    dump = f"{options.dumps}/nccl_trace_rank_{rank}"
     for step in range(options.steps):
-        if rank == options.stall and step == options.steps - 1:
-            time.sleep(3600)
+        if options.stall is not None and step == options.steps - 1:
+            if options.dumps:
+                threading.Timer(2, write_dump, [dump]).start()
+            if rank == options.stall:
+                time.sleep(3600)
         batch = torch.randn(16 * options.ranks, 512, device="cuda")
         output = model(batch)
         loss = torch.nn.functional.mse_loss(output, batch)
@@ -52,8 +62,7 @@ def train(rank: int, options: argparse.Namespace, rendezvous: str) -> None:
         print(f"rank {rank} step {step} loss {total.item():.4f}", flush=True)
     torch.cuda.synchronize()
     if options.dumps:
-        with open(f"{options.dumps}/nccl_trace_rank_{rank}", "wb") as dump:
-            dump.write(torch._C._distributed_c10d._dump_nccl_trace())
+        write_dump(dump)
     dist.destroy_process_group()
 
 

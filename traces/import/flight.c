@@ -213,6 +213,7 @@ static enum reading read_document(struct flight_dump *dump, const struct value *
     if (!importer_claim_rank(dump->importer, dump->roster, dump->actor, rank))
         return READ_FAILED;
     dump->actor->host = pytorch_host(dump->roster, document);
+    importer_set_version(dump->importer, value_text(value_member(document, "nccl_version")));
     flush_transfers(dump);
     read_groups(dump, value_member(document, "pg_config"));
     read_progress(dump, value_member(document, "pg_config"), value_member(document, "pg_status"));

@@ -36,6 +36,14 @@ bool importer_claim_rank(struct importer *importer, struct roster *roster, struc
     return true;
 }
 
+void importer_set_version(struct importer *importer, const char *text)
+{
+    unsigned major, minor, patch;
+    if (text && sscanf(text, "%1u.%2u.%2u", &major, &minor, &patch) == 3 && major < 10 &&
+        minor < 100 && patch < 100)
+        importer->nccl_version = major * 10000 + minor * 100 + patch;
+}
+
 /* Whether to go on. Among other inputs, a file that is of no use is counted and passed over. */
 static bool account_for(struct walk *walk, enum reading reading, bool named)
 {
@@ -152,7 +160,8 @@ static void write_ranks(struct importer *importer, enum source chosen, struct tr
             actor = logged[rank];
         bool absent = !own[rank] && chosen != SOURCE_NCCL_TESTS;
         importer->report->silent_ranks += absent;
-        if (!actor && !absent)
+        int64_t per_node = importer->options->ranks_per_node;
+        if (!actor && !absent && !per_node)
             continue;
         struct trace_event event = trace_event_of(TRACE_RANK);
         event.rank = rank;
@@ -161,6 +170,11 @@ static void write_ranks(struct importer *importer, enum source chosen, struct tr
             event.host = actor->host;
             event.pid = actor->pid;
             event.device = actor->device;
+        }
+        char node[32];
+        if (!event.host && per_node) {
+            snprintf(node, sizeof node, "node%lld", (long long)(rank / per_node));
+            event.host = node;
         }
         trace_writer_add(writer, &event);
     }
@@ -200,12 +214,14 @@ static bool write_trace(struct importer *importer, enum source chosen, struct tr
     report->source = report->source ? report->source : source_names[chosen];
     report->ranks = roster->ranks;
     write_ranks(importer, chosen, writer);
-    roster_write_groups(roster, writer);
+    roster_write_groups(roster, importer->nccl_version, writer);
     if (chosen == SOURCE_NCCL_TESTS || chosen == SOURCE_NCCL_LOG)
         nccl_log_write_connections(importer->log, report->ranks, writer);
+    if (!roster_write_operations(roster, writer, &report->collectives, importer->error) ||
+        (chosen == SOURCE_RECORDING && !recordings_write_calls(importer->recordings, writer)))
+        return false;
     add_closing_notes(importer, chosen);
-    return roster_write_operations(roster, writer, &report->collectives, importer->error) &&
-           (chosen != SOURCE_RECORDING || recordings_write_calls(importer->recordings, writer));
+    return true;
 }
 
 static bool run(struct walk *walk, const char *const *paths, size_t count,
@@ -238,7 +254,11 @@ bool import_paths(const char *const *paths, size_t count, const char *output,
     struct trace_writer *writer = trace_writer_open(output, error);
     if (!writer)
         return false;
-    struct importer importer = {options, report, error, output,
+    struct importer importer = {options,
+                                report,
+                                error,
+                                output,
+                                .nccl_version = TRACE_NONE,
                                 .rank_files = TABLE_OF(const char *)};
     importer.log = nccl_log_create(&importer);
     importer.tests = nccl_tests_create(&importer);

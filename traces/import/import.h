@@ -6,8 +6,9 @@
 #include "traces/format/event.h"
 
 struct import_options {
-    int64_t ranks;    /* 0 to take it from the input */
-    enum trace_op op; /* of nccl-tests tables that do not show theirs */
+    int64_t ranks;          /* 0 to take it from the input */
+    int64_t ranks_per_node; /* for ranks whose host it does not give, or 0 */
+    enum trace_op op;       /* of nccl-tests tables that do not show theirs */
 };
 
 /* What was left out, for the user. */

@@ -32,6 +32,7 @@ struct importer {
     const char *output;
     struct roster rosters[SOURCES];
     struct table rank_files; /* the path that has each rank */
+    int64_t nccl_version;    /* as in a trace */
     struct nccl_log *log;
     struct nccl_tests *tests;
     struct recordings *recordings;
@@ -39,6 +40,9 @@ struct importer {
 
 /* Adds a line to the report, once. */
 void importer_note(struct importer *importer, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* From a text such as "2.27.3+cuda12.8", or NULL. */
+void importer_set_version(struct importer *importer, const char *text);
 
 /* Tells a file's kind from its first bytes, and reads it. All but READ_TAKEN set the error. */
 enum reading importer_read_file(struct importer *importer, const char *path);

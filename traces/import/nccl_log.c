@@ -40,9 +40,9 @@ struct nccl_log {
     struct importer *importer;
     struct roster *roster;
     struct table speakers;
-    struct table pointers; /* of struct handle *, by host, process and address */
-    struct table counters; /* of int64_t */
-    struct table connections;
+    struct table pointers;             /* of struct handle *, by host, process and address */
+    struct table counters;             /* of int64_t */
+    struct table connections, writers; /* sets */
     VECTOR(struct handle *) handles;
     struct arena arena;
     int64_t files, batches;
@@ -66,6 +66,7 @@ void nccl_log_destroy(struct nccl_log *log)
     table_free(&log->pointers);
     table_free(&log->counters);
     table_free(&log->connections);
+    table_free(&log->writers);
     free(log->handles.items);
     arena_free(&log->arena);
     free(log);
@@ -304,6 +305,23 @@ static bool read_message(struct nccl_log *log, const struct said *said)
     return true;
 }
 
+/* A message may begin in the middle of other output, whose last word then runs into the host's. */
+static const char *host_of(struct nccl_log *log, struct log_message *message)
+{
+    struct table *hosts = &log->roster->texts;
+    for (size_t skip = 0; skip < message->host_length; skip++) {
+        const void *known = table_find(hosts, message->start + skip, message->host_length - skip);
+        if (known && table_find(&log->writers, KEY((intptr_t)known, message->pid))) {
+            message->start += skip;
+            return known;
+        }
+    }
+    const char *host =
+        table_intern(hosts, message->host_length ? message->start : NULL, message->host_length);
+    table_get(&log->writers, KEY((intptr_t)host, message->pid), NULL);
+    return host;
+}
+
 bool nccl_log_line(struct nccl_log *log, char *line, const struct input *input)
 {
     struct log_message message, next;
@@ -311,21 +329,24 @@ bool nccl_log_line(struct nccl_log *log, char *line, const struct input *input)
         return false;
     if (!*log->first_place.text)
         input_fail(input, &log->first_place, "%s", "");
+    struct said said = {.line = line, .host = host_of(log, &message)};
     char *first = message.start;
     /* Processes that share a pipe write into each other's lines. */
-    for (bool more = true; more; message = next) {
-        more = log_message_find(message.text, &next);
+    while (true) {
+        bool more = log_message_find(message.text, &next);
+        const char *next_host = more ? host_of(log, &next) : NULL;
         char *end = more ? next.start : strchr(message.text, '\0'), kept = *end;
-        const char *host = message.host_length ? message.start : NULL;
-        struct said said = {message.start == first ? line : "", message.text,
-                            table_intern(&log->roster->texts, host, message.host_length),
-                            message.pid, message.device};
+        said = (struct said){said.line, message.text, said.host, message.pid, message.device};
         *end = '\0';
+        if (strncmp(message.text, "version ", 8) == 0)
+            importer_set_version(log->importer, message.text + 8);
         if (message.is_info && !read_message(log, &said))
             log->importer->report->skipped[SKIP_DAMAGED_LINE]++;
         *end = kept;
         if (!more)
             break;
+        message = next;
+        said = (struct said){.line = "", .host = next_host};
     }
     *first = '\0';
     return true;

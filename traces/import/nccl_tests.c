@@ -110,14 +110,16 @@ static bool read_comment(struct nccl_tests *tests, const char *line)
     const char *program = strstr(line, "_perf");
     if (program)
         read_program_name(tests, line, program);
-    if (!strchr(line, '#'))
-        return program != NULL;
     if (strstr(line, "Rank") && strstr(line, "Pid"))
         read_device(tests, line);
     else if (strstr(line, "nThread") || strstr(line, "Avg bus bandwidth"))
         end_run(tests);
     else if (strstr(line, "out-of-place") || strstr(line, "busbw"))
         tests->run.list_is_whole = tests->run.listed_ranks > 0;
+    else /* Other programs print '#' too. */
+        return program ||
+               (strchr(line, '#') && (strstr(line, "(GB/s)") || strstr(line, "Using devices") ||
+                                      strstr(line, "Out of bounds") || !strchr(line, '#')[1]));
     return true;
 }
 

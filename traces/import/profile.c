@@ -226,6 +226,7 @@ static enum reading read_document(struct profile *profile, const struct value *d
     if (rank >= 0 && !importer_claim_rank(importer, roster, actor, rank))
         return READ_FAILED;
     read_job(roster, job);
+    importer_set_version(importer, value_text(value_member(job, "nccl_version")));
     join_kernels_to_calls(profile);
     int64_t origin_ns = value_count(value_member(document, "baseTimeNanoseconds"));
     add_operations(profile, actor, origin_ns < 0 || origin_ns > TRACE_MAX_TIME ? 0 : origin_ns);

@@ -98,7 +98,8 @@ static bool is_identity(const struct group *group)
     return true;
 }
 
-void roster_write_groups(const struct roster *roster, struct trace_writer *writer)
+void roster_write_groups(const struct roster *roster, int64_t nccl_version,
+                         struct trace_writer *writer)
 {
     for (size_t i = 0; i < table_count(&roster->groups); i++) {
         const struct group *group = table_value(&roster->groups, i);
@@ -107,6 +108,7 @@ void roster_write_groups(const struct roster *roster, struct trace_writer *write
         event.size = group->size;
         event.name = group->name;
         event.channels = group->channels;
+        event.nccl_version = nccl_version;
         if (!is_identity(group))
             event.members = (struct trace_list){group->ranks.items, group->ranks.count};
         trace_writer_add(writer, &event);

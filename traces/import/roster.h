@@ -75,7 +75,8 @@ bool roster_settle(struct roster *roster, int64_t wanted, struct error *error);
 /* The rank at a position of a settled group, or TRACE_NONE. */
 int64_t group_rank(const struct group *group, int64_t position);
 
-void roster_write_groups(const struct roster *roster, struct trace_writer *writer);
+void roster_write_groups(const struct roster *roster, int64_t nccl_version,
+                         struct trace_writer *writer);
 /* Adds the number of collectives written to *count. */
 bool roster_write_operations(struct roster *roster, struct trace_writer *writer, int64_t *count,
                              struct error *error);

@@ -14,3 +14,8 @@ $(RECORDER_FOLDER)/%.so $(BUILD)/obj/traces/record/%.o: SANITIZER :=
 $(RECORDER_FOLDER)/%.so:
 	@mkdir -p $(@D)
 	$(CC) $(LINK) -shared -Wl,-z,nodelete,-z,defs -o $@ $^ -ldl
+
+TEST_PRODUCTS += $(BUILD)/test/traces/record/ring-job
+$(BUILD)/test/traces/record/ring-job: $(call objects,traces/record/fixtures/ring_job.c)
+	@mkdir -p $(@D)
+	$(CC) $(LINK) -o $@ $^ -ldl

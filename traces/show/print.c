@@ -5,7 +5,6 @@
 #include "common/units.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -23,18 +22,10 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
-static int rising(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 /* "ranks 0-7, 9" */
 static void print_ranks(FILE *out, const struct rank_list *list)
 {
-    int64_t *ranks = must_have(calloc(list->count + 1, sizeof *ranks));
-    qsort(memcpy(ranks, list->items, list->count * sizeof *ranks), list->count, sizeof *ranks,
-          rising);
+    const int64_t *ranks = list->items;
     fprintf(out, "rank%s ", plural(list->count));
     size_t first = 0;
     for (int runs = 0; first < list->count && runs < MAX_ROWS; runs++) {
@@ -49,7 +40,6 @@ static void print_ranks(FILE *out, const struct rank_list *list)
     }
     if (first < list->count)
         fprintf(out, " and %zu more", list->count - first);
-    free(ranks);
 }
 
 static void print_sizes(FILE *out, const struct level *level)

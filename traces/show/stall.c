@@ -204,6 +204,23 @@ static void find_absentees(struct stall *stall)
     }
 }
 
+static int rising(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static void sort_ranks(struct stall *stall)
+{
+    for (size_t i = 0; i < table_count(&stall->waits); i++) {
+        struct wait *wait = table_value(&stall->waits, i);
+        struct rank_list *lists[] = {&wait->entered, &wait->absent, &wait->different};
+        for (int j = 0; j < 3; j++)
+            if (lists[j]->count)
+                qsort(lists[j]->items, lists[j]->count, sizeof(int64_t), rising);
+    }
+}
+
 /* For each rank, the entry that blocks it, or NULL. */
 static const struct unfinished **find_blockers(struct stall *stall)
 {
@@ -265,6 +282,7 @@ void stall_diagnose(struct stall *stall)
 {
     gather_waits(stall);
     find_absentees(stall);
+    sort_ranks(stall);
     const struct unfinished **blockers = find_blockers(stall);
     bool *stalled = must_have(calloc(stall->layout->rank_count, sizeof *stalled));
     if (!accuse(stall, blockers, stalled)) {

@@ -7,6 +7,7 @@
 
 #include "traces/show/layout.h"
 
+/* In rising order. */
 struct rank_list {
     int64_t *items;
     size_t count, capacity;
