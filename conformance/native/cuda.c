@@ -40,6 +40,7 @@ void stream_open(struct case_stream *stream, struct rig *rig, bool own)
     CUDA(cudaHostAlloc, (uint32_t **, size_t, unsigned), &stream->word, sizeof *stream->word,
          PORTABLE_AND_MAPPED);
     *stream->word = 0;
+    MUST(counter_create(rig->context, &stream->operations));
     if (own)
         CUDA(cudaStreamCreateWithFlags, (ry_stream *, unsigned), &stream->stream, NON_BLOCKING);
     /* The library's first use of a stream allocates, which might wait for a stalled one. */
@@ -90,5 +91,7 @@ void stream_synchronize(struct case_stream *stream)
 {
     rank_waiting(stream->rig->rank, -1, "its stream");
     CUDA(cudaStreamSynchronize, (ry_stream), stream->stream);
-    rank_advanced(stream->rig->rank);
+    struct rig *rig = stream->rig;
+    if (rig->context)
+        EXPECT(RY_TIMED_OUT, counter_wait(rig->comm, stream->operations, UINT32_MAX, 0));
 }

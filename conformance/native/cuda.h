@@ -11,6 +11,7 @@ struct case_stream {
     ry_stream stream;
     uint32_t *word; /* pinned */
     uint32_t stalls;
+    ry_counter *operations; /* hears of failures that nothing waits for */
 };
 
 /* Skips the case without a GPU. `own` is false for the default stream. */
@@ -21,9 +22,11 @@ void stream_stall(struct case_stream *stream);
 void stream_unstall(struct case_stream *stream);
 void stream_copy(struct case_stream *stream, void *to, const void *from, size_t size);
 bool stream_is_idle(struct case_stream *stream);
-/* Without driving. */
+/* Waits without driving, then fails the case if an operation on the stream has failed. */
 void stream_synchronize(struct case_stream *stream);
 
-#define ON(case_stream) RY_OPTIONS(.flags = RY_ON_STREAM, .stream = (case_stream)->stream)
+#define ON(case_stream)                                                                            \
+    RY_OPTIONS(.flags = RY_ON_STREAM, .stream = (case_stream)->stream,                             \
+               .counter = (case_stream)->operations)
 
 #endif

@@ -8,7 +8,7 @@ static void oldest_receive_first(struct rig *rig)
         int peer;
         int64_t tag;
     } posted[] = {{RY_ANY_SOURCE, RY_ANY_TAG}, {0, 5}, {RY_ANY_SOURCE, 5}, {0, RY_ANY_TAG}, {0, 5}};
-    struct receipt receipts[COUNT_OF(posted)], other = {0};
+    struct receipt receipts[COUNT_OF(posted)] = {0}, other = {0};
 
     if (rig->me == 1) {
         other = rig_recv(rig, SMALL, 0, 6);

@@ -47,6 +47,7 @@ static void copy_around(struct rig *rig, ry_window *window, size_t size)
         bool waits = i == 1 || i == COUNT_OF(places) - 1;
         MUST(copy(rig->comm, &places[i], &places[i - 1], size, waits ? BLOCKING : NULL, NULL));
     }
+    MUST(flush(rig->comm, RY_ALL_PEERS, BLOCKING, NULL));
     rig_holds(rig, result, size, size, "the last of the copies");
 }
 

@@ -1,5 +1,7 @@
 #include "conformance/native/cuda.h"
 
+#include "common/random.h"
+
 enum {
     PIPELINED = 2500 * 1000, /* more pieces than are staged at once */
 };
@@ -129,6 +131,46 @@ NATIVE_CASE(mixed_memory)
     }
 }
 
+enum {
+    WORDS = 24,
+    ACCESSES = 400,
+};
+
+/* Puts, gets and signals that overlap, in one burst, beside a copy that takes them one by one. */
+NATIVE_CASE(device_window)
+{
+    if (!(rig->info.capabilities & RY_CAN_DEVICE_MEMORY) || !rank_has_device(rig->rank))
+        rank_skip(rig->rank, "there is no GPU");
+    const size_t word = sizeof(uint64_t);
+    ry_window *window = rig_window(rig, rig_device_buffer(rig, WORDS * word, 1), WORDS * word);
+    uint64_t *model = rig_buffer(rig, WORDS * word, 1),
+             *values = rig_buffer(rig, ACCESSES * word, 2);
+    uint64_t *slots = rig_device_buffer(rig, ACCESSES * word, 2),
+             *got = rig_zeroed(rig, ACCESSES * word);
+    struct random random = random_seeded(rank_seed(rig->rank), rig->me);
+    MUST(group_start(rig->comm));
+    for (int i = 0; i < ACCESSES; i++) {
+        size_t at = random_below(&random, i < ACCESSES / 2 ? WORDS : 3);
+        uint64_t kind = random_below(&random, 4);
+        if (kind == 0) {
+            MUST(put(rig->comm, &slots[i], word, window, !rig->me, at * word, NULL, NULL));
+            model[at] = values[i];
+        } else if (kind == 1) {
+            MUST(get(rig->comm, &slots[i], word, window, !rig->me, at * word, NULL, NULL));
+            values[i] = model[at];
+        } else {
+            MUST(signal(rig->comm, window, !rig->me, at * word, values[i], NULL, NULL));
+            model[at] += values[i];
+        }
+    }
+    MUST(group_end(rig->comm));
+    MUST(flush(rig->comm, !rig->me, BLOCKING, NULL));
+    rank_peek(rig->rank, RANK_DEVICE, got, slots, ACCESSES * word);
+    for (int i = 0; i < ACCESSES; i++)
+        REQUIRE(got[i] == values[i], "a get sees the puts and signals before it and none after",
+                "access %d saw another value", i);
+}
+
 NATIVE_CASE(recycled_events)
 {
     enum {
@@ -218,6 +260,8 @@ static const struct check_case cases[] = {
     {"STREAM-3", "recycled-events",
      "Reuses an event behind a stall, then destroys the context under a stalled stream.",
      recycled_events, STORMY},
+    {"RMA-4", "device-window", "Mixes overlapping puts, gets and signals in GPU memory.",
+     device_window, STORMY},
     {"GROUP-3", "stream-wait-in-a-group", "Waits inside a group for a member on a stream.",
      wait_on_stream_in_group, STORMY},
     {0},

@@ -3,6 +3,7 @@
 #ifndef RAILYARD_CORE_NATIVE_CONTEXT_H
 #define RAILYARD_CORE_NATIVE_CONTEXT_H
 
+#include "core/native/batch.h"
 #include "core/native/comm.h"
 #include "core/native/gate.h"
 #include "core/native/gpu.h"
@@ -49,6 +50,7 @@ struct ry_context {
     struct windows windows;
     struct list queues;
     struct gpu gpu;
+    struct batch batch;
     struct gates gates;
     struct worker worker;
     launcher_observer *observer;

@@ -44,10 +44,12 @@ void engine_submit(ry_context *context)
 
 bool engine_progress(ry_context *context)
 {
+    context->batch.open = true;
     bool busy = remote_deliver_own(&context->remotes[context->rank]);
     if (!context->closed)
         busy |= endpoint_progress(context->endpoint);
-    context->unsubmitted = false;
+    context->unsubmitted = context->batch.open = false;
+    batch_settle(context);
     list_move_all(&context->due, &context->polled);
     engine_submit(context);
     if (context->endpoint->now - context->watched_at >= WATCH_PERIOD) {

@@ -7,6 +7,7 @@
 /* Values only grow, so a stream that reaches its stall after the gate was reused still passes. */
 static void open_and_recycle(ry_context *context, struct gate *gate)
 {
+    batch_settle(context);
     __atomic_store_n(gate->word, gate->opens_at, __ATOMIC_RELEASE);
     list_remove(&gate->node);
     list_append(&context->gates.free, &gate->node);

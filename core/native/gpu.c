@@ -53,13 +53,14 @@ static ry_result open_on_current_device(ry_context *context)
         status = gpu->cuda.stream_create(&gpu->stream, CUDA_STREAM_NON_BLOCKING, greatest);
     if (status)
         return gpu_check(context, status, "cudaStreamCreateWithPriority");
-    status =
-        gpu->cuda.host_alloc((void **)&gpu->pinned, staging + words + context->endpoint->record_max,
-                             CUDA_HOST_PORTABLE_AND_MAPPED);
+    status = gpu->cuda.host_alloc((void **)&gpu->pinned,
+                                  staging + words + BATCH_BYTES + context->endpoint->record_max,
+                                  CUDA_HOST_PORTABLE_AND_MAPPED);
     if (status)
         return gpu_check(context, status, "cudaHostAlloc");
     gpu->gate_words = (void *)(gpu->pinned + staging);
-    gpu->bounce = gpu->pinned + staging + words;
+    context->batch.bytes = gpu->pinned + staging + words;
+    gpu->bounce = context->batch.bytes + BATCH_BYTES;
     return staging ? open_stages(context) : RY_OK;
 }
 
@@ -98,7 +99,7 @@ void gpu_close(ry_context *context)
     *gpu = (struct gpu){.present = gpu->present, .cuda = gpu->cuda};
 }
 
-static bool start_copy(ry_context *context, void *to, const void *from, size_t size)
+bool gpu_start_copy(ry_context *context, void *to, const void *from, size_t size)
 {
     struct gpu *gpu = &context->gpu;
     gpu_enter(context);
@@ -106,18 +107,22 @@ static bool start_copy(ry_context *context, void *to, const void *from, size_t s
     return !gpu_check(context, status, "cudaMemcpyAsync");
 }
 
-bool gpu_copy(ry_context *context, void *to, const void *from, size_t size)
+bool gpu_await_copies(ry_context *context)
 {
     struct gpu *gpu = &context->gpu;
-    return start_copy(context, to, from, size) &&
-           !gpu_check(context, gpu->cuda.stream_synchronize(gpu->stream), "cudaStreamSynchronize");
+    return !gpu_check(context, gpu->cuda.stream_synchronize(gpu->stream), "cudaStreamSynchronize");
+}
+
+bool gpu_copy(ry_context *context, void *to, const void *from, size_t size)
+{
+    return gpu_start_copy(context, to, from, size) && gpu_await_copies(context);
 }
 
 bool gpu_copy_staged(ry_context *context, struct stage *stage, void *to, const void *from,
                      size_t size)
 {
     struct gpu *gpu = &context->gpu;
-    return start_copy(context, to, from, size) &&
+    return gpu_start_copy(context, to, from, size) &&
            !gpu_check(context, gpu->cuda.event_record(stage->copied, gpu->stream),
                       "cudaEventRecord");
 }

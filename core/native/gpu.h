@@ -22,10 +22,11 @@ struct stage {
 
 struct gpu {
     bool present, open;
+    bool broken; /* a copy has failed after it was started */
     int device;
     struct cuda_streams cuda;
     struct CUstream_st *stream;
-    char *pinned; /* holds the three below */
+    char *pinned; /* holds these, and the bytes of the batch */
     uint32_t *gate_words;
     char *bounce;
     struct stage stages[2 * STAGES], *free_stages[2];
@@ -43,7 +44,10 @@ void gpu_enter(const ry_context *context);
 /* RY_OK, RY_PENDING or an error. */
 ry_result gpu_query(const ry_context *context, struct CUevent_st *event);
 
-/* Returns when the copy is done. */
+/* Copies run in order. These return false if CUDA failed. */
+bool gpu_start_copy(ry_context *context, void *to, const void *from, size_t size);
+bool gpu_await_copies(ry_context *context);
+/* Both of those. */
 bool gpu_copy(ry_context *context, void *to, const void *from, size_t size);
 /* Starts a copy to or from a stage, whose event tells when it is done. */
 bool gpu_copy_staged(ry_context *context, struct stage *stage, void *to, const void *from,

@@ -96,12 +96,10 @@ bool extent_store(ry_context *context, const struct extent *extent, size_t offse
 {
     if (length == 0)
         return true;
-    if (!extent->on_device) {
-        memcpy(extent->start + offset, bytes, length);
-        return true;
-    }
-    memcpy(context->gpu.bounce, bytes, length);
-    return gpu_copy(context, extent->start + offset, context->gpu.bounce, length);
+    if (extent->on_device)
+        return batch_store(context, extent->start + offset, bytes, length);
+    memcpy(extent->start + offset, bytes, length);
+    return true;
 }
 
 bool extent_copy(ry_context *context, const struct extent *to, const struct extent *from)

@@ -33,8 +33,8 @@ bool extent_is_staged(const ry_context *context, const struct extent *extent);
 ry_result extent_register(ry_context *context, const struct extent *extent,
                           enum region_access access, struct region **region);
 
-/* For at most a record's worth. The view is in host memory and lasts until the next of these two
- * calls; NULL and false mean that CUDA failed. */
+/* For at most a record's worth. The view is in host memory and lasts until the next one. A
+ * store to a GPU joins the batch. NULL and false mean that CUDA failed. */
 const void *extent_view(ry_context *context, const struct extent *extent, size_t offset,
                         size_t length);
 bool extent_store(ry_context *context, const struct extent *extent, size_t offset,

@@ -63,10 +63,9 @@ void message_send_queued(struct chore *sender)
         size_t length = request->buffer.length;
         if (remote->gone) {
             request_finish(request, remote->gone);
-        } else if (!remote->credit.messages) {
-            return;
-        } else if (remote_backlogged(remote)) {
-            chore_poll(context, sender);
+        } else if (!remote->credit.messages || remote_backlogged(remote)) {
+            if (remote->credit.messages)
+                chore_poll(context, sender);
             return;
         } else if (request->delays ||
                    length > smaller(context->eager_limit, remote->credit.bytes)) {

@@ -12,27 +12,21 @@ struct signal_wait {
     uint64_t threshold, value;
 };
 
-static bool read_word(ry_context *context, const struct extent *memory, size_t offset,
-                      uint64_t *value)
-{
-    const void *bytes = extent_view(context, memory, offset, sizeof *value);
-    if (bytes)
-        memcpy(value, bytes, sizeof *value);
-    return bytes;
-}
-
 ry_result signal_add(ry_context *context, const struct extent *word, uint64_t add)
 {
-    if (!word->on_device && (uintptr_t)word->start % sizeof add == 0) {
+    if (word->on_device)
+        return batch_signal(context, word->start, add) ? RY_OK : RY_SYSTEM_ERROR;
+    batch_settle(context);
+    if ((uintptr_t)word->start % sizeof add == 0) {
         /* Another thread may be watching it without the lock. */
         __atomic_fetch_add((uint64_t *)(void *)word->start, add, __ATOMIC_RELEASE);
         return RY_OK;
     }
     uint64_t value;
-    if (!read_word(context, word, 0, &value))
-        return RY_SYSTEM_ERROR;
+    memcpy(&value, word->start, sizeof value);
     value += add;
-    return extent_store(context, word, 0, &value, sizeof value) ? RY_OK : RY_SYSTEM_ERROR;
+    memcpy(word->start, &value, sizeof value);
+    return RY_OK;
 }
 
 static ry_result signalled(void *argument)
@@ -42,8 +36,11 @@ static ry_result signalled(void *argument)
     const ry_window *window = window_find(context, wait->window);
     if (!window)
         return report(RY_CLOSED, "the signal's window was closed");
-    if (!read_word(context, &window->memory->extent, wait->offset, &wait->value))
+    const void *word =
+        extent_view(context, &window->memory->extent, wait->offset, sizeof wait->value);
+    if (!word)
         return RY_SYSTEM_ERROR;
+    memcpy(&wait->value, word, sizeof wait->value);
     if (threshold_reached(wait->value, wait->threshold))
         return RY_OK;
     const struct remote *own = &context->remotes[context->rank];

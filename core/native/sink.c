@@ -122,6 +122,7 @@ static void advance(struct chore *chore)
     if (flow->piece_count || !over || !is_visible(flow))
         return;
     flow->finished(flow);
+    batch_settle(remote->context);
     sink_answer(remote, &flow->offer, flow->result);
     flow_destroy(flow);
 }

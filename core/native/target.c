@@ -4,8 +4,6 @@
 #include "core/native/flow.h"
 #include "core/native/signal.h"
 
-#include <string.h>
-
 static ry_result locate(const ry_context *context, uint64_t id, uint64_t offset, uint64_t length,
                         ry_window **window, struct extent *part)
 {
@@ -26,14 +24,9 @@ static ry_result locate_signal(const ry_context *context, const struct signal *s
     return locate(context, signal->window, signal->offset, sizeof(uint64_t), &window, word);
 }
 
-static void reply(struct remote *remote, ry_result result, const void *bytes, size_t length)
+static void reply(struct remote *remote, ry_result result)
 {
-    struct reply_record *record = remote_append(remote, NATIVE_REPLY, sizeof *record + length);
-    if (!record)
-        return;
-    record->result = result;
-    if (length)
-        memcpy(record + 1, bytes, length);
+    batch_reply(remote, result, &(struct extent){0});
 }
 
 static void leave_window(struct flow *flow)
@@ -50,6 +43,7 @@ static void leave_window(struct flow *flow)
 
 static void enter_window(struct flow *flow, ry_window *window)
 {
+    batch_settle(window->context); /* a NIC would not wait for earlier copies */
     flow->window = window;
     window->flows++;
 }
@@ -88,12 +82,14 @@ static void apply_put(struct remote *remote, const struct put_record *put,
     ry_window *window;
     struct extent part, word;
     ry_result result = locate_put(context, put, signal, length, &window, &part, &word);
+    if (!result)
+        batch_settle_range(context, &part);
     if (!result && !extent_store(context, &part, 0, bytes, length))
         result = RY_SYSTEM_ERROR;
     if (!result && signal)
         result = signal_add(context, &word, signal->add);
     if (put->flags & PUT_CONFIRM) {
-        reply(remote, result, NULL, 0);
+        reply(remote, result);
     } else if (result) {
         const struct fault_record fault = {put->comm, result};
         remote_send(remote, NATIVE_FAULT, &fault, sizeof fault);
@@ -126,16 +122,17 @@ bool target_take_get(struct remote *remote, const void *body, size_t size)
     struct extent part;
     ry_result result = locate(context, get->window, get->offset, get->length, &window, &part);
     if (result) {
-        reply(remote, result, NULL, 0);
+        reply(remote, result);
     } else if (part.length <= context->eager_limit) {
-        const void *bytes = extent_view(context, &part, 0, part.length);
-        reply(remote, bytes ? RY_OK : RY_SYSTEM_ERROR, bytes, bytes ? part.length : 0);
+        batch_settle_range(context, &part);
+        batch_reply(remote, RY_OK, &part);
     } else {
-        struct offer offer;
+        struct offer offer = {0};
         struct flow *flow = source_open(remote, &part, leave_window, &offer);
         if (flow)
             enter_window(flow, window);
-        reply(remote, flow ? RY_OK : RY_NO_MEMORY, &offer, flow ? sizeof offer : 0);
+        batch_reply(remote, flow ? RY_OK : RY_NO_MEMORY,
+                    &(struct extent){(char *)&offer, sizeof offer, false});
     }
     return true;
 }
@@ -144,6 +141,6 @@ bool target_take_flush(struct remote *remote, const void *body, size_t size)
 {
     (void)body;
     (void)size;
-    reply(remote, RY_OK, NULL, 0);
+    reply(remote, RY_OK);
     return true;
 }

@@ -47,12 +47,43 @@ static bool append_put(struct track *track, const struct access *access, uint32_
     return true;
 }
 
+static bool is_small_device_put(const ry_request *request)
+{
+    return request->kind == REQUEST_PUT && request->buffer.on_device && !is_large(request);
+}
+
+/* Moves the sources of the queue's next small puts into host memory, with one wait for them all. */
+static void prefetch(struct track *track)
+{
+    ry_context *context = track->remote->context;
+    ry_request *puts[BATCH_ENTRIES];
+    const void *fetched[BATCH_ENTRIES];
+    unsigned count = 0, seen = 0;
+    list_for_each (request, &track->queued, ry_request, queue) {
+        bool orders = request->kind == REQUEST_FENCE || request->kind == REQUEST_FLUSH;
+        if (request->delays || orders || seen++ == BATCH_ENTRIES)
+            break;
+        if (is_small_device_put(request) &&
+            (fetched[count] = batch_fetch(context, &request->buffer)))
+            puts[count++] = request;
+    }
+    batch_settle(context);
+    for (unsigned i = 0; i < count && !context->gpu.broken; i++) {
+        size_t length = puts[i]->buffer.length;
+        if ((puts[i]->scratch = malloc(length)))
+            puts[i]->buffer =
+                (struct extent){memcpy(puts[i]->scratch, fetched[i], length), length, false};
+    }
+}
+
 /* These return false if the connection is ending, and the request stays queued until it has. */
 
 static bool issue_small_put(struct track *track, ry_request *request)
 {
     const struct access *access = &request->access;
     size_t length = request->buffer.length;
+    if (request->buffer.on_device && request->queue.next != &track->queued)
+        prefetch(track);
     const void *bytes = extent_view(request->context, &request->buffer, 0, length);
     if (bytes && !append_put(track, access, access->confirmed ? PUT_CONFIRM : 0, bytes, length))
         return false;

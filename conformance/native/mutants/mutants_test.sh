@@ -5,9 +5,9 @@ table=conformance/native/mutants/mutants.tsv
 [[ -z ${SANITIZED:-} ]] || skip "the mutants are hunted in the optimised build"
 export RAILYARD_TRANSPORT=rdma RAILYARD_NATIVE_LIBRARY=$BUILD/test/librailyard-mutant.so
 
-for rule in $(grep -ohE '"[A-Z]+-[0-9]+", RULE_MUST' conformance/native/*.c | cut -d '"' -f 2); do
+while read -r rule; do
     grep -q $'\t'"$rule"$'\t' "$table" || fail "$rule has no mutant"
-done
+done < <(grep -ohE '"[A-Z]+-[0-9]+", RULE_MUST' conformance/native/*.c | cut -d '"' -f 2)
 
 mkdir "$scratch/include"
 cp "$BUILD"/include/*.h "$scratch/include"

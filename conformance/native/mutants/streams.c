@@ -21,6 +21,13 @@ ry_result __wrap_gates_arm(ry_context *context, struct list *group)
     return result;
 }
 
+WRAP(batch_settle_range);
+void __wrap_batch_settle_range(ry_context *context, const struct extent *range)
+{
+    if (!mutant("access-passes-gpu-signal"))
+        __real_batch_settle_range(context, range);
+}
+
 WRAP(gpu_query);
 ry_result __wrap_gpu_query(const ry_context *context, struct CUevent_st *event)
 {
