@@ -26,14 +26,14 @@ static size_t grain_of(const struct operation *operation)
 /* Where the part that lands first begins; 0 if there is no such place. It is one grain into a
  * block, which parts the flag of NCCL's LL or LL128 line from its data wherever the grain allows.
  */
-static size_t choose_cut(const struct fault *tear, uintptr_t address, size_t length, size_t grain)
+static size_t choose_cut(uint64_t draw, uintptr_t address, size_t length, size_t grain)
 {
     size_t first = (grain - address - 1) % BLOCK + 1;
     if (first >= length)
         first = (grain - address - 1) % MIN(2 * grain, BLOCK) + 1;
     if (first >= length)
         return 0;
-    return first + BLOCK * fault_random(tear, (length - first + BLOCK - 1) / BLOCK);
+    return first + BLOCK * (draw % ((length - first + BLOCK - 1) / BLOCK));
 }
 
 static void write_part(const struct packet *packet, size_t from, size_t to)
@@ -69,9 +69,12 @@ void place(struct packet *packet, const struct buffer *buffer, void (*landed)(st
     const struct fault *tear =
         length ? fault_hit(FAULT_TEAR, packet->link->to->object.site, operation->kind) : NULL;
     if (tear)
-        cut = choose_cut(tear, (uintptr_t)buffer->segments[0].base + packet->offset, length, grain);
+        cut = choose_cut(fault_random(tear, UINT32_MAX),
+                         (uintptr_t)buffer->segments[0].base + packet->offset, length, grain);
     write_part(packet, cut, length);
-    if (!cut) {
+    /* With a cut or without: time must not depend on where the heap put a buffer. */
+    packet->placement.torn = tear;
+    if (!tear) {
         landed(packet);
         return;
     }

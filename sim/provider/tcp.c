@@ -225,7 +225,7 @@ static void landed(struct packet *packet)
             forget_incoming(inbound);
             finish(operation, packet->session);
         }
-        if (packet->placement.rest)
+        if (packet->placement.torn)
             mark_due(inbound->back);
     }
     packet_free(packet);

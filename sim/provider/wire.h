@@ -29,6 +29,7 @@ struct packet {
     struct {
         const struct buffer *buffer;
         void (*landed)(struct packet *packet);
+        bool torn;
         size_t rest;
     } placement;
     struct sim_transfer transfer;

@@ -3,6 +3,7 @@
 #include "common/unit/unit.h"
 #include "sim/faults/tests/workload.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -36,15 +37,19 @@ static void seeds_pass(void)
     if (trial_run_named())
         return;
     uint64_t first = setting("FIRST", 1), count = setting("SEEDS", getenv("SANITIZED") ? 10 : 100);
-    unsigned failures = 0;
-    for (uint64_t seed = first; seed < first + count; seed++) {
-        struct trial rdma = trial_of("rdma", seed), sendrecv = trial_of("sendrecv", seed);
-        failures += !trial_run(&rdma).passed;
+    uint64_t digest = 0;
+    unsigned runs = 0, failures = 0;
+    for (uint64_t i = 0; i < 2 * count; i++) {
+        struct trial trial = trial_of(i % 2 ? "sendrecv" : "rdma", first + i / 2);
         /* sendrecv has no other rail to go on over. */
-        if (!strstr(sendrecv.faults, "rail"))
-            failures += !trial_run(&sendrecv).passed;
+        if (i % 2 && strstr(trial.faults, "rail"))
+            continue;
+        struct trial_result result = trial_run(&trial);
+        runs++;
+        failures += !result.passed;
+        digest = 31 * digest + result.digest;
     }
-    printf("\n%d seeds on each transport, %u runs failed ", (int)count, failures);
+    printf("\n%u runs, %u failed, digest %016" PRIx64 " ", runs, failures, digest);
     CU_ASSERT_EQUAL(failures, 0);
 }
 

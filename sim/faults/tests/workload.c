@@ -160,7 +160,7 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
 }
 
 /* Returns whether there is more to do. */
-static bool step(struct job *job, struct end ends[2], unsigned total)
+static bool step(struct job *job, struct end *ends, unsigned total)
 {
     bool busy = false;
     for (enum direction direction = OUT; direction <= IN; direction++) {
@@ -174,7 +174,7 @@ static bool step(struct job *job, struct end ends[2], unsigned total)
     return busy;
 }
 
-static void close_ends(struct job *job, struct end ends[2])
+static void close_ends(struct job *job, struct end *ends)
 {
     for (enum direction direction = OUT; direction <= IN; direction++) {
         struct end *end = &ends[direction];
@@ -231,7 +231,7 @@ static bool all_are_well(struct job *job)
     return !job->failed;
 }
 
-static void connect_ends(struct job *job, struct end ends[2], unsigned key)
+static void connect_ends(struct job *job, struct end *ends, unsigned key)
 {
     char mine[128] = "", handles[3][128];
     void *listener = NULL;
@@ -367,7 +367,8 @@ struct trial_result trial_run(const struct trial *trial)
     struct world_outcome outcome;
     struct error error;
     CU_ASSERT_FATAL(world_run(&options, run_rank, &may_fail, &outcome, &error));
-    struct trial_result result = {.passed = outcome.verdict == WORLD_PASSED};
+    struct trial_result result = {.passed = outcome.verdict == WORLD_PASSED,
+                                  .digest = outcome.digest};
     if (!result.passed)
         print_failure(trial, &outcome);
     if (outcome.results[0].size)

@@ -16,6 +16,7 @@ struct trial_result {
     bool passed;
     uint64_t steps; /* of the fabric, until the ranks fall silent */
     unsigned warnings;
+    uint64_t digest;
 };
 
 /* A failure is printed, with the TRIAL= that repeats it. */
