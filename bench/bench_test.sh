@@ -34,6 +34,11 @@ expect_json "$scratch/json" '.results[1] | .subject == "railyard RAILYARD_RAILS=
     and .baseline == "railyard" and (.samples | length == 2) and .ratio > 3.5 and .ratio < 4.2'
 grep -q 'NAME=&#60;b&#62;' "$scratch/page" || fail "the page does not escape a subject's name"
 
+# A plugin that is fast because it is wrong gets no figure.
+NCCL_NET_MUTANT=receives-swapped expect_status 1 railyard bench --on sim --only bandwidth \
+    --without railyard "$BUILD/test/libnccl-net-mutant.so"
+expect_output 'messages arrive whole and in order'
+
 # What names a real interface means nothing on the simulator.
 NCCL_SOCKET_IFNAME=lo expect_status 0 railyard bench --on sim --provider tcp --only latency
 

@@ -13,13 +13,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STALL_NS ((world_cluster_size() > 0 ? 500 : 100) * MILLISECOND)
+#define STALL_NS (100 * MILLISECOND)
 #define PATIENCE_NS (60 * SECOND)
 
 static void expect_in(enum world_kind on, world_function *function, int ranks,
                       enum world_verdict verdict, const char *observed)
 {
     uint64_t limit = verdict == WORLD_HUNG ? STALL_NS : PATIENCE_NS;
+    if (on == WORLD_CLUSTER && ranks > 1)
+        limit += SECOND / 2; /* other hosts' waits take a while to reach the leader */
     struct world_options options = {.on = on, .ranks = ranks, .stall_ns = limit};
     struct world_outcome outcome;
     struct error error;

@@ -45,6 +45,7 @@ SCRIPT
 }
 
 mpirun=(timeout 120 mpirun --allow-run-as-root --bind-to none --mca plm_rsh_agent "$scratch/enter"
+    --mca odls_base_sigkill_timeout 0
     --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc --mca oob_tcp_if_include 10.77.0.0/24)
 
 # on_hosts HOSTS ARGUMENTS...: runs railyard under mpirun, on hosts given as host1:2,host2:2.
