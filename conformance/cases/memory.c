@@ -146,13 +146,12 @@ static void global_registration(struct rank *rank, const struct trial *trial)
 
 static void dmabuf(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
-    struct driver *driver = link->driver;
+    struct driver *driver = driver_start(rank, trial, 0);
     driver_need_gpu(driver);
     if (!(driver->properties.ptr_support & NCCL_PTR_DMABUF) ||
         !plugin_has(driver->plugin, "regMrDmaBuf"))
         rank_skip(rank, "the plugin does not advertise DMA-BUF");
-    struct end *end = link_end(link);
+    struct end *end = link_end(link_open(driver, 0, 1));
     struct region *region = region_new_unregistered(end, RANK_DEVICE, 2 * MIB);
     int descriptor = rank_export_dmabuf(rank, region->base, region->size);
     if (descriptor < 0)

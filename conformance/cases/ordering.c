@@ -66,6 +66,19 @@ static void eager_laps(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+/* Each lap opens with small messages that cross their receives, more than in the lap before. */
+static void growing_laps(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct link *link = link_open(driver, 0, 1);
+    for (size_t batch = 1; batch * LAP <= trial->messages + LAP; batch++) {
+        flow_run(flow_uniform(link, batch, SMALL));
+        if (batch * LAP <= trial->messages)
+            flow_run(flow_uniform(link, LAP - batch, 9000));
+    }
+    driver_finish(driver);
+}
+
 static void newest_first(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
@@ -105,6 +118,9 @@ static const struct check_case cases[] = {
     {"ORD-1", "long-stream", "Sends more messages on one connection than 16 bits can count.",
      long_stream, .messages = 70000, .faults = "reorder:by=20us:percent=20",
      .includes = ANY_DAMAGE},
+    {"ORD-1", "growing-laps",
+     "Starts each lap of 1024 messages with a longer batch of early small ones.", growing_laps,
+     CASE_ONCE | CASE_SEEDED, .messages = 6 * LAP, .faults = "reorder", .includes = ANY_DAMAGE},
     {"ORD-1", "eager-laps",
      "Sends batches of small messages early, exactly 1024 steps apart, with only larger ones "
      "between.",

@@ -14,11 +14,11 @@ enum {
 };
 
 struct model_buffer {
-    int lane;
     size_t room;
+    size_t send; /* the one that fills it */
+    int lane;
     bool opens_receive; /* else it joins the receive of the buffer before it */
     bool late;          /* its receive is posted well after all earlier ones are done */
-    size_t send;        /* the one that fills it */
 };
 
 struct model_send {

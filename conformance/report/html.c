@@ -157,14 +157,14 @@ void report_html(FILE *out, const struct ledger *ledger)
         for (int transport = 0; transport < plan->transport_count; transport++)
             print_matrix(out, ledger, transport, native);
 
-    const struct rule *last = NULL;
+    const char *last = "";
     for (const struct record *record = NULL; (record = ledger_next(ledger, record));) {
         if (!record->shown)
             continue;
-        if (!last)
+        if (!*last)
             fputs("<h2>Failures</h2>\n", out);
-        print_failure(out, ledger, record, record->result->rule != last);
-        last = record->result->rule;
+        print_failure(out, ledger, record, strcmp(record->result->rule->id, last) != 0);
+        last = record->result->rule->id;
     }
     fputs("</html>\n", out);
 }

@@ -242,7 +242,7 @@ struct job plan_job(const struct plan *plan, uint64_t index)
         return plan->fixed[index];
     index -= plan->fixed_count;
     struct job job = plan->seeded[index % plan->seeded_count];
-    int abis[PLUGIN_MAX_VERSIONS];
+    int abis[PLUGIN_MAX_VERSIONS] = {0};
     int count = versions_of(plan, job.check, abis);
     job.seed += index / plan->seeded_count;
     /* Half of the seeds go to the newest version, and the rest to each in turn. */
