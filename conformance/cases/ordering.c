@@ -120,7 +120,7 @@ static const struct check_case cases[] = {
      .includes = ANY_DAMAGE},
     {"ORD-1", "growing-laps",
      "Starts each lap of 1024 messages with a longer batch of early small ones.", growing_laps,
-     CASE_ONCE | CASE_SEEDED, .messages = 6 * LAP, .faults = "reorder", .includes = ANY_DAMAGE},
+     CASE_ONCE, .messages = 6 * LAP, .faults = "reorder", .includes = ANY_DAMAGE},
     {"ORD-1", "eager-laps",
      "Sends batches of small messages early, exactly 1024 steps apart, with only larger ones "
      "between.",

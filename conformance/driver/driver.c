@@ -42,7 +42,13 @@ void driver_init(struct driver *driver)
     driver_require(driver, plugin_devices(plugin, &driver->device_count), "devices");
     if (driver->device_count < 1)
         rank_fail(driver->rank, "at least one device", "devices gave %d", driver->device_count);
-    driver_require(driver, plugin_properties(plugin, 0, 0, &driver->properties), "getProperties");
+    /* NCCL asks about every device before it uses any, and plugins set devices up then. */
+    for (int device = 0; device < driver->device_count; device++) {
+        struct plugin_properties other;
+        driver_require(driver,
+                       plugin_properties(plugin, device, 0, device ? &other : &driver->properties),
+                       "getProperties");
+    }
 
     int offered = driver->properties.max_recvs;
     driver->max_group = offered < 1 ? 1 : offered > MAX_GROUP ? MAX_GROUP : offered;

@@ -103,8 +103,10 @@ static bool choose_transports(struct plan *plan, struct error *error)
 bool survey(struct plan *plan, struct error *error)
 {
     /* Left alone, ofi_rxm clears hundreds of MiB of buffers for each endpoint of each case. */
-    if (!plan_is_simulated(plan) && plan->file.uses_libfabric && !plan->file.is_ours)
+    if (!plan_is_simulated(plan) && plan->file.uses_libfabric && !plan->file.is_ours) {
         setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", false);
+        setenv("FI_OFI_RXM_BUFFER_SIZE", "4096", false);
+    }
     for (int i = 0; i < plan->file.version_count; i++)
         if (!plugin_abi(plan->file.versions[i]))
             remark(plan, "It also exports v%d, which is unknown here and goes unchecked.\n",
