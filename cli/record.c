@@ -8,6 +8,8 @@ static const struct cli_option options[] = {
     {"output", "TRACE", "the trace to write", .letter = 'o', .text = &launch.output},
     {"plugin", "PLUGIN.so", "the net plugin to wrap; by default, the one that NCCL would load",
      .text = &launch.plugin},
+    {"old-nccl", NULL, "for NCCL 2.11 to 2.20, which take no path in NCCL_NET_PLUGIN",
+     .flag = &launch.by_suffix},
     {"limit", "SIZE", "the most that one process writes, at 48 bytes an event (4G)",
      .bytes = &launch.limit, .min = 1 << 20, .max = (uint64_t)128 << 30},
     {0},

@@ -38,7 +38,8 @@ struct nccl_tests {
     struct roster *roster;
     VECTOR(struct run) runs;
     struct run run;
-    struct row row; /* its type is set while it waits for its figures */
+    bool recognised; /* this file has shown a line that is surely nccl-tests' */
+    struct row row;  /* its type is set while it waits for its figures */
 };
 
 struct nccl_tests *nccl_tests_create(struct importer *importer)
@@ -74,6 +75,7 @@ void nccl_tests_end_file(struct nccl_tests *tests)
 {
     end_run(tests);
     tests->run = (struct run){0};
+    tests->recognised = false;
 }
 
 /* "#  Rank  3 Group  0 Pid   28 on HOST device  3 [0x20] A100" */
@@ -117,9 +119,8 @@ static bool read_comment(struct nccl_tests *tests, const char *line)
     else if (strstr(line, "out-of-place") || strstr(line, "busbw"))
         tests->run.list_is_whole = tests->run.listed_ranks > 0;
     else /* Other programs print '#' too. */
-        return program ||
-               (strchr(line, '#') && (strstr(line, "(GB/s)") || strstr(line, "Using devices") ||
-                                      strstr(line, "Out of bounds") || !strchr(line, '#')[1]));
+        return program || (tests->recognised && strchr(line, '#'));
+    tests->recognised = true;
     return true;
 }
 

@@ -95,7 +95,8 @@ void profile_event(struct profile *profile, const struct value *event)
     enum sighting_kind kind = described ? DESCRIBED : on_gpu ? BARE_KERNEL : ANNOTATION;
     name = described ? described : name;
     enum trace_op op = op_within(name, strcspn(name, "("));
-    if (!op || kind > profile->best)
+    /* "broadcastUniqueNCCLID" goes through PyTorch's store. */
+    if (!op || kind > profile->best || strcasestr(name, "unique"))
         return;
     if (kind < profile->best)
         profile->sightings.count = 0;

@@ -104,11 +104,13 @@ static bool set_environment(const struct launch *launch, struct error *error)
         snprintf(limit, sizeof limit, "%llu", (unsigned long long)launch->limit);
         setenv(RECORD_LIMIT_VARIABLE, limit, 1);
     }
-    /* Every NCCL since 2.11 takes a suffix; only recent ones take a path. */
-    setenv("NCCL_NET_PLUGIN", WRAPPER_NAME, 1);
+    /* A path survives a job script that sets its own LD_LIBRARY_PATH. */
+    setenv("NCCL_NET_PLUGIN", launch->by_suffix ? WRAPPER_NAME : wrapper, 1);
     setenv("NCCL_PROFILER_PLUGIN", wrapper, 1);
     append_to("LD_LIBRARY_PATH", dirname(wrapper));
     append_to("LD_PRELOAD", strpbrk(native, " :") ? basename(native) : native);
+    /* A sanitised program would refuse to start behind a preloaded library. */
+    append_to("ASAN_OPTIONS", "verify_asan_link_order=0");
     return true;
 }
 

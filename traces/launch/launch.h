@@ -13,6 +13,7 @@ struct launch {
     const char *output;
     const char *plugin; /* may be NULL */
     uint64_t limit;     /* 0 for the default */
+    bool by_suffix;     /* name the wrapper as NCCL before 2.21 needs */
     char **command;
 
     int status;      /* as from waitpid */

@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 source scripts/testing.sh
 
-# The recorder is preloaded, and so stands before the sanitiser's runtime.
-export ASAN_OPTIONS=${ASAN_OPTIONS:-}:verify_asan_link_order=0 NCCL_SOCKET_IFNAME=lo
+export NCCL_SOCKET_IFNAME=lo LD_LIBRARY_PATH=$BUILD/lib
 export NCCL_NET_PLUGIN=$BUILD/lib/libnccl-net-railyard.so
 job=$BUILD/test/traces/record/ring-job
 wrapper=$BUILD/lib/railyard/record/libnccl-net-railyard-record.so
@@ -19,7 +18,9 @@ profilers=(1 2 3 4 5) abis=(2 3 4 5 6 7 8 9 10 11 12)
 [[ -z ${SANITIZED:-} ]] || profilers=(5) abis=(12)
 
 for version in "${profilers[@]}"; do
-    expect_status 0 railyard record -o "$trace" -- "$job" "$version" 3 10
+    old=()
+    ((version > 1)) || old=(--old-nccl)
+    expect_status 0 railyard record "${old[@]}" -o "$trace" -- "$job" "$version" 3 10
     [[ ! -e $trace.parts ]] || fail "the parts of a whole recording were left"
     expect_shown '.ranks == 3 and .operations == {all_reduce: 10} and .stalled_ranks == []
         and .operation_bytes.all_reduce == 40000 and .calls == {send: 30, recv: 30}'
@@ -73,6 +74,11 @@ for abi in "${abis[@]}"; do
     expect_lines '([.[] | select(.type == "call")] | length) == ([.[] | select(.type == "done")] | length)
         and all(.[] | select(.type == "connection"); .peer == 1 - .rank)'
 done
+
+# A process that reaches the limit runs on, and its trace accuses nobody.
+RAILYARD_RECORD_LIMIT=1 expect_status 0 railyard record -o "$trace" -- "$job" 5 2 700
+expect_output 'goes on unrecorded'
+expect_shown '.operations.all_reduce < 700 and .stalled_ranks == []'
 
 # The wrapper has no version that the real plugin lacks.
 expect_status 1 railyard record -o "$trace" --plugin "$BUILD/lib/librailyard.so" -- \
