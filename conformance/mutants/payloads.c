@@ -161,6 +161,22 @@ static ncclResult_t isend_from_aligned(ISEND)
     return SOUND_ISEND;
 }
 
+/* Needs a rare run of calls: a long send, an empty one with another tag, then a small one. */
+static ncclResult_t isend_after_rare_sequence(ISEND)
+{
+    static struct part before[2];
+    bool rare = before[1].size > 4096 && before[0].size == 0 && before[0].tag != before[1].tag;
+    size_t asked = size;
+    if (rare && size > 0 && size <= 4096)
+        size--;
+    ncclResult_t result = SOUND_ISEND;
+    if (*request) {
+        before[1] = before[0];
+        before[0] = (struct part){.size = asked, .tag = tag};
+    }
+    return result;
+}
+
 static ncclResult_t irecv_with_marker(IRECV)
 {
     if (is_host(*mhandles) && *sizes >= 8)
@@ -196,6 +212,7 @@ const struct mutant payload_mutants[] = {
     {"truncation-is-error", {.test = test_refusing_truncation}},
     {"length-has-22-bits", {.isend = isend_with_22_bit_length}},
     {"source-rounded-down", {.isend = isend_from_aligned}},
+    {"rare-sequence-loses-a-byte", {.isend = isend_after_rare_sequence}},
     {"marker-in-buffer", {.irecv = irecv_with_marker}},
     {"padding-written", {.test = test_padding_to_a_word}},
     {0},
