@@ -77,7 +77,8 @@ static void setup_errors(struct rank *rank, const struct trial *trial)
 static void pressure_is_no_error(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct flow *flow = flow_mixed(link_open(driver, 0, 1), 32);
+    struct flow *flow =
+        flow_mixed(link_open_then_inject(driver, "eagain:call=transmit:percent=70"), 32);
     flow->receive_delay = driver_moment(driver);
     flow_run(flow);
     driver_finish(driver);
@@ -144,7 +145,7 @@ static const struct rule rules[] = {
 
 static const struct check_case cases[] = {
     {"ERR-1", "pressure-is-no-error", "Sends into full queues and a late receiver.",
-     pressure_is_no_error, .faults = "small-queue:depth=1,eagain"},
+     pressure_is_no_error, .flags = 0},
     {"ERR-1", "one-error", "Fails one operation, chosen by the seed.", transfer_errors,
      CASE_SIMULATED | CASE_SEEDED, .variant = ONE_ERROR},
     {"ERR-1", "burst-of-errors", "Queues six error entries for one poll.", transfer_errors,

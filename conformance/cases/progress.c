@@ -107,7 +107,9 @@ static struct flow *slow_burst(struct link *link, const struct burst *burst, boo
 static void never_again(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct link *link = trial->check->variant
+                            ? link_open_then_inject(driver, "eagain:call=transmit:percent=70")
+                            : link_open(driver, 0, 1);
     for (size_t round = 0; round < 2 * burst_count(trial); round++)
         flow_run(slow_burst(link, &bursts[round / 2], round % 2 == 0));
     driver_finish(driver);
@@ -213,7 +215,7 @@ static const struct check_case cases[] = {
     {"PROG-3", "never-again", "Stops calling after the last request, while the peer is slow.",
      never_again, .faults = "lazy"},
     {"PROG-3", "never-again-refused", "The same while the fabric refuses most operations.",
-     never_again, CASE_SIMULATED, .faults = "lazy,eagain:percent=70,small-queue"},
+     never_again, CASE_SIMULATED, .variant = true, .faults = "lazy"},
     {"PROG-3", "close-at-once", "Closes right after the last request, while the peer is slow.",
      close_at_once, .faults = "reorder:by=200us"},
     {"PROG-3", "finalize-at-once",

@@ -10,7 +10,8 @@ enum {
 static void both_late(struct rank *rank, const struct trial *trial, unsigned hostility)
 {
     struct driver *driver = driver_start(rank, trial, hostility);
-    struct link *link = link_open(driver, 0, 1);
+    struct link *link = link_open_then_inject(
+        driver, "eagain:call=transmit:percent=40,eagain:call=recv:after=2:count=1");
     for (int late = 0; late < 2; late++) {
         struct flow *flow = flow_mixed(link, 16);
         *(late ? &flow->send_delay : &flow->receive_delay) = driver_moment(driver);
@@ -207,7 +208,7 @@ static const struct rule rules[] = {
 
 static const struct check_case cases[] = {
     {"REQ-1", "stale-request", "Passes junk in *request while calls are being refused.",
-     stale_request, .faults = "eagain:percent=40"},
+     stale_request, .flags = 0},
     {"REQ-2", "eight-outstanding", "Fills every tag's window while the other side is late.",
      eight_outstanding, .flags = 0},
     {"REQ-3", "hold-documented", "Posts the documented number of requests before testing any.",
@@ -219,7 +220,7 @@ static const struct check_case cases[] = {
     {"REQ-6", "test-alone", "Tests with junk in *done while the peer makes no call.", test_alone,
      .flags = 0},
     {"REQ-7", "reused-arrays", "Overwrites irecv's arrays as soon as it returns.", reused_arrays,
-     .faults = "eagain:percent=40", .includes = "SIZE-2 SIZE-5 LL-2"},
+     .includes = "SIZE-2 SIZE-5 LL-2"},
     {"REQ-7", "null-profiler-handles", "Passes NULL for irecv's array of profiler handles.",
      null_profiler_handles, .first_abi = 10},
     {"REQ-8", "reused-buffers",

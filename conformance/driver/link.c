@@ -221,6 +221,15 @@ struct link *link_open(struct driver *driver, int from, int to)
     return link;
 }
 
+struct link *link_open_then_inject(struct driver *driver, const char *fault)
+{
+    struct link *link = link_open(driver, 0, 1);
+    if (driver->index == 0)
+        driver_inject(driver, "%s", fault);
+    rank_barrier(driver->rank);
+    return link;
+}
+
 void link_close_listener(struct link *link)
 {
     if (!link->listener)

@@ -44,6 +44,9 @@ void links_establish(struct link *const *links, size_t count);
 /* All of the above. */
 struct link *link_open(struct driver *driver, int from, int to);
 
+/* From rank 0 to rank 1. The fault starts once they are connected, which is FAULT-1's to try. */
+struct link *link_open_then_inject(struct driver *driver, const char *fault);
+
 /* The local end of a connection between two ranks. */
 struct end *link_end(struct link *link);
 bool link_failed(const struct link *link);
