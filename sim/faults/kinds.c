@@ -23,12 +23,11 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_STALL] = {"stall", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR, KEY_RANK,
                      .for_ns = 10000000},
     [FAULT_RAIL_DOWN] = {"rail-down", FAULT_FAILOVER, STATE},
-    [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE, .silent = true},
+    [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_LATE] = {"rail-late", FAULT_FAILOVER, STATE, .for_ns = 3000000000},
-    [FAULT_KILL] = {"kill", FAULT_FATAL, KEY_RANK | START, KEY_RANK, .silent = true},
+    [FAULT_KILL] = {"kill", FAULT_FATAL, KEY_RANK | START, KEY_RANK},
     [FAULT_ERROR] = {"error", FAULT_FATAL, CALLS, .calls = FAULT_CALL_TRANSMIT, .count = 1},
-    [FAULT_LOSE] = {"lose", FAULT_FATAL, CALLS, .silent = true, .calls = FAULT_CALL_TRANSMIT,
-                    .count = 1},
+    [FAULT_LOSE] = {"lose", FAULT_FATAL, CALLS, .calls = FAULT_CALL_TRANSMIT, .count = 1},
     [FAULT_FAIL] = {"fail", FAULT_FATAL, CALLS, .calls = FAULT_CALL_SETUP, .count = 1},
     [FAULT_OVERRUN] = {"overrun", FAULT_FATAL, HITS, .count = 1},
     [FAULT_PHANTOM_ERROR] = {"phantom-error", FAULT_FATAL, HITS, .count = 1},
@@ -67,17 +66,6 @@ enum fault_severity fault_list_severity(const struct fault_list *list)
             worst = severity;
     }
     return worst;
-}
-
-bool fault_list_may_hang(const struct fault_list *list)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        const struct fault *fault = &list->faults[i];
-        bool holds = fault->kind == FAULT_STALL || fault->kind == FAULT_RAIL_LATE;
-        if (fault_kinds[fault->kind].silent || (holds && fault->for_ns == FAULT_FOREVER))
-            return true;
-    }
-    return false;
 }
 
 void fault_list_remove(struct fault_list *list, size_t index)

@@ -23,7 +23,6 @@ struct fault_kind_info {
     enum fault_severity severity;
     unsigned keys;                                  /* those it takes */
     unsigned required;                              /* those it needs */
-    bool silent;                                    /* nothing tells the victim */
     uint64_t calls, for_ns, count, percent, amount; /* defaults; a zero limit is no limit */
 };
 

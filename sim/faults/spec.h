@@ -107,10 +107,6 @@ void fault_list_remove(struct fault_list *list, size_t index);
 /* The worst in the list; FAULT_SURVIVABLE if it is empty. */
 enum fault_severity fault_list_severity(const struct fault_list *list);
 
-/* Whether a fault in the list gives no sign of itself, so that a correct plugin may wait for ever.
- */
-bool fault_list_may_hang(const struct fault_list *list);
-
 /* The rails of a platform: the NICs that serve one GPU. */
 static inline int fault_rails(int nics, int gpus)
 {

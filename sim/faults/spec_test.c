@@ -97,9 +97,9 @@ static void absent_targets_are_refused(void)
 static void severity_is_the_worst_in_the_list(void)
 {
     struct fault_list list = parsed("reorder,stall:rank=0:for=ever,rail-down:rail=1");
-    CU_ASSERT(fault_list_severity(&list) == FAULT_FATAL && fault_list_may_hang(&list));
+    CU_ASSERT(fault_list_severity(&list) == FAULT_FATAL);
     fault_list_remove(&list, 1);
-    CU_ASSERT(fault_list_severity(&list) == FAULT_FAILOVER && !fault_list_may_hang(&list));
+    CU_ASSERT(fault_list_severity(&list) == FAULT_FAILOVER);
     fault_list_remove(&list, 1);
     CU_ASSERT(fault_list_severity(&list) == FAULT_SURVIVABLE);
 }

@@ -23,7 +23,7 @@ static inline bool is_long_send(const struct operation *operation)
     return operation->kind == FAULT_CALL_SEND && operation->length > EFA_EAGER_LIMIT;
 }
 
-/* efa_send.c */
+/* The initiator's side. */
 void efa_say_hello(struct link *link);
 void efa_end_handshake(struct link *link, const struct failure *failure);
 bool efa_admit(struct link *link, bool is_rma);
@@ -33,13 +33,13 @@ void efa_pump(struct endpoint *endpoint);
 void efa_give_up(struct sim_timer *timer);
 void efa_lost(struct packet *packet, bool silently);
 
-/* efa_device.c */
+/* The device, at the target. */
 void efa_acknowledge(struct operation *operation, const struct failure *failure);
 void efa_refuse(struct packet *packet, const struct failure *failure);
 void efa_land(struct packet *packet);
 void efa_serve_read(struct packet *packet);
 
-/* efa_software.c */
+/* The efa fabric's software. */
 void efa_hand_to_software(struct packet *packet);
 void efa_end_backoff(struct packet *packet);
 void efa_matched(struct operation *operation);

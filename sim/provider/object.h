@@ -23,7 +23,7 @@ struct object {
 struct rank_state {
     struct provider_counters counters;
     STAILQ_HEAD(, object) objects;
-    struct sim_random paths;
+    struct sim_random paths; /* for the order of packets */
     struct {
         const char *call, *format;
     } reported[16];           /* each kind of misuse is told once */
