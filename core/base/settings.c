@@ -1,6 +1,7 @@
 #include "core/base/settings.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,7 +69,7 @@ static int read_setting(const struct setting *setting, void *field, struct cause
                          SETTING_TEXT_SIZE - 1);
 
     char text[SETTING_TEXT_SIZE] = "";
-    memcpy(text, value, length);
+    snprintf(text, sizeof text, "%.*s", (int)length, value);
     if (setting->kind == SETTING_TEXT) {
         memcpy(field, text, sizeof text);
         return 0;

@@ -21,8 +21,8 @@
         LTTNG_UST_TP_ARGS(const void *, conn, first_type, first, int64_t, second, int64_t, third), \
         LTTNG_UST_TP_FIELDS( \
             lttng_ust_field_integer(int32_t, pid, getpid()) \
-            lttng_ust_field_integer_hex(uint64_t, conn, (uintptr_t)conn) \
-            lttng_ust_field_integer_hex(uint64_t, first, (uint64_t)first) \
+            lttng_ust_field_integer_hex(uint64_t, conn, (uintptr_t)(conn)) \
+            lttng_ust_field_integer_hex(uint64_t, first, (uint64_t)(first)) \
             lttng_ust_field_integer(int64_t, second, second) \
             lttng_ust_field_integer(int64_t, third, third)))
 

@@ -36,10 +36,9 @@ static const struct connection_handlers handlers = {count_record, count_end};
 static void send_numbered(struct connection *connection, uint32_t number)
 {
     size_t size = size_of_record(number, connection->endpoint->record_max);
-    void *body = connection_append(connection, RECORD_CLIENT, size);
-    CU_ASSERT_PTR_NOT_NULL_FATAL(body);
-    memset(body, 0, size);
-    memcpy(body, &number, sizeof number);
+    static uint32_t body[32768];
+    body[0] = number;
+    CU_ASSERT(connection_send(connection, RECORD_CLIENT, body, size));
 }
 
 static void records_arrive_once_and_in_order_across_rails_and_resends(void)

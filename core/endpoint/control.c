@@ -111,7 +111,8 @@ static void sent(struct operation *operation, int error, size_t size)
     if (peer) {
         struct peer_rail *rail = &peer->rails[send->rail];
         rail->sends--;
-        rail->pinging &= !send->is_ping;
+        if (send->is_ping)
+            rail->stuck_pings = 0;
         rail->error = 0;
         if (error)
             probe_suspect_rail(peer, send->rail, error);
@@ -144,7 +145,7 @@ static int post(struct control_send wanted)
     if (send->peer) {
         peer_hold(send->peer);
         send->peer->rails[send->rail].sends++;
-        send->peer->rails[send->rail].pinging |= send->is_ping;
+        send->peer->rails[send->rail].stuck_pings += send->is_ping;
     }
     return 0;
 }

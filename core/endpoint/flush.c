@@ -3,7 +3,8 @@
 #include "core/base/clock.h"
 
 enum {
-    READ_SIZE = 4
+    READ_SIZE = 4,
+    TRIES_MAX = 30,
 };
 
 #define CANCEL_TIME (20 * MILLISECOND)
@@ -116,11 +117,20 @@ int flush_poll(struct flush *flush)
     /* As between peers, silence condemns a NIC only if another has answered. */
     uint64_t deadline =
         flush->started_at + endpoint->network->settings.rail_timeout_ms * MILLISECOND;
-    if (!flush->succeeded || endpoint->now < deadline)
+    if (endpoint->now < deadline)
         return -EINPROGRESS;
-    endpoint->unflushable |= waiting & ~flush->unposted;
     stop_waiting(flush);
-    return 0;
+    if (flush->succeeded) {
+        endpoint->unflushable |= waiting & ~flush->unposted;
+        return 0;
+    }
+    unsigned tries = flush->tries + 1;
+    if (tries == TRIES_MAX)
+        return -ETIMEDOUT;
+    endpoint->unflushable = 0;
+    flush_start(flush, flush->connection, flush->buffer);
+    flush->tries = tries;
+    return -EINPROGRESS;
 }
 
 void flush_cancel(struct flush *flush)

@@ -13,6 +13,7 @@ struct flush {
     struct span buffer;
     uint64_t started_at;
     unsigned unposted; /* by NIC */
+    unsigned tries;
     bool succeeded;
     int error;
     struct flush_read *reads[RAILS_MAX];

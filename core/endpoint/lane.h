@@ -25,6 +25,7 @@ struct lane {
     struct port port;
     struct rx_pool rx; /* where a write consumes a receive */
     struct list users; /* inlets or outlets */
+    size_t posted_bytes;
     bool fence_due;
 };
 

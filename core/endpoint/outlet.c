@@ -9,8 +9,8 @@ enum {
 };
 
 /* A rail can lose data without a word and then answer pings again, as tcp does when a socket
- * breaks. It is given this long, and time for its backlog at 10 MB/s. */
-#define CONFIRMATION_TIME (10 * SECOND)
+ * breaks. It is given this long, and time for all that its lane holds at 10 MB/s. */
+#define CONFIRMATION_TIME (3 * SECOND)
 #define TIME_FOR_A_BYTE (MICROSECOND / 10)
 
 void outlets_init(struct connection *connection)
@@ -209,8 +209,8 @@ static bool is_overdue(const struct outlet *outlet)
         (outlet->posted == 0 && outlets_busy(connection)))
         return false;
     /* Growing, so that a network that is only very slow gets through in the end. */
-    uint64_t patience =
-        (CONFIRMATION_TIME + outlet->backlog * TIME_FOR_A_BYTE) * (1 + connection->fences_in_a_row);
+    uint64_t patience = (CONFIRMATION_TIME + lane_of(outlet)->posted_bytes * TIME_FOR_A_BYTE) *
+                        (1 + connection->fences_in_a_row);
     return connection->peer->rails[outlet->rail].answered_at >
            connection->transfers_moved_at + patience;
 }

@@ -9,7 +9,8 @@ struct endpoint;
 struct peer_rail {
     struct destination *destination; /* NULL until the peer has told its address */
     unsigned sends;                  /* not yet complete */
-    bool pinging;                    /* one of those is a ping */
+    unsigned stuck_pings;            /* posted since one last completed or was answered */
+    uint64_t pinged_at;
     uint64_t answered_at;
     unsigned strikes; /* rounds in which only other rails answered */
     int error;        /* of the last operation */

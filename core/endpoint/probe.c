@@ -8,6 +8,7 @@
 
 enum {
     REFUSED_ROUNDS_MAX = 10,
+    DOUBLINGS_MAX = 12,
     REVIVAL_ROUNDS = 25, /* between tries of a condemned rail */
 };
 
@@ -100,7 +101,7 @@ static void take_pong(struct endpoint *endpoint, unsigned rail, const struct pro
     peer->suspect &= ~bit;
     peer->condemned &= ~bit;
     peer->rails[rail].answered_at = endpoint->now;
-    peer->rails[rail].strikes = 0;
+    peer->rails[rail].strikes = peer->rails[rail].stuck_pings = 0;
 }
 
 void probe_take_frame(struct endpoint *endpoint, unsigned rail, const void *frame, size_t size)
@@ -127,7 +128,10 @@ static void ping(struct peer *peer, unsigned rail)
     unsigned bit = 1U << rail;
     peer->unpinged &= ~bit;
     peer->refused &= ~bit;
-    if (peer->rails[rail].pinging)
+    /* A ping may be lost and never complete. Each holds a place in the queue, so they thin out. */
+    unsigned stuck = peer->rails[rail].stuck_pings;
+    if (stuck > 0 && endpoint->now - peer->rails[rail].pinged_at <
+                         PROBE_PERIOD << smaller(stuck - 1, DOUBLINGS_MAX))
         return;
     struct probe_frame probe = {
         .header = {.version = WIRE_VERSION, .kind = FRAME_PING, .target = peer->identity},
@@ -139,8 +143,10 @@ static void ping(struct peer *peer, unsigned rail)
         return;
     int error = control_send_ping(endpoint, peer, rail, frame);
     buffer_release(frame);
-    if (error != -EAGAIN)
+    if (error != -EAGAIN) {
+        peer->rails[rail].pinged_at = endpoint->now;
         return;
+    }
     peer->unpinged |= bit;
     /* With nothing in the way, this is how tcp says that it cannot reconnect. */
     if (peer->rails[rail].sends == 0 && control->sends < control->port.send_depth)

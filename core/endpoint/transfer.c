@@ -32,6 +32,7 @@ void stripe_settle(struct stripe *stripe)
     stripe->state = STRIPE_SENT;
     stripe->transfer->posted--;
     outlet->posted--;
+    outlet->connection->endpoint->outbound[stripe->rail].posted_bytes -= stripe->size;
     outlet->backlog -= stripe->size;
     if (stripe->transfer->confirmed)
         list_remove(&stripe->of_outlet);
@@ -88,6 +89,7 @@ int stripe_post(struct stripe *stripe)
     stripe->state = STRIPE_POSTED;
     stripe->transfer->posted++;
     outlet->posted++;
+    endpoint->outbound[stripe->rail].posted_bytes += stripe->size;
     list_remove(&stripe->of_outlet);
     list_append(&outlet->flying, &stripe->of_outlet);
     if (error)

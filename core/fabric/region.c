@@ -88,11 +88,10 @@ static int region_create(struct domain *domain, const struct memory_range *range
                              nic->info->domain_attr->name, nic_error_text(error),
                              error == -FI_ENOMEM ? " (is `ulimit -l` too low?)" : "");
         }
-    }
-    for (unsigned rail = 0; rail < domain->device->rail_count; rail++) {
-        struct fid_mr *handle = region->handles[rail % domain->nic_count];
-        region->descriptors[rail] = fi_mr_desc(handle);
-        region->keys[rail] = fi_mr_key(handle);
+        for (unsigned rail = i; rail < domain->device->rail_count; rail += domain->nic_count) {
+            region->descriptors[rail] = fi_mr_desc(region->handles[i]);
+            region->keys[rail] = fi_mr_key(region->handles[i]);
+        }
     }
     *created = region;
     return 0;
