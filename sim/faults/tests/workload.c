@@ -359,7 +359,8 @@ struct trial_result trial_run(const struct trial *trial)
         .environment =
             (const char *[]){transport,
                              strcmp(trial->transport, "rdma") ? NULL : "RAILYARD_RAILS=4", NULL},
-        .stall_ns = 15 * SECOND,
+        /* A write lost on a rail that still answers is only given up after 10 s and more. */
+        .stall_ns = 60 * SECOND,
         .fail_on_misuse = true,
         .verbose = getenv("TRIAL"),
         .debug = getenv("TRIAL") && getenv("DEBUG"),
