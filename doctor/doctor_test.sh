@@ -21,6 +21,13 @@ finds ok provider '^rdma transport on provider tcp, .* of 2 rails'
 finds ok interfaces switch-admin
 finds ok /dev/shm '2 GiB'
 
+# Every variable that the code reads is known.
+mapfile -t variables < <(grep -rhoE '"RAILYARD_[A-Z_]+"' --include='*.[ch]' --exclude='*_test.c' \
+    cli conformance core harness traces transports | tr -d '"' | sed 's/$/=/' | sort -u)
+env "${variables[@]}" "$BUILD/bin/railyard" doctor >"$scratch/output" || true
+expect_output '^ok +settings'
+! grep 'is no setting' "$scratch/output" || fail "add these to doctor/settings.c"
+
 # Many traps at once. NCCL reads its file into the environment, so a slip there counts too.
 mount -o remount,size=64M /dev/shm
 printf '# a=b\nNCCL_NET=Socket\nexport NCCL_DEBUG=WARN\nNCCL_ALGO=Ring\r\n' >"$HOME/.nccl.conf"
