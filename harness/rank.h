@@ -65,9 +65,6 @@ void rank_waiting(struct rank *rank, int peer, const char *format, ...) PRINTF_L
 
 struct rank_thread *rank_thread_start(struct rank *rank, void (*function)(void *), void *argument);
 void rank_thread_join(struct rank *rank, struct rank_thread *thread);
-/* One lock for each rank, for its threads to share state. Not recursive. */
-void rank_lock(struct rank *rank);
-void rank_unlock(struct rank *rank);
 
 /* Libraries. On the simulator each rank gets a private copy, bound to the fake fabric and GPU. */
 

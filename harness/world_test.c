@@ -174,31 +174,26 @@ static void long_rests_are_no_hang_and_short_ones_are(void)
     expect(rest_then_hang, 1, WORLD_HUNG, "rank 0 waits for the end");
 }
 
-static void add_under_lock(void *total)
+static void fetch_in_a_thread(void *value)
 {
     struct rank *rank = rank_current();
-    for (int i = 0; i < 20; i++) {
-        rank_lock(rank);
-        int seen = *(int *)total;
-        rank_idle(rank);
-        *(int *)total = seen + 1;
-        rank_unlock(rank);
-    }
+    rank_receive(rank, 1 - rank_index(rank), value, sizeof(int));
 }
 
-static void add_in_threads(struct rank *rank, void *unused)
+static void swap_through_threads(struct rank *rank, void *unused)
 {
     (void)unused;
-    int total = 0;
-    struct rank_thread *thread = rank_thread_start(rank, add_under_lock, &total);
-    add_under_lock(&total);
+    int mine = rank_index(rank), theirs = -1;
+    struct rank_thread *thread = rank_thread_start(rank, fetch_in_a_thread, &theirs);
+    rank_barrier(rank);
+    rank_send(rank, 1 - mine, &mine, sizeof mine);
     rank_thread_join(rank, thread);
-    REQUIRE(total == 40);
+    REQUIRE(theirs == 1 - mine);
 }
 
-static void threads_share_a_lock(void)
+static void a_waiting_thread_holds_up_no_other(void)
 {
-    expect(add_in_threads, 2, WORLD_PASSED, "");
+    expect(swap_through_threads, 2, WORLD_PASSED, "");
 }
 
 static void report_then_fail(struct rank *rank, void *unused)
@@ -267,5 +262,5 @@ static void no_rank_outlives_its_parent(void)
 
 UNIT_TESTS(UNIT(sends_never_wait_and_keep_their_order), UNIT(the_others_go_on_when_a_rank_dies),
            UNIT(a_crash_or_an_exit_is_a_verdict), UNIT(long_rests_are_no_hang_and_short_ones_are),
-           UNIT(threads_share_a_lock), UNIT(the_outcome_holds_all_that_was_reported),
+           UNIT(a_waiting_thread_holds_up_no_other), UNIT(the_outcome_holds_all_that_was_reported),
            UNIT(no_rank_outlives_its_parent), UNIT(a_hang_names_who_waits));

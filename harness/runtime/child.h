@@ -9,7 +9,6 @@
 struct rank {
     int index, node, local_index;
     struct slot *slot;
-    atomic_flag lock;
     _Atomic unsigned warning_count;
     char last_warning[1024];
 };

@@ -213,17 +213,6 @@ void rank_thread_join(struct rank *rank, struct rank_thread *thread)
     rank_advanced(rank);
 }
 
-void rank_lock(struct rank *rank)
-{
-    while (atomic_flag_test_and_set(&rank->lock))
-        rank_idle(rank);
-}
-
-void rank_unlock(struct rank *rank)
-{
-    atomic_flag_clear(&rank->lock);
-}
-
 void *rank_library_open(struct rank *rank, const char *path, struct error *error)
 {
     void *library = child.backend->library_open(path, error);
