@@ -175,8 +175,11 @@ uint64_t rig_hear(struct rig *rig, int from)
 {
     uint64_t value = 0;
     rank_waiting(rig->rank, from, "its next step");
-    while (rank_try_receive(rig->rank, from, &value, sizeof value) == RANK_NOTHING_YET)
+    ssize_t heard;
+    while ((heard = rank_try_receive(rig->rank, from, &value, sizeof value)) == RANK_NOTHING_YET)
         rig_drive(rig);
+    if (heard == RANK_PEER_GONE && rig->trial->may_fail)
+        rank_skip(rig->rank, "a fatal fault ended rank %d", from);
     rank_advanced(rig->rank);
     return value;
 }
