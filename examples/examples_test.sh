@@ -5,7 +5,7 @@ examples=$BUILD/examples
 
 expect_status 0 railyard run --ranks 3 -- "$examples/halo"
 expect_output 'rank 2 of 3 has 0 wrong'
-expect_status 0 railyard run --ranks 2 -- "$examples/histogram.so"
+expect_status 0 railyard run --ranks 2 -- "$examples/histogram"
 expect_output '2000 samples in 16 bins, 0 wrong'
 expect_status 0 railyard run --ranks 4 --ranks-per-node 2 --fault random --seeds 3 -- "$examples/histogram.so"
 
@@ -25,7 +25,11 @@ expect_output 'rank 1 exited with status 7'
 expect_status 1 railyard run --timeout 50ms -- sleep 60
 expect_output '2 of 2 ranks were still running'
 
-[[ -z ${SANITIZED:-} ]] || exit 0 # what follows ends ranks in mid-run
+# What follows leaks: it ends ranks in mid-run, or unloads LTTng, which keeps a block.
+[[ -z ${SANITIZED:-} ]] || exit 0
+
+expect_status 0 railyard run -- "$examples/halo.so"
+expect_output 'rank 1 of 2 has 0 wrong'
 
 expect_status 1 railyard run --ranks 3 --fault kill:rank=1:after=100 -- "$examples/halo.so"
 expect_output 'rank 1 is lost'
