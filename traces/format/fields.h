@@ -21,7 +21,7 @@ struct field {
     size_t length, offset;
     enum field_kind kind;
     int64_t most;       /* of a number */
-    unsigned needed_by; /* a bit for each type */
+    uint64_t needed_by; /* a bit for each type */
 };
 
 /* In the order of writing; ends with a NULL name. */

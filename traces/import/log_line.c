@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 enum {
     MAX_HOST = 255,
     MAX_HEADING = 512 /* from the host to "NCCL", with a warning's file and line */
@@ -77,10 +79,12 @@ int64_t log_prefix_task(const char *line)
 
 void log_line_clean(char *line, size_t length)
 {
-    char *to = line + strcspn(line, "\033\t");
+    char *to = line + strcspn(line, "\033\t\xc2");
     for (const char *at = to; at < line + length; at++) {
         if (at[0] == '\033' && at[1] == '[')
             at += 2 + strspn(at + 2, "0123456789;");
+        else if (strncmp(at, NO_BREAK_SPACE, 2) == 0)
+            *to++ = ' ', at++;
         else
             *to++ = *at == '\t' || !*at ? ' ' : *at;
     }

@@ -18,7 +18,7 @@ struct log_message {
 bool log_message_find(char *from, struct log_message *message);
 /* The task number in a prefix of mpirun, srun or torchrun, or -1. */
 int64_t log_prefix_task(const char *line);
-/* Removes a terminal's colour codes, and turns tabs and zero bytes into spaces. */
+/* Removes a terminal's colour codes, and turns tabs, no-break spaces and zero bytes into spaces. */
 void log_line_clean(char *line, size_t length);
 
 #endif

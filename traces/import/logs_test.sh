@@ -26,6 +26,7 @@ for file in "$log" "$table"; do
     same_from "$file" tr '\n' '\r'
     same_from "$file" iconv -t UTF-16
     same_from "$file" gzip
+    same_from "$file" sed 's/ /\xc2\xa0/g'
     same_from "$file" sed 's/^\(\[1,.]<stdout>:\)\?/ 7: /; G'
     same_from "$file" sed 's/^\(\[1,.]<stdout>:\)\?/\x1b[36m2025-01-02T03:04:05.678Z pod\/a-1\x1b[0m /'
 done

@@ -192,8 +192,8 @@ static bool read_figures(struct nccl_tests *tests, char **words, size_t count, b
                          const struct input *input)
 {
     for (size_t i = 0; i < count; i++) {
-        double time_us = i + 3 < count ? real_number(words[i]) : -1;
-        if (time_us > 0 && time_us < 1e12) {
+        double time_us = real_number(words[i]);
+        if (i + 3 < count && time_us > 0 && time_us < 1e12) {
             double bandwidth = (double)tests->row.bytes / time_us / 1000;
             if (fabs(real_number(words[i + 1]) - bandwidth) <= 2 * ROUNDING + bandwidth / 20 &&
                 real_number(words[i + 2]) >= 0 && strchr(words[i + 1], '.')) {

@@ -78,7 +78,8 @@ struct machine {
 
 static bool malformed(struct machine *machine)
 {
-    return error_set(machine->error, "the pickle is damaged");
+    error_set(machine->error, "the pickle is damaged");
+    return false;
 }
 
 static const char *take(struct machine *machine, size_t count)

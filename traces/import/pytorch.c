@@ -12,6 +12,7 @@ enum {
 struct group *pytorch_group(struct roster *roster, const char *name, const char *description)
 {
     struct group *group = roster_group(roster, name, strlen(name));
+    group->is_subgroup = strcmp(name, "0") != 0;
     if (description && *description && strcmp(description, "undefined") != 0) {
         char title[256];
         snprintf(title, sizeof title, "%s (%s)", name, description);

@@ -35,6 +35,15 @@ reports '.skipped.cut_files == 1 and .missing_ranks == 1'
 refuses 'rank_1.json: byte [0-9]+: the pickle is cut short' "$dumps/rank_1.json"
 refuses 'both of rank 0' "$fixtures/dump_0.json" "$dumps/rank_0.json"
 
+# Old dumps list no members, so a subgroup is those that show it.
+mkdir "$scratch/old"
+for rank in 0 2; do
+    echo '{"version": "1.0", "entries": [{"pg_id": 3, "seq_id": 9, "profiling_name": "nccl:all_reduce",
+        "state": "started", "input_sizes": [[5]], "output_sizes": [[5]]}]}' >"$scratch/old/dump$rank"
+done
+imports "$scratch/old"
+shows '.ranks == 3 and .stalled_ranks == [] and .operation_bytes.all_reduce == 20'
+
 # A pickle of an object, collections.OrderedDict().
 printf '\x80\x02ccollections\nOrderedDict\n)R.' >"$dumps/rank_1.json"
 refuses 'opcode 0x63 would import or call' "$dumps"

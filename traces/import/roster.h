@@ -30,6 +30,7 @@ struct member {
 struct group {
     int64_t index, size, channels;
     const char *name;
+    bool is_subgroup; /* if its size is not given, it has only the members seen */
     VECTOR(struct member) seen;
     VECTOR(int64_t) ranks; /* by position: as stated, or else worked out by roster_settle */
     VECTOR(struct ring) rings;

@@ -134,7 +134,8 @@ static void seat_the_unseen(struct settling *settling, struct group *group)
 static void seat_members(struct settling *settling, struct group *group)
 {
     const int64_t ranks = settling->roster->ranks;
-    group->size = group->size > 0 ? group->size : ranks;
+    if (group->size < 1)
+        group->size = group->is_subgroup && group->seen.count ? (int64_t)group->seen.count : ranks;
     vector_at(&group->ranks, group->size - 1);
     memset(group->ranks.items, 0xff, group->size * sizeof(int64_t));
     struct member *seen = group->seen.items;

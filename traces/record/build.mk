@@ -19,3 +19,9 @@ TEST_PRODUCTS += $(BUILD)/test/traces/record/ring-job
 $(BUILD)/test/traces/record/ring-job: $(call objects,traces/record/fixtures/ring_job.c)
 	@mkdir -p $(@D)
 	$(CC) $(LINK) -o $@ $^ -ldl
+
+TEST_PRODUCTS += $(BUILD)/test/traces/record/native-job
+$(BUILD)/test/traces/record/native-job: $(call objects,traces/record/fixtures/native_job.c) \
+		$(BUILD)/lib/librailyard.so
+	@mkdir -p $(@D)
+	$(CC) $(LINK) -o $@ $< -L$(BUILD)/lib -lrailyard

@@ -67,6 +67,15 @@ sent=$(jq .calls.send "$scratch/show.json")
 expect_status 0 railyard replay "$trace" --json "$scratch/replay.json"
 expect_json "$scratch/replay.json" ".messages == $sent"
 
+expect_status 0 railyard record -o "$trace" -- "$BUILD/bin/railyard" run --ranks 2 -- \
+    "$BUILD/test/traces/record/native-job"
+expect_lines '[.[] | select(.rank == 0 and .type != "rank" and .type != "done") | .op // .state // .type]
+        == ["recv", "cancelled", "group_start", "send", "recv", "group_end", "barrier"]
+    and any(.[]; .type == "done" and .rank == 0 and .peer == 1 and .tag == 7 and .bytes == 8)
+    and any(.[]; .type == "done" and .rank == 0 and .state == "cancelled")
+    and any(.[]; .op == "barrier" and (.after | length) >= 2)'
+expect_status 0 railyard replay "$trace"
+
 for abi in "${abis[@]}"; do
     expect_status 0 railyard record -o "$trace" -- "$BUILD/bin/railyard" replay "$scratch/traffic" \
         --on live --plugin "$wrapper" --abi "$abi" --json "$scratch/replay.json"

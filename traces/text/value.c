@@ -55,6 +55,8 @@ int64_t value_thousandfold(const struct value *value)
 {
     if (value && value->kind == VALUE_REAL)
         return rounded(value->real * 1000);
+    if (value && value->kind == VALUE_TEXT && strchr(value->text, '.'))
+        return rounded(strtod(value->text, NULL) * 1000);
     int64_t count = value_count(value);
     return count < 0 || count > INT64_MAX / 1000 ? -1 : count * 1000;
 }
