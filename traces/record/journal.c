@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -16,7 +18,9 @@
 enum {
     STEP_RECORDS = 4096, /* a whole number of pages of any size up to 64 KiB */
     STEP_BYTES = STEP_RECORDS * sizeof(struct record),
-    RESIDENT_STEPS = 8,
+    STEPS_AHEAD = 4,
+    RESIDENT_STEPS = 12,
+    PREFETCH_RECORDS = 8,
     MAX_NAMES = 255
 };
 
@@ -29,6 +33,7 @@ static struct journal {
     atomic_bool stopped;
     uint64_t limit;
     int fd;
+    sem_t wanted; /* wakes the thread that grows the file */
     char names[MAX_NAMES][sizeof(((struct record *)0)->name)];
     _Atomic uint8_t name_count;
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER, .next = RECORD_FIRST};
@@ -85,6 +90,7 @@ static int create_file(const char *folder)
         return errno;
     madvise(map, journal.limit, MADV_DONTDUMP);
     journal.records = map;
+    sem_init(&journal.wanted, 0, 0);
     return 0;
 }
 
@@ -104,6 +110,32 @@ static int grow_file(void)
     return 0;
 }
 
+/* Fresh pages cost more than all the rest of recording, so a thread keeps some ready. If it falls
+ * behind or fails, the job's own threads grow the file, and report the failure. */
+static void *grow_ahead(void *unused)
+{
+    pthread_setname_np(pthread_self(), "railyard-record");
+    for (int failure = 0; !failure;) {
+        sem_wait(&journal.wanted);
+        pthread_mutex_lock(&journal.lock);
+        while (!failure && journal.ready < journal.next + STEPS_AHEAD * STEP_RECORDS)
+            failure = journal.stopped ? ECANCELED : grow_file();
+        pthread_mutex_unlock(&journal.lock);
+    }
+    return unused;
+}
+
+static void start_growing_ahead(void)
+{
+    sigset_t all, original;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &original);
+    if (pthread_create(&thread, NULL, grow_ahead, NULL) == 0)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+}
+
 static bool make_room(uint64_t end)
 {
     int saved = errno, failure = 0;
@@ -111,6 +143,9 @@ static bool make_room(uint64_t end)
     pthread_mutex_lock(&journal.lock);
     if (!journal.stopped && !journal.records)
         failure = folder ? create_file(folder) : ENOENT;
+    /* A process that never fills its first step gets no thread. */
+    if (!journal.stopped && journal.ready == STEP_RECORDS && end > STEP_RECORDS)
+        start_growing_ahead();
     while (!journal.stopped && !failure && journal.ready < end)
         failure = grow_file();
     if (failure) {
@@ -130,6 +165,9 @@ struct record *journal_take(size_t count)
     uint64_t first = atomic_fetch_add_explicit(&journal.next, count, memory_order_relaxed);
     if (first + count > journal.ready && (journal.stopped || !make_room(first + count)))
         return NULL;
+    if (first / STEP_RECORDS != (first + count) / STEP_RECORDS)
+        sem_post(&journal.wanted);
+    __builtin_prefetch(journal.records + first + PREFETCH_RECORDS, 1);
     return journal.records + first;
 }
 
