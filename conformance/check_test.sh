@@ -65,13 +65,13 @@ expect_json "$json" '.stopped != null and all(.results[] | select(.rule == "ORD-
 
 # Waivers, as an editor on another system saves them, with text that must stay text.
 waivers=$scratch/waivers
-printf '\xef\xbb\xbfrailyard-waivers 1\r\n\r\n# ours\r\nprop-2\tV8-v12: one <NIC> & "so" on\r\nPROP-3, old\r\n' >"$waivers"
+printf '\xef\xbb\xbfrailyard-waivers 1\r\n\r\n# ours\r\nprop-2\tV8-v12: one <NIC> & "so" ön\r\nPROP-3\xc2\xa0old\r\n' >"$waivers"
 check 1 names-equal --rule PROP --waive "$waivers" --no-shrink
 expect_json "$json" '[.results[] | select(.rule == "PROP-2").status] == ["fail", "waived", "waived"]'
 check 0 names-equal --rule PROP --abi 12 --waive "$waivers" --junit "$scratch/check.xml"
 expect_output ':5: the waiver of PROP-3 is no longer needed'
 expect_json "$json" '.unneeded_waivers == [{rule: "PROP-3", line: 5}]'
-grep -qF 'one &#60;NIC&#62; &#38; &#34;so&#34; on' "$scratch/check.xml" || fail "the reason is not escaped"
+grep -qF 'one &#60;NIC&#62; &#38; &#34;so&#34; ön' "$scratch/check.xml" || fail "the reason is not escaped"
 while IFS='|' read -r line complaint; do
     printf '\n%s\n' "$line" >"$waivers"
     check 2 '' --waive "$waivers"

@@ -1,5 +1,6 @@
 #include "conformance/report/words.h"
 
+#include <jansson.h>
 #include <string.h>
 
 struct phrase words_versions(unsigned mask)
@@ -143,12 +144,15 @@ void words_failure(FILE *out, const struct ledger *ledger, const struct record *
 
 static ssize_t write_escaped(void *out, const char *text, size_t size)
 {
+    json_t *as_utf8 = json_stringn(text, size);
+    unsigned limit = as_utf8 ? 0x100 : 0x7f;
+    json_decref(as_utf8);
     for (size_t i = 0; i < size; i++) {
         unsigned char byte = text[i];
         if (strchr("<>&\"'", byte) && byte)
             fprintf(out, "&#%d;", byte);
         else
-            fputc(byte == '\n' || (byte >= ' ' && byte < 0x7f) ? byte : '?', out);
+            fputc(byte == '\n' || (byte >= ' ' && byte < limit) ? byte : '?', out);
     }
     return (ssize_t)size;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define SEPARATORS " \t:,;|"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
@@ -68,17 +69,27 @@ static bool parse_entry(struct waiver *waiver, char *text, struct error *error)
     text += strspn(text, "# \t");
     if (!*text)
         return error_set(error, "the waiver of %s needs a reason", waiver->rule->id);
-    for (char *at = text; *at; at++)
-        if (iscntrl((unsigned char)*at))
-            *at = ' ';
     waiver->reason = strdup(text);
     return waiver->reason || error_set(error, "out of memory");
+}
+
+/* Text pasted from a page has no-break spaces, and no control character may reach a report. */
+static void plain_spaces(char *text)
+{
+    char *to = text;
+    for (; *text; text++) {
+        bool no_break = strncmp(text, NO_BREAK_SPACE, 2) == 0;
+        text += no_break;
+        *to++ = no_break || iscntrl((unsigned char)*text) ? ' ' : *text;
+    }
+    *to = '\0';
 }
 
 static bool parse_line(struct waivers *waivers, char *text, unsigned line, struct error *error)
 {
     if (strlen(text) > WAIVER_LINE_MAX)
         return error_set(error, "longer than %d bytes", WAIVER_LINE_MAX);
+    plain_spaces(text);
     for (size_t end = strlen(text); end && strchr(SEPARATORS, text[end - 1]); end--)
         text[end - 1] = '\0';
     text = skip_separators(text);
