@@ -35,6 +35,7 @@ struct trial {
     bool thorough;         /* false at the older versions of a check of many: do less */
     bool long_run;         /* --long: minutes and GiB are fine */
     bool faulty;           /* the world has faults from the start */
+    const char *faults;    /* those, as for --fault */
     bool may_fail;         /* some are fatal: errors are excused, wrong bytes are not */
     bool narrate;          /* the run is for a diagram: tell each step with trial_narrate */
 };

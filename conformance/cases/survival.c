@@ -135,6 +135,9 @@ static void lose_rail_anywhere(struct rank *rank, const struct trial *trial)
 /* Each end runs to its own conclusion, with no word from the other. */
 static void lose_every_rail(struct rank *rank, const struct trial *trial)
 {
+    /* Lost operations can fill a tiny queue for good, which looks just like a paused peer. */
+    if (strstr(trial->faults, "small-queue"))
+        setenv("RAILYARD_PEER_TIMEOUT_MS", "20000", false);
     struct driver *driver = driver_start(rank, trial, REUSE_SENT);
     struct link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 1, MIB));
@@ -254,7 +257,9 @@ static const struct rule rules[] = {
     {"SURV-5", RULE_PROMISE, "a mismatched peer is refused by name",
      "A peer with another transport or rail count fails `connect`, and the warning says which."},
     {"SURV-6", RULE_PROMISE, "an outage leaves nobody waiting",
-     "When every rail is cut and comes back, each end either finishes or gets an error."},
+     "When every rail is cut and comes back, each end either finishes or gets an error. "
+     "If lost operations fill the whole send queue, that takes a `RAILYARD_PEER_TIMEOUT_MS`, "
+     "which the case sets under `small-queue`."},
     {0},
 };
 

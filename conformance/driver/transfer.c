@@ -7,7 +7,6 @@
 #define JUNK_POINTER ((void *)0xdead0000dead)
 
 enum {
-    JUNK_INT = -0x21524111,
     CANARIES = 8
 };
 

@@ -5,7 +5,8 @@
 #include "conformance/driver/region.h"
 
 enum {
-    FENCE = 128 /* bytes either side of a receive buffer that must not change */
+    FENCE = 128,           /* bytes either side of a receive buffer that must not change */
+    JUNK_INT = -0x21524111 /* in what test is to write */
 };
 
 /* One buffer, and the message that the model says it carries. */

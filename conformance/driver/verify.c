@@ -115,11 +115,19 @@ static void verify_size(const struct transfer *transfer, int index)
     struct driver *driver = transfer->end->driver;
     if (!transfer->sizes_given || transfer->hinted || transfer->reported[index] == (int)part->size)
         return;
+    /* A plugin that never writes sizes is still worth trying on the other rules. */
+    bool unwritten = transfer->reported[index] == JUNK_INT;
+    const char *rule = driver->trial->check->rule;
+    if (unwritten && strcmp(rule, "SIZE-2") != 0 && strcmp(rule, "SIZE-5") != 0 &&
+        strcmp(rule, "SEQ-1") != 0)
+        return;
     trial_blame(driver->rank, part->size ? "SIZE-2" : "SIZE-5",
                 phrase("receive %lu on rank %d reports %zu bytes in sizes[%d] (its buffer has %zu)",
                        part->number, driver->index, part->size, index, part->room)
                     .text,
-                "it reports %d", transfer->reported[index]);
+                "%s",
+                unwritten ? "it left that unwritten"
+                          : phrase("it reports %d", transfer->reported[index]).text);
 }
 
 static void verify_surroundings(const struct part *part)

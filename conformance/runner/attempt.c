@@ -205,7 +205,10 @@ static void run_in_world(const struct plan *plan, const struct attempt *attempt,
                          struct finding *finding, struct story *story)
 {
     const struct job *job = &attempt->job;
+    char faults[FAULT_TEXT_MAX];
+    fault_list_print(&attempt->faults, faults);
     struct trial trial = {
+        .faults = faults,
         .check = job->check,
         .plugin = job->abi ? plan->file.path : NULL,
         .abi = job->abi,
@@ -224,9 +227,6 @@ static void run_in_world(const struct plan *plan, const struct attempt *attempt,
     size_t count = trial.transport != NULL;
     for (const char *const *own = job->check->environment; own && *own && count < MOST_VARIABLES;)
         environment[count++] = *own++;
-    char faults[FAULT_TEXT_MAX];
-    fault_list_print(&attempt->faults, faults);
-
     struct world_options world = world_of(plan, attempt);
     world.environment = environment;
     world.faults = (const char *[]){trial.faulty ? faults : NULL, NULL};
