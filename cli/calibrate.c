@@ -144,6 +144,8 @@ static int run(const struct cli_call *call)
         !replay_platform(&call->world, &base, &error) || !plugin_inspect(plugin, &file, &error) ||
         !job_load(&job, call->arguments[0], &wanted, &error))
         return cli_bad_input("%s", error.text);
+    if (job.nodes_guessed)
+        fputs("railyard calibrate: " JOB_GUESSED_NODES "\n", stderr);
     struct replay_options replay = {.world = call->world,
                                     .plugin = file.path,
                                     .warm = true,

@@ -9,6 +9,10 @@
 #include <strings.h>
 #include <sys/param.h>
 
+enum {
+    USUAL_NODE = 8
+};
+
 static const char *const algorithms[] = {"ring", "tree", "auto"};
 static const char *const protocols[] = {"ll", "ll128", "simple", "auto"};
 
@@ -143,10 +147,16 @@ static bool add_event(struct loader *loader, const struct trace_event *event, st
         return loader->level == JOB_CALLS ||
                collective_loader_add(loader->collectives,
                                      index_find(&loader->comms, KEY(event->comm)), event, error);
-    case TRACE_MARK:
-        return true;
-    default:
+    case TRACE_CONNECTION:
+        return call_loader_add(loader->calls, event, error);
+    case TRACE_CALL:
+    case TRACE_DONE:
+    case TRACE_CANCEL:
+    case TRACE_GROUP_START:
+    case TRACE_GROUP_END:
         return loader->level == JOB_COLLECTIVES || call_loader_add(loader->calls, event, error);
+    default:
+        return true;
     }
 }
 
@@ -222,6 +232,17 @@ static bool finish(struct loader *loader, int ranks_per_node, struct error *erro
     return true;
 }
 
+/* A benchmark of so many ranks has hardly ever run with one GPU in each host. */
+static int guess_ranks_per_node(struct job *job, const struct trace_header *header)
+{
+    bool benchmark = header->source && strcmp(header->source, "nccl-tests") == 0;
+    for (int i = 0; i < job->rank_count; i++)
+        benchmark &= !job->ranks[i].host;
+    job->nodes_guessed =
+        benchmark && job->rank_count > USUAL_NODE && job->rank_count % USUAL_NODE == 0;
+    return job->nodes_guessed ? USUAL_NODE : 0;
+}
+
 static bool load_from(struct job *job, struct trace_reader *reader, const char *path,
                       const struct job_options *options, struct error *error)
 {
@@ -234,9 +255,11 @@ static bool load_from(struct job *job, struct trace_reader *reader, const char *
     struct loader loader = {.job = job, .level = options->level};
     loader.collectives = collective_loader_new(job);
     loader.calls = call_loader_new(job);
-    bool loaded = read_events(&loader, reader, path, error) &&
-                  (finish(&loader, options->ranks_per_node, error) ||
-                   error_set(error, "%s: %s", path, error->text));
+    bool loaded = read_events(&loader, reader, path, error);
+    int width = options->ranks_per_node ? options->ranks_per_node
+                                        : guess_ranks_per_node(job, trace_reader_header(reader));
+    if (loaded && !finish(&loader, width, error))
+        loaded = error_set(error, "%s: %s", path, error->text);
     collective_loader_free(loader.collectives);
     call_loader_free(loader.calls);
     table_free(&loader.comms);

@@ -12,6 +12,7 @@ enum {
     JOB_MAX_ENTRIES = 1 << 26, /* of all ranks together */
 };
 
+#define JOB_GUESSED_NODES "the log names no hosts, so 8 ranks share each node; see --ranks-per-node"
 #define JOB_MAX_BYTES ((int64_t)1 << 40)
 
 enum algorithm {
@@ -147,6 +148,7 @@ struct job {
     bool native;
 
     /* What the user should know of the replay's fidelity. */
+    bool nodes_guessed;
     uint64_t completed;  /* entries of members that the trace lacks */
     uint64_t overlapped; /* batches started early, since in order they would deadlock */
     uint64_t unfinished; /* lines that the trace shows as not finished */

@@ -139,6 +139,8 @@ static json_t *describe_caveats(const struct job *job, const struct replay_resul
     add_note(notes, job->unsized, "operations left out for want of a kind, size or peer");
     add_note(notes, job->unmatched, "calls left out, since the trace lacks their other half");
     add_note(notes, result->warm_up_messages, "messages that were sent to warm up, and not timed");
+    if (job->nodes_guessed)
+        json_array_append_new(notes, json_string(JOB_GUESSED_NODES));
     if (result->shared_source)
         json_array_append_new(notes, json_string("the run is long, so sends of over 64 KiB read a "
                                                  "constant buffer and not a slot"));
