@@ -58,6 +58,19 @@ static void lay_ring(struct graph *graph, int channel)
         order[indices[member]] = member;
 }
 
+/* The distances come in the order of the triangular numbers, modulo a power of two. */
+static void order_rounds(struct graph *graph)
+{
+    int modulus = 1;
+    while (modulus < graph->node_count)
+        modulus *= 2;
+    NEW_ARRAY(graph->round_of, graph->node_count);
+    for (int step = 0, distance = 0, round = 0; step < modulus;
+         distance = (distance + ++step) % modulus)
+        if (distance < graph->node_count)
+            graph->round_of[distance] = round++;
+}
+
 void graph_build(struct graph *graph, const struct job *job, const struct comm *comm, int channels)
 {
     *graph = (struct graph){.comm = comm, .size = comm->size, .channels = channels};
@@ -66,6 +79,7 @@ void graph_build(struct graph *graph, const struct job *job, const struct comm *
     NEW_ARRAY(graph->node_of, comm->size);
     NEW_ARRAY(graph->place_of, comm->size);
     group_by_node(graph, job);
+    order_rounds(graph);
     if (!channels)
         graph->channels = MIN(2 * node_width(graph, 0), USUAL_MAX_CHANNELS);
     NEW_ARRAY(graph->ring_index, graph->channels * comm->size);
@@ -80,6 +94,7 @@ void graph_free(struct graph *graph)
     free(graph->node_start);
     free(graph->node_of);
     free(graph->place_of);
+    free(graph->round_of);
     free(graph->ring_index);
     free(graph->ring_order);
 }

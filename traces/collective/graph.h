@@ -17,6 +17,7 @@ struct graph {
     int *node_start; /* in by_node, for each node and one more */
     int *node_of;    /* for each member, as are the next */
     int *place_of;   /* in by_node */
+    int *round_of;   /* of an exchange, for each distance between nodes */
     int *ring_index; /* for each channel, and in it for each member */
     int *ring_order; /* the inverse */
 };

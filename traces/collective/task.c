@@ -145,7 +145,7 @@ static int part_count(const struct graph *graph, uint64_t bytes)
 static int first_channel(const struct graph *graph, int from, int to)
 {
     int distance = graph->node_of[to] - graph->node_of[from] + graph->node_count;
-    int round = distance % graph->node_count, channel = 0;
+    int round = graph->round_of[distance % graph->node_count], channel = 0;
     for (int bit = 1; bit < pair_channels(graph); bit *= 2, round /= 2)
         channel = 2 * channel + round % 2;
     return channel;

@@ -16,3 +16,12 @@ for trace in traces/library/regressions/*.jsonl; do
     expect_status 0 railyard replay "$trace" "${options[@]}" --json "$scratch/faulty.json"
     expect_json "$scratch/faulty.json" '.faults | length > 0'
 done
+
+# What real NCCL sent is sent again in both worlds, and is what its collectives expand to.
+recording=traces/library/pytorch-training.jsonl.gz
+sent=$(gzip -dc $recording | jq -sc 'map(select(.type == "call" and .op == "send").bytes) | [length, add]')
+for manner in --level=collectives --on=sim --on=live; do
+    [[ -z ${SANITIZED:-} || $manner != --on=live ]] || continue
+    expect_status 0 railyard replay $recording "${manner%=*}" "${manner#*=}" --json "$scratch/again.json"
+    expect_json "$scratch/again.json" "[.messages, .bytes] == $sent"
+done
