@@ -33,7 +33,7 @@ passes simulated "${simulated[@]}"
 passes seeds --abi all --brief --case random-calls --seeds "$seeds"
 passes survival --abi 12 --brief --case lose-rail-anywhere --case abort-anywhere --case one-error \
     --seeds $((seeds / 5))
-passes fatal --abi 12 --brief --case random-calls --fault random,random-fatal --seeds $((seeds / 5))
+passes fatal --abi 12 --brief --case random-calls --fault random,random-fatal --seeds $((seeds / 5 + 4))
 wait "$tcp"
 wait "$sockets"
 

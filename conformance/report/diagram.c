@@ -82,7 +82,7 @@ static void print_message(FILE *out, const struct row rows[], size_t arrival)
             (y + y_of(arrival)) / 2, to - 2 * way, y_of(arrival));
     /* The arrival's row is the message's own, so labels never collide. */
     fprintf(out, "<text class=\"rail%d\" x=\"%d\" y=\"%d\" text-anchor=\"%s\">", colour,
-            to - 14 * way, y_of(arrival) + 12, way > 0 ? "end" : "start");
+            to + (message->peer ? 9 : -9), y_of(arrival) + 4, message->peer ? "start" : "end");
     markup_print(out, "%.*s %s, rail %d", (int)sizeof message->what, message->what,
                  size_text(message->bytes).text, message->rail);
     fputs("</text>\n", out);

@@ -6,7 +6,7 @@
 
 enum {
     STORY_STEPS = 64,
-    STORY_MESSAGES = 64
+    STORY_MESSAGES = 16
 };
 
 struct story_step {
