@@ -11,8 +11,8 @@ enum {
     ROW_HEIGHT = 19,
     TOP = 52,
     TIME_WIDTH = 96,
-    TEXT_WIDTH = 350, /* beside a lifeline */
-    LANE_WIDTH = 370, /* between two lifelines */
+    TEXT_WIDTH = 420, /* beside a lifeline */
+    LANE_WIDTH = 420, /* between two lifelines */
     RAIL_COLOURS = 4
 };
 
