@@ -146,7 +146,33 @@ static void damaged_and_mismatched_handles_are_refused_by_name(void)
     pair_close(&pair);
 }
 
-UNIT_TESTS(UNIT(records_arrive_once_and_in_order_across_rails_and_resends),
+static bool forgets_an_unused_address(bool remembers_peers)
+{
+    struct pair pair;
+    struct port port;
+    struct destination *destination;
+    struct cause cause;
+    pair_open(&pair, "rdma", 1);
+    pair.network.provider.remembers_peers = remembers_peers;
+    CU_ASSERT(port_open(&port, &pair.near->domain.nics[0], 0, &cause) == 0);
+    CU_ASSERT(address_book_acquire(&port.book, &port.address, &destination, &cause) == 0);
+    address_book_release(&port.book, destination);
+    address_book_sweep(&port.book);
+    address_book_sweep(&port.book);
+    bool forgotten = port.book.tree == NULL;
+    port_close(&port);
+    pair_close(&pair);
+    return forgotten;
+}
+
+static void addresses_stay_where_the_provider_remembers_peers(void)
+{
+    CU_ASSERT(forgets_an_unused_address(false));
+    CU_ASSERT(!forgets_an_unused_address(true));
+}
+
+UNIT_TESTS(UNIT(addresses_stay_where_the_provider_remembers_peers),
+           UNIT(records_arrive_once_and_in_order_across_rails_and_resends),
            UNIT(closing_delivers_what_is_queued_and_leaves_nothing),
            UNIT(a_stale_handle_is_refused_by_name),
            UNIT(damaged_and_mismatched_handles_are_refused_by_name));

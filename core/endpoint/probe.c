@@ -148,8 +148,10 @@ static void ping(struct peer *peer, unsigned rail)
         return;
     }
     peer->unpinged |= bit;
-    /* With nothing in the way, this is how tcp says that it cannot reconnect. */
-    if (peer->rails[rail].sends == 0 && control->sends < control->port.send_depth)
+    /* With nothing in the way, this is how tcp says that it cannot reconnect. EFA reports a death
+     * as an error, and refuses like this while it backs off from a paused peer. */
+    if (!endpoint->network->provider.is_efa && peer->rails[rail].sends == 0 &&
+        control->sends < control->port.send_depth)
         peer->refused |= bit;
 }
 

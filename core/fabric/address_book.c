@@ -16,7 +16,7 @@ static int compare_addresses(const void *a, const void *b)
 
 int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause)
 {
-    *book = (struct address_book){0};
+    *book = (struct address_book){.may_forget = !nic->provider->remembers_peers};
     list_init(&book->unused);
     struct fi_av_attr attributes = {.type = FI_AV_TABLE, .count = EXPECTED_ADDRESSES};
     int error = fi_av_open(nic->domain, &attributes, &book->vector, NULL);
@@ -98,6 +98,8 @@ void address_book_describe(const struct address_book *book, const struct destina
 
 void address_book_sweep(struct address_book *book)
 {
+    if (!book->may_forget)
+        return;
     list_for_each_safe (destination, &book->unused, struct destination, unused) {
         if (!destination->aged) {
             destination->aged = true;

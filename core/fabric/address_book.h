@@ -28,6 +28,7 @@ struct address_book {
     void *tree;
     struct list unused;
     size_t address_size;
+    bool may_forget;
 };
 
 int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause);
@@ -39,7 +40,7 @@ int address_book_acquire(struct address_book *book, const struct address *addres
 void address_book_release(struct address_book *book, struct destination *destination);
 void address_book_describe(const struct address_book *book, const struct destination *destination,
                            char *text, size_t size);
-/* Forgets the destinations that nobody has used since the sweep before. */
+/* Forgets the destinations that nobody has used since the sweep before, if that is safe. */
 void address_book_sweep(struct address_book *book);
 
 #endif

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 const char *const provider_preference[] = {"efa-direct", "efa", "tcp", "sockets", NULL};
 
@@ -113,6 +114,7 @@ static void describe(struct provider *provider, const struct query *query, struc
         .infos = infos,
         .feature = query->feature,
         .is_efa = strcasecmp(query->candidate.provider, "efa") == 0,
+        .remembers_peers = strcmp(query->candidate.name, "efa") == 0,
         .device_memory = query->device_memory,
         .dma_buf = query->device_memory && FI_VERSION_GE(api_version(), API_WITH_DMA_BUF),
         .needs_descriptors = domain->mr_mode & FI_MR_LOCAL,
@@ -176,9 +178,19 @@ static int find_candidate(struct provider *provider, struct query query,
     return error;
 }
 
+/* Before Linux 5.13, efa otherwise aborts a process that forks, as data loaders do. It aborts too
+ * if this is combined with huge pages, so whoever asked for those is left alone. */
+static void allow_fork(void)
+{
+    if (access("/sys/module/efa", F_OK) == 0 && !getenv("FI_EFA_USE_HUGE_PAGE") &&
+        !getenv("RDMAV_HUGEPAGES_SAFE"))
+        setenv("FI_EFA_FORK_SAFE", "1", 0);
+}
+
 int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
                   const struct settings *settings, struct cause *cause)
 {
+    allow_fork();
     bool known = false;
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         if (strcasecmp(candidates[i].name, name) != 0)

@@ -20,6 +20,9 @@ struct provider {
     struct fi_info *infos; /* one for each usable NIC */
     enum provider_feature feature;
     bool is_efa;
+    /* Both ends of a pair of addresses share state, such as message numbers. If one end removed the
+     * other's address, what they sent afterwards would be dropped, or abort the process. */
+    bool remembers_peers;
     bool device_memory;
     bool dma_buf;
     bool places_in_order; /* bulk data lands whole in each aligned 128 bytes */
