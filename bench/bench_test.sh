@@ -19,7 +19,7 @@ holds rail_share '| . >= 0.95 and . <= 1'
 [[ -n ${SANITIZED:-} ]] || {
     expect_status 0 railyard bench --platform p5 --only instructions --large 8 --json "$scratch/json"
     jq -e '.problems[0].verdict == "skipped"' "$scratch/json" >/dev/null ||
-        holds rate_instructions '| . > 100 and . < 2400'
+        holds rate_instructions '| . > 100 and . < 1600'
 }
 
 # With one rail at half speed, 350 of 400 Gbit/s are left, and they must still be filled.

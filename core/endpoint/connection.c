@@ -20,9 +20,9 @@
 int connection_create(struct endpoint *endpoint, struct peer *peer, struct connection **created,
                       struct cause *cause)
 {
-    if (endpoint->broken)
-        return cause_set(cause, -EIO, "a completion queue of %s is broken",
-                         endpoint->domain.device->name);
+    int error = endpoint_check(endpoint, cause);
+    if (error)
+        return error;
     struct connection *connection =
         calloc(1, sizeof *connection + endpoint->transport->connection_state_size);
     int index = connection ? slots_add(&endpoint->connections, connection) : -ENOMEM;

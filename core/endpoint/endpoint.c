@@ -25,7 +25,7 @@ int endpoint_base_init(struct endpoint *endpoint, const struct network *network,
     size_t frame_max = control_frame_max(&network->provider);
     size_t transfer_max = smaller(TRANSFER_MAX, network->provider.message_max);
     *endpoint = (struct endpoint){
-        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = FAIR_LOCK_INITIALIZER,
         .network = network,
         .transport = network->transport,
         .now = clock_now(),
@@ -81,7 +81,7 @@ void endpoint_base_destroy(struct endpoint *endpoint)
     slots_destroy(&endpoint->listeners);
     slots_destroy(&endpoint->connections);
     domain_close(&endpoint->domain);
-    pthread_mutex_destroy(&endpoint->lock);
+    fair_lock_destroy(&endpoint->lock);
 }
 
 int endpoint_open(const struct network *network, unsigned device, struct endpoint **opened,

@@ -10,6 +10,7 @@
 #ifndef RAILYARD_CORE_ENDPOINT_ENDPOINT_H
 #define RAILYARD_CORE_ENDPOINT_ENDPOINT_H
 
+#include "core/base/fair_lock.h"
 #include "core/base/pool.h"
 #include "core/base/slots.h"
 #include "core/endpoint/buffer.h"
@@ -20,12 +21,10 @@
 #include "core/endpoint/peer.h"
 #include "core/fabric/domain.h"
 
-#include <pthread.h>
-
 #define TRANSFER_MAX ((size_t)1 << 31)
 
 struct endpoint {
-    pthread_mutex_t lock;
+    struct fair_lock lock;
     const struct network *network;
     const struct transport *transport;
     uint64_t now; /* as of the last tick: the data path reads no clock */
@@ -64,13 +63,16 @@ void endpoint_close(struct endpoint *endpoint);
 
 static inline void endpoint_lock(struct endpoint *endpoint)
 {
-    pthread_mutex_lock(&endpoint->lock);
+    fair_lock_take(&endpoint->lock);
 }
 
 static inline void endpoint_unlock(struct endpoint *endpoint)
 {
-    pthread_mutex_unlock(&endpoint->lock);
+    fair_lock_release(&endpoint->lock);
 }
+
+/* An error once the endpoint can make no more connections. Whoever waits at a listener must ask. */
+int endpoint_check(const struct endpoint *endpoint, struct cause *cause);
 
 /* Posts what is queued, without reading completions. */
 void endpoint_submit(struct endpoint *endpoint);

@@ -36,21 +36,35 @@ static void serve_pending(struct endpoint *endpoint)
     } while (!list_empty(&due));
 }
 
+static bool has_work(const struct endpoint *endpoint)
+{
+    return endpoint->chores || !list_empty(&endpoint->pending) || !list_empty(&endpoint->unhurried);
+}
+
 void endpoint_submit(struct endpoint *endpoint)
 {
+    if (!has_work(endpoint))
+        return;
     list_move_all(&endpoint->pending, &endpoint->unhurried);
     serve_pending(endpoint);
 }
 
-static void break_endpoint(struct endpoint *endpoint, unsigned nic, int error)
+static void break_endpoint(struct endpoint *endpoint, const struct nic *nic, int error)
 {
     endpoint->broken = true;
     for (uint32_t index = 0; index < endpoint->connections.size; index++) {
         struct connection *connection = slots_find(&endpoint->connections, index);
         if (connection)
             connection_fail(connection, -EIO, "the completion queue of %s is broken: %s",
-                            device_nic_name(endpoint->domain.device, nic), nic_error_text(error));
+                            nic->info->domain_attr->name, nic_error_text(error));
     }
+}
+
+int endpoint_check(const struct endpoint *endpoint, struct cause *cause)
+{
+    return endpoint->broken ? cause_set(cause, -EIO, "a completion queue of %s is broken",
+                                        endpoint->domain.device->name)
+                            : 0;
 }
 
 static void sweep(struct endpoint *endpoint)
@@ -82,32 +96,36 @@ static void tick(struct endpoint *endpoint)
         sweep(endpoint);
 }
 
-static bool turn(struct endpoint *endpoint, bool run_timers)
+static inline bool turn(struct endpoint *endpoint)
 {
-    endpoint_submit(endpoint);
+    if (has_work(endpoint))
+        endpoint_submit(endpoint);
     bool completed = false;
-    for (unsigned nic = 0; nic < endpoint->domain.nic_count; nic++) {
-        int count = nic_poll(&endpoint->domain.nics[nic]);
-        if (count < 0 && !endpoint->broken)
+    struct nic *nics = endpoint->domain.nics, *end = nics + endpoint->domain.nic_count;
+    for (struct nic *nic = nics; nic != end; nic++) {
+        int count = nic_poll(nic);
+        if (count > 0)
+            completed = true;
+        else if (count < 0 && !endpoint->broken)
             break_endpoint(endpoint, nic, count);
-        completed |= count > 0;
     }
     /* After the poll, so that nothing is called silent whose answer was waiting to be read. */
-    if (run_timers)
+    if (atomic_load_explicit(&endpoint->housekeeper.tick_due, memory_order_relaxed))
         tick(endpoint);
-    if (completed || run_timers)
-        serve_pending(endpoint);
+    else if (!completed)
+        return false;
+    serve_pending(endpoint);
     return completed;
 }
 
 bool endpoint_progress(struct endpoint *endpoint)
 {
-    struct housekeeper *housekeeper = &endpoint->housekeeper;
-    atomic_store_explicit(&housekeeper->client_polled, true, memory_order_relaxed);
-    return turn(endpoint, atomic_load_explicit(&housekeeper->tick_due, memory_order_relaxed));
+    atomic_store_explicit(&endpoint->housekeeper.client_polled, true, memory_order_relaxed);
+    return turn(endpoint);
 }
 
 bool endpoint_keep_house(struct endpoint *endpoint)
 {
-    return turn(endpoint, true);
+    atomic_store_explicit(&endpoint->housekeeper.tick_due, true, memory_order_relaxed);
+    return turn(endpoint);
 }

@@ -5,7 +5,6 @@
 #include <rdma/fi_errno.h>
 
 enum {
-    POLL_BATCH = 32,
     /* EFA does not guard against overrun: this is above what three ports on each of four rails can
      * have outstanding, with room for peers' writes. */
     QUEUE_SIZE_HARDWARE = 32768,
@@ -81,12 +80,8 @@ static int take_error(struct nic *nic)
     return 1;
 }
 
-int nic_poll(struct nic *nic)
+int nic_dispatch(struct nic *nic, const struct fi_cq_data_entry *entries, ssize_t count)
 {
-    struct fi_cq_data_entry entries[POLL_BATCH];
-    ssize_t count = fi_cq_read(nic->queue, entries, POLL_BATCH);
-    if (count == -FI_EAGAIN)
-        return 0;
     if (count == -FI_EAVAIL)
         return take_error(nic);
     for (ssize_t i = 0; i < count; i++) {

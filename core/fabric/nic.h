@@ -4,7 +4,12 @@
 
 #include "core/fabric/provider.h"
 
-#include <rdma/fabric.h>
+#include <rdma/fi_eq.h>
+#include <rdma/fi_errno.h>
+
+enum {
+    NIC_POLL_BATCH = 32
+};
 
 /* Lent to the provider from a successful post until `complete`, or until its port has closed and
  * the NIC has been drained. `size` means something only for a receive. */
@@ -30,8 +35,18 @@ int nic_open(struct nic *nic, const struct provider *provider, struct fi_info *i
              nic_write_handler *written, void *context, struct cause *cause);
 void nic_close(struct nic *nic);
 
-/* Dispatches one batch of completions. Returns how many, or an error if the queue is broken. */
-int nic_poll(struct nic *nic);
+/* For nic_poll: `count` is what reading the queue returned. */
+int nic_dispatch(struct nic *nic, const struct fi_cq_data_entry *entries, ssize_t count);
+
+/* Dispatches one batch of completions. Returns how many, or an error if the queue is broken.
+ * Inline, because most polls find nothing. */
+__attribute__((always_inline)) static inline int nic_poll(struct nic *nic)
+{
+    struct fi_cq_data_entry entries[NIC_POLL_BATCH];
+    ssize_t count = fi_cq_read(nic->queue, entries, NIC_POLL_BATCH);
+    return __builtin_expect(count == -FI_EAGAIN, 1) ? 0 : nic_dispatch(nic, entries, count);
+}
+
 /* Polls until the queue is empty, so that nothing of a closed port is left in it. */
 void nic_drain(struct nic *nic);
 

@@ -14,7 +14,7 @@ static void *work(void *argument)
     endpoint_lock(endpoint);
     while (!context->closed) {
         if (!context->worker.always && !context->gates.busy && list_empty(&context->queues)) {
-            pthread_cond_wait(&context->worker.wanted, &endpoint->lock);
+            pthread_cond_wait(&context->worker.wanted, &endpoint->lock.mutex);
             patience.idle_rounds = 0;
             continue;
         }

@@ -222,12 +222,13 @@ ncclResult_t net_accept(void *listen_comm, void **receive_comm)
     struct connection *connection = listener_accept(listen->listener, &receiver_handlers, comm);
     if (connection)
         start_comm(comm, adapter, listen->holding.context, connection, false);
+    int error = connection ? 0 : endpoint_check(adapter->endpoint, &cause);
     endpoint_unlock(adapter->endpoint);
     if (connection)
         *receive_comm = comm;
     else
         free(comm);
-    return ncclSuccess;
+    return error ? report_failure(error, &cause) : ncclSuccess;
 }
 
 ncclResult_t net_accept_waiting(void *listen_comm, void **receive_comm)

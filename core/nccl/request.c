@@ -133,27 +133,42 @@ static void report_sizes(const struct request *request, int *sizes)
     }
 }
 
+static ncclResult_t conclude(struct request *request, int *done, int *sizes)
+{
+    struct comm *comm = request->comm;
+    if (request->state == REQUEST_FAILED) {
+        ncclResult_t result = comm_failure(comm);
+        TRACE(complete, comm->connection, request, 0, result);
+        return result;
+    }
+    *done = 1;
+    if (sizes)
+        report_sizes(request, sizes);
+    TRACE(complete, comm->connection, request, request->size, 0);
+    request_destroy(request);
+    return ncclSuccess;
+}
+
+static bool waits_for_callback(const struct request *request)
+{
+    return request->state == REQUEST_WAITING &&
+           (request->kind == REQUEST_TRANSFER || request->kind == REQUEST_RECEIVE);
+}
+
 ncclResult_t net_test(void *opaque, int *done, int *sizes)
 {
     struct request *request = opaque;
     *done = 0;
     if (!request)
         return net_misuse("test was given no request");
-    struct comm *comm = request->comm;
-    ncclResult_t result = ncclSuccess;
-
-    endpoint_lock(comm->endpoint);
-    drive(request);
-    if (request->state == REQUEST_DONE) {
-        *done = 1;
-        if (sizes)
-            report_sizes(request, sizes);
-        TRACE(complete, comm->connection, request, request->size, 0);
-        request_destroy(request);
-    } else if (request->state == REQUEST_FAILED) {
-        result = comm_failure(comm);
-        TRACE(complete, comm->connection, request, 0, result);
-    }
-    endpoint_unlock(comm->endpoint);
+    struct endpoint *endpoint = request->comm->endpoint;
+    endpoint_lock(endpoint);
+    if (waits_for_callback(request))
+        endpoint_progress(endpoint);
+    else
+        drive(request);
+    ncclResult_t result =
+        request->state == REQUEST_WAITING ? ncclSuccess : conclude(request, done, sizes);
+    endpoint_unlock(endpoint);
     return result;
 }
