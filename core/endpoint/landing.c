@@ -66,8 +66,12 @@ struct landing *landing_find(const struct endpoint *endpoint, uint32_t id)
  * the frame. */
 static void confirm(struct connection *connection, uint32_t id)
 {
-    if (!list_linked(&connection->pending) && !list_empty(&connection->landings))
+    if (list_empty(&connection->landings)) {
+        list_remove(&connection->pending);
+        connection_schedule(connection);
+    } else if (!list_linked(&connection->pending)) {
         list_append(&connection->endpoint->unhurried, &connection->pending);
+    }
     connection_send(connection, RECORD_LANDED, &id, sizeof id);
 }
 
@@ -75,23 +79,24 @@ void landing_take_stripe(struct landing *landing, unsigned rail, unsigned index,
                          size_t size)
 {
     struct connection *connection = landing->connection;
+    struct endpoint *endpoint = connection->endpoint;
     TRACE(landed, connection, landing->id, size, rail);
-    unsigned stripes = 0, all = (1U << count) - 1;
-    size_t total = size;
-    for (unsigned i = 0; i < RAILS_MAX; i++) {
-        stripes |= landing->stripes[i];
-        total += landing->bytes[i];
-    }
+    unsigned stripes = landing->arrived.stripes, all = (1U << count) - 1;
+    size_t total = landing->arrived.bytes + size;
     if (!connection->inlets[rail].sender || index >= count || (stripes & (1U << index | ~all)) ||
         size == 0 || total > landing->buffer.size) {
         connection_fail(connection, -EPROTO, "a stripe of %zu bytes does not fit its buffer", size);
         return;
     }
+    /* A NIC that delivers is back, though its last flush may be lost for good. */
+    if (endpoint->unflushable)
+        endpoint->unflushable &= ~(1U << rail % endpoint->domain.nic_count);
     landing->claimed = true;
-    landing->stripes[rail] |= 1U << index;
-    landing->bytes[rail] += size;
-    connection->link.heard_at = connection->endpoint->now;
-    if ((stripes | 1U << index) != all)
+    landing->arrived = (struct arrivals){stripes | 1U << index, (uint32_t)total};
+    landing->by_rail[rail].stripes |= 1U << index;
+    landing->by_rail[rail].bytes += (uint32_t)size;
+    connection->link.heard_at = endpoint->now;
+    if (landing->arrived.stripes != all)
         return;
     close_landing(landing);
     confirm(connection, landing->id);
@@ -101,8 +106,9 @@ void landing_take_stripe(struct landing *landing, unsigned rail, unsigned index,
 void landings_forget_rail(struct connection *connection, unsigned rail)
 {
     list_for_each (landing, &connection->landings, struct landing, of_connection) {
-        landing->stripes[rail] = 0;
-        landing->bytes[rail] = 0;
+        landing->arrived.stripes &= ~landing->by_rail[rail].stripes;
+        landing->arrived.bytes -= landing->by_rail[rail].bytes;
+        landing->by_rail[rail] = (struct arrivals){0};
         landing->claimed = false;
     }
 }

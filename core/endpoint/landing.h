@@ -11,6 +11,11 @@ struct landing;
  * longer touches the buffer. */
 typedef void landing_callback(struct landing *landing, int error, size_t size);
 
+struct arrivals {
+    uint32_t stripes; /* as a mask */
+    uint32_t bytes;
+};
+
 /* The client owns the storage, from landing_open until the callback or landing_cancel. */
 struct landing {
     struct connection *connection;
@@ -19,9 +24,8 @@ struct landing {
     struct span buffer;
     uint32_t id;
     bool claimed; /* a transfer is known to be on its way */
-    /* By rail, because a fence takes back all that came over one rail. */
-    uint8_t stripes[RAILS_MAX];
-    size_t bytes[RAILS_MAX];
+    /* Also by rail, because a fence takes back all that came over one rail. */
+    struct arrivals arrived, by_rail[RAILS_MAX];
 };
 
 /* The buffer is not empty, and its region allows REGION_TARGET. Only the first `transfer_max`

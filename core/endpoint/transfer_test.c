@@ -172,6 +172,53 @@ static void a_fence_at_any_moment_loses_and_repeats_nothing(void)
     on_both_transports(fence_at_random);
 }
 
-UNIT_TESTS(UNIT(stripes_split_at_128_bytes_and_arrive_whole),
+static void land_two_in_one_poll(struct pair *pair)
+{
+    struct shipment first, second;
+    start(pair, &first, 1000);
+    PAIR_UNTIL(pair, is_over(&first));
+    second = first;
+    struct shipment *both[] = {&first, &second};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        struct ticket ticket;
+        both[i]->landings = both[i]->transfers = 0;
+        CU_ASSERT(landing_open(&both[i]->landing, first.far, first.into, landed, &ticket) == 0);
+        CU_ASSERT(
+            transfer_start(&both[i]->transfer, first.near, &ticket, first.from, transferred) == 0);
+    }
+    for (uint64_t end = clock_now() + 30 * SECOND;
+         first.near->outlets[0].backlog > 0 && clock_now() < end;)
+        endpoint_keep_house(pair->near);
+    for (uint64_t end = clock_now() + 30 * SECOND;
+         !(first.landings && second.landings) && clock_now() < end;)
+        endpoint_progress(pair->far);
+    CU_ASSERT(list_empty(&first.far->link.queued));
+    PAIR_UNTIL(pair, is_over(&second));
+    finish(pair, &first, true);
+}
+
+static void the_last_confirmation_does_not_wait_for_another_call(void)
+{
+    struct pair pair;
+    pair_open(&pair, "rdma", 1);
+    land_two_in_one_poll(&pair);
+    pair_close(&pair);
+}
+
+static void a_nic_that_delivers_is_flushed_again(void)
+{
+    struct pair pair;
+    struct shipment shipment;
+    pair_open(&pair, "rdma", 1);
+    pair.far->unflushable = 1;
+    start(&pair, &shipment, 1000);
+    finish(&pair, &shipment, true);
+    CU_ASSERT_EQUAL(pair.far->unflushable, 0);
+    pair_close(&pair);
+}
+
+UNIT_TESTS(UNIT(the_last_confirmation_does_not_wait_for_another_call),
+           UNIT(a_nic_that_delivers_is_flushed_again),
+           UNIT(stripes_split_at_128_bytes_and_arrive_whole),
            UNIT(an_abort_stops_its_own_data_and_no_other),
            UNIT(a_fence_at_any_moment_loses_and_repeats_nothing));
