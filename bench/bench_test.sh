@@ -17,9 +17,11 @@ holds bandwidth_wire_messages '| . >= 4 and . < 6.5'
 holds rails '== 4'
 holds rail_share '| . >= 0.95 and . <= 1'
 [[ -n ${SANITIZED:-} ]] || {
-    expect_status 0 railyard bench --platform p5 --only instructions --large 8 --json "$scratch/json"
-    jq -e '.problems[0].verdict == "skipped"' "$scratch/json" >/dev/null ||
+    expect_status 0 railyard bench --platform p5 --only instructions --json "$scratch/json"
+    jq -e '.problems[0].verdict == "skipped"' "$scratch/json" >/dev/null || {
         holds rate_instructions '| . > 100 and . < 1600'
+        holds bandwidth_instructions '| . > 1000 and . < 11500'
+    }
 }
 
 # With one rail at half speed, 350 of 400 Gbit/s are left, and they must still be filled.

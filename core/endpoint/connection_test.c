@@ -171,7 +171,27 @@ static void addresses_stay_where_the_provider_remembers_peers(void)
     CU_ASSERT(!forgets_an_unused_address(true));
 }
 
-UNIT_TESTS(UNIT(addresses_stay_where_the_provider_remembers_peers),
+static void on_sockets_a_submitted_record_needs_no_further_call(void)
+{
+    struct pair pair;
+    struct connection *near, *far;
+    struct tally tally = {.next = 1};
+    pair_open_on(&pair, "sockets", "rdma", 1);
+    pair_connect(&pair, &handlers, &near, &far);
+    far->client = &tally;
+    PAIR_UNTIL(&pair, link_delivered(&near->link) && link_delivered(&far->link));
+    send_numbered(near, 1);
+    endpoint_submit(pair.near);
+    for (uint64_t end = clock_now() + 10 * SECOND; tally.next == 1 && clock_now() < end;)
+        endpoint_progress(pair.far);
+    CU_ASSERT_EQUAL(tally.next, 2);
+    connection_close(near);
+    connection_close(far);
+    pair_close(&pair);
+}
+
+UNIT_TESTS(UNIT(on_sockets_a_submitted_record_needs_no_further_call),
+           UNIT(addresses_stay_where_the_provider_remembers_peers),
            UNIT(records_arrive_once_and_in_order_across_rails_and_resends),
            UNIT(closing_delivers_what_is_queued_and_leaves_nothing),
            UNIT(a_stale_handle_is_refused_by_name),

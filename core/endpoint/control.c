@@ -164,7 +164,9 @@ static int send_to_peer(struct endpoint *endpoint, struct peer *peer, unsigned r
                                            .frame = frame,
                                            .rail = rail,
                                            .is_ping = is_ping});
-    if (error && error != -EAGAIN)
+    if (!error)
+        nic_push(endpoint->control.rails[rail].port.nic);
+    else if (error != -EAGAIN)
         probe_suspect_rail(peer, rail, error);
     return error;
 }

@@ -47,6 +47,13 @@ __attribute__((always_inline)) static inline int nic_poll(struct nic *nic)
     return __builtin_expect(count == -FI_EAGAIN, 1) ? 0 : nic_dispatch(nic, entries, count);
 }
 
+/* After a post, so that it leaves without a further call. Reads no completion. */
+static inline void nic_push(struct nic *nic)
+{
+    if (nic->provider->sends_when_polled)
+        fi_cq_read(nic->queue, NULL, 0);
+}
+
 /* Polls until the queue is empty, so that nothing of a closed port is left in it. */
 void nic_drain(struct nic *nic);
 

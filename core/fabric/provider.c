@@ -114,6 +114,7 @@ static void describe(struct provider *provider, const struct query *query, struc
         .infos = infos,
         .feature = query->feature,
         .is_efa = strcasecmp(query->candidate.provider, "efa") == 0,
+        .sends_when_polled = strcasecmp(query->candidate.provider, "sockets") == 0,
         .remembers_peers = strcmp(query->candidate.name, "efa") == 0,
         .device_memory = query->device_memory,
         .dma_buf = query->device_memory && FI_VERSION_GE(api_version(), API_WITH_DMA_BUF),

@@ -23,6 +23,7 @@ struct provider {
     /* Both ends of a pair of addresses share state, such as message numbers. If one end removed the
      * other's address, what they sent afterwards would be dropped, or abort the process. */
     bool remembers_peers;
+    bool sends_when_polled; /* a post only queues, and each poll sends one message */
     bool device_memory;
     bool dma_buf;
     bool places_in_order; /* bulk data lands whole in each aligned 128 bytes */

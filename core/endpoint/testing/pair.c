@@ -6,8 +6,13 @@
 
 void pair_open(struct pair *pair, const char *transport, unsigned rails)
 {
-    struct settings settings = {
-        .provider = "tcp", .interfaces = "lo", .rails = rails, .rail_timeout_ms = 30000};
+    pair_open_on(pair, "tcp", transport, rails);
+}
+
+void pair_open_on(struct pair *pair, const char *provider, const char *transport, unsigned rails)
+{
+    struct settings settings = {.interfaces = "lo", .rails = rails, .rail_timeout_ms = 30000};
+    snprintf(settings.provider, sizeof settings.provider, "%s", provider);
     snprintf(settings.transport, sizeof settings.transport, "%s", transport);
     struct cause cause;
     int error = network_open(&pair->network, &settings, (struct logger){0}, &cause);

@@ -12,6 +12,7 @@ struct pair {
 };
 
 void pair_open(struct pair *pair, const char *transport, unsigned rails);
+void pair_open_on(struct pair *pair, const char *provider, const char *transport, unsigned rails);
 void pair_close(struct pair *pair);
 void pair_step(struct pair *pair);
 void pair_connect(struct pair *pair, const struct connection_handlers *handlers,
