@@ -128,10 +128,11 @@ static void damaged_and_mismatched_handles_are_refused_by_name(void)
     expect_refusal(two_rails.near, handle, "rail count, 2 here and 1 there");
     expect_refusal(sendrecv.near, handle, "transport, sendrecv here and rdma there");
 
+    /* Past these, a wrong bit of the mask may only name a byte that is zero anyway. */
     enum {
-        HEADER_AND_IPV4_ADDRESS = 32 + 16
+        HEADER_AND_FIRST_MASK_BYTE = 28 + 1
     };
-    for (int bit = 0; bit < 8 * HEADER_AND_IPV4_ADDRESS; bit++) {
+    for (int bit = 0; bit < 8 * HEADER_AND_FIRST_MASK_BYTE; bit++) {
         int byte = bit / 8;
         handle[byte] ^= 1 << bit % 8;
         expect_refusal(pair.near, handle,

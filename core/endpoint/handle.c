@@ -1,5 +1,6 @@
 #include "core/endpoint/handle.h"
 
+#include "core/endpoint/address_list.h"
 #include "core/endpoint/transport.h"
 
 #include <string.h>
@@ -8,20 +9,19 @@ enum {
     HANDLE_MAGIC = 0x64725952
 }; /* "RYrd" */
 
-/* Addresses follow. The first five bytes mean the same in every wire version. */
-struct handle_header {
+/* An address list follows. The first five bytes mean the same in every wire version. */
+struct __attribute__((packed)) handle_header {
     uint32_t magic;
     uint8_t version;
     uint8_t transport;
     uint8_t rail_count;
     uint8_t address_size;
-    uint32_t address_count;
-    uint32_t checksum;
     uint64_t identity;
     uint64_t listener;
+    uint32_t checksum;
 };
 
-_Static_assert(sizeof(struct handle_header) == 32, "wire layout");
+_Static_assert(sizeof(struct handle_header) == 28, "wire layout");
 
 static uint32_t fnv1a(uint32_t hash, const void *data, size_t size)
 {
@@ -31,37 +31,39 @@ static uint32_t fnv1a(uint32_t hash, const void *data, size_t size)
 }
 
 /* A damaged handle must not send us to some other address. */
-static uint32_t checksum_of(struct handle_header header, const void *addresses)
+static uint32_t checksum_of(struct handle_header header, const struct address *addresses,
+                            unsigned count)
 {
     header.checksum = 0;
-    return fnv1a(fnv1a(2166136261U, &header, sizeof header), addresses,
-                 (size_t)header.address_count * header.address_size);
+    uint32_t hash = fnv1a(2166136261U, &header, sizeof header);
+    for (unsigned rail = 0; rail < count; rail++)
+        hash = fnv1a(hash, addresses[rail].bytes, header.address_size);
+    return hash;
 }
 
 int handle_write(const struct endpoint *endpoint, uint64_t listener, void *handle, size_t size,
                  struct cause *cause)
 {
-    size_t address_size = endpoint->control.rails[0].port.address.size;
+    struct address addresses[RAILS_MAX] = {0};
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++)
+        addresses[rail] = endpoint->control.rails[rail].port.address;
     struct handle_header header = {
         .magic = HANDLE_MAGIC,
         .version = WIRE_VERSION,
         .transport = endpoint->transport->wire_id,
         .rail_count = (uint8_t)endpoint->rail_count,
-        .address_size = (uint8_t)address_size,
+        .address_size = (uint8_t)addresses->size,
         .identity = endpoint->identity,
         .listener = listener,
     };
-    if (size < sizeof header + address_size)
-        return cause_set(cause, -ENOTSUP, "a %zu-byte address does not fit a %zu-byte handle",
-                         address_size, size);
-    header.address_count = smaller(endpoint->rail_count, (size - sizeof header) / address_size);
-
-    char *addresses = (char *)handle + sizeof header;
-    memset(handle, 0, size);
-    for (unsigned rail = 0; rail < header.address_count; rail++)
-        memcpy(addresses + rail * address_size, endpoint->control.rails[rail].port.address.bytes,
-               address_size);
-    header.checksum = checksum_of(header, addresses);
+    unsigned count = 0;
+    if (size > sizeof header)
+        count = address_list_pack(addresses, endpoint->rail_count,
+                                  (uint8_t *)handle + sizeof header, size - sizeof header);
+    if (count == 0)
+        return cause_set(cause, -ENOTSUP, "a %u-byte address does not fit a %zu-byte handle",
+                         header.address_size, size);
+    header.checksum = checksum_of(header, addresses, count);
     memcpy(handle, &header, sizeof header);
     return 0;
 }
@@ -105,17 +107,11 @@ int handle_read(const struct endpoint *endpoint, const void *handle, size_t size
                          "release on every rank",
                          WIRE_VERSION, header.version);
 
-    const char *addresses = (const char *)handle + sizeof header;
-    if (header.address_count > RAILS_MAX || header.address_size > ADDRESS_SIZE_MAX ||
-        header.address_count * header.address_size > size - sizeof header ||
-        header.checksum != checksum_of(header, addresses))
-        return cause_set(cause, -EINVAL, "the handle is damaged");
-
     *contents = (struct handle_contents){.identity = header.identity, .listener = header.listener};
-    for (unsigned rail = 0; rail < header.address_count; rail++) {
-        contents->rails[rail].size = header.address_size;
-        memcpy(contents->rails[rail].bytes, addresses + rail * header.address_size,
-               header.address_size);
-    }
+    unsigned count =
+        address_list_unpack((const uint8_t *)handle + sizeof header, size - sizeof header,
+                            header.address_size, contents->rails, RAILS_MAX);
+    if (header.checksum != checksum_of(header, contents->rails, count))
+        return cause_set(cause, -EINVAL, "the handle is damaged");
     return handle_check_match(endpoint, header.transport, header.rail_count, cause);
 }

@@ -6,7 +6,7 @@
 #include "core/endpoint/connection.h"
 
 enum {
-    HANDLE_SIZE_MIN = 64,   /* holds the address of one EFA rail */
+    HANDLE_SIZE_MIN = 64,   /* holds the address of at least one EFA rail */
     HANDLE_SIZE_FULL = 256, /* holds every rail's */
 };
 
