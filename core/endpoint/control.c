@@ -102,6 +102,13 @@ void control_close(struct endpoint *endpoint)
     pool_destroy(&endpoint->control.sends);
 }
 
+void control_stop(struct endpoint *endpoint)
+{
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++)
+        port_stop(&endpoint->control.rails[rail].port);
+    endpoint->control.inject_max = 0; /* so that every send goes through post */
+}
+
 static void sent(struct operation *operation, int error, size_t size)
 {
     (void)size;
@@ -127,6 +134,8 @@ static void sent(struct operation *operation, int error, size_t size)
 static int post(struct control_send wanted)
 {
     struct control *control = &wanted.endpoint->control;
+    if (!control->rails[wanted.rail].port.handle)
+        return -ENOTCONN;
     struct control_send *send = pool_take(&control->sends);
     if (!send)
         return -EAGAIN;

@@ -1,4 +1,5 @@
-/* The control port of each rail. These ports touch only our own buffers, and never close early. */
+/* The control port of each rail. These ports touch only our own buffers, so no abort closes them.
+ */
 #ifndef RAILYARD_CORE_ENDPOINT_CONTROL_H
 #define RAILYARD_CORE_ENDPOINT_CONTROL_H
 
@@ -36,6 +37,8 @@ size_t control_frame_max(const struct provider *provider);
 
 int control_open(struct endpoint *endpoint, struct cause *cause);
 void control_close(struct endpoint *endpoint);
+/* Makes the endpoint look dead to its peers. Sends fail from then on. */
+void control_stop(struct endpoint *endpoint);
 
 /* Holds the frame until the provider has done with it. A failure, now or later, is reported to the
  * peer's record of that rail. */

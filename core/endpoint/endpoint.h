@@ -37,7 +37,8 @@ struct endpoint {
     struct list unhurried; /* the same, with work that can wait for the client's next call */
     struct list watched;   /* connections that a timer may concern */
     bool chores;           /* rx buffers to post again or lanes to fence */
-    bool broken;
+    bool broken;           /* a completion queue is, for good */
+    uint64_t broken_at;
 
     struct domain domain;
     struct buffers buffers;

@@ -48,6 +48,9 @@ static void read_back(struct operation *operation, int error, size_t size)
 static int post_read(struct flush *flush, unsigned nic)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
+    struct control_rail *control = &endpoint->control.rails[nic];
+    if (!control->port.handle)
+        return -ENOTCONN;
     struct buffer *sink = buffer_take(&endpoint->buffers, READ_SIZE);
     struct flush_read *read = sink ? pool_take(&endpoint->flush_reads) : NULL;
     int error = -ENOMEM;
@@ -57,7 +60,6 @@ static int post_read(struct flush *flush, unsigned nic)
         struct span into = {sink->data, smaller(READ_SIZE, flush->buffer.size), sink->region};
         struct remote_span source = {region_remote_address(region, flush->buffer.start),
                                      region->keys[nic]};
-        struct control_rail *control = &endpoint->control.rails[nic];
         error = port_read(&control->port, control->self, into, source, &read->operation);
     }
     if (!error) {

@@ -52,6 +52,7 @@ void endpoint_submit(struct endpoint *endpoint)
 static void break_endpoint(struct endpoint *endpoint, const struct nic *nic, int error)
 {
     endpoint->broken = true;
+    endpoint->broken_at = endpoint->now;
     for (uint32_t index = 0; index < endpoint->connections.size; index++) {
         struct connection *connection = slots_find(&endpoint->connections, index);
         if (connection)
@@ -90,6 +91,10 @@ static void tick(struct endpoint *endpoint)
     endpoint->now = now;
     list_for_each_safe (connection, &endpoint->watched, struct connection, watched)
         connection_tick(connection);
+    /* Our goodbyes may be stuck behind sends that will never complete, and pings go unread. Peers
+     * would take that for a pause, and wait. */
+    if (endpoint->broken && now - endpoint->broken_at >= PROBE_PERIOD)
+        control_stop(endpoint);
     control_retry_replies(endpoint);
     probe_tick(endpoint);
     if (now - endpoint->peers.swept_at >= SWEEP_PERIOD)

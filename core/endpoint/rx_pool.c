@@ -36,7 +36,7 @@ static void arrived(struct operation *operation, int error, size_t size)
 
 void rx_pool_refill(struct rx_pool *pool)
 {
-    if (!pool->buffers)
+    if (!pool->buffers || !pool->port->handle)
         return;
     for (struct rx_buffer *buffer;
          (buffer = list_first(&pool->unposted, struct rx_buffer, unposted));) {

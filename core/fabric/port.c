@@ -70,24 +70,29 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
 
     const char *step = "fi_endpoint";
     error = fi_endpoint(nic->domain, nic->info, &port->handle, NULL);
-    if (error) {
-        port->handle = NULL;
-        address_book_close(&port->book);
-    } else if ((error = enable(port, &step))) {
-        port_close(port);
-    }
     if (error)
+        port->handle = NULL;
+    else
+        error = enable(port, &step);
+    if (error) {
+        port_close(port);
         return cause_set(cause, -EIO, "cannot open a port on %s: %s: %s",
                          nic->info->domain_attr->name, step, nic_error_text(error));
+    }
     port->send_max = find_send_max(port);
     return 0;
 }
 
+void port_stop(struct port *port)
+{
+    if (port->handle)
+        fi_close(&port->handle->fid);
+    port->handle = NULL;
+}
+
 void port_close(struct port *port)
 {
-    if (!port->handle)
-        return;
-    fi_close(&port->handle->fid);
-    port->handle = NULL;
-    address_book_close(&port->book);
+    port_stop(port);
+    if (port->book.vector)
+        address_book_close(&port->book);
 }

@@ -36,6 +36,8 @@ struct remote_span {
 int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause);
 /* Stops every operation on the port. Drain the NIC before reusing their contexts. */
 void port_close(struct port *port);
+/* The same, but its addresses stay valid until port_close. Post nothing more. */
+void port_stop(struct port *port);
 
 static inline void *port_descriptor(const struct port *port, struct span span)
 {
