@@ -154,7 +154,7 @@ static const struct cli_example examples[] = {
     {0},
 };
 
-CLI_COMMAND(.name = "abi", .summary = "show what each exported ABI version does, side by side",
+CLI_COMMAND(.name = "abi", .summary = "Show what each exported ABI version does, side by side",
             .arguments = "[PLUGIN.so]",
             .description =
                 "Runs one script of calls through every version that the plugin exports, "

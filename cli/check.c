@@ -196,7 +196,7 @@ static const struct cli_example examples[] = {
     {0},
 };
 
-CLI_COMMAND(.name = "check", .summary = "check a plugin against the rules that NCCL relies on",
+CLI_COMMAND(.name = "check", .summary = "Check a plugin against the rules that NCCL relies on",
             .arguments = "[PLUGIN.so]",
             .description =
                 "Runs every rule at every version that the plugin exports, by default on a "

@@ -55,7 +55,7 @@ static int run(const struct cli_call *call)
     return cli_finish(call, report_json(&report), CLI_OK);
 }
 
-CLI_COMMAND(.name = "import", .summary = "read other tools' output as a trace",
+CLI_COMMAND(.name = "import", .summary = "Read other tools' output as a trace",
             .arguments = "PATH... -o TRACE",
             .description =
                 "Reads NCCL_DEBUG=INFO logs, nccl-tests output, PyTorch flight-recorder dumps and "

@@ -40,7 +40,7 @@ static int run(const struct cli_call *call)
     return result == MERGE_FAILED ? CLI_FAILED : CLI_OK;
 }
 
-CLI_COMMAND(.name = "record", .summary = "record a real job's traffic as a trace",
+CLI_COMMAND(.name = "record", .summary = "Record a real job's traffic as a trace",
             .arguments = "-o TRACE -- COMMAND...",
             .description =
                 "Runs the command with a wrapper around its NCCL net plugin, or around the native "

@@ -162,7 +162,7 @@ static int run(const struct cli_call *call)
     return show(call, path, path);
 }
 
-CLI_COMMAND(.name = "show", .summary = "summarise a trace, and say who is stuck",
+CLI_COMMAND(.name = "show", .summary = "Summarise a trace, and say who is stuck",
             .arguments = "TRACE",
             .description =
                 "Prints a trace's operations, sizes and ranks. For a stuck job it names "
