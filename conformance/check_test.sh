@@ -56,6 +56,11 @@ grep -q 'class="wire' "$scratch/check.html" || fail "no wire messages in the dia
 check 1 refused-write-dropped --case random-calls --abi 12 --brief --fault reorder,eagain,slow-cq
 expect_output '^  needs +eagain; 2 ranks'
 
+# A crash's stack starts where it struck, and ends at our call.
+check 1 handle-kept --case freed-handle --abi 12 --no-shrink
+expect_output '^  detail +at libnccl-net-mutant.so\+0x'
+(($(grep -c ' at railyard+' "$scratch/output") == 1)) || fail "the stack goes on into the harness"
+
 # One defect fails its own rule, and leaves the others without a verdict.
 check 1 capacity-reported --case to-itself --abi 12 --no-shrink
 expect_json "$json" '[.results[] | [.rule, .status]] == [["CONN-2", "skip"], ["SIZE-2", "fail"]]'

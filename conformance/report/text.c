@@ -18,7 +18,7 @@ void report_heading(FILE *out, const struct plan *plan)
     fprintf(out, "Checking %s at %s", plan->file.path, words_versions(versions).text);
     for (int i = 0; i < plan->transport_count && plan->transports[i]; i++)
         fprintf(out, "%s%s", i ? " and " : " with ", plan->transports[i]);
-    fprintf(out, ": %s\n%s\n", words_world(plan).text, plan->remarks);
+    fprintf(out, ": %s\n%s", words_world(plan).text, plan->remarks);
     fflush(out);
 }
 
@@ -90,7 +90,7 @@ static bool said_before(const struct record *record)
 }
 
 static void print_rule(FILE *out, const struct ledger *ledger, const struct rule *rule,
-                       enum status status)
+                       enum status status, bool *first)
 {
     const struct result *results = ledger_results(ledger, rule);
     unsigned versions[MOST_TRANSPORTS] = {0};
@@ -99,6 +99,9 @@ static void print_rule(FILE *out, const struct ledger *ledger, const struct rule
             versions[results[i].transport] |= 1U << results[i].abi;
     if (!(versions[0] | versions[1]))
         return;
+    if (*first)
+        fputc('\n', out);
+    *first = false;
     print_heading(out, status, rule, places(ledger->plan, versions).text);
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
         for (const struct record *record = results[i].records; record; record = record->next)
@@ -119,9 +122,10 @@ static void print_unneeded_waivers(FILE *out, const struct ledger *ledger)
 void report_text(FILE *out, const struct ledger *ledger)
 {
     const struct rule *rule;
+    bool first = true;
     for (size_t i = 0; (rule = rule_at(i)); i++)
         for (enum status status = STATUS_FAIL; status-- > 0;)
-            print_rule(out, ledger, rule, status);
+            print_rule(out, ledger, rule, status, &first);
 
     for (const struct record *record = NULL; (record = ledger_next(ledger, record));) {
         if (!record->shown)
@@ -139,7 +143,7 @@ void report_text(FILE *out, const struct ledger *ledger)
     if (ledger->stopped)
         fprintf(out, "%lu left out: %s\n", plan_job_count(ledger->plan) - ledger->runs,
                 ledger->stopped);
-    fprintf(out, "%lu runs in %s; %zu noted, %zu waived\n%s\n", ledger->runs,
-            duration_text((double)ledger->wall_ns).text, totals[STATUS_NOTE], totals[STATUS_WAIVED],
-            words_totals(ledger).text);
+    fprintf(out, "%lu run%s in %s; %zu noted, %zu waived\n%s\n", ledger->runs,
+            ledger->runs == 1 ? "" : "s", duration_text((double)ledger->wall_ns).text,
+            totals[STATUS_NOTE], totals[STATUS_WAIVED], words_totals(ledger).text);
 }

@@ -12,25 +12,36 @@
 
 enum {
     HANDLER_STACK_BYTES = 256 * 1024,
-    MAX_FRAMES = 16,
-    HANDLER_FRAMES = 2,
+    MAX_FRAMES = 32,
     NULL_PAGE = 4096
 };
 
 static _Thread_local stack_t own_stack, former_stack;
 
-static void record_stack(int rank, void *const *frames, int count)
+/* From the faulting frame, which follows the one that the handler returns to, down to the harness's
+ * call: what lies below that says nothing about the crash. */
+static void record_stack(int rank, const void *handler_return)
 {
-    char text[4096];
+    void *frames[MAX_FRAMES];
+    int count = backtrace(frames, MAX_FRAMES), first = 0;
+    while (first < count && frames[first++] != handler_return)
+        continue;
+
+    Dl_info harness, place;
+    dladdr(&child, &harness);
+    bool left_harness = false;
+    char text[4096] = "";
     size_t used = 0;
-    text[0] = '\0';
-    for (int i = HANDLER_FRAMES; i < count && used < sizeof text; i++) {
-        Dl_info place;
+    for (int i = first; i < count && used < sizeof text; i++) {
         if (!dladdr(frames[i], &place) || !place.dli_fname)
             continue;
-        used += snprintf(text + used, sizeof text - used, "at %s+%#tx %s\n",
+        used += snprintf(text + used, sizeof text - used, "at %s+%#tx%s%s\n",
                          basename(place.dli_fname), (char *)frames[i] - (char *)place.dli_fbase,
-                         place.dli_sname ? place.dli_sname : "");
+                         place.dli_sname ? " " : "", place.dli_sname ? place.dli_sname : "");
+        if (place.dli_fbase != harness.dli_fbase)
+            left_harness = true;
+        else if (left_harness)
+            break;
     }
     ledger_write_text(child.ledger, (struct record){RECORD_STACK, .rank = rank}, text);
 }
@@ -73,9 +84,7 @@ static void on_fatal_signal(int signal, siginfo_t *info, void *context)
     if (signal == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL)
         describe_address(info->si_addr, place, sizeof place);
     int rank = record_crash(signal, event, place);
-
-    void *frames[MAX_FRAMES];
-    record_stack(rank, frames, backtrace(frames, MAX_FRAMES));
+    record_stack(rank, __builtin_return_address(0));
     child.ledger->decided = true;
     _exit(1);
 }

@@ -71,10 +71,13 @@ static void print_events(FILE *out, int rank, int peer)
 static void print_rank(FILE *out, int rank, int peer, bool with_events)
 {
     fprintf(out, "rank %d, on host %d\n", rank, sim_host_of(rank));
+    long heading_end = ftell(out);
     print_threads(out, process_of(rank));
     print_operations(out, rank);
     if (with_events)
         print_events(out, rank, peer);
+    if (ftell(out) == heading_end)
+        fputs("  has nothing outstanding on the fabric\n", out);
 }
 
 static int peer_of(const struct world_host *host, int rank)
