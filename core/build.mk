@@ -5,7 +5,12 @@ CORE_LIBS := -lfabric -lhwloc -ldl
 
 $(eval $(call unit_tests,$(CORE_FOLDERS),$(CORE_OBJECTS) $(call objects,core/endpoint/testing/pair.c),$(CORE_LIBS)))
 
+# TRACEPOINTS=no is for a node that lacks LTTng's headers.
+ifeq ($(TRACEPOINTS),no)
+INCLUDES += -DRAILYARD_NO_TRACEPOINTS
+else
 PRODUCTS += $(BUILD)/lib/librailyard-lttng.so
+endif
 $(BUILD)/lib/librailyard-lttng.so: $(call objects,core/base/lttng/probes.c)
 	@mkdir -p $(@D)
 	$(CC) -shared $(LINK) -o $@ $^ -llttng-ust -ldl

@@ -1,5 +1,9 @@
 /* LTTng-UST tracepoints. The probes live in librailyard-lttng.so, which a traced job preloads, so
  * the core needs no LTTng library; until then a tracepoint is one untaken branch. */
+#ifdef RAILYARD_NO_TRACEPOINTS
+#define TRACE(event, conn, a, b, c) ((void)(conn), (void)(a), (void)(b), (void)(c))
+#else
+
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER railyard
 #undef LTTNG_UST_TRACEPOINT_INCLUDE
@@ -43,3 +47,5 @@ TRACE_EVENT(fence, uint64_t, attempt, status, rail)
 #endif
 
 #include <lttng/tracepoint-event.h>
+
+#endif
