@@ -164,9 +164,12 @@ static bool read_base(struct reader *reader, const char *name)
         return refuse(reader, "base must come before the figures that change it");
     if (!builtin_platform(name))
         return refuse(reader, "base '%.60s' is not a built-in platform", name);
-    bool loaded = platform_load(reader->platform, name, reader->error, reader->error_size);
-    reader->platform->name[0] = '\0';
-    return loaded;
+    struct platform base;
+    if (!platform_load(&base, name, reader->error, reader->error_size))
+        return false;
+    memcpy(base.name, reader->platform->name, sizeof base.name);
+    *reader->platform = base;
+    return true;
 }
 
 static bool read_setting(struct reader *reader, const char *name, const char *value)
@@ -178,7 +181,7 @@ static bool read_setting(struct reader *reader, const char *name, const char *va
                refuse(reader, "version '%.60s' is unknown: this Railyard reads version %d", value,
                       FORMAT_VERSION);
     }
-    reader->settings++;
+    reader->settings += strcmp(name, "name") != 0;
     if (!strcmp(name, "base"))
         return read_base(reader, value);
     for (size_t i = 0; i < KEYS; i++) {

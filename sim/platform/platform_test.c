@@ -63,6 +63,10 @@ static void files_may_be_typed_in_many_ways(void)
     CU_ASSERT(platform.nics == 4 && platform.nic_gbps == 50 && platform.rdma_write);
     CU_ASSERT_STRING_EQUAL(platform.profile, "efa-direct");
     CU_ASSERT_STRING_EQUAL(platform.nccl_protocol, "Simple");
+
+    CU_ASSERT(load("version = 1\nname = ours\nbase = p4d"));
+    CU_ASSERT(platform.nics == 4);
+    CU_ASSERT_STRING_EQUAL(platform.name, "ours");
 }
 
 static void a_bad_file_gets_its_line_and_cause(void)
