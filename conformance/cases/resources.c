@@ -6,7 +6,10 @@
 #include <sys/param.h>
 
 enum {
-    SMALLEST_LEAK = 32 /* what malloc takes for one byte */
+    SMALLEST_LEAK = 32, /* what malloc takes for one byte */
+    PERIODS = 4,
+    MORE_REFUSALS = 100,
+    FLOW_MESSAGES = 100,
 };
 
 enum {
@@ -60,15 +63,37 @@ static void cycle(struct driver *driver, uint64_t number, int refusals)
     rank_barrier(driver->rank);
 }
 
+static void cycle_plainly(struct link *standing, uint64_t number)
+{
+    cycle(standing->driver, number, 0);
+}
+
+static void cycle_refused_once(struct link *standing, uint64_t number)
+{
+    cycle(standing->driver, number, 1);
+}
+
+static void cycle_refused_often(struct link *standing, uint64_t number)
+{
+    cycle(standing->driver, number, 1 + MORE_REFUSALS);
+}
+
+static void send_a_flow(struct link *standing, uint64_t number)
+{
+    flow_run(generator_flow(standing, FLOW_MESSAGES, number));
+    link_free_allocations(standing);
+}
+
 /* A pool that grows once is no leak, so this gives the least growth of the later periods. */
-static void measure_growth(struct driver *driver, uint64_t period, int refusals,
+static void measure_growth(struct link *standing, uint64_t period,
+                           void (*step)(struct link *standing, uint64_t number),
                            int64_t least[GAUGES])
 {
     int64_t before[GAUGES] = {0}, after[GAUGES];
-    for (int round = 0; round < 4; round++) {
+    for (int round = 0; round < PERIODS; round++) {
         for (uint64_t i = 0; i < period; i++)
-            cycle(driver, i, refusals);
-        read_gauges(driver->rank, after);
+            step(standing, i);
+        read_gauges(standing->driver->rank, after);
         for (int i = 0; i < GAUGES; i++) {
             least[i] = round < 2 ? after[i] - before[i] : MIN(least[i], after[i] - before[i]);
             before[i] = after[i];
@@ -77,18 +102,18 @@ static void measure_growth(struct driver *driver, uint64_t period, int refusals,
 }
 
 /* Some plugins tear everything down with their last comm, which would hide a leak. */
-static struct driver *start_connected(struct rank *rank, const struct trial *trial)
+static struct link *start_connected(struct rank *rank, const struct trial *trial)
 {
-    return link_open(driver_start(rank, trial, 0), 0, 1)->driver;
+    return link_open(driver_start(rank, trial, 0), 0, 1);
 }
 
 static void cycles(struct rank *rank, const struct trial *trial)
 {
     static const char *const names[GAUGES] = {"descriptors", "bytes of heap", "fabric objects",
                                               "addresses"};
-    struct driver *driver = start_connected(rank, trial);
-    int64_t period = MAX((trial->long_run ? 10000 : trial->messages) / 4, 8), growth[GAUGES];
-    measure_growth(driver, period, 0, growth);
+    struct link *standing = start_connected(rank, trial);
+    int64_t period = MAX((trial->long_run ? 10000 : trial->messages) / PERIODS, 8), growth[GAUGES];
+    measure_growth(standing, period, cycle_plainly, growth);
     /* The simulator shares the heap, and remembers every object that was ever closed. */
     if (rank_is_simulated(rank))
         growth[HEAP_BYTES] = 0;
@@ -96,20 +121,34 @@ static void cycles(struct rank *rank, const struct trial *trial)
         if (growth[i] > (i == HEAP_BYTES ? period * SMALLEST_LEAK : period / 5))
             rank_fail(rank, "connecting and closing leaves nothing behind",
                       "every %ld cycles add at least %ld %s", period, growth[i], names[i]);
-    driver_finish(driver);
+    driver_finish(standing->driver);
+}
+
+static void soak(struct rank *rank, const struct trial *trial)
+{
+    struct link *standing = start_connected(rank, trial);
+    int64_t period = MAX(trial->messages / FLOW_MESSAGES / PERIODS, 4), growth[GAUGES];
+    measure_growth(standing, period, send_a_flow, growth);
+    int64_t messages = period * FLOW_MESSAGES;
+    if (growth[DESCRIPTORS] > 0 ||
+        growth[HEAP_BYTES] > MIN(messages * SMALLEST_LEAK / 2, (int64_t)MIB))
+        rank_fail(rank, "the same traffic again takes no more memory or descriptors",
+                  "every %ld messages add at least %ld bytes of heap and %ld descriptors", messages,
+                  growth[HEAP_BYTES], growth[DESCRIPTORS]);
+    driver_finish(standing->driver);
 }
 
 static void refused_cycles(struct rank *rank, const struct trial *trial)
 {
-    int64_t period = 8, refusals = 100, rarely[GAUGES], often[GAUGES];
-    struct driver *driver = start_connected(rank, trial);
-    measure_growth(driver, period, 1, rarely);
-    measure_growth(driver, period, 1 + refusals, often);
-    int64_t each = (often[HEAP_BYTES] - rarely[HEAP_BYTES]) / period / refusals;
+    int64_t period = 8, rarely[GAUGES], often[GAUGES];
+    struct link *standing = start_connected(rank, trial);
+    measure_growth(standing, period, cycle_refused_once, rarely);
+    measure_growth(standing, period, cycle_refused_often, often);
+    int64_t each = (often[HEAP_BYTES] - rarely[HEAP_BYTES]) / period / MORE_REFUSALS;
     if (each >= SMALLEST_LEAK / 2)
         rank_fail(rank, "a refused connection request leaves nothing behind",
                   "each refusal adds about %ld bytes of heap", each);
-    driver_finish(driver);
+    driver_finish(standing->driver);
 }
 
 static void posted_buffers(struct rank *rank, const struct trial *trial)
@@ -176,6 +215,8 @@ static const struct rule rules[] = {
     {"RES-3", RULE_PROMISE, "an abort at any moment is clean",
      "It touches no released buffer, harms no other connection, and leaves nothing open after "
      "`finalize`."},
+    {"RES-4", RULE_PROMISE, "steady traffic leaves nothing behind",
+     "Descriptors and heap stay flat while one connection carries the same traffic again."},
     {0},
 };
 
@@ -191,6 +232,8 @@ static const struct check_case cases[] = {
      posted_buffers, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 600},
     {"RES-3", "abort-anywhere", "Aborts after a random number of calls, and unmaps the buffers.",
      abort_anywhere, CASE_SEEDED | CASE_ONCE, .first_abi = 5, .messages = 60},
+    {"RES-4", "soak", "Repeats random flows four times in real processes; --messages lengthens it.",
+     soak, CASE_LIVE | CASE_ONCE | CASE_NO_FAULTS, .messages = 2000},
     {0},
 };
 

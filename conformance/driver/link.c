@@ -23,6 +23,16 @@ void *link_alloc(struct link *link, size_t size)
     return owned->memory;
 }
 
+void link_free_allocations(struct link *link)
+{
+    for (struct owned *owned = link->owned, *next; owned; owned = next) {
+        next = owned->next;
+        free(owned);
+    }
+    link->owned = NULL;
+    link->regions = NULL;
+}
+
 struct link *link_new(struct driver *driver, int from, int to)
 {
     struct link *link = trial_alloc(driver->rank, sizeof *link);
@@ -264,10 +274,7 @@ void link_abandon(struct link *link)
     *place = link->next;
 
     handle_free(link, link->handle);
-    for (struct owned *owned = link->owned, *next; owned; owned = next) {
-        next = owned->next;
-        free(owned);
-    }
+    link_free_allocations(link);
     free(link);
 }
 

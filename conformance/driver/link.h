@@ -52,6 +52,8 @@ struct end *link_end(struct link *link);
 bool link_failed(const struct link *link);
 /* Zeroed memory that lasts until the connection is closed. */
 void *link_alloc(struct link *link, size_t size);
+/* Frees that memory early, and with it every flow and region. They must have been released. */
+void link_free_allocations(struct link *link);
 
 /* Whether the call succeeded. If not, only a tolerant driver returns. */
 bool end_check(struct end *end, ncclResult_t result, const char *call);

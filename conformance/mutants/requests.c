@@ -51,6 +51,15 @@ static ncclResult_t test_blocking(TEST)
     return result;
 }
 
+static ncclResult_t test_leaking(TEST)
+{
+    static void *volatile remains;
+    ncclResult_t result = SOUND_TEST;
+    if (*done)
+        remains = malloc(sizeof remains);
+    return result;
+}
+
 static const volatile size_t *kept_sizes;
 static void *kept_for;
 
@@ -201,6 +210,7 @@ const struct mutant request_mutants[] = {
     {"sends-for-one-tag", {.isend = isend_one_tag_deep}},
     {"done-unwritten", {.test = test_silent_when_unfinished}},
     {"test-blocks", {.test = test_blocking}},
+    {"finished-request-leaks", {.test = test_leaking}},
     {"irecv-keeps-sizes", {.irecv = irecv_keeping_sizes, .test = test_against_kept_sizes}},
     {"phandles-trusted", {.irecv = irecv_reading_phandles}},
     {"send-done-when-posted", {.test = test_send_done_when_posted}},
