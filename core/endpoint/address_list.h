@@ -1,6 +1,6 @@
-/* The addresses of a device's rails, packed so that four of EFA's fit an NCCL handle. Each is a mask
- * of the bytes in which it differs from the one before, and then those bytes. The first is compared
- * with zeros. An empty mask, or the end of the room, ends the list. */
+/* The addresses of a device's rails, packed so that four of EFA's fit an NCCL handle. Each is a
+ * mask of the bytes in which it differs from the one before, and then those bytes. The first is
+ * compared with zeros. An empty mask, or the end of the room, ends the list. */
 #ifndef RAILYARD_CORE_ENDPOINT_ADDRESS_LIST_H
 #define RAILYARD_CORE_ENDPOINT_ADDRESS_LIST_H
 
