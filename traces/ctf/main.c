@@ -3,11 +3,15 @@
 #include "traces/ctf/event.h"
 
 #include <babeltrace2/babeltrace.h>
+#include <byteswap.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define PROVIDER "railyard:"
+#define METADATA_MAGIC 0x75D11D57U
 
 static int64_t member(const bt_field *structure, const char *name)
 {
@@ -122,8 +126,46 @@ static const bt_plugin *find_plugin(const char *name)
     return plugin;
 }
 
+/* Babeltrace 2.0 spins for ever on a metadata packet whose text ends past the end of the file. */
+static bool metadata_is_cut(const char *folder)
+{
+    struct {
+        uint32_t magic, uuid[4], checksum, content_bits, packet_bits;
+    } header;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/metadata", folder);
+    FILE *file = fopen(path, "rb");
+    struct stat status;
+    if (!file)
+        return false;
+    bool cut = fstat(fileno(file), &status) != 0, swapped = false;
+    for (off_t at = 0;
+         !cut && !fseeko(file, at, SEEK_SET) && fread(&header, sizeof header, 1, file);) {
+        if (at == 0 && header.magic != METADATA_MAGIC) {
+            if (bswap_32(header.magic) != METADATA_MAGIC)
+                break; /* plain text */
+            swapped = true;
+        }
+        off_t content = (swapped ? bswap_32(header.content_bits) : header.content_bits) / CHAR_BIT;
+        off_t packet = (swapped ? bswap_32(header.packet_bits) : header.packet_bits) / CHAR_BIT;
+        cut = content < (off_t)sizeof header || content > packet || at + content > status.st_size;
+        at += packet;
+    }
+    fclose(file);
+    return cut;
+}
+
+static int fail(const char *cause)
+{
+    fwrite(&(struct ctf_event){.name = CTF_FAILED}, sizeof(struct ctf_event), 1, stdout);
+    fputs(cause, stdout);
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 2 && metadata_is_cut(argv[1]))
+        return fail("its metadata file is cut short or damaged");
     const bt_plugin *ctf = find_plugin("ctf"), *utils = find_plugin("utils");
     bt_graph *graph = bt_graph_create(0);
     bt_value *parameters = bt_value_map_create(), *inputs;
@@ -133,10 +175,7 @@ int main(int argc, char **argv)
         build(graph, ctf, utils, parameters) && !bt_graph_run(graph))
         return fflush(stdout) != 0;
     const bt_error *error = bt_current_thread_take_error();
-    fwrite(&(struct ctf_event){.name = CTF_FAILED}, sizeof(struct ctf_event), 1, stdout);
-    fputs(error && bt_error_get_cause_count(error)
-              ? bt_error_cause_get_message(bt_error_borrow_cause_by_index(error, 0))
-              : "Babeltrace's ctf and utils plugins are not installed",
-          stdout);
-    return 1;
+    return fail(error && bt_error_get_cause_count(error)
+                    ? bt_error_cause_get_message(bt_error_borrow_cause_by_index(error, 0))
+                    : "Babeltrace's ctf and utils plugins are not installed");
 }

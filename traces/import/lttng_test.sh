@@ -42,4 +42,4 @@ expect_json "$scratch/again.json" ".messages == $messages"
 
 find "$scratch/lttng" -name metadata -exec truncate --size 900 {} +
 expect_status 2 railyard import "$scratch/lttng" -o "$scratch/damaged"
-expect_output 'cannot decode the LTTng recording'
+expect_output 'cannot decode the LTTng recording: its metadata file is cut short'
