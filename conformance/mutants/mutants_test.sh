@@ -13,9 +13,9 @@ if [[ ${SANITIZED:-} ]]; then
 fi
 
 # A mutant is caught only if the same cases have nothing to say of the specimen.
-live_rules=$(awk -F '\t' '$4 == "--on live" { print $2 }' "$table" | paste -s -d ,)
+mapfile -t live_rules < <(awk -F '\t' '$4 == "--on live" { print "--rule"; print $2 }' "$table")
 expect_status 0 railyard check "$specimen" --no-shrink --json "$scratch/sound.json"
-expect_status 0 railyard check "$specimen" --on live --abi 12 --rule "$live_rules" --json "$scratch/live.json"
+expect_status 0 railyard check "$specimen" --on live --abi 12 "${live_rules[@]}" --json "$scratch/live.json"
 jq -r '.results[] | select(.status == "pass") | "\(.rule)\t\(.abi)"' "$scratch"/{sound,live}.json |
     sort -u >"$scratch/passed"
 # REQ-9 is about a slot that only its mutant fills.
