@@ -96,6 +96,14 @@ static void spinning_on_memory_lets_others_run(void)
     world_outcome_free(&again);
 }
 
+static void looking_for_a_spin_harms_no_thread(void)
+{
+    struct world_outcome outcome =
+        run((struct scenario){"posix", "computes_at_the_top_of_its_stack"}, 1, 1);
+    CU_ASSERT_EQUAL(outcome.verdict, WORLD_PASSED);
+    world_outcome_free(&outcome);
+}
+
 static void a_deadlock_names_the_blocked_threads(void)
 {
     expect("posix", "deadlocks", WORLD_HUNG, "thread 1 is blocked in pthread_mutex_lock");
@@ -119,6 +127,7 @@ static void what_cannot_be_carried_gets_no_verdict(void)
 
 UNIT_TESTS(UNIT(each_rank_is_a_process_of_its_own), UNIT(threads_locks_and_clocks_are_simulated),
            UNIT(the_seed_decides_turns_and_random_numbers),
-           UNIT(spinning_on_memory_lets_others_run), UNIT(a_deadlock_names_the_blocked_threads),
+           UNIT(spinning_on_memory_lets_others_run), UNIT(looking_for_a_spin_harms_no_thread),
+           UNIT(a_deadlock_names_the_blocked_threads),
            UNIT(the_gpu_has_streams_and_memory_of_its_own),
            UNIT(what_cannot_be_carried_gets_no_verdict));

@@ -52,7 +52,7 @@ void fiber_init(struct fiber *fiber, void (*body)(void))
     if (fiber->stack == MAP_FAILED || mprotect(fiber->stack, GUARD_SIZE, PROT_NONE))
         sim_fail(SIM_UNSUPPORTED, "the simulator has no room for another thread's stack: %m");
     /* Equally aligned stacks would all compete for the same few cache sets. */
-    size_t size = STACK_SIZE - (made++ % STAGGERS) * 1088;
+    size_t size = STACK_SIZE - FIBER_HEADROOM - (made++ % STAGGERS) * 1088;
     fiber->context = make_fcontext(fiber->stack + size, size, enter);
 }
 

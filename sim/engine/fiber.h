@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* So many bytes above the stack pointer can be read, however shallow the stack is. */
+#define FIBER_HEADROOM 128
+
 struct fiber {
     void *context;
     char *stack;

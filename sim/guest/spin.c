@@ -3,6 +3,7 @@
  * is stepped; if it comes back to the very same state, it will loop until memory changes. Resting
  * it there is what any interruption would have led to, so the run stays repeatable. */
 #include "common/random.h"
+#include "sim/engine/fiber.h"
 #include "sim/guest/internal.h"
 
 #include <signal.h>
@@ -47,7 +48,7 @@ static uint64_t state_of(const mcontext_t *machine)
     const char *stack = (const char *)machine->gregs[REG_RSP];
     uint64_t hash = mix(0, machine->gregs, (REG_RIP + 1) * sizeof *machine->gregs);
     hash = mix(hash, machine->fpregs->_xmm, sizeof machine->fpregs->_xmm);
-    return mix(hash, stack - RED_ZONE, 2 * RED_ZONE);
+    return mix(hash, stack - RED_ZONE, RED_ZONE + FIBER_HEADROOM);
 }
 
 /* A breakpoint takes its place, and later waits at this lock need neither a tick nor steps. */
