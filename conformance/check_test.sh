@@ -30,6 +30,13 @@ expect_json "$json" '[.results[].status] == ["skip", "skip", "note"]'
 check 0 send-size-from-completion --rule SIZE-4 --abi 12
 expect_json "$json" '.results[0] | .status == "note" and .missed'
 
+# Which run ends first leaves no mark on the report.
+for jobs in 1 16; do
+    check 0 '' --rule GRP --rule CONN --brief --jobs "$jobs"
+    jq 'del(.. | .seconds?)' "$json" >"$scratch/jobs-$jobs.json"
+done
+cmp "$scratch"/jobs-{1,16}.json || fail "the report depends on --jobs"
+
 for bad in '--rule NOPE' '--case nope' '--abi 5' '--abi 99' '--abi x' '--seeds 0' '--fault nope' \
     '--rule MSG' '--rule ORD --case close-null' "--junit $scratch/no/such.xml" '--waive /no/such'; do
     # shellcheck disable=SC2086 # each holds several words

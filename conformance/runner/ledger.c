@@ -113,12 +113,15 @@ static struct record *record_for(struct ledger *ledger, const struct rule *rule,
 {
     struct result *result =
         ledger_results(ledger, rule) + job->abi * MOST_TRANSPORTS + job->transport;
+    /* By name, so that a report does not depend on which run ended first. */
     struct record **place = &result->records;
-    while (*place && (*place)->attempt.job.check != job->check)
+    while (*place && strcmp((*place)->attempt.job.check->name, job->check->name) < 0)
         place = &(*place)->next;
-    if (!*place) {
-        *place = allocate(1, sizeof **place);
-        (*place)->result = result;
+    if (!*place || (*place)->attempt.job.check != job->check) {
+        struct record *record = allocate(1, sizeof *record);
+        record->result = result;
+        record->next = *place;
+        *place = record;
     }
     return *place;
 }
