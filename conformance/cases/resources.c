@@ -183,7 +183,11 @@ static void abort_once(struct driver *driver, uint64_t round)
     struct flow *flow = generator_flow(link, 24, round);
     /* A message may be left unfinished, but one that finishes is right. */
     flow->hinted = false;
-    for (; calls > 0 && !link_failed(link); calls--)
+    /* A live plugin may sleep ever longer between tries at a listener that has gone. */
+    uint64_t deadline = rank_is_simulated(driver->rank)
+                            ? UINT64_MAX
+                            : rank_now_ns(driver->rank) + 250 * MILLISECOND;
+    for (; calls > 0 && !link_failed(link) && rank_now_ns(driver->rank) < deadline; calls--)
         if (!end_poll(link_end(link)) || link_failed(link) || !flow_step(flow))
             driver_idle_before(driver, 0);
     link_destroy(link);

@@ -21,12 +21,13 @@ enum {
 
 /* Hangs may take this much of each worker's time, so that any plugin gets its verdict soon. */
 #define HANG_BUDGET (60 * SECOND)
+#define REMINDER_MS 60000
 
 struct worker {
     pid_t pid;
     int socket;
     bool busy;
-    uint64_t order;
+    uint64_t order, started_ns;
     struct attempt attempt;
 };
 
@@ -47,6 +48,7 @@ static bool take_job(struct crew *crew, struct worker *worker)
     attempt_prepare(plan, &job, &worker->attempt);
     worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
     worker->order = crew->next++;
+    worker->started_ns = monotonic_ns();
     progress_show(crew->ledger->runs, crew->total, "%s %s%s", job.check->rule, job.check->name,
                   crew->failures ? phrase(" (%lu failed)", crew->failures).text : "");
     return true;
@@ -129,12 +131,26 @@ static bool hand_out(struct crew *crew, struct pollfd waits[])
     return any;
 }
 
+/* A slow case is no hang, but in a CI log it would look like one. */
+static void name_slow_cases(const struct crew *crew)
+{
+    progress_clear();
+    for (const struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++)
+        if (worker->busy)
+            fprintf(stderr, "%s %s is still running after %s\n", worker->attempt.job.check->rule,
+                    worker->attempt.job.check->name,
+                    duration_text((double)(monotonic_ns() - worker->started_ns)).text);
+}
+
 static bool supervise(struct crew *crew, struct error *error)
 {
     struct pollfd waits[MOST_WORKERS] = {{0}};
     while (hand_out(crew, waits)) {
-        if (TEMP_FAILURE_RETRY(poll(waits, crew->size, -1)) < 0)
+        long ready = TEMP_FAILURE_RETRY(poll(waits, crew->size, REMINDER_MS));
+        if (ready < 0)
             return error_set(error, "cannot wait for the workers: %m");
+        if (ready == 0)
+            name_slow_cases(crew);
         for (size_t i = 0; i < crew->size; i++) {
             struct worker *worker = &crew->workers[i];
             struct finding finding;
