@@ -69,18 +69,28 @@ static void free_buffer(struct endpoint *endpoint, struct span buffer)
     free(buffer.start);
 }
 
-static void start(struct pair *pair, struct shipment *shipment, size_t size)
+static void prepare(struct pair *pair, struct shipment *shipment, size_t size)
 {
     *shipment = (struct shipment){.from = make_buffer(pair->near, size),
                                   .into = make_buffer(pair->far, size + 100)};
     for (size_t at = 0; at < size; at += 61)
         ((uint8_t *)shipment->from.start)[at] = (uint8_t)(at / 61 % 251);
     pair_connect(pair, &handlers, &shipment->near, &shipment->far);
+}
+
+static void launch(struct shipment *shipment)
+{
     struct ticket ticket;
     CU_ASSERT(landing_open(&shipment->landing, shipment->far, shipment->into, landed, &ticket) ==
               0);
     CU_ASSERT(transfer_start(&shipment->transfer, shipment->near, &ticket, shipment->from,
                              transferred) == 0);
+}
+
+static void start(struct pair *pair, struct shipment *shipment, size_t size)
+{
+    prepare(pair, shipment, size);
+    launch(shipment);
 }
 
 static bool is_over(const struct shipment *shipment)
@@ -136,8 +146,11 @@ static void abort_one_of_two(struct pair *pair)
 {
     for (int at_sender = 0; at_sender < 2; at_sender++) {
         struct shipment kept, aborted;
-        start(pair, &aborted, 4 * LARGE);
-        start(pair, &kept, LARGE);
+        /* Connecting takes any number of steps, in which a transfer under way could end. */
+        prepare(pair, &aborted, 4 * LARGE);
+        prepare(pair, &kept, LARGE);
+        launch(&aborted);
+        launch(&kept);
         PAIR_UNTIL(pair, kept.transfer.posted > 0);
         CU_ASSERT(!is_over(&kept) && !is_over(&aborted));
         connection_abort(at_sender ? aborted.near : aborted.far, "a test");
