@@ -106,6 +106,41 @@ static void a_stale_handle_is_refused_by_name(void)
     pair_close(&pair);
 }
 
+/* The far end makes no more steps, and its address now leads to one of our own lanes. */
+static void lose_peer_to_lane(const char *transport, bool inbound)
+{
+    struct pair pair;
+    struct connection *near, *far;
+    struct cause cause;
+    pair_open(&pair, transport, 1);
+    pair_connect(&pair, &handlers, &near, &far);
+    struct lane *lane = inbound ? pair.near->inbound : pair.near->outbound;
+    struct address_book *book = &pair.near->control.rails[0].port.book;
+    struct destination **destination = &near->peer->rails[0].destination;
+    CU_ASSERT_FATAL(lane_ensure_open(lane, pair.near, 0, inbound, &cause) == 0);
+    address_book_release(book, *destination);
+    CU_ASSERT_FATAL(address_book_acquire(book, &lane->port.address, destination, &cause) == 0);
+
+    send_numbered(near, 0);
+    endpoint_submit(pair.near);
+    for (uint64_t end = clock_now() + 10 * SECOND; !near->error && clock_now() < end;)
+        endpoint_keep_house(pair.near);
+    CU_ASSERT(near->error && strstr(near->cause.text, "another process has its address"));
+    connection_abort(near, "a test");
+    connection_abort(far, "a test");
+    connection_close(near);
+    connection_close(far);
+    pair_close(&pair);
+}
+
+static void a_lane_on_a_dead_peers_port_says_so(void)
+{
+    for (int inbound = 0; inbound < 2; inbound++) {
+        lose_peer_to_lane("rdma", inbound);
+        lose_peer_to_lane("sendrecv", inbound);
+    }
+}
+
 static void expect_refusal(struct endpoint *endpoint, const char *handle, const char *words)
 {
     struct connection *connection;
@@ -195,5 +230,5 @@ UNIT_TESTS(UNIT(on_sockets_a_submitted_record_needs_no_further_call),
            UNIT(addresses_stay_where_the_provider_remembers_peers),
            UNIT(records_arrive_once_and_in_order_across_rails_and_resends),
            UNIT(closing_delivers_what_is_queued_and_leaves_nothing),
-           UNIT(a_stale_handle_is_refused_by_name),
+           UNIT(a_stale_handle_is_refused_by_name), UNIT(a_lane_on_a_dead_peers_port_says_so),
            UNIT(damaged_and_mismatched_handles_are_refused_by_name));

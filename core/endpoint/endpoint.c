@@ -66,6 +66,7 @@ void endpoint_base_destroy(struct endpoint *endpoint)
         port_close(&endpoint->inbound[rail].port);
         rx_pool_close(&endpoint->inbound[rail].rx);
         port_close(&endpoint->outbound[rail].port);
+        rx_pool_close(&endpoint->outbound[rail].rx);
     }
     control_close(endpoint);
     for (uint32_t index = 0; index < endpoint->connections.size; index++) {

@@ -23,7 +23,7 @@ struct connection;
 
 struct lane {
     struct port port;
-    struct rx_pool rx; /* where a write consumes a receive */
+    struct rx_pool rx; /* for writes that consume a receive, or else for stray pings */
     struct list users; /* inlets or outlets */
     size_t posted_bytes;
     bool fence_due;

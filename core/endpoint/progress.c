@@ -14,6 +14,7 @@ static void do_chores(struct endpoint *endpoint)
             inlets_fence(endpoint, rail);
         rx_pool_refill(&endpoint->control.rails[rail].rx);
         rx_pool_refill(&endpoint->inbound[rail].rx);
+        rx_pool_refill(&endpoint->outbound[rail].rx);
     }
     if (endpoint->transport->chore)
         endpoint->transport->chore(endpoint);
