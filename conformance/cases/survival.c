@@ -266,12 +266,13 @@ static const struct rule rules[] = {
 #define ANY_DAMAGE "SIZE-2 SIZE-5 LL-2 REQ-8"
 
 static const struct check_case cases[] = {
+    /* Apart, because a paused rank that has got a killed one's port makes that look paused. */
     {"SURV-1", "killed-receiver", "Kills the receiver, and times the sender's error.", killed_peer,
-     CASE_ONCE | CASE_NO_FAULTS, .variant = true},
+     CASE_ONCE | CASE_NO_FAULTS | CASE_APART, .variant = true},
     {"SURV-1", "killed-sender", "Kills the sender, and times the receiver's error.", killed_peer,
-     CASE_ONCE | CASE_NO_FAULTS, .variant = false},
+     CASE_ONCE | CASE_NO_FAULTS | CASE_APART, .variant = false},
     {"SURV-2", "paused-peer", "Stops a rank in mid-transfer, for 60 s simulated or 5.5 s live.",
-     paused_peer, .flags = CASE_ONCE},
+     paused_peer, .flags = CASE_ONCE | CASE_APART},
     {"SURV-3", "lose-first-rail", "Takes down the control rail in mid-transfer.", lose_rail,
      CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 0, .includes = ANY_DAMAGE},
     {"SURV-3", "lose-second-rail", "Takes down a data rail in mid-transfer.", lose_rail,

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -39,12 +40,27 @@ struct crew {
     uint64_t hangs, hung_ns;
 };
 
+static bool must_wait(const struct crew *crew, const struct check_case *check)
+{
+    if (!(check->flags & CASE_APART) || plan_is_simulated(crew->ledger->plan))
+        return false;
+    for (size_t i = 0; i < crew->size; i++) {
+        const struct check_case *running = crew->workers[i].attempt.job.check;
+        if (crew->workers[i].busy && running->flags & CASE_APART &&
+            strcmp(running->rule, check->rule) != 0)
+            return true;
+    }
+    return false;
+}
+
 static bool take_job(struct crew *crew, struct worker *worker)
 {
     if (crew->next == crew->total || crew->ledger->stopped)
         return false;
     const struct plan *plan = crew->ledger->plan;
     struct job job = plan_job(plan, crew->next);
+    if (must_wait(crew, job.check))
+        return false;
     attempt_prepare(plan, &job, &worker->attempt);
     worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
     worker->order = crew->next++;
