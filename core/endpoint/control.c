@@ -29,8 +29,8 @@ size_t control_frame_max(const struct provider *provider)
 /* What names nothing of ours is dropped: it may be late, or not meant for us at all. */
 static void take_frame(struct endpoint *endpoint, unsigned rail, const void *frame, size_t size)
 {
-    const struct frame_header *header = frame;
-    if (size < sizeof *header || header->version != WIRE_VERSION)
+    const struct frame_header *header = wire_header(frame, size);
+    if (!header)
         return;
     switch (header->kind) {
     case FRAME_RECORDS:

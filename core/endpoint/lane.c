@@ -18,8 +18,8 @@ void lane_init(struct lane *lane)
 static void answer_stray_ping(struct endpoint *endpoint, unsigned rail, const void *frame,
                               size_t size)
 {
-    const struct frame_header *header = frame;
-    if (size >= sizeof *header && header->version == WIRE_VERSION && header->kind == FRAME_PING)
+    const struct frame_header *header = wire_header(frame, size);
+    if (header && header->kind == FRAME_PING)
         probe_take_frame(endpoint, rail, frame, size);
 }
 

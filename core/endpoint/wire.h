@@ -123,6 +123,13 @@ static inline uint32_t wire_id_index(uint64_t id)
     return id & ((1U << ID_INDEX_BITS) - 1);
 }
 
+/* NULL if the frame is too short to have one, or is of another wire version. */
+static inline const struct frame_header *wire_header(const void *frame, size_t size)
+{
+    const struct frame_header *header = frame;
+    return size >= sizeof *header && header->version == WIRE_VERSION ? header : NULL;
+}
+
 /* Copies text that a peer sent, made printable. */
 void wire_text(char *to, size_t to_size, const void *from, size_t from_size);
 
