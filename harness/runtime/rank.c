@@ -232,8 +232,16 @@ void rank_library_close(struct rank *rank, void *library)
     child.backend->library_close(library);
 }
 
+PRINTF_LIKE(2, 3) static void record_fault(const struct rank *rank, const char *format, ...)
+{
+    char fault[64];
+    FORMAT_INTO(fault, format);
+    child.host.entry(WORLD_FAULT, rank->index, 0, fault);
+}
+
 void rank_die(struct rank *rank)
 {
+    record_fault(rank, "kill:rank=%d", rank->index);
     fflush(stdout);
     rank_advanced(rank);
     rank->slot->state = RANK_DIED;
@@ -243,6 +251,8 @@ void rank_die(struct rank *rank)
 
 void rank_pause(struct rank *rank, uint64_t ns)
 {
+    if (ns)
+        record_fault(rank, "stall:rank=%d:for=%luns", rank->index, ns);
     rest(rank, ns);
     rank->slot->state = RANK_PAUSED;
     child.backend->pause(ns);

@@ -6,6 +6,7 @@
 #include "sim/engine/events.h"
 #include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
+#include "sim/faults/spec.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
 #include "sim/guest/guest.h"
@@ -126,6 +127,20 @@ static void report_settings(void)
     report_setting("rails", rails);
 }
 
+/* As rail2=rdmap18s0 eth2 ...: what a log may call the NICs that a fault of that rail strikes. */
+static void report_nic_names(void)
+{
+    int nics = config.platform.nics, rails = fault_rails(nics, config.platform.gpus);
+    for (int rail = 0; rail < rails; rail++) {
+        char text[PLATFORM_MAX_NICS * 32];
+        char *end = text + sprintf(text, "rail%d=", rail);
+        for (int index = rail; index < nics; index += rails)
+            end += sprintf(end, "%s eth%d ", sim_nic(0, index)->name, index);
+        end[-1] = '\0';
+        host->entry(WORLD_SETTING, -1, 0, text);
+    }
+}
+
 static bool run(const struct world_host *given, struct error *error)
 {
     host = given;
@@ -134,6 +149,7 @@ static bool run(const struct world_host *given, struct error *error)
     report_settings();
     sim_start(&config);
     started = true;
+    report_nic_names();
     mail_start();
     sim_timer_start(&watchdog, 0, watch);
     sim_run();

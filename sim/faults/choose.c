@@ -1,4 +1,4 @@
-/* What `random`, `random-rail` and `random-fatal` stand for under a seed. */
+/* What `random`, `random-rail`, `random-fatal` and `random-load` stand for under a seed. */
 #include "sim/faults/kinds.h"
 
 struct chooser {
@@ -119,11 +119,46 @@ static void choose_fatal(struct chooser *chooser)
     add(chooser, fault);
 }
 
+/* A rail that alone is held up for longer than a time-out cannot be told from a dead one, so only
+ * what strikes every rail alike lasts for seconds. */
+static void choose_load(struct chooser *chooser)
+{
+    if (below(chooser, 4)) {
+        struct fault slow = fault_default(FAULT_SLOW_LINK);
+        slow.amount = ONE_OF(chooser, 2, 5, 5, 20, 20, 100, 1000);
+        if (!below(chooser, 4))
+            slow.rank = below(chooser, chooser->ranks);
+        if (!below(chooser, 4))
+            slow.rail = below(chooser, chooser->rails);
+        if (!below(chooser, 4))
+            slow.after = some_event(chooser, 10);
+        add(chooser, slow);
+    }
+    if (!below(chooser, 4)) {
+        struct fault busy = fault_default(FAULT_CROSS_TRAFFIC);
+        busy.amount = ONE_OF(chooser, 1000000, 50000000, 200000000, 1000000000, 3000000000);
+        if (below(chooser, 2))
+            busy.rank = below(chooser, chooser->ranks);
+        if (busy.amount <= 200000000 && below(chooser, 2))
+            busy.rail = below(chooser, chooser->rails);
+        busy.after = some_event(chooser, 9);
+        busy.for_ns = 10 * busy.amount;
+        add(chooser, busy);
+    }
+    if (!below(chooser, 6)) {
+        struct fault stall = fault_default(FAULT_STALL);
+        stall.rank = below(chooser, chooser->ranks);
+        stall.after = some_event(chooser, 11);
+        stall.for_ns = ONE_OF(chooser, 300000000, 1500000000, 3000000000, 8000000000);
+        add(chooser, stall);
+    }
+}
+
 void fault_list_choose(struct fault_list *list, uint64_t seed, int ranks, int rails)
 {
-    static void (*const choose[FAULT_SEVERITIES])(struct chooser *) = {choose_survivable,
-                                                                       choose_rail, choose_fatal};
-    for (size_t i = 0; i < FAULT_SEVERITIES; i++) {
+    static void (*const choose[FAULT_RANDOM_WORDS])(struct chooser *) = {
+        choose_survivable, choose_rail, choose_fatal, choose_load};
+    for (size_t i = 0; i < FAULT_RANDOM_WORDS; i++) {
         uint64_t mixed = seed;
         struct chooser chooser = {fault_draw(&mixed) + i, ranks > 0 ? ranks : 1,
                                   rails > 0 ? rails : 1, list};

@@ -3,7 +3,9 @@
 #include "sim/engine/engine.h"
 #include "sim/engine/events.h"
 #include "sim/faults/kinds.h"
+#include "sim/net/net.h"
 
+#include <sys/param.h>
 #include <sys/queue.h>
 
 enum phase {
@@ -16,10 +18,10 @@ enum phase {
 struct injected {
     struct fault fault;
     enum phase phase;
-    bool untold; /* one of the run's own that has not struck yet */
+    bool told;
     uint64_t events, hits;
     struct sim_random random;
-    struct sim_timer timer;
+    struct sim_timer timer, next_burst;
     TAILQ_ENTRY(injected) entry;
 };
 
@@ -28,17 +30,17 @@ TAILQ_HEAD(injected_list, injected);
 static struct injected_list by_kind[FAULT_KINDS];
 static uint64_t steps, struck;
 static unsigned states_counting;
-static bool starting;
+static struct sim_timer speed_change;
 static void (*state_ended)(void);
 
 static void record(struct injected *injected, int rank)
 {
     struck++;
-    if (injected->untold) {
+    if (!injected->told) {
         static char text[FAULT_TEXT_MAX];
         fault_list_print(&(struct fault_list){.count = 1, .faults = {injected->fault}}, text);
         sim_report(SIM_REPORT_FAULT, rank, 0, "%s", text);
-        injected->untold = false;
+        injected->told = true;
     }
     /* What every plugin must survive is no suspect for a first cause, nor worth a line each time.
      */
@@ -52,12 +54,54 @@ static void record(struct injected *injected, int rank)
                                        .fault = true});
 }
 
+/* A link belongs to a host, so a fault of one rank's also strikes the ranks beside it. */
+static bool covers_nic(const struct fault *fault, int id)
+{
+    int nics = sim_config()->platform.nics;
+    return (fault->rank == FAULT_ANY || sim_host_of((int)fault->rank) == id / nics) &&
+           (fault->rail == FAULT_ANY || (int)fault->rail == faults_rail_of(id % nics));
+}
+
+static int nic_count(void)
+{
+    return sim_host_count() * sim_config()->platform.nics;
+}
+
+/* Runs as a timer, since the step that sets it off may be inside the network. */
+static void set_link_speeds(struct sim_timer *timer)
+{
+    (void)timer;
+    for (int id = 0; id < nic_count(); id++) {
+        double full = 1000 * sim_config()->platform.nic_gbps, mbps = full;
+        const struct injected *slow;
+        TAILQ_FOREACH (slow, &by_kind[FAULT_SLOW_LINK], entry)
+            if (slow->phase == ACTIVE && covers_nic(&slow->fault, id))
+                mbps = MIN(mbps, (double)slow->fault.amount);
+        sim_nic_set_speed(sim_nic_by_id(id), mbps / full);
+    }
+}
+
+/* Others have the links for half of the time. */
+static void start_burst(struct sim_timer *timer)
+{
+    struct injected *injected = SIM_CONTAINER(timer, struct injected, next_burst);
+    const struct fault *fault = &injected->fault;
+    sim_time length = 1 + fault_random(fault, fault->amount);
+    for (int id = 0; id < nic_count(); id++)
+        if (covers_nic(fault, id))
+            sim_nic_occupy(sim_nic_by_id(id), length);
+    sim_timer_start(timer, length + 1 + fault_random(fault, fault->amount), start_burst);
+}
+
 static void end(struct injected *injected)
 {
     enum phase phase = injected->phase;
     enum fault_kind kind = injected->fault.kind;
     injected->phase = ENDED;
     sim_timer_stop(&injected->timer);
+    sim_timer_stop(&injected->next_burst);
+    if (phase == ACTIVE && kind == FAULT_SLOW_LINK)
+        sim_timer_start(&speed_change, 0, set_link_speeds);
     if (phase == COUNTING && fault_is_state(kind))
         states_counting--;
     if (phase == ACTIVE && kind == FAULT_STALL)
@@ -91,6 +135,10 @@ static void activate(struct injected *injected)
     injected->phase = ACTIVE;
     if (fault_is_state(fault->kind))
         record(injected, fault->rank == FAULT_ANY ? 0 : (int)fault->rank);
+    if (fault->kind == FAULT_SLOW_LINK)
+        sim_timer_start(&speed_change, 0, set_link_speeds);
+    if (fault->kind == FAULT_CROSS_TRAFFIC)
+        start_burst(&injected->next_burst);
     if (fault->kind == FAULT_KILL || fault->kind == FAULT_STALL)
         sim_timer_start(&injected->timer, 0, strike_rank);
     else if (fault->for_ns != FAULT_FOREVER)
@@ -111,7 +159,6 @@ static void inject(const struct fault *fault)
 {
     struct injected *injected = sim_alloc(sizeof *injected);
     injected->fault = *fault;
-    injected->untold = starting;
     injected->random = sim_random_stream(fault_kinds[fault->kind].name,
                                          fault->rank << 32 ^ fault->rail << 16 ^ fault->calls);
     TAILQ_INSERT_TAIL(&by_kind[fault->kind], injected, entry);
@@ -149,10 +196,8 @@ void faults_start(void (*ended)(void))
     for (size_t kind = 0; kind < FAULT_KINDS; kind++)
         TAILQ_INIT(&by_kind[kind]);
     char error[FAULT_ERROR_MAX];
-    starting = true;
     if (!faults_inject(sim_config()->faults, error))
         sim_fail(SIM_BAD_INPUT, "%s", error);
-    starting = false;
 }
 
 void faults_stop(void)

@@ -5,6 +5,9 @@
 #define HITS (STATE | KEY_COUNT | KEY_PERCENT)
 #define CALLS (HITS | KEY_CALL)
 
+#define BACKLOG_NS 60000000000 /* that a slow link may hold */
+#define STEPS_A_MESSAGE 20     /* that may each be held up, with its connection's set-up */
+
 const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_REORDER] = {"reorder", FAULT_SURVIVABLE, CALLS | KEY_BY, .calls = FAULT_CALL_TRANSMIT,
                        .amount = 50000},
@@ -22,6 +25,9 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_LAZY] = {"lazy", FAULT_SURVIVABLE, STATE},
     [FAULT_STALL] = {"stall", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR, KEY_RANK,
                      .for_ns = 10000000},
+    [FAULT_SLOW_LINK] = {"slow-link", FAULT_SURVIVABLE, STATE | KEY_MBPS, .amount = 100},
+    [FAULT_CROSS_TRAFFIC] = {"cross-traffic", FAULT_SURVIVABLE, STATE | KEY_BY,
+                             .amount = 100000000},
     [FAULT_RAIL_DOWN] = {"rail-down", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_LATE] = {"rail-late", FAULT_FAILOVER, STATE, .for_ns = 3000000000},
@@ -49,6 +55,28 @@ struct fault fault_default(enum fault_kind kind)
     };
 }
 
+enum fault_severity fault_severity_of(const struct fault *fault)
+{
+    enum fault_severity severity = fault_kinds[fault->kind].severity;
+    bool lasting_stall = fault->kind == FAULT_STALL && fault->for_ns == FAULT_FOREVER;
+    bool every_rail = severity == FAULT_FAILOVER && fault->rail == FAULT_ANY;
+    return lasting_stall || every_rail ? FAULT_FATAL : severity;
+}
+
+uint64_t fault_list_delay_ns(const struct fault_list *list)
+{
+    uint64_t delay = list->random[FAULT_RANDOM_LOAD] ? 2 * BACKLOG_NS : 0;
+    for (const struct fault *fault = list->faults; fault < list->faults + list->count; fault++) {
+        if (fault->kind == FAULT_STALL && fault->for_ns != FAULT_FOREVER)
+            delay += fault->for_ns;
+        else if (fault->kind == FAULT_SLOW_LINK)
+            delay += BACKLOG_NS;
+        else if (fault->kind == FAULT_CROSS_TRAFFIC)
+            delay += STEPS_A_MESSAGE * fault->amount;
+    }
+    return delay;
+}
+
 enum fault_severity fault_list_severity(const struct fault_list *list)
 {
     enum fault_severity worst = FAULT_SURVIVABLE;
@@ -56,12 +84,7 @@ enum fault_severity fault_list_severity(const struct fault_list *list)
         if (list->random[severity])
             worst = severity;
     for (size_t i = 0; i < list->count; i++) {
-        const struct fault *fault = &list->faults[i];
-        enum fault_severity severity = fault_kinds[fault->kind].severity;
-        if (fault->kind == FAULT_STALL && fault->for_ns == FAULT_FOREVER)
-            severity = FAULT_FATAL;
-        if (severity == FAULT_FAILOVER && fault->rail == FAULT_ANY)
-            severity = FAULT_FATAL;
+        enum fault_severity severity = fault_severity_of(&list->faults[i]);
         if (severity > worst)
             worst = severity;
     }

@@ -16,6 +16,7 @@ enum fault_key {
     KEY_BY = 1 << 8,
     KEY_DEPTH = 1 << 9,
     KEY_FACTOR = 1 << 10,
+    KEY_MBPS = 1 << 11,
 };
 
 struct fault_kind_info {

@@ -32,6 +32,7 @@ static const struct key {
     {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
     {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},
     {"factor", KEY_FACTOR, NUMBER, offsetof(struct fault, amount), 1, 10000, NULL},
+    {"mbps", KEY_MBPS, NUMBER, offsetof(struct fault, amount), 1, 10000000, NULL},
     {"percent", KEY_PERCENT, NUMBER, offsetof(struct fault, percent), 1, 100, NULL},
     {"at", KEY_AT, TIME, offsetof(struct fault, at_ns), 0, HOUR_NS, NULL},
     {"after", KEY_AFTER, NUMBER, offsetof(struct fault, after), 0, MOST_EVENTS, NULL},
@@ -58,7 +59,8 @@ static const struct word calls[] = {
     {"av_insert", FAULT_CALL_AV_INSERT}, {"mr_reg", FAULT_CALL_MR_REG},
 };
 
-static const char *const random_words[FAULT_SEVERITIES] = {"random", "random-rail", "random-fatal"};
+static const char *const random_words[FAULT_RANDOM_WORDS] = {"random", "random-rail",
+                                                             "random-fatal", "random-load"};
 
 __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
                                                          const char *format, ...)
@@ -209,7 +211,7 @@ static bool parse_item(struct fault_list *list, char *text, char *error)
     *error = '\0';
     if (!text && (!*name || !strcasecmp(name, "none")))
         return true;
-    for (size_t i = 0; i < FAULT_SEVERITIES; i++) {
+    for (size_t i = 0; i < FAULT_RANDOM_WORDS; i++) {
         if (strcasecmp(name, random_words[i]) != 0)
             continue;
         if (text)
@@ -225,11 +227,14 @@ static bool parse_item(struct fault_list *list, char *text, char *error)
         COMPLAIN("more than %d faults", FAULT_LIST_MAX);
         return false;
     }
-    if (strchr(name, '='))
+    if (strchr(name, '=')) {
         COMPLAIN("'%.40s': settings follow a fault after colons, as in kill:rank=1:at=2ms", name);
-    else
-        COMPLAIN("unknown fault '%.40s'; there are: none random random-rail random-fatal", name);
-    for (enum fault_kind kind = 0; kind < FAULT_KINDS && !strchr(name, '='); kind++)
+        return false;
+    }
+    COMPLAIN("unknown fault '%.40s'; there are: none", name);
+    for (size_t i = 0; i < FAULT_RANDOM_WORDS; i++)
+        COMPLAIN(" %s", random_words[i]);
+    for (enum fault_kind kind = 0; kind < FAULT_KINDS; kind++)
         COMPLAIN(" %s", fault_kinds[kind].name);
     return false;
 }
@@ -314,7 +319,7 @@ void fault_list_print(const struct fault_list *list, char text[FAULT_TEXT_MAX])
     *text = '\0';
     for (size_t i = 0; i < list->count; i++)
         print_fault(&list->faults[i], text);
-    for (size_t i = 0; i < FAULT_SEVERITIES; i++)
+    for (size_t i = 0; i < FAULT_RANDOM_WORDS; i++)
         if (list->random[i])
             PRINT("%s%s", *text ? "," : "", random_words[i]);
     if (!*text)

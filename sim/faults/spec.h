@@ -19,6 +19,8 @@ enum fault_kind {
     FAULT_RENDEZVOUS,
     FAULT_LAZY,
     FAULT_STALL,
+    FAULT_SLOW_LINK,
+    FAULT_CROSS_TRAFFIC,
     FAULT_RAIL_DOWN,
     FAULT_RAIL_SILENT,
     FAULT_RAIL_LATE,
@@ -74,7 +76,13 @@ struct fault {
     uint64_t for_ns;     /* and ends after this long, */
     uint64_t count;      /* or after this many hits */
     uint64_t percent;    /* the share of events hit */
-    uint64_t amount;     /* by= in nanoseconds, depth= or factor= */
+    uint64_t amount;     /* by= in nanoseconds, depth=, factor= or mbps= */
+};
+
+/* The words that leave the choice to the seed: one for each severity, and `random-load`. */
+enum {
+    FAULT_RANDOM_LOAD = FAULT_SEVERITIES,
+    FAULT_RANDOM_WORDS
 };
 
 enum {
@@ -86,7 +94,7 @@ enum {
 struct fault_list {
     size_t count;
     struct fault faults[FAULT_LIST_MAX];
-    bool random[FAULT_SEVERITIES]; /* `random`, `random-rail`, `random-fatal`: not yet chosen */
+    bool random[FAULT_RANDOM_WORDS]; /* not yet chosen */
 };
 
 /* Adds the faults of `spec` to a list, which starts zeroed. On failure the list is unchanged. */
@@ -103,6 +111,12 @@ bool fault_list_fits(const struct fault_list *list, int ranks, int rails,
 void fault_list_print(const struct fault_list *list, char text[FAULT_TEXT_MAX]);
 
 void fault_list_remove(struct fault_list *list, size_t index);
+
+/* What a plugin owes under this fault alone. */
+enum fault_severity fault_severity_of(const struct fault *fault);
+/* How much longer than on a healthy fabric these faults may keep every rank from finishing
+ * anything, and so by how much a hang must be called later. */
+uint64_t fault_list_delay_ns(const struct fault_list *list);
 
 /* The worst in the list; FAULT_SURVIVABLE if it is empty. */
 enum fault_severity fault_list_severity(const struct fault_list *list);

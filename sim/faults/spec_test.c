@@ -106,7 +106,8 @@ static void severity_is_the_worst_in_the_list(void)
 
 static void chosen_lists_survive_printing(void)
 {
-    static const char *const words[] = {"random", "random,random-rail", "random,random-fatal"};
+    static const char *const words[] = {"random,random-load", "random,random-rail",
+                                        "random,random-fatal"};
     unsigned seen = 0;
     for (uint64_t seed = 0; seed < 900; seed++) {
         struct fault_list list = parsed(words[seed % 3]);

@@ -35,7 +35,7 @@ struct port {
     double speed;
     struct queue outgoing, incoming;
     struct sim_timer sender, receiver;
-    sim_time last_arrival;
+    sim_time last_arrival, occupied_until;
     int flows_in;
     struct port *sole_sender; /* of a long transfer to here that has not needed to be a flow */
     uint64_t counters[COUNTERS];
@@ -243,7 +243,7 @@ static void start_long(struct sim_timer *timer)
 static void send_next(struct port *port)
 {
     struct sim_transfer *transfer = port->outgoing.head;
-    transfer->started = later(transfer->started, sim_now());
+    transfer->started = later(transfer->started, later(sim_now(), port->occupied_until));
     sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
     if (transfer->bytes > LONGEST_DIRECT && transfer->from != transfer->to)
         sim_timer_start(&port->sender, gap, start_long);
@@ -265,6 +265,8 @@ void sim_transfer_start(struct sim_transfer *transfer)
 void sim_nic_set_speed(const struct sim_nic *nic, double share)
 {
     struct port *port = ports[nic->id];
+    if (port->speed == share)
+        return;
     start_sharing(port);
     if (port->outgoing.head)
         start_sharing(receiver_of(port));
@@ -274,6 +276,17 @@ void sim_nic_set_speed(const struct sim_nic *nic, double share)
     catch_up();
     flows_set_rate(nic->id, byte_rate(share));
     sim_timer_start(&flow_timer, 0, follow_flows);
+}
+
+double sim_nic_rate(const struct sim_nic *nic)
+{
+    return byte_rate(ports[nic->id]->speed);
+}
+
+void sim_nic_occupy(const struct sim_nic *nic, sim_time duration)
+{
+    struct port *port = ports[nic->id];
+    port->occupied_until = later(port->occupied_until, sim_now() + duration);
 }
 
 static uint64_t counted(int host, int index, enum counter counter)

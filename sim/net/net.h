@@ -42,6 +42,10 @@ void sim_transfer_start(struct sim_transfer *transfer);
 sim_time sim_latency(const struct sim_nic *from, const struct sim_nic *to);
 /* Scales the NIC's bandwidth both ways. The share must be above 0. */
 void sim_nic_set_speed(const struct sim_nic *nic, double share);
+/* The NIC's bandwidth now, in bytes a second. */
+double sim_nic_rate(const struct sim_nic *nic);
+/* Other people's traffic has the NIC for so long: it starts no transfer meanwhile. */
+void sim_nic_occupy(const struct sim_nic *nic, sim_time duration);
 
 void net_start(void);
 /* What the host's NIC N has sent so far: nic.N.bytes, nic.N.packets or nic.N.busy_ns. */

@@ -126,6 +126,15 @@ static void slow_down_midway(void)
     REQUIRE(took(0, 2.5e6));
 }
 
+static void wait_for_other_traffic(void)
+{
+    sim_nic_occupy(sim_nic(0, 0), 3 * SIM_MS);
+    send(0, 0, 1, MEGABYTE);
+    send(1, 2, 3, MEGABYTE);
+    drain();
+    REQUIRE(took(0, 4e6) && took(1, 1e6));
+}
+
 static void keep_order(void)
 {
     struct sim_random random = sim_random_stream("test", 0);
@@ -175,6 +184,7 @@ static void links_are_shared_fairly(void)
     run_forked(meet_a_rival_midway, 1);
     run_forked(share_the_core, 2);
     run_forked(slow_down_midway, 1);
+    run_forked(wait_for_other_traffic, 1);
 }
 
 static void received_bytes_reach_a_gpu_late_unless_flushed(void)
