@@ -51,7 +51,8 @@ enum case_flag {
     CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
     CASE_COLD =
         1 << 8, /* needs a libfabric that has not read its variables yet, so it runs first */
-    CASE_APART = 1 << 9, /* live, never runs beside another rule's case that has this flag */
+    CASE_APART = 1 << 9,     /* live, never runs beside another rule's case that has this flag */
+    CASE_UNLOADED = 1 << 15, /* with CASE_COLD: for our plugin too, libfabric is not even loaded */
 };
 
 struct check_case {

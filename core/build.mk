@@ -1,7 +1,7 @@
 # What the plugin and the native library are both made of.
 CORE_FOLDERS := core/base core/fabric core/endpoint transports transports/rdma transports/sendrecv
 CORE_OBJECTS := $(call objects,$(call sources,$(CORE_FOLDERS)))
-CORE_LIBS := -lfabric -lhwloc -ldl
+CORE_LIBS := -lhwloc -ldl
 
 $(eval $(call unit_tests,$(CORE_FOLDERS),$(CORE_OBJECTS) $(call objects,core/endpoint/testing/pair.c),$(CORE_LIBS)))
 

@@ -1,8 +1,9 @@
 /* Finds out what a file is. Loading it runs its constructors, so that is done in a live rank. */
 #include "common/locate.h"
+#include "core/base/signals.h"
 #include "harness/exports.h"
-#include "harness/runtime/child.h"
 #include "harness/versions.h"
+#include "harness/world.h"
 
 #include <dlfcn.h>
 #include <elf.h>
@@ -42,7 +43,9 @@ static void examine_library(struct rank *rank, void *argument)
     if (!library)
         rank_fail(rank, "it loads", "%s", error.text);
     Dl_info place;
-    if (dladdr(dlsym(library, "fi_getinfo"), &place)) {
+    /* Our own plugin opens libfabric at run time. */
+    void *linked = file->is_ours ? rank_library_open(rank, "libfabric.so.1", &error) : library;
+    if (linked && dladdr(dlsym(linked, "fi_getinfo"), &place)) {
         file->uses_libfabric = true;
         if (strncmp(basename(place.dli_fname), "libfabric.so", strlen("libfabric.so")) == 0)
             snprintf(file->libfabric, sizeof file->libfabric, "%s", place.dli_fname);
@@ -62,7 +65,7 @@ static void examine_library(struct rank *rank, void *argument)
     rank_result(rank, file, sizeof *file);
 }
 
-static bool load(struct plugin_file *file, struct error *error)
+bool plugin_try_loading(struct plugin_file *file, struct error *error)
 {
     struct world_outcome outcome;
     if (!world_run(&(struct world_options){.on = WORLD_LIVE, .ranks = 1}, examine_library, file,
@@ -90,7 +93,7 @@ bool plugin_inspect(const char *path, struct plugin_file *file, struct error *er
         return false;
     file->is_ours = strcmp(file->path, ours) == 0;
     /* The tables, or the calls to libfabric, may be in a library that this one needs. */
-    if ((!file->uses_libfabric || file->version_count == 0) && !load(file, error))
+    if ((!file->uses_libfabric || file->version_count == 0) && !plugin_try_loading(file, error))
         return false;
     if (file->version_count == 0)
         return error_set(error, "%s is no NCCL net plugin: it exports no ncclNetPlugin_vN", path);
@@ -101,12 +104,11 @@ bool plugin_inspect(const char *path, struct plugin_file *file, struct error *er
 
 bool plugin_prepare_live(struct plugin_file *file, struct error *error)
 {
-    if (!load(file, error))
+    if (!plugin_try_loading(file, error))
         return false;
     /* It reads its settings at its first call, so every rank still starts it afresh. */
-    environment_keep_signals();
     if (*file->libfabric)
-        dlopen(file->libfabric, RTLD_NOW | RTLD_LOCAL);
+        dlopen_keeping_signals(file->libfabric, RTLD_NOW | RTLD_LOCAL);
     return true;
 }
 

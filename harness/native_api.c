@@ -13,14 +13,22 @@ static void *function(struct rank *rank, void *library, const char *name)
     return address;
 }
 
+void native_api_locate(struct rank *rank, char path[PATH_MAX])
+{
+    struct error error;
+    const char *named = getenv(NATIVE_LIBRARY_VARIABLE);
+    if (named)
+        snprintf(path, PATH_MAX, "%s", named);
+    else if (!locate_library(NATIVE_LIBRARY, path, &error))
+        rank_fail(rank, "the native library loads", "%s", error.text);
+}
+
 void native_api_open(struct rank *rank, struct native_api *api)
 {
     struct error error;
-    char ours[PATH_MAX];
-    const char *path = getenv(NATIVE_LIBRARY_VARIABLE);
-    if (!path && locate_library(NATIVE_LIBRARY, ours, &error))
-        path = ours;
-    api->library = path ? rank_library_open(rank, path, &error) : NULL;
+    char path[PATH_MAX];
+    native_api_locate(rank, path);
+    api->library = rank_library_open(rank, path, &error);
     if (!api->library)
         rank_fail(rank, "the native library loads", "%s", error.text);
 #define RESOLVE(name) api->name = function(rank, api->library, "ry_" #name);

@@ -6,6 +6,8 @@
 #include "core/include/railyard.h"
 #include "harness/rank.h"
 
+#include <limits.h>
+
 #define NATIVE_LIBRARY "librailyard.so.0"
 /* Names another build of the library, to be used in place of the one beside the command. */
 #define NATIVE_LIBRARY_VARIABLE "RAILYARD_NATIVE_LIBRARY"
@@ -32,6 +34,8 @@ struct native_api {
 
 /* Fails the run if the library or one of its functions is missing. */
 void native_api_open(struct rank *rank, struct native_api *api);
+/* Where it would open the library. */
+void native_api_locate(struct rank *rank, char path[PATH_MAX]);
 void native_api_close(struct rank *rank, struct native_api *api);
 
 /* Options for ry_context_create that join all the world's ranks. The all-gather goes through

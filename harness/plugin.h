@@ -61,8 +61,10 @@ struct plugin_file {
 /* NULL means our plugin. False with one line for what is no plugin. A plugin on libfabric is only
  * read, since the simulator needs neither its libfabric nor its CUDA runtime. */
 bool plugin_inspect(const char *path, struct plugin_file *file, struct error *error);
-/* Before live runs: false with one line if this host cannot load it. Then loads its libfabric here,
- * which can take 0.2 s, for every later rank to inherit whatever plugin it runs. */
+/* Before live runs: false with one line if this host cannot load it. */
+bool plugin_try_loading(struct plugin_file *file, struct error *error);
+/* The same. Then loads its libfabric here, which can take 0.2 s, for every later rank to inherit
+ * whatever plugin it runs. */
 bool plugin_prepare_live(struct plugin_file *file, struct error *error);
 bool plugin_file_exports(const struct plugin_file *file, int version);
 

@@ -93,7 +93,8 @@ static _Noreturn void serve(const struct plan *plan, int socket)
     struct attempt attempt;
     struct finding finding;
     while (TEMP_FAILURE_RETRY(recv(socket, &attempt, sizeof attempt, 0)) == sizeof attempt) {
-        if (!(attempt.job.check->flags & CASE_COLD) || plan->file.is_ours)
+        unsigned flags = attempt.job.check->flags;
+        if (!(flags & CASE_COLD) || (plan->file.is_ours && !(flags & CASE_UNLOADED)))
             preload_apply();
         attempt_run(plan, &attempt, &finding, NULL);
         TEMP_FAILURE_RETRY(send(socket, &finding, sizeof finding, MSG_NOSIGNAL));

@@ -1,5 +1,7 @@
 #include "conformance/runner/preload.h"
 
+#include "core/base/signals.h"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
@@ -37,7 +39,7 @@ void preload_remember(const struct world_result *result)
 
 static void start_libfabric(const char *path)
 {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen_keeping_signals(path, RTLD_NOW | RTLD_LOCAL);
     __typeof__(fi_getparams) *list = library ? dlsym(library, "fi_getparams") : NULL;
     __typeof__(fi_freeparams) *release = library ? dlsym(library, "fi_freeparams") : NULL;
     struct fi_param *parameters;

@@ -113,7 +113,7 @@ bool survey(struct plan *plan, struct error *error)
                    plan->file.versions[i]);
     char complaint[FAULT_ERROR_MAX];
     if (!choose_world(plan, error) ||
-        (!plan_is_simulated(plan) && !plugin_prepare_live(&plan->file, error)) ||
+        (!plan_is_simulated(plan) && !plugin_try_loading(&plan->file, error)) ||
         !choose_transports(plan, error))
         return false;
     if (plan_is_simulated(plan) && !fault_list_fits(&plan->faults, INT_MAX, plan->rails, complaint))

@@ -1,5 +1,6 @@
 #include "common/unit/unit.h"
 #include "core/fabric/interfaces.h"
+#include "core/fabric/libfabric.h"
 
 #include <rdma/fabric.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@ static const char *choose(const char *names, const char *setting)
 {
     static char chosen[200];
     struct fi_info *infos = NULL, **end = &infos;
+    CU_ASSERT_FATAL(libfabric_load(&(struct cause){0}) == 0);
     for (size_t length; (length = strcspn(names, " ")); names += length + (names[length] != 0)) {
         for (int twice = 0; twice < 2; twice++) {
             *end = fi_allocinfo();

@@ -1,8 +1,10 @@
 #include "core/fabric/provider.h"
 
 #include "core/base/numbers.h"
+#include "core/base/signals.h"
 #include "core/fabric/cuda.h"
 #include "core/fabric/interfaces.h"
+#include "core/fabric/libfabric.h"
 #include "core/fabric/newer_api.h"
 #include "core/fabric/port.h"
 
@@ -188,10 +190,9 @@ static void allow_fork(void)
         setenv("FI_EFA_FORK_SAFE", "1", 0);
 }
 
-int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
-                  const struct settings *settings, struct cause *cause)
+static int find_by_name(struct provider *provider, const char *name, enum provider_feature feature,
+                        const struct settings *settings, struct cause *cause)
 {
-    allow_fork();
     bool known = false;
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         if (strcasecmp(candidates[i].name, name) != 0)
@@ -206,6 +207,21 @@ int provider_find(struct provider *provider, const char *name, enum provider_fea
         return -ENOENT;
     struct query query = {.candidate = {name, name, NULL}, .feature = feature};
     return find_candidate(provider, query, settings, cause);
+}
+
+int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
+                  const struct settings *settings, struct cause *cause)
+{
+    allow_fork();
+    int error = libfabric_load(cause);
+    if (error)
+        return error;
+    /* Providers start at the first query, and efa's first port starts the shm provider. */
+    struct saved_signals signals;
+    signals_save(&signals);
+    error = find_by_name(provider, name, feature, settings, cause);
+    signals_restore(&signals);
+    return error;
 }
 
 void provider_release(struct provider *provider)

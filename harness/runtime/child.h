@@ -54,7 +54,5 @@ void memory_describe_guard(const void *address, char *text, size_t size);
 
 /* Applies the options' provider and variables to this process. */
 void environment_apply(const struct world_options *options);
-/* Keeps Intel's PSM libraries, which libfabric may link, from taking signals as they load. */
-void environment_keep_signals(void);
 
 #endif

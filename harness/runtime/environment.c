@@ -55,11 +55,4 @@ void environment_apply(const struct world_options *options)
     }
     if (options->on == WORLD_LIVE && !options->any_interface)
         prefer_loopback();
-    environment_keep_signals();
-}
-
-void environment_keep_signals(void)
-{
-    setenv("IPATH_NO_BACKTRACE", "1", false);
-    setenv("HFI_NO_BACKTRACE", "1", false);
 }

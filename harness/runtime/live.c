@@ -1,5 +1,6 @@
 /* The live world, inside one rank's process. A cluster's ranks are the same. */
 #include "common/units.h"
+#include "core/base/signals.h"
 #include "harness/runtime/child.h"
 #include "harness/runtime/gpu.h"
 #include "harness/runtime/mailbox.h"
@@ -105,7 +106,7 @@ static void live_thread_join(void *thread)
 
 static void *live_library_open(const char *path, struct error *error)
 {
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen_keeping_signals(path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         error_set(error, "%s", dlerror());
     return library;
