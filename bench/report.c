@@ -1,5 +1,6 @@
 #include "bench/report.h"
 
+#include "common/html.h"
 #include "common/terminal.h"
 #include "common/units.h"
 
@@ -99,11 +100,7 @@ void bench_print_table(FILE *out, const struct bench_sheet *sheet)
 static void print_html(FILE *out, const char *before, const char *text, const char *after)
 {
     fputs(before, out);
-    for (; *text; text++)
-        if (strchr("<>&\"'", *text))
-            fprintf(out, "&#%d;", *text);
-        else
-            fputc(*text, out);
+    html_write(out, text);
     fputs(after, out);
 }
 

@@ -1,6 +1,5 @@
 #include "conformance/abi/abi.h"
 #include "cli/cli.h"
-#include "common/output.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +7,8 @@
 static const char *save, *against;
 
 static const struct cli_option options[] = {
-    {"save", "FILE", "write what the versions do now as a baseline", .text = &save},
+    {"save", "FILE", "write what the versions do now as a baseline", .output = &save,
+     .may_replace = "against"},
     {"against", "FILE", "fail if a version in this baseline changed or is gone", .text = &against},
     {0},
 };
@@ -139,7 +139,6 @@ static int run(const struct cli_call *call)
     if (save && strcmp(save, "-") == 0)
         return cli_bad_input("--save needs a file; --json - writes to standard output");
     if (!plugin_inspect(call->arguments[0], &file, &error) ||
-        (save && !output_check(save, &error)) ||
         (against && !(baseline = abi_baseline_load(against, &error))))
         return cli_bad_input("%s", error.text);
     int status = examine(call, &file, baseline);

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "common/locate.h"
 #include "common/output.h"
+#include "common/secret.h"
 #include "common/spelling.h"
 #include "common/terminal.h"
 #include "common/units.h"
@@ -45,7 +46,7 @@ static const struct cli_option options[] = {
     {"device", "N", "the plugins' device (default 0)", .count = &chosen.device, .max = 1023},
     {"abi", "N", "the plugins' version (default: the newest of each)", .count = &abi,
      .min = PLUGIN_OLDEST, .max = PLUGIN_NEWEST},
-    {"html", "FILE", "also write a page of plots", .text = &page},
+    {"html", "FILE", "also write a page of plots", .output = &page},
     {0},
 };
 
@@ -103,8 +104,12 @@ static void tell_apart(struct bench_sheet *sheet, struct bench_subject *subject)
 {
     size_t used = strlen(subject->name);
     for (const char **setting = subject->settings; *setting && used < sizeof subject->name;
-         setting++)
-        used += snprintf(subject->name + used, sizeof subject->name - used, " %s", *setting);
+         setting++) {
+        size_t shown = may_be_secret(*setting) ? strcspn(*setting, "=") : strlen(*setting);
+        used += snprintf(subject->name + used, sizeof subject->name - used, " %.*s", (int)shown,
+                         *setting);
+        secrets_add(*setting);
+    }
     for (struct bench_subject *earlier = sheet->subjects; earlier < subject; earlier++)
         if (strcmp(earlier->name, subject->name) == 0 && used < sizeof subject->name)
             snprintf(subject->name + used, sizeof subject->name - used, " #%d",
@@ -289,7 +294,7 @@ static int run(const struct cli_call *call)
         chosen.rounds = chosen.world.on == WORLD_SIM ? 1 : LIVE_ROUNDS;
     if (!world_is_leader())
         page = NULL;
-    if (!choose_tests(&error) || (page && !output_check(page, &error)))
+    if (!choose_tests(&error))
         return cli_bad_input("%s", error.text);
     struct bench_sheet *sheet = bench_sheet_create(&chosen);
     if (!sheet)

@@ -13,9 +13,9 @@ static uint64_t ranks_per_node;
 static bool all_sizes;
 
 static const struct cli_option options[] = {
-    {"output", "FILE", "the platform file to write", 'o', .text = &output},
+    {"output", "FILE", "the platform file to write", 'o', .output = &output},
     {"all-sizes", NULL, "fit every size, and keep none to judge the fit by", .flag = &all_sizes},
-    {"plot", "FILE", "draw simulated against measured times, as SVG", .text = &plot},
+    {"plot", "FILE", "draw simulated against measured times, as SVG", .output = &plot},
     {"plugin", "PLUGIN.so", "the plugin to simulate (ours)", .text = &plugin},
     {"ranks-per-node", "N", "place the ranks so, whatever hosts the trace names",
      .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
@@ -140,8 +140,7 @@ static int run(const struct cli_call *call)
     struct plugin_file file;
     struct job job;
     struct job_options wanted = {JOB_COLLECTIVES, ranks_per_node};
-    if (!output_check(output, &error) || (plot && !output_check(plot, &error)) ||
-        !replay_platform(&call->world, &base, &error) || !plugin_inspect(plugin, &file, &error) ||
+    if (!replay_platform(&call->world, &base, &error) || !plugin_inspect(plugin, &file, &error) ||
         !job_load(&job, call->arguments[0], &wanted, &error))
         return cli_bad_input("%s", error.text);
     if (job.nodes_guessed)

@@ -25,9 +25,9 @@ static const struct cli_option options[] = {
      .count = &check.seeds, .min = 1, .max = 100000000},
     {"fail-fast", NULL, "stop at the first failure", .flag = &check.fail_fast},
     {"waive", "FILE", "accept the failures that this file lists", .text = &waiver_path},
-    {"junit", "FILE", "write the results as JUnit XML", .text = &junit_path},
+    {"junit", "FILE", "write the results as JUnit XML", .output = &junit_path},
     {"html", "FILE", "write one page with all results and a diagram of each failure",
-     .text = &html_path},
+     .output = &html_path},
     {"long", NULL, "full effort at every version, and messages of 1 GiB", .flag = &check.long_run},
     {"brief", NULL, "the lesser effort that older versions get, at every version",
      .flag = &check.brief},
@@ -170,8 +170,7 @@ static int run(const struct cli_call *call)
     check.cases = cases.items;
 
     struct error error;
-    if (!selection_check(&check, &error) || (junit_path && !output_check(junit_path, &error)) ||
-        (html_path && !output_check(html_path, &error)))
+    if (!selection_check(&check, &error))
         return cli_bad_input("%s", error.text);
     if (rule_book)
         report_rule_book(call->out);

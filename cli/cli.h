@@ -36,7 +36,13 @@ struct cli_list {
     size_t count;
 };
 
-/* Set exactly one target. What it holds beforehand is the default. */
+/*
+ * Set exactly one target. What it holds beforehand is the default.
+ *
+ * A file to write is an `output`. Before the command runs, each is checked to be writable and to
+ * destroy no input. The inputs are the arguments, and the options whose `value` holds FILE, PATH,
+ * TRACE, FOLDER or .so.
+ */
 struct cli_option {
     const char *name;  /* without the dashes */
     const char *value; /* its name in help, NULL for a flag; "ring|tree" allows only those */
@@ -44,11 +50,13 @@ struct cli_option {
     char letter;
     bool *flag;
     const char **text;
+    const char **output;
     struct cli_list *list;
     uint64_t *count;
-    uint64_t *bytes;    /* 4096, 64K, 1MiB */
-    uint64_t *duration; /* 250us, 2s; in nanoseconds */
-    uint64_t min, max;  /* of the last three; a max of 0 means none */
+    uint64_t *bytes;         /* 4096, 64K, 1MiB */
+    uint64_t *duration;      /* 250us, 2s; in nanoseconds */
+    uint64_t min, max;       /* of the last three; a max of 0 means none */
+    const char *may_replace; /* the option whose file this output is meant to bring up to date */
 };
 
 /* The shared options that a command takes. */
@@ -82,12 +90,19 @@ struct cli_example {
     const char *meaning;
 };
 
+enum cli_arguments {
+    CLI_ARE_PATHS,     /* files to read, and folders with all that is in them */
+    CLI_ARE_A_COMMAND, /* another program's words, of which any may name a file */
+    CLI_ARE_WORDS
+};
+
 struct cli_command {
     const char *name;
     const char *summary;     /* one short line */
     const char *arguments;   /* for the usage line: "[PLUGIN.so]" */
     const char *description; /* paragraphs, parted by newlines; help wraps them */
     int min_arguments, max_arguments;
+    enum cli_arguments arguments_are;
     const struct cli_option *options;   /* ends with {0}; may be NULL */
     const struct cli_example *examples; /* ends with {0} */
     unsigned shared;

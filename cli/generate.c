@@ -11,7 +11,7 @@ static struct generate_options wanted = {
     .ranks_per_node = 1, .bytes = NOT_GIVEN, .factor = 2, .steps = 1, .algorithm = "ring"};
 
 static const struct cli_option options[] = {
-    {"output", "TRACE", "the trace to write", 'o', .text = &output},
+    {"output", "TRACE", "the trace to write", 'o', .output = &output},
     {"ranks", "N", "how many ranks", .count = &wanted.ranks, .min = 1, .max = JOB_MAX_RANKS},
     {"bytes", "SIZE", "the size, as nccl-tests counts it", .bytes = &wanted.bytes,
      .max = JOB_MAX_BYTES},
@@ -63,5 +63,5 @@ CLI_COMMAND(.name = "generate", .summary = "Write a synthetic trace", .arguments
                 "Or it is one step of a training job: data_parallel (--bytes is a bucket of "
                 "gradients), pipeline (a microbatch's activations) or expert (the tokens of one "
                 "rank, spread unevenly).",
-            .min_arguments = 1, .max_arguments = 1, .options = options, .examples = examples,
-            .run = run);
+            .min_arguments = 1, .max_arguments = 1, .arguments_are = CLI_ARE_WORDS,
+            .options = options, .examples = examples, .run = run);

@@ -7,7 +7,7 @@ static const char *output, *operation;
 static uint64_t ranks, ranks_per_node;
 
 static const struct cli_option options[] = {
-    {"output", "TRACE", "the trace to write", .letter = 'o', .text = &output},
+    {"output", "TRACE", "the trace to write", .letter = 'o', .output = &output},
     {"ranks", "N", "the size of the job, where the input does not say", .count = &ranks, .min = 1,
      .max = TRACE_MAX_RANKS},
     {"ranks-per-node", "N", "how many ranks share a host, where the input does not say",

@@ -1,11 +1,10 @@
 #include "cli/cli.h"
-#include "common/output.h"
 #include "traces/launch/launch.h"
 
 static struct launch launch;
 
 static const struct cli_option options[] = {
-    {"output", "TRACE", "the trace to write", .letter = 'o', .text = &launch.output},
+    {"output", "TRACE", "the trace to write", .letter = 'o', .output = &launch.output},
     {"plugin", "PLUGIN.so", "the net plugin to wrap; by default, the one that NCCL would load",
      .text = &launch.plugin},
     {"old-nccl", NULL, "for NCCL 2.11 to 2.20, which take no path in NCCL_NET_PLUGIN",
@@ -27,7 +26,7 @@ static int run(const struct cli_call *call)
     if (!launch.output)
         return cli_bad_input("give the trace to write: -o TRACE");
     launch.command = call->arguments;
-    if (!output_check(launch.output, &error) || !launch_run(&launch, &error))
+    if (!launch_run(&launch, &error))
         return cli_bad_input("%s", error.text);
     struct import_report report;
     enum merge_result result = launch_merge(&launch, &report, &error);
@@ -47,5 +46,5 @@ CLI_COMMAND(.name = "record", .summary = "Record a real job's traffic as a trace
                 "API. Sizes, peers and times are recorded, never payload.\n"
                 "Each process writes its own file in TRACE.parts, and they merge when the job "
                 "ends. While it hangs, or after it was killed, `railyard show TRACE` reads them.",
-            .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .options = options,
-            .examples = examples, .run = run);
+            .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .arguments_are = CLI_ARE_A_COMMAND,
+            .options = options, .examples = examples, .run = run);

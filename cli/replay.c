@@ -1,5 +1,4 @@
 #include "cli/cli.h"
-#include "common/output.h"
 #include "harness/plugin.h"
 #include "traces/replay/report.h"
 
@@ -40,9 +39,9 @@ static const struct cli_option options[] = {
      .min = 1},
     {"plugin", "PLUGIN.so", "the plugin to use (ours); give two to compare them", .list = &plugins},
     {"against", "FILE", "compare with the --json of an earlier run", .text = &against},
-    {"timeline", "FILE", "write the run for Perfetto", .text = &timeline_path},
+    {"timeline", "FILE", "write the run for Perfetto", .output = &timeline_path},
     {"output", "TRACE", "write the collectives with this run's times, for calibrate", 'o',
-     .text = &output},
+     .output = &output},
     {0},
 };
 
@@ -187,7 +186,7 @@ static bool check_usage(struct error *error)
         return error_set(error, "two runs can be compared, not more");
     if (plugins.count == 2 && (timeline_path || output))
         return error_set(error, "--timeline and -o describe one run: give one plugin");
-    return !output || !world_is_leader() || output_check(output, error);
+    return true;
 }
 
 static bool check_fit(const struct job *job, struct error *error)

@@ -140,6 +140,6 @@ CLI_COMMAND(.name = "run", .summary = "Start a program written on the native API
                 "its own. Live, each is a process on this host.\n"
                 "On the simulator PROGRAM is a shared object with a main(): build it with -shared "
                 "-fPIC. One seed decides the whole run, and a hang says who waits for whom.",
-            .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .options = options,
-            .examples = examples, .shared = CLI_WORLD | CLI_JSON, .default_world = WORLD_LIVE,
-            .run = run);
+            .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .arguments_are = CLI_ARE_A_COMMAND,
+            .options = options, .examples = examples, .shared = CLI_WORLD | CLI_JSON,
+            .default_world = WORLD_LIVE, .run = run);

@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "common/output.h"
 #include "traces/launch/launch.h"
 #include "traces/show/summary.h"
 
@@ -10,7 +11,7 @@
 static const char *timeline;
 
 static const struct cli_option options[] = {
-    {"timeline", "FILE", "also write a timeline, for ui.perfetto.dev", .text = &timeline},
+    {"timeline", "FILE", "also write a timeline, for ui.perfetto.dev", .output = &timeline},
     {0},
 };
 
@@ -120,18 +121,15 @@ static int show(const struct cli_call *call, const char *path, const char *title
 
 static int show_folder(const struct cli_call *call, const char *folder)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/railyard-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-    int fd = mkstemp(path);
-    if (fd < 0)
-        return cli_bad_input("cannot write %s: %m", path);
-    close(fd);
     struct import_report report;
     struct error error;
-    int status = import_paths(&folder, 1, path, &(struct import_options){0}, &report, &error)
-                     ? show(call, path, folder)
+    struct temporary trace;
+    if (!temporary_open(&trace, &error))
+        return cli_bad_input("%s", error.text);
+    int status = import_paths(&folder, 1, trace.path, &(struct import_options){0}, &report, &error)
+                     ? show(call, trace.path, folder)
                      : cli_bad_input("%s", error.text);
-    unlink(path);
+    close(trace.fd);
     return status;
 }
 
@@ -154,11 +152,6 @@ static int run(const struct cli_call *call)
         return show_folder(call, parts);
     if (timeline && (strcmp(path, "-") == 0 || (exists && !S_ISREG(trace.st_mode))))
         return cli_bad_input("--timeline reads the trace twice, so it needs a file and not a pipe");
-    const char *outputs[] = {timeline, call->json};
-    for (int i = 0; i < 2; i++)
-        if (exists && outputs[i] && stat(outputs[i], &other) == 0 && other.st_dev == trace.st_dev &&
-            other.st_ino == trace.st_ino)
-            return cli_bad_input("%s is both the trace and an output", outputs[i]);
     return show(call, path, path);
 }
 

@@ -1,7 +1,9 @@
+#include "common/html.h"
 #include "common/interfaces.h"
 #include "common/output.h"
 #include "common/payload.h"
 #include "common/random.h"
+#include "common/secret.h"
 #include "common/spelling.h"
 #include "common/unit/unit.h"
 #include "common/units.h"
@@ -130,7 +132,61 @@ static void interface_lists_read_as_in_nccl(void)
     CU_ASSERT(!interface_is_selected(",", "eth0"));
 }
 
-UNIT_TESTS(UNIT(units_are_read_as_people_type_them), UNIT(nonsense_is_refused),
+static void text_stays_text_in_a_page(void)
+{
+    char *page;
+    size_t size;
+    FILE *out = open_memstream(&page, &size), *inner = html_open(out);
+    html_print(out, "<%s>", "a&'\"\x01 µ \xff\xc0\x80\xed\xa0\x80\xef\xbf\xbf\xe2\x82");
+    fputc(0xc2, inner);
+    fflush(inner);
+    fputs("\xb5<", inner);
+    fclose(inner);
+    fclose(out);
+    CU_ASSERT_STRING_EQUAL(page, "&#60;a&#38;&#39;&#34;? µ ???????????&#62;µ&#60;");
+    free(page);
+}
+
+static void secrets_are_told_from_settings(void)
+{
+    static const char *const secrets[] = {"NCCL_MYNET_TOKEN=x",
+                                          "NCCL_MYNET_APIKEY=1",
+                                          "fi_my_password=word",
+                                          "OFI_NCCL_PSK=plain",
+                                          "NCCL_STORE=redis://me:word@host",
+                                          "NCCL_URL=https://host/?sig=1",
+                                          "NCCL_X=0a1b2c3d4e5f",
+                                          "NCCL_X=aBcDeFgH",
+                                          "NCCL_X=/aB3dE5f/7GhI9+jK",
+                                          "NCCL_X=it$me!"};
+    static const char *const settings[] = {"NCCL_PROTO=LL128,Simple",
+                                           "NCCL_SOCKET_IFNAME=^=enp12s0f1,docker0",
+                                           "NCCL_IB_PKEY=0x7fff",
+                                           "NCCL_IB_HCA=mlx5_0:1",
+                                           "FI_PROVIDER=tcp;ofi_rxm",
+                                           "RAILYARD_RAIL_TIMEOUT_MS=60000",
+                                           "NCCL_DEBUG_FILE=/tmp/aB3dE5f.%h",
+                                           "LD_PRELOAD=libaB3dE5f.so",
+                                           "NCCL_TOKEN=",
+                                           "MY_BYPASS=1",
+                                           "NCCL_COMM_ID=192.0.2.1:29500",
+                                           "MY_CREDITS=64"};
+    for (size_t i = 0; i < COUNT_OF(secrets); i++)
+        CU_ASSERT(may_be_secret(secrets[i]));
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        CU_ASSERT(!may_be_secret(settings[i]));
+
+    char log[] = "swordfish and marlin-7 on aB3dE5f, Simple";
+    setenv("CI_JOB_TOKEN", "swordfish", true);
+    setenv("HOSTNAME", "aB3dE5f", true);
+    setenv("NCCL_PROTO", "Simple", true);
+    secrets_add("MY_KEY=marlin-7");
+    secrets_mask(log);
+    CU_ASSERT_STRING_EQUAL(log, "********* and ******** on aB3dE5f, Simple");
+}
+
+UNIT_TESTS(UNIT(text_stays_text_in_a_page), UNIT(secrets_are_told_from_settings),
+           UNIT(units_are_read_as_people_type_them), UNIT(nonsense_is_refused),
            UNIT(units_are_written_short), UNIT(any_part_of_a_payload_checks_and_any_change_shows),
            UNIT(a_file_appears_whole_or_not_at_all), UNIT(only_near_words_are_suggested),
            UNIT(interface_lists_read_as_in_nccl));

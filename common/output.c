@@ -65,7 +65,7 @@ static FILE *open_stream(struct output *output, const char *path)
         return stdout;
     if (stat(path, &status) != 0)
         return open_temporary(output, new_file_mode());
-    if (!S_ISREG(status.st_mode))
+    if (!S_ISREG(status.st_mode) || status.st_nlink == 0)
         return fopen(path, "we");
     if (access(path, W_OK) != 0 || !realpath(path, output->path))
         return NULL;
@@ -134,4 +134,18 @@ void output_remove_unfinished(void)
     for (size_t i = 0; i < MAX_OUTPUTS; i++)
         if (outputs[i].stream && *outputs[i].temporary && outputs[i].owner == getpid())
             unlink(outputs[i].temporary);
+}
+
+bool temporary_open(struct temporary *temporary, struct error *error)
+{
+    char path[PATH_MAX];
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : P_tmpdir;
+    snprintf(path, sizeof path, "%s/railyard-XXXXXX", folder);
+    temporary->fd = mkostemp(path, O_CLOEXEC);
+    if (temporary->fd < 0)
+        return error_set(error, "cannot make a temporary file in %s: %m", folder);
+    unlink(path);
+    snprintf(temporary->path, sizeof temporary->path, "/proc/self/fd/%d", temporary->fd);
+    return true;
 }

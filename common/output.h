@@ -15,4 +15,12 @@ bool output_check(const char *path, struct error *error);
 /* Removes this process's unfinished files. Safe in a signal handler. */
 void output_remove_unfinished(void);
 
+/* A file in TMPDIR that has no name there, so that it goes with this process, however that ends. */
+struct temporary {
+    int fd;
+    char path[32]; /* opens it again, also through output_open, until `fd` is closed */
+};
+
+bool temporary_open(struct temporary *temporary, struct error *error);
+
 #endif

@@ -23,6 +23,12 @@ void options_of(const struct cli_command *command, const struct cli_option *all[
 bool options_parse(const struct cli_command *command, char **words, struct cli_call *call,
                    bool *wants_help, struct error *error);
 bool option_has_choices(const struct cli_option *option);
+/* How many arguments were typed before this output option. */
+int options_arguments_before(const struct cli_option *output);
+
+/* `writes_them` is false for the tasks of a cluster that leave the files to their leader. */
+bool outputs_check(const struct cli_command *command, const struct cli_call *call, bool writes_them,
+                   struct error *error);
 
 void help_print_overview(FILE *out);
 void help_print_command(FILE *out, const struct cli_command *command);

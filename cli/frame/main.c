@@ -8,7 +8,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 const struct cli_command *cli_commands[MAX_COMMANDS + 1];
 const struct cli_command *cli_running;
@@ -54,23 +53,12 @@ static void on_interrupt(int signal)
 
 static void watch_signals(void)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGQUIT, SIGXCPU, SIGXFSZ};
     struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND}, former;
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (sigaction(signals[i], NULL, &former) == 0 && former.sa_handler != SIG_IGN)
             sigaction(signals[i], &action, NULL);
     signal(SIGCHLD, SIG_DFL); /* if inherited as ignored, no child's status could be read */
-}
-
-static bool check_json_path(const struct cli_call *call, struct error *error)
-{
-    struct stat output, input;
-    bool exists = stat(call->json, &output) == 0 && S_ISREG(output.st_mode);
-    for (char **argument = call->arguments; exists && *argument; argument++)
-        if (stat(*argument, &input) == 0 && input.st_dev == output.st_dev &&
-            input.st_ino == output.st_ino)
-            return error_set(error, "--json would overwrite the input, %s", *argument);
-    return output_check(call->json, error);
 }
 
 static int run_command(const struct cli_command *command, char **words)
@@ -87,13 +75,14 @@ static int run_command(const struct cli_command *command, char **words)
     }
 
     call.out = call.json && strcmp(call.json, "-") == 0 ? stderr : stdout;
-    if (call.world.on == WORLD_CLUSTER && !world_is_leader()) {
+    bool follows = call.world.on == WORLD_CLUSTER && !world_is_leader();
+    if (follows) {
         call.json = NULL;
         call.out = fopencookie(NULL, "w", (cookie_io_functions_t){0});
     }
-    if (call.json && !check_json_path(&call, &error))
-        return cli_bad_input("%s", error.text);
     watch_signals();
+    if (!outputs_check(command, &call, !follows, &error))
+        return cli_bad_input("%s", error.text);
     return command->run(&call);
 }
 

@@ -26,7 +26,8 @@ static const struct cli_option shared_options[] = {
     {"verbose", NULL, "show the plugin's log as it runs", 'v', .flag = &shared.verbose},
     {"debug", NULL, "for gdb: repeat a simulated failure in this process and stop at it",
      .flag = &shared.debug},
-    {"json", "FILE", "also write the results as JSON; - is standard output", .text = &shared.json},
+    {"json", "FILE", "also write the results as JSON; - is standard output",
+     .output = &shared.json},
 };
 
 static const struct cli_option help_option = {"help", NULL, "show this help", 'h',
@@ -98,8 +99,8 @@ static bool set_value(const struct cli_option *option, const char *value, struct
         return error_set(error, "given more than %d times", CLI_MAX_REPEATS);
     if (option->list)
         option->list->items[option->list->count++] = value;
-    else if (option->text)
-        *option->text = value;
+    else if (option->text || option->output)
+        *(option->text ?: option->output) = value;
     else
         return set_number(option, value, error);
     return true;
@@ -137,6 +138,24 @@ static const struct cli_option *find_option(const struct cli_command *command, c
     return NULL;
 }
 
+static struct {
+    const struct cli_option *option;
+    int arguments_before;
+} typed_outputs[MAX_OPTIONS + 1];
+
+static size_t find_typed(const struct cli_option *output)
+{
+    size_t at = 0;
+    while (typed_outputs[at].option && typed_outputs[at].option != output)
+        at++;
+    return at;
+}
+
+int options_arguments_before(const struct cli_option *output)
+{
+    return typed_outputs[find_typed(output)].arguments_before;
+}
+
 /* Takes the option at **words, and its value. */
 static bool take_option(const struct cli_command *command, char ***words, struct cli_call *call,
                         struct error *error)
@@ -147,6 +166,11 @@ static bool take_option(const struct cli_command *command, char ***words, struct
         return false;
     for (size_t i = 0; i < COUNT_OF(shared_options); i++)
         call->given |= (option == &shared_options[i]) << i;
+    if (option->output) {
+        size_t at = find_typed(option);
+        typed_outputs[at].option = option;
+        typed_outputs[at].arguments_before = call->argument_count;
+    }
     if (option->flag) {
         *option->flag = true;
         return !value || error_set(error, "--%s takes no value", option->name);

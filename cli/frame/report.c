@@ -2,6 +2,7 @@
 #include "cli/frame/frame.h"
 
 #include "common/output.h"
+#include "common/secret.h"
 #include "common/terminal.h"
 #include "common/units.h"
 #include "nccl/common.h"
@@ -11,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum {
     MAX_ENTRIES_SHOWN = 5,
@@ -132,9 +135,7 @@ void cli_print_outcome(FILE *out, const struct world_outcome *outcome)
 
 void cli_print_word(FILE *out, const char *word)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-";
-    if (*word && !word[strspn(word, plain)]) {
+    if (*word && !word[strspn(word, NAME_CHARACTERS "@%+=:,./-")]) {
         fputs(word, out);
         return;
     }
@@ -169,10 +170,14 @@ void cli_print_world_options(FILE *out, const struct world_options *world)
 static void print_setting(FILE *out, const char *setting)
 {
     const char *equals = strchr(setting, '=');
-    if (!equals)
+    if (!equals || setting + strspn(setting, NAME_CHARACTERS) != equals)
         return;
-    fprintf(out, "%.*s=", (int)(equals - setting), setting);
-    cli_print_word(out, equals + 1);
+    int length = (int)(equals - setting);
+    fprintf(out, "%.*s=", length, setting);
+    if (may_be_secret(setting)) /* the shell then takes it from whoever repeats the run */
+        fprintf(out, "\"${%.*s?}\"", length, setting);
+    else
+        cli_print_word(out, equals + 1);
     fputc(' ', out);
 }
 

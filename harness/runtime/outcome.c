@@ -1,6 +1,8 @@
 /* Turns a finished run's journal into its outcome. Strings point into the journal. */
 #include "harness/runtime/ledger.h"
 
+#include "common/secret.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -130,6 +132,17 @@ static void add_record(struct world_outcome *outcome, const struct record *recor
         outcome->digest = record->value;
 }
 
+/* A plugin may log its settings, and an outcome's texts go into reports. */
+static void mask_secrets(struct world_outcome *outcome)
+{
+    secrets_mask((char *)outcome->observed);
+    secrets_mask((char *)outcome->detail);
+    secrets_mask((char *)outcome->output);
+    for (size_t i = 0; i < outcome->entry_count; i++)
+        if (outcome->entries[i].kind != WORLD_COUNTER && outcome->entries[i].kind != WORLD_SETTING)
+            secrets_mask((char *)outcome->entries[i].text);
+}
+
 bool outcome_from_journal(void *bytes, size_t size, const struct world_options *options,
                           struct world_outcome *outcome, struct error *error)
 {
@@ -147,7 +160,9 @@ bool outcome_from_journal(void *bytes, size_t size, const struct world_options *
             built = error_set(error, "%s", record_text(record));
         add_record(outcome, record, verdict);
     }
-    if (!built)
+    if (built)
+        mask_secrets(outcome);
+    else
         world_outcome_free(outcome);
     return built;
 }

@@ -1,5 +1,7 @@
 #include "traces/text/spool.h"
 
+#include "common/output.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -13,10 +15,10 @@ FILE *spool_open(const char *output, struct error *error)
     int fd = strncmp(output, "/dev/", 5) == 0 ? -1 : mkostemp(path, O_CLOEXEC);
     if (fd >= 0)
         unlink(path);
-    FILE *spool = fd >= 0 ? fdopen(fd, "w+") : tmpfile();
-    if (!spool)
-        error_set(error, "cannot make a temporary file for %s: %m", output);
-    return spool;
+    struct temporary elsewhere = {fd};
+    if (fd < 0 && !temporary_open(&elsewhere, error))
+        return NULL;
+    return fdopen(elsewhere.fd, "w+");
 }
 
 bool spool_rewind(FILE *spool, struct error *error)
