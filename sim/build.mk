@@ -4,12 +4,13 @@ TOOL_SOURCES += $(PLATFORM_SOURCES)
 $(call objects,sim/platform/builtin.c): $(wildcard sim/platform/builtin/*.platform)
 
 SIM_OBJECTS := $(call objects,common/spelling.c $(call sources,sim \
-	$(addprefix sim/,engine faults gpu guest net platform provider)))
+	$(addprefix sim/,engine faults gpu guest guest/libc guest/loader net nic platform provider) \
+	$(addprefix sim/provider/,carriers discovery objects transfers)))
 # hwloc is for the guests: loaded once here, it need not be loaded again in every run.
 SIM_LIBS := -lsimgrid -lboost_context -lm -Wl,--no-as-needed -lhwloc -Wl,--as-needed
 
 # A guest's exception unwinds through pthread_once.
-$(call objects,sim/guest/locks.c): COMPILE += -fexceptions
+$(call objects,sim/guest/libc/locks.c): COMPILE += -fexceptions
 
 $(eval $(call unit_tests,sim/platform,$(call objects,$(PLATFORM_SOURCES) common/spelling.c)))
 $(eval $(call unit_tests,sim/net,$(SIM_OBJECTS),$(SIM_LIBS) -lstdc++))

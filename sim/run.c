@@ -1,7 +1,35 @@
-#include "sim/engine/parts.h"
+/* Puts the simulator's parts together for one run. */
+#include "sim/engine/events.h"
 #include "sim/engine/thread.h"
+#include "sim/face.h"
+#include "sim/faults/inject.h"
 #include "sim/guest/guest.h"
 #include "sim/net/net.h"
+#include "sim/nic/counters.h"
+#include "sim/nic/packet.h"
+
+static const struct face *face_for(const struct sim_config *config)
+{
+    (void)config;
+    return &provider_face;
+}
+
+const struct face *face_of_run(void)
+{
+    return face_for(sim_config());
+}
+
+bool sim_check(const struct sim_config *config, char *error, size_t size)
+{
+    struct fault_list list;
+    char reason[FAULT_ERROR_MAX];
+    if (!face_for(config)->check(config, error, size))
+        return false;
+    if (faults_read(&list, config->faults, config, reason))
+        return true;
+    snprintf(error, size, "%s", reason);
+    return false;
+}
 
 static void *rank_main(void *unused)
 {
@@ -12,16 +40,21 @@ static void *rank_main(void *unused)
 
 void sim_start(const struct sim_config *config)
 {
-    guests_prepare(config);
-    engine_start(config);
+    engine_configure(config);
+    guests_prepare();
+    events_start();
+    threads_start(face_of_run()->release);
     net_start();
-    guests_start();
+    counters_start();
+    packets_start();
+    guests_start(face_of_run()->symbols);
+    face_of_run()->start();
     for (int rank = 0; rank < config->ranks; rank++)
         thread_create(process_of(rank), rank_main, NULL);
 }
 
 void sim_run(void)
 {
-    provider_start();
+    faults_start(packets_release);
     threads_run();
 }

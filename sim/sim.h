@@ -43,6 +43,12 @@ enum sim_report_kind {
     SIM_REPORT_SETTING, /* NAME=VALUE */
 };
 
+/* A guest's imports of the name, and its dlsym of it, are bound to the address. */
+struct sim_symbol {
+    const char *name;
+    void *address;
+};
+
 struct sim_transfer;
 
 struct sim_config {
@@ -63,6 +69,8 @@ struct sim_config {
     __attribute__((noreturn)) void (*end)(enum sim_outcome outcome, int rank, const char *text);
 };
 
+/* Before the run, and maybe in another process: are the profile and the faults well formed? */
+bool sim_check(const struct sim_config *config, char *error, size_t size);
 /* The configuration is lent for good. */
 void sim_start(const struct sim_config *config);
 /* Returns when every rank has returned or been killed. */

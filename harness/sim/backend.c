@@ -4,13 +4,15 @@
 #include "harness/sim/mail.h"
 #include "harness/sim/report.h"
 #include "sim/engine/events.h"
-#include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
+#include "sim/face.h"
+#include "sim/faults/inject.h"
 #include "sim/faults/spec.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
 #include "sim/guest/guest.h"
 #include "sim/net/net.h"
+#include "sim/nic/counters.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -107,7 +109,7 @@ static bool configure(const struct world_host *given, struct error *error)
                        sizeof error->text))
         return false;
     config.profile = options->provider ?: config.platform.profile;
-    return provider_check(&config, error->text, sizeof error->text);
+    return sim_check(&config, error->text, sizeof error->text);
 }
 
 static void report_setting(const char *name, const char *value)
@@ -160,7 +162,7 @@ static void conclude(void)
 {
     if (!started)
         return;
-    provider_conclude();
+    counters_report();
     net_report();
     host->entry(WORLD_COUNTER, -1, events_count(), "events");
 }
@@ -265,15 +267,19 @@ static void pause_rank(uint64_t ns)
 
 static bool inject(const char *fault, struct error *error)
 {
-    return provider_inject(fault, error->text, sizeof error->text);
+    char reason[FAULT_ERROR_MAX];
+    return faults_inject((const char *[]){fault, NULL}, reason) || error_set(error, "%s", reason);
 }
 
 static bool counter(const char *name, uint64_t *value)
 {
-    if (strcmp(name, "threads") != 0)
-        return provider_counter(sim_rank(), name, value) ||
+    if (!strcmp(name, "threads"))
+        *value = guest_threads_alive(sim_rank());
+    else if (!strcmp(name, "leaked_objects"))
+        *value = face_of_run()->report_leaks(sim_rank());
+    else
+        return counter_named(sim_rank(), name, value) ||
                net_counter(sim_host_of(sim_rank()), name, value);
-    *value = guest_threads_alive(sim_rank());
     return true;
 }
 
@@ -306,6 +312,6 @@ __attribute__((visibility("default"))) const struct world_backend railyard_sim_b
     .die = die,
     .pause = pause_rank,
     .inject = inject,
-    .stop_faults = provider_stop_faults,
+    .stop_faults = faults_stop,
     .counter = counter,
 };

@@ -1,8 +1,8 @@
 #include "harness/sim/report.h"
 
 #include "sim/engine/events.h"
-#include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
+#include "sim/face.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,13 +27,13 @@ static void print_event(FILE *out, const char *indent, const struct sim_event *e
     fputc('\n', out);
 }
 
-static void print_threads(FILE *out, const struct process *process)
+static void print_threads(FILE *out, const struct sim_process *process)
 {
     if (process->ended)
         fputs(process->killed ? "  was killed\n" : "  has returned\n", out);
     else if (process->stalled_until > sim_now())
         fputs("  is stalled\n", out);
-    for (const struct thread *thread = process->threads; thread; thread = thread->next)
+    for (const struct sim_thread *thread = process->threads; thread; thread = thread->next)
         if (thread->state == THREAD_BLOCKED && thread->blocked_in &&
             !sim_timer_running(&thread->timer))
             fprintf(out, "  thread %d is blocked in %s\n", thread->number, thread->blocked_in);
@@ -46,7 +46,7 @@ static void print_operations(FILE *out, int rank)
     FILE *lines = open_memstream(&text, &size);
     if (!lines)
         return;
-    provider_describe(rank, lines);
+    face_of_run()->describe(rank, lines);
     fclose(lines);
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
         fprintf(out, "  %s\n", line);

@@ -1,19 +1,17 @@
 #include "sim/engine/engine.h"
 
-#include "sim/engine/events.h"
-#include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static const struct sim_config *config;
+struct sim_thread *thread_current;
 
-void engine_start(const struct sim_config *given)
+void engine_configure(const struct sim_config *given)
 {
     config = given;
-    events_start();
-    threads_start();
 }
 
 const struct sim_config *sim_config(void)
@@ -56,34 +54,6 @@ int sim_host_of(int rank)
 int sim_host_count(void)
 {
     return sim_host_of(config->ranks - 1) + 1;
-}
-
-void sim_kill(int rank)
-{
-    struct process *process = process_of(rank);
-    if (process->ended)
-        return;
-    process->killed = true;
-    sim_record(&(struct sim_event){"killed", rank, .peer = -1, .nic = -1, .fault = true});
-    provider_rank_killed(rank);
-    process_end(process);
-}
-
-bool sim_rank_killed(int rank)
-{
-    return process_of(rank)->killed;
-}
-
-void sim_stall(int rank, sim_time duration)
-{
-    struct process *process = process_of(rank);
-    sim_time until = duration < SIM_FOREVER - sim_now() ? sim_now() + duration : SIM_FOREVER;
-    process->stalled_until = until;
-    for (struct thread *thread = process->threads; thread; thread = thread->next)
-        if (thread->state == THREAD_STALLED)
-            thread_resume(thread);
-    if (sim_rank() == rank && duration)
-        thread_suspend(THREAD_BUSY, 0);
 }
 
 void sim_report(enum sim_report_kind kind, int rank, uint64_t value, const char *format, ...)

@@ -1,4 +1,4 @@
-/* Virtual time, timers, seeded randomness and ranks: what the provider and the faults build on.
+/* Virtual time, timers, seeded randomness and ranks: what the rest of the simulator builds on.
  *
  * One operating-system thread runs everything, so the simulator's own code needs no locks. Only the
  * functions marked "may switch" let another simulated thread or a timer run before they return. */
@@ -9,7 +9,7 @@
 
 #define SIM_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-void engine_start(const struct sim_config *config);
+void engine_configure(const struct sim_config *config);
 const struct sim_config *sim_config(void);
 sim_time sim_now(void);
 

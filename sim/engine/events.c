@@ -3,14 +3,14 @@
 #include "sim/engine/engine.h"
 #include "sim/engine/hash.h"
 
-struct ring {
+struct event_ring {
     struct sim_event events[RECENT_EVENTS];
     uint64_t count;
 };
 
 struct history {
-    struct ring latest;
-    struct ring *marked; /* as it was at that mark, once a later event has come */
+    struct event_ring latest;
+    struct event_ring *marked; /* as it was at that mark, once a later event has come */
     uint64_t mark;
 };
 
@@ -82,8 +82,8 @@ void events_mark(void)
 struct recent_events events_between(int rank, int peer)
 {
     const struct history *history = is_rank(peer) ? pair_history(rank, peer) : &histories[rank].all;
-    const struct ring *latest = &history->latest;
-    const struct ring *ring = marks && history->mark == marks ? history->marked : latest;
+    const struct event_ring *latest = &history->latest;
+    const struct event_ring *ring = marks && history->mark == marks ? history->marked : latest;
     struct recent_events recent = {.count =
                                        ring->count < RECENT_EVENTS ? ring->count : RECENT_EVENTS,
                                    .later = latest->count - ring->count,

@@ -20,9 +20,9 @@ enum {
     PREEMPTION_NS = 1000,
 };
 
-static bool has_rival(const struct thread *self)
+static bool has_rival(const struct sim_thread *self)
 {
-    for (const struct thread *other = self->process->threads; other; other = other->next)
+    for (const struct sim_thread *other = self->process->threads; other; other = other->next)
         if (other != self && (other->state == THREAD_READY || other->state == THREAD_BUSY ||
                               timers_due(&other->timer) <= sim_now() + PREEMPTION_NS))
             return true;
@@ -34,7 +34,7 @@ static bool has_rival(const struct thread *self)
  */
 void sim_spend(sim_time duration)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     if (!self || (self->debt += duration) < SMALLEST_DEBT_NS)
         return;
     if (self->debt >= LARGEST_DEBT_NS || has_rival(self))
@@ -51,7 +51,7 @@ void sim_sleep(sim_time duration)
     thread_wait(NULL, "sleep", duration);
 }
 
-static void rest(struct thread *self, sim_time longest)
+static void rest(struct sim_thread *self, sim_time longest)
 {
     sim_time duration = SHORTEST_REST_NS + (sim_now() - self->quiet_since) / 4;
     self->rests_owed = 0;
@@ -60,7 +60,7 @@ static void rest(struct thread *self, sim_time longest)
 
 static void pass_time(unsigned ticks, sim_time price)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     if (!self)
         return;
     self->quiet_work += ticks;
@@ -77,7 +77,7 @@ void sim_idle(void)
 
 void thread_tick(void)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     /* Between empty polls, it is they that rest. */
     if (self && self->quiet_work >= PATIENCE && ++self->quiet_work % 16)
         return;
@@ -86,14 +86,14 @@ void thread_tick(void)
 
 void thread_unlocked(void)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     if (self->locks_held && !--self->locks_held && self->rests_owed)
         rest(self, LONGEST_POLL_REST_NS);
 }
 
 void thread_rest(void)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     self->patience = LONG_PATIENCE;
     self->quiet_work = 0;
     rest(self, LONGEST_REST_NS);
@@ -101,7 +101,7 @@ void thread_rest(void)
 
 void sim_await(sim_time timeout)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     self->patience = LONG_PATIENCE;
     self->quiet_work = self->rests_owed = 0;
     if (self->woken)
@@ -113,7 +113,7 @@ void sim_await(sim_time timeout)
 
 void sim_wake(int rank)
 {
-    for (struct thread *thread = process_of(rank)->threads; thread; thread = thread->next) {
+    for (struct sim_thread *thread = process_of(rank)->threads; thread; thread = thread->next) {
         thread->quiet_since = sim_now();
         thread->quiet_work = thread->rests_owed = 0;
         thread->woken = true;
@@ -128,7 +128,7 @@ void sim_wake(int rank)
 
 void sim_preempt(void)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     if (!self || !has_rival(self))
         return;
     /* Some races need a switch at nearly every step, and others a long run without one. */

@@ -14,15 +14,15 @@ struct exceptions {
 };
 struct exceptions *__cxa_get_globals(void);
 
-struct thread *thread_current;
 volatile uint64_t thread_calls;
 
-static struct process *processes;
+static struct sim_process *processes;
 static int processes_left, threads_made;
-static struct thread **ready;
+static struct sim_thread **ready;
 static size_t ready_count;
 static struct sim_random turns;
 static struct exceptions *exceptions;
+static void (*release_devices)(int rank);
 
 static char **copy_environment(void)
 {
@@ -33,24 +33,25 @@ static char **copy_environment(void)
     return count ? memcpy(copy, environ, count * sizeof *copy) : copy;
 }
 
-void threads_start(void)
+void threads_start(void (*release)(int rank))
 {
+    release_devices = release;
     processes_left = sim_config()->ranks;
     processes = sim_alloc(processes_left * sizeof *processes);
     for (int rank = 0; rank < processes_left; rank++)
-        processes[rank] = (struct process){.rank = rank,
-                                           .environment = copy_environment(),
-                                           .random = sim_random_stream("threads", rank)};
+        processes[rank] = (struct sim_process){.rank = rank,
+                                               .environment = copy_environment(),
+                                               .random = sim_random_stream("threads", rank)};
     turns = sim_random_stream("turns", 0);
     exceptions = __cxa_get_globals();
 }
 
-struct process *process_of(int rank)
+struct sim_process *process_of(int rank)
 {
     return &processes[rank];
 }
 
-void thread_resume(struct thread *thread)
+void thread_resume(struct sim_thread *thread)
 {
     if (thread->state == THREAD_READY || thread->state == THREAD_ENDED)
         return;
@@ -62,10 +63,10 @@ void thread_resume(struct thread *thread)
 
 static void resume_now(struct sim_timer *timer)
 {
-    thread_resume(SIM_CONTAINER(timer, struct thread, timer));
+    thread_resume(SIM_CONTAINER(timer, struct sim_thread, timer));
 }
 
-void thread_resume_after(struct thread *thread, sim_time delay)
+void thread_resume_after(struct sim_thread *thread, sim_time delay)
 {
     thread->state = THREAD_BUSY;
     sim_timer_start(&thread->timer, delay, resume_now);
@@ -73,7 +74,7 @@ void thread_resume_after(struct thread *thread, sim_time delay)
 
 static void time_out(struct sim_timer *timer)
 {
-    struct thread *thread = SIM_CONTAINER(timer, struct thread, timer);
+    struct sim_thread *thread = SIM_CONTAINER(timer, struct sim_thread, timer);
     thread->timed_out = true;
     thread_resume(thread);
 }
@@ -83,17 +84,18 @@ static void begin(void)
     thread_exit(thread_current->function(thread_current->argument));
 }
 
-struct thread *thread_create(struct process *process, void *(*function)(void *), void *argument)
+struct sim_thread *thread_create(struct sim_process *process, void *(*function)(void *),
+                                 void *argument)
 {
-    struct thread *thread = sim_alloc(sizeof *thread);
-    *thread = (struct thread){.process = process,
-                              .next = process->threads,
-                              .state = THREAD_BLOCKED,
-                              .id = ++threads_made,
-                              .number = process->threads ? process->threads->number + 1 : 0,
-                              .quiet_since = sim_now(),
-                              .function = function,
-                              .argument = argument};
+    struct sim_thread *thread = sim_alloc(sizeof *thread);
+    *thread = (struct sim_thread){.process = process,
+                                  .next = process->threads,
+                                  .state = THREAD_BLOCKED,
+                                  .id = ++threads_made,
+                                  .number = process->threads ? process->threads->number + 1 : 0,
+                                  .quiet_since = sim_now(),
+                                  .function = function,
+                                  .argument = argument};
     process->threads = thread;
     ready = sim_resize(ready, threads_made * sizeof *ready);
     fiber_init(&thread->fiber, begin);
@@ -103,7 +105,7 @@ struct thread *thread_create(struct process *process, void *(*function)(void *),
 
 void thread_exit(void *result)
 {
-    struct thread *self = thread_current, **link = &self->process->threads;
+    struct sim_thread *self = thread_current, **link = &self->process->threads;
     while (*link && *link != self)
         link = &(*link)->next;
     if (*link)
@@ -115,14 +117,14 @@ void thread_exit(void *result)
     __builtin_unreachable();
 }
 
-void *thread_join(struct thread *thread)
+void *thread_join(struct sim_thread *thread)
 {
     while (thread->state != THREAD_ENDED)
         thread_wait(thread, "pthread_join", SIM_FOREVER);
     return thread->result;
 }
 
-static bool switch_away(struct thread *self, enum thread_state state, sim_time timeout)
+static bool switch_away(struct sim_thread *self, enum thread_state state, sim_time timeout)
 {
     int error = errno;
     struct exceptions own = *exceptions;
@@ -138,7 +140,7 @@ static bool switch_away(struct thread *self, enum thread_state state, sim_time t
 
 bool thread_suspend(enum thread_state state, sim_time timeout)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     thread_calls++;
     self->busy_until = sim_now() + self->debt;
     bool alone = !ready_count && !self->process->stalled_until && timers_skip(timeout);
@@ -149,7 +151,7 @@ bool thread_suspend(enum thread_state state, sim_time timeout)
 
 bool thread_wait(const void *address, const char *call, sim_time timeout)
 {
-    struct thread *self = thread_current;
+    struct sim_thread *self = thread_current;
     self->awaited = address;
     self->blocked_in = call;
     bool notified = thread_suspend(THREAD_BLOCKED, timeout);
@@ -159,30 +161,32 @@ bool thread_wait(const void *address, const char *call, sim_time timeout)
     return notified;
 }
 
-static struct thread *choose_waiter(struct process *process, const void *address)
+static struct sim_thread *choose_waiter(struct sim_process *process, const void *address)
 {
-    struct thread *chosen = NULL;
+    struct sim_thread *chosen = NULL;
     uint64_t seen = 0;
-    for (struct thread *thread = process->threads; thread; thread = thread->next)
+    for (struct sim_thread *thread = process->threads; thread; thread = thread->next)
         if (thread->awaited == address && (!seen++ || !sim_random_below(&process->random, seen)))
             chosen = thread;
     return chosen;
 }
 
-int thread_notify(struct process *process, const void *address, int most)
+int thread_notify(struct sim_process *process, const void *address, int most)
 {
     int count = 0;
-    for (struct thread *waiter; count < most && (waiter = choose_waiter(process, address)); count++)
+    for (struct sim_thread *waiter; count < most && (waiter = choose_waiter(process, address));
+         count++)
         thread_resume(waiter);
     return count;
 }
 
-void process_end(struct process *process)
+void process_end(struct sim_process *process)
 {
+    release_devices(process->rank);
     process->ended = true;
     processes_left--;
     /* Their stacks stay mapped: the fabric may still hold buffers that lie there. */
-    for (struct thread *thread = process->threads; thread; thread = thread->next) {
+    for (struct sim_thread *thread = process->threads; thread; thread = thread->next) {
         sim_timer_stop(&thread->timer);
         thread->state = THREAD_ENDED;
     }
@@ -192,9 +196,9 @@ void process_end(struct process *process)
         thread_exit(NULL);
 }
 
-static void run(struct thread *thread)
+static void run(struct sim_thread *thread)
 {
-    struct process *process = thread->process;
+    struct sim_process *process = thread->process;
     if (process->stalled_until > sim_now()) {
         thread->state = THREAD_STALLED;
         sim_timer_start(&thread->timer, process->stalled_until - sim_now(), resume_now);
@@ -225,7 +229,7 @@ void threads_run(void)
             continue;
         }
         size_t turn = ready_count > 1 ? sim_random_below(&turns, ready_count) : 0;
-        struct thread *thread = ready[turn];
+        struct sim_thread *thread = ready[turn];
         ready[turn] = ready[--ready_count];
         if (thread->state == THREAD_READY)
             run(thread);

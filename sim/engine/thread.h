@@ -14,19 +14,19 @@ enum thread_state {
     THREAD_ENDED
 };
 
-struct process {
+struct sim_process {
     int rank;
-    struct thread *threads; /* those that have not ended */
+    struct sim_thread *threads; /* those that have not ended */
     char **environment;
     sim_time stalled_until;
     bool ended, killed;
     struct sim_random random;
 };
 
-struct thread {
+struct sim_thread {
     struct fiber fiber;
-    struct process *process;
-    struct thread *next;
+    struct sim_process *process;
+    struct sim_thread *next;
     enum thread_state state;
     int id, number; /* in the run, and in the process */
     struct sim_timer timer;
@@ -49,31 +49,33 @@ struct thread {
 };
 
 /* Null in a timer. */
-extern struct thread *thread_current;
+extern struct sim_thread *thread_current;
 /* Grows at every call into the scheduler, so a watchdog can tell a loop without calls. */
 extern volatile uint64_t thread_calls;
 
-void threads_start(void);
+/* `release` does what a kernel does for a process that ends: it closes the devices left open. */
+void threads_start(void (*release)(int rank));
 /* Runs threads and timers until every process has ended. */
 void threads_run(void);
 
-struct process *process_of(int rank);
+struct sim_process *process_of(int rank);
 /* Stops its threads for good. Does not return when the caller is one of them. */
-void process_end(struct process *process);
+void process_end(struct sim_process *process);
 
-struct thread *thread_create(struct process *process, void *(*function)(void *), void *argument);
+struct sim_thread *thread_create(struct sim_process *process, void *(*function)(void *),
+                                 void *argument);
 _Noreturn void thread_exit(void *result);
-void *thread_join(struct thread *thread);
+void *thread_join(struct sim_thread *thread);
 
 /* False if the timeout came before thread_resume. */
 bool thread_suspend(enum thread_state state, sim_time timeout);
-void thread_resume(struct thread *thread);
-void thread_resume_after(struct thread *thread, sim_time delay);
+void thread_resume(struct sim_thread *thread);
+void thread_resume_after(struct sim_thread *thread, sim_time delay);
 
 /* Waits until thread_notify names the address. False on a timeout. `call` is for hang reports. */
 bool thread_wait(const void *address, const char *call, sim_time timeout);
 /* Resumes up to `most` waiters, chosen by the seed. Returns how many. */
-int thread_notify(struct process *process, const void *address, int most);
+int thread_notify(struct sim_process *process, const void *address, int most);
 
 /* The caller has said that its round of polling found nothing. */
 void thread_rest(void);

@@ -1,13 +1,13 @@
 #include "sim/engine/timers.h"
 
-struct entry {
+struct heap_entry {
     sim_time due;
     uint64_t order;
     struct sim_timer *timer;
 };
 
 /* A binary heap from index 1, so that slot 0 can mean stopped. */
-static struct entry *heap;
+static struct heap_entry *heap;
 static size_t count, capacity;
 static uint64_t started;
 static sim_time now;
@@ -17,18 +17,18 @@ sim_time sim_now(void)
     return now;
 }
 
-static bool earlier(const struct entry *first, const struct entry *second)
+static bool earlier(const struct heap_entry *first, const struct heap_entry *second)
 {
     return first->due != second->due ? first->due < second->due : first->order < second->order;
 }
 
-static void put(size_t slot, struct entry entry)
+static void put(size_t slot, struct heap_entry entry)
 {
     heap[slot] = entry;
     entry.timer->slot = slot;
 }
 
-static void settle(size_t slot, struct entry entry)
+static void settle(size_t slot, struct heap_entry entry)
 {
     for (; slot > 1 && earlier(&entry, &heap[slot / 2]); slot /= 2)
         put(slot, heap[slot / 2]);
@@ -55,7 +55,7 @@ void sim_timer_start(struct sim_timer *timer, sim_time delay, void (*fire)(struc
         timer->slot = ++count;
     }
     timer->fire = fire;
-    settle(timer->slot, (struct entry){now + delay, started++, timer});
+    settle(timer->slot, (struct heap_entry){now + delay, started++, timer});
 }
 
 void sim_timer_stop(struct sim_timer *timer)

@@ -1,4 +1,4 @@
-/* Faults in a running simulation. A case injects and stops them; the provider asks about them. */
+/* Faults in a running simulation. A case injects and stops them; NICs and faces ask about them. */
 #ifndef RAILYARD_SIM_FAULTS_INJECT_H
 #define RAILYARD_SIM_FAULTS_INJECT_H
 

@@ -3,7 +3,7 @@
 #ifndef RAILYARD_SIM_GPU_CUDA_H
 #define RAILYARD_SIM_GPU_CUDA_H
 
-#include "sim/engine/parts.h"
+#include "sim/sim.h"
 
 extern const struct sim_symbol cuda_runtime_symbols[], cuda_driver_symbols[];
 
@@ -53,13 +53,13 @@ bool cuda_is_pinned(const void *host);
 /* stream.c: a null stream, or CUDA's handle 1 or 2, is the rank's default stream. */
 
 struct stream;
-struct event;
+struct gpu_event;
 
 int cuda_stream_create(struct stream **stream, unsigned flags);
 int cuda_stream_destroy(struct stream *stream);
 int cuda_stream_query(struct stream *stream);
 int cuda_stream_synchronize(struct stream *stream);
-int cuda_stream_wait_event(struct stream *stream, struct event *event);
+int cuda_stream_wait_event(struct stream *stream, struct gpu_event *event);
 int cuda_stream_is_capturing(struct stream *stream, int *capturing);
 int cuda_synchronize(void);
 
@@ -71,10 +71,10 @@ int cuda_host_function(struct stream *stream, void (*function)(void *), void *ar
 int cuda_wait_value(struct stream *stream, void *address, uint64_t value, size_t size, int test);
 int cuda_write_value(struct stream *stream, void *address, uint64_t value, size_t size);
 
-int cuda_event_create(struct event **event);
-int cuda_event_destroy(struct event *event);
-int cuda_event_record(struct event *event, struct stream *stream);
-int cuda_event_query(struct event *event);
-int cuda_event_synchronize(struct event *event);
+int cuda_event_create(struct gpu_event **event);
+int cuda_event_destroy(struct gpu_event *event);
+int cuda_event_record(struct gpu_event *event, struct stream *stream);
+int cuda_event_query(struct gpu_event *event);
+int cuda_event_synchronize(struct gpu_event *event);
 
 #endif

@@ -17,15 +17,15 @@ enum {
 };
 
 /* A place in a stream's queue. */
-struct event {
+struct gpu_event {
     struct stream *stream;
     uint64_t count;
     bool destroyed;
 };
 
-struct work {
-    struct work *next;
-    void (*run)(const struct work *work);
+struct stream_work {
+    struct stream_work *next;
+    void (*run)(const struct stream_work *work);
     void *to;
     const void *from;
     void *staged; /* freed with the work */
@@ -33,13 +33,13 @@ struct work {
     uint64_t value;
     int test;
     void (*function)(void *);
-    struct event awaited;
+    struct gpu_event awaited;
 };
 
 /* Streams and events are never freed, so a stale handle is an error and not a crash. */
 struct stream {
     struct stream *next;
-    struct work *first, *last;
+    struct stream_work *first, *last;
     uint64_t queued, done;
     bool blocking, destroyed, working;
 };
@@ -60,17 +60,17 @@ static struct stream *resolve(struct stream *handle)
     return handle->destroyed ? NULL : handle;
 }
 
-static struct event tail_of(struct stream *stream)
+static struct gpu_event tail_of(struct stream *stream)
 {
-    return (struct event){.stream = stream, .count = stream->queued};
+    return (struct gpu_event){.stream = stream, .count = stream->queued};
 }
 
-static bool reached(struct event event)
+static bool reached(struct gpu_event event)
 {
     return !event.stream || event.stream->done >= event.count;
 }
 
-static void await(struct event event)
+static void await(struct gpu_event event)
 {
     while (!reached(event))
         thread_wait(event.stream, "a wait for a CUDA stream", SIM_FOREVER);
@@ -79,7 +79,7 @@ static void await(struct event event)
 static void *work_through(void *argument)
 {
     struct stream *stream = argument;
-    for (struct work *work; (work = stream->first);) {
+    for (struct stream_work *work; (work = stream->first);) {
         sim_sleep(STEP_NS + work->size / BYTES_A_NS);
         work->run(work);
         stream->first = work->next;
@@ -95,9 +95,9 @@ static void *work_through(void *argument)
     return NULL;
 }
 
-static void append(struct stream *stream, struct work work)
+static void append(struct stream *stream, struct stream_work work)
 {
-    struct work *copy = memcpy(sim_alloc(sizeof work), &work, sizeof work);
+    struct stream_work *copy = memcpy(sim_alloc(sizeof work), &work, sizeof work);
     *(stream->first ? &stream->last->next : &stream->first) = copy;
     stream->last = copy;
     stream->queued++;
@@ -107,15 +107,15 @@ static void append(struct stream *stream, struct work work)
     thread_notify(thread_current->process, &stream->first, 1);
 }
 
-static void run_await(const struct work *work)
+static void run_await(const struct stream_work *work)
 {
     await(work->awaited);
 }
 
-static void follow(struct stream *stream, struct event event)
+static void follow(struct stream *stream, struct gpu_event event)
 {
     if (!reached(event))
-        append(stream, (struct work){.run = run_await, .awaited = event});
+        append(stream, (struct stream_work){.run = run_await, .awaited = event});
 }
 
 /* The default stream and the blocking ones wait for each other. */
@@ -130,7 +130,7 @@ static void join_default(struct stream *stream)
 }
 
 /* CUDA orders a NIC's writes before work that is submitted later, and only then. */
-static int submit(struct stream *handle, struct work work)
+static int submit(struct stream *handle, struct stream_work work)
 {
     struct stream *stream = resolve(handle);
     if (!stream || !sim_config()->platform.gpus) {
@@ -169,7 +169,7 @@ int cuda_stream_destroy(struct stream *stream)
     return CUDA_OK;
 }
 
-static int query(struct event event)
+static int query(struct gpu_event event)
 {
     if (reached(event))
         return CUDA_OK;
@@ -223,7 +223,7 @@ static bool is_pageable(const void *address)
     return !sim_is_device(address) && !cuda_is_pinned(address);
 }
 
-static void run_copy(const struct work *work)
+static void run_copy(const struct stream_work *work)
 {
     memmove(bytes_of(work->to, work->size), bytes_of(work->from, work->size), work->size);
 }
@@ -235,7 +235,7 @@ int cuda_copy_async(void *to, const void *from, size_t size, struct stream *stre
         return CUDA_OK;
     if (!is_usable(to, size) || !is_usable(from, size))
         return CUDA_INVALID_VALUE;
-    struct work work = {.run = run_copy, .to = to, .from = from, .size = size};
+    struct stream_work work = {.run = run_copy, .to = to, .from = from, .size = size};
     if (is_pageable(from) && !is_pageable(to))
         work.from = work.staged = memcpy(sim_resize(NULL, size), from, size);
     int status = submit(stream, work);
@@ -248,7 +248,7 @@ int cuda_copy(void *to, const void *from, size_t size)
     return status ? status : cuda_stream_synchronize(NULL);
 }
 
-static void run_fill(const struct work *work)
+static void run_fill(const struct stream_work *work)
 {
     memset(bytes_of(work->to, work->size), (int)work->value, work->size);
 }
@@ -259,7 +259,8 @@ int cuda_fill_async(void *to, int byte, size_t size, struct stream *stream)
         return CUDA_OK;
     if (!is_usable(to, size) || is_pageable(to))
         return CUDA_INVALID_VALUE;
-    return submit(stream, (struct work){.run = run_fill, .to = to, .size = size, .value = byte});
+    return submit(stream,
+                  (struct stream_work){.run = run_fill, .to = to, .size = size, .value = byte});
 }
 
 int cuda_fill(void *to, int byte, size_t size)
@@ -268,17 +269,18 @@ int cuda_fill(void *to, int byte, size_t size)
     return status ? status : cuda_stream_synchronize(NULL);
 }
 
-static void run_function(const struct work *work)
+static void run_function(const struct stream_work *work)
 {
     work->function(work->to);
 }
 
 int cuda_host_function(struct stream *stream, void (*function)(void *), void *argument)
 {
-    return submit(stream, (struct work){.run = run_function, .function = function, .to = argument});
+    return submit(stream,
+                  (struct stream_work){.run = run_function, .function = function, .to = argument});
 }
 
-static bool value_passes(const struct work *work)
+static bool value_passes(const struct stream_work *work)
 {
     uint64_t value = 0;
     memcpy(&value, bytes_of(work->to, work->size), work->size);
@@ -296,7 +298,7 @@ static bool value_passes(const struct work *work)
 }
 
 /* The value may come from a plain store, which the simulator cannot see, so this polls. */
-static void run_wait_value(const struct work *work)
+static void run_wait_value(const struct stream_work *work)
 {
     while (!value_passes(work))
         thread_rest();
@@ -307,12 +309,12 @@ static void run_wait_value(const struct work *work)
         sim_device_flush(sim_rank(), gpu);
 }
 
-static void run_write_value(const struct work *work)
+static void run_write_value(const struct stream_work *work)
 {
     memcpy(bytes_of(work->to, work->size), &work->value, work->size);
 }
 
-static int submit_value(struct stream *stream, struct work work)
+static int submit_value(struct stream *stream, struct stream_work work)
 {
     if (!is_usable(work.to, work.size) || is_pageable(work.to) || (uintptr_t)work.to % work.size)
         return CUDA_INVALID_VALUE;
@@ -323,22 +325,23 @@ int cuda_wait_value(struct stream *stream, void *address, uint64_t value, size_t
 {
     return submit_value(
         stream,
-        (struct work){
+        (struct stream_work){
             .run = run_wait_value, .to = address, .size = size, .value = value, .test = test});
 }
 
 int cuda_write_value(struct stream *stream, void *address, uint64_t value, size_t size)
 {
     return submit_value(
-        stream, (struct work){.run = run_write_value, .to = address, .size = size, .value = value});
+        stream,
+        (struct stream_work){.run = run_write_value, .to = address, .size = size, .value = value});
 }
 
-static bool is_live(const struct event *event)
+static bool is_live(const struct gpu_event *event)
 {
     return event && !event->destroyed;
 }
 
-int cuda_event_create(struct event **event)
+int cuda_event_create(struct gpu_event **event)
 {
     if (!sim_config()->platform.gpus)
         return CUDA_NO_DEVICE;
@@ -346,7 +349,7 @@ int cuda_event_create(struct event **event)
     return CUDA_OK;
 }
 
-int cuda_event_destroy(struct event *event)
+int cuda_event_destroy(struct gpu_event *event)
 {
     if (!is_live(event))
         return CUDA_INVALID_HANDLE;
@@ -354,7 +357,7 @@ int cuda_event_destroy(struct event *event)
     return CUDA_OK;
 }
 
-int cuda_event_record(struct event *event, struct stream *stream)
+int cuda_event_record(struct gpu_event *event, struct stream *stream)
 {
     if (!is_live(event) || !(stream = resolve(stream)))
         return CUDA_INVALID_HANDLE;
@@ -363,12 +366,12 @@ int cuda_event_record(struct event *event, struct stream *stream)
     return CUDA_OK;
 }
 
-int cuda_event_query(struct event *event)
+int cuda_event_query(struct gpu_event *event)
 {
     return is_live(event) ? query(*event) : CUDA_INVALID_HANDLE;
 }
 
-int cuda_event_synchronize(struct event *event)
+int cuda_event_synchronize(struct gpu_event *event)
 {
     if (!is_live(event))
         return CUDA_INVALID_HANDLE;
@@ -376,7 +379,7 @@ int cuda_event_synchronize(struct event *event)
     return CUDA_OK;
 }
 
-int cuda_stream_wait_event(struct stream *stream, struct event *event)
+int cuda_stream_wait_event(struct stream *stream, struct gpu_event *event)
 {
     if (!is_live(event) || !(stream = resolve(stream)))
         return CUDA_INVALID_HANDLE;

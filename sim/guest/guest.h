@@ -5,11 +5,12 @@
 
 #include "sim/sim.h"
 
-struct thread;
+struct sim_thread;
 
 /* Sets the environment that the ranks will inherit. */
-void guests_prepare(const struct sim_config *config);
-void guests_start(void);
+void guests_prepare(void);
+/* `network` stands in for the library through which they reach the NICs. */
+void guests_start(const struct sim_symbol *network);
 
 /* The dynamic linker as the calling rank's guests see it. guest_error has the cause of a null. */
 void *guest_dlopen(const char *name, int flags);
@@ -21,7 +22,7 @@ const char *guest_error(void);
 const char *library_holding(const void *address);
 
 /* A thread whose thread-local destructors run when it returns. */
-struct thread *guest_thread_start(void *(*function)(void *), void *argument);
+struct sim_thread *guest_thread_start(void *(*function)(void *), void *argument);
 /* Threads that the rank's guests have started and that have not ended. */
 int guest_threads_alive(int rank);
 

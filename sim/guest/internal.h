@@ -1,11 +1,11 @@
-/* Shared by the files of this folder. */
+/* Shared by the files of sim/guest. */
 #ifndef RAILYARD_SIM_GUEST_INTERNAL_H
 #define RAILYARD_SIM_GUEST_INTERNAL_H
 
-#include "sim/engine/parts.h"
 #include "sim/engine/thread.h"
 #include "sim/guest/guest.h"
 
+#include <stdio.h>
 #include <time.h>
 
 /* A row that replaces NAME by fake_NAME. */
@@ -17,6 +17,8 @@
 extern const struct sim_symbol lock_symbols[], thread_symbols[], local_symbols[], clock_symbols[],
     host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[];
 
+/* The first to add a name keeps it. */
+void bindings_add(const struct sim_symbol *symbols);
 /* What a guest gets for the name, or null for the real thing. */
 void *binding_for(const char *name);
 /* The same for a CUDA call that the fake GPU has; null for any other name. */
@@ -27,6 +29,7 @@ bool binding_replaces(const char *file);
 void bind_cxx_runtime(void);
 
 void guest_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void libraries_start(void);
 bool library_is_shared(const char *file);
 struct library *library_open_from(const char *name, const void *caller, bool only_if_open);
 /* A null library means any of the rank's. */

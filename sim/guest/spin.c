@@ -109,8 +109,8 @@ static void on_trap(int number, siginfo_t *information, void *context)
 /* Alone, an endless loop is the guest's own fault, which the harness reports. */
 static void refuse_if_others_wait(const char *library)
 {
-    const struct thread *self = thread_current;
-    for (const struct thread *other = self->process->threads; other; other = other->next)
+    const struct sim_thread *self = thread_current;
+    for (const struct sim_thread *other = self->process->threads; other; other = other->next)
         if (other != self && other->state != THREAD_BLOCKED)
             sim_fail(SIM_UNSUPPORTED,
                      "a thread in %s loops without any call, so the rank's other threads never run",

@@ -26,28 +26,28 @@ enum counter {
 
 static const char *const counter_names[] = {"bytes", "packets", "busy_ns"};
 
-struct queue {
+struct transfer_queue {
     struct sim_transfer *head, *tail;
 };
 
-struct port {
+struct net_port {
     struct sim_nic nic;
     double speed;
-    struct queue outgoing, incoming;
+    struct transfer_queue outgoing, incoming;
     struct sim_timer sender, receiver;
     sim_time last_arrival, occupied_until;
     int flows_in;
-    struct port *sole_sender; /* of a long transfer to here that has not needed to be a flow */
+    struct net_port *sole_sender; /* of a long transfer to here that has not needed to be a flow */
     uint64_t counters[COUNTERS];
 };
 
 static const struct platform *platform;
-static struct port **ports;
+static struct net_port **ports;
 static int port_count;
 static bool flows_ready;
 static struct sim_timer flow_timer;
 
-static void send_next(struct port *port);
+static void send_next(struct net_port *port);
 
 static sim_time nanoseconds(double microseconds)
 {
@@ -65,7 +65,7 @@ const struct sim_nic *sim_nic_by_id(int id)
 {
     if (!ports[id]) {
         struct pci_function function = pci_nic(platform, id % platform->nics);
-        ports[id] = sim_alloc(sizeof(struct port));
+        ports[id] = sim_alloc(sizeof(struct net_port));
         ports[id]->speed = 1;
         ports[id]->nic = (struct sim_nic){.id = id,
                                           .host = id / platform->nics,
@@ -90,7 +90,7 @@ sim_time sim_latency(const struct sim_nic *from, const struct sim_nic *to)
     return nanoseconds(platform->latency_us);
 }
 
-static void push(struct queue *queue, struct sim_transfer *transfer)
+static void push(struct transfer_queue *queue, struct sim_transfer *transfer)
 {
     transfer->next = NULL;
     *(queue->head ? &queue->tail->next : &queue->head) = transfer;
@@ -109,7 +109,7 @@ static sim_time later(sim_time first, sim_time second)
 
 static void receive(struct sim_timer *timer)
 {
-    struct port *port = SIM_CONTAINER(timer, struct port, receiver);
+    struct net_port *port = SIM_CONTAINER(timer, struct net_port, receiver);
     struct sim_transfer *transfer = port->incoming.head;
     port->incoming.head = transfer->next;
     if (port->incoming.head)
@@ -120,10 +120,10 @@ static void receive(struct sim_timer *timer)
 }
 
 /* `occupancy` is what the transfer takes of the receiver's link, unless SimGrid has shared that. */
-static void leave(struct port *port, sim_time occupancy)
+static void leave(struct net_port *port, sim_time occupancy)
 {
     struct sim_transfer *transfer = port->outgoing.head;
-    struct port *to = ports[transfer->to->id];
+    struct net_port *to = ports[transfer->to->id];
     port->outgoing.head = transfer->next;
 
     sim_time left = sim_now();
@@ -144,14 +144,14 @@ static void leave(struct port *port, sim_time occupancy)
         transfer->sent(transfer);
 }
 
-static struct port *receiver_of(const struct port *port)
+static struct net_port *receiver_of(const struct net_port *port)
 {
     return ports[port->outgoing.head->to->id];
 }
 
 static void packet_left(struct sim_timer *timer)
 {
-    struct port *port = SIM_CONTAINER(timer, struct port, sender);
+    struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender);
     leave(port,
           wire_time(port->outgoing.head->bytes, platform->nic_gbps * receiver_of(port)->speed));
 }
@@ -192,7 +192,7 @@ static void open_flows(void)
     flows_ready = true;
 }
 
-static void start_flow(struct port *port, size_t bytes)
+static void start_flow(struct net_port *port, size_t bytes)
 {
     if (!flows_ready)
         open_flows();
@@ -202,22 +202,22 @@ static void start_flow(struct port *port, size_t bytes)
     sim_timer_start(&flow_timer, 0, follow_flows);
 }
 
-static double unshared_speed(const struct port *port)
+static double unshared_speed(const struct net_port *port)
 {
     return fmin(port->speed, receiver_of(port)->speed);
 }
 
 static void left_unshared(struct sim_timer *timer)
 {
-    struct port *port = SIM_CONTAINER(timer, struct port, sender);
+    struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender);
     receiver_of(port)->sole_sender = NULL;
     leave(port, 0);
 }
 
 /* Hands what is left of the transfer that had this receiver to itself over to SimGrid. */
-static void start_sharing(struct port *to)
+static void start_sharing(struct net_port *to)
 {
-    struct port *port = to->sole_sender;
+    struct net_port *port = to->sole_sender;
     if (!port)
         return;
     double seconds = (double)(timers_due(&port->sender) - sim_now()) / SIM_SECOND;
@@ -228,7 +228,7 @@ static void start_sharing(struct port *to)
 
 static void start_long(struct sim_timer *timer)
 {
-    struct port *port = SIM_CONTAINER(timer, struct port, sender), *to = receiver_of(port);
+    struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender), *to = receiver_of(port);
     size_t bytes = port->outgoing.head->bytes;
     start_sharing(to);
     if (to->flows_in || platform->oversubscription > 1) {
@@ -240,7 +240,7 @@ static void start_long(struct sim_timer *timer)
                     left_unshared);
 }
 
-static void send_next(struct port *port)
+static void send_next(struct net_port *port)
 {
     struct sim_transfer *transfer = port->outgoing.head;
     transfer->started = later(transfer->started, later(sim_now(), port->occupied_until));
@@ -255,7 +255,7 @@ static void send_next(struct port *port)
 
 void sim_transfer_start(struct sim_transfer *transfer)
 {
-    struct port *port = ports[transfer->from->id];
+    struct net_port *port = ports[transfer->from->id];
     transfer->started = sim_now() + sim_ahead();
     push(&port->outgoing, transfer);
     if (port->outgoing.head == transfer)
@@ -264,7 +264,7 @@ void sim_transfer_start(struct sim_transfer *transfer)
 
 void sim_nic_set_speed(const struct sim_nic *nic, double share)
 {
-    struct port *port = ports[nic->id];
+    struct net_port *port = ports[nic->id];
     if (port->speed == share)
         return;
     start_sharing(port);
@@ -285,13 +285,13 @@ double sim_nic_rate(const struct sim_nic *nic)
 
 void sim_nic_occupy(const struct sim_nic *nic, sim_time duration)
 {
-    struct port *port = ports[nic->id];
+    struct net_port *port = ports[nic->id];
     port->occupied_until = later(port->occupied_until, sim_now() + duration);
 }
 
 static uint64_t counted(int host, int index, enum counter counter)
 {
-    const struct port *port = ports[host * platform->nics + index];
+    const struct net_port *port = ports[host * platform->nics + index];
     return port ? port->counters[counter] : 0;
 }
 

@@ -36,7 +36,7 @@ static void run_forked(void (*body)(void), double oversubscription)
                                             .nic_gbps = 8,
                                             .latency_us = LATENCY / 1000.0,
                                             .oversubscription = oversubscription};
-        engine_start(&config);
+        engine_configure(&config);
         net_start();
         body();
         _exit(0);

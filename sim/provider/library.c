@@ -1,7 +1,6 @@
 /* The functions that libfabric itself exports. Guests get these, and no real provider is loaded. */
-#include "sim/engine/parts.h"
-#include "sim/provider/domain.h"
-#include "sim/provider/info.h"
+#include "sim/provider/discovery/info.h"
+#include "sim/provider/objects/domain.h"
 
 static uint32_t version(void)
 {

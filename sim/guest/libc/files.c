@@ -1,0 +1,140 @@
+/* The files in which a guest looks for its host's hardware. Other paths are the real ones. */
+#include "sim/guest/internal.h"
+#include "sim/platform/pci.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    REAL_FILE = -2,
+    RANDOM_FILE_BYTES = 64 << 10
+};
+
+static int file_holding(const void *bytes, size_t size)
+{
+    int descriptor = memfd_create("simulated", MFD_CLOEXEC);
+    if (pwrite(descriptor, bytes, size, 0) != (ssize_t)size)
+        sim_fail(SIM_UNSUPPORTED, "the simulator cannot make a file: %m");
+    return descriptor;
+}
+
+__attribute__((format(printf, 1, 2))) static int file_saying(const char *format, ...)
+{
+    char text[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return file_holding(text, strlen(text));
+}
+
+static bool starts(const char *path, const char *prefix)
+{
+    return !strncmp(path, prefix, strlen(prefix));
+}
+
+static bool is_hardware(const char *path)
+{
+    return starts(path, "/sys/bus/pci/") || starts(path, "/sys/class/pci_bus/") ||
+           starts(path, "/sys/devices/pci") || starts(path, "/sys/class/infiniband") ||
+           starts(path, "/sys/devices/virtual/dmi/") || starts(path, "/sys/class/dmi/") ||
+           starts(path, "/dev/infiniband/") || starts(path, "/dev/nvidia") ||
+           starts(path, "/dev/gdrdrv");
+}
+
+/* The GPU or NIC that the path names last, by address or by its RDMA device's name. */
+static bool function_named(const char *path, struct pci_function *found)
+{
+    const struct platform *platform = &sim_config()->platform;
+    unsigned bus = UINT_MAX;
+    for (const char *part = path; (part = strchr(part, '/')); part++)
+        if (part[1] == '0' || part[1] == *PCI_NIC_NAME)
+            sscanf(part + 1, part[1] == '0' ? "0000:%x:" : PCI_NIC_NAME, &bus);
+    for (int i = 0; i < platform->nics + platform->gpus; i++) {
+        *found = i < platform->nics ? pci_nic(platform, i) : pci_gpu(platform, i - platform->nics);
+        if (found->bus == bus)
+            return true;
+    }
+    return false;
+}
+
+static int open_hardware(const char *path)
+{
+    const char *leaf = basename(path);
+    struct pci_function function;
+    if (!strcmp(leaf, "product_name"))
+        return file_saying("%s\n", sim_config()->platform.instance);
+    if (!strcmp(leaf, "max_link_speed") || !strcmp(leaf, "current_link_speed"))
+        return file_saying("32.0 GT/s PCIe\n");
+    if (!strcmp(leaf, "max_link_width") || !strcmp(leaf, "current_link_width"))
+        return file_saying("16\n");
+    if (function_named(path, &function)) {
+        if (!strcmp(leaf, "vendor") || !strcmp(leaf, "device"))
+            return file_saying("0x%04x\n", *leaf == 'v' ? function.vendor : function.device);
+        if (!strcmp(leaf, "node_guid"))
+            return file_saying("0000:%04x:0000:%02x00\n", sim_host_of(sim_rank()), function.bus);
+    }
+    errno = ENOENT;
+    return -1;
+}
+
+static int open_simulated(const char *path)
+{
+    if (!thread_current)
+        return REAL_FILE;
+    if (is_hardware(path))
+        return open_hardware(path);
+    if (!strcmp(path, "/proc/sys/kernel/random/boot_id"))
+        return file_saying("00000000-0000-4000-8000-%012x\n", sim_host_of(sim_rank()));
+    if (strcmp(path, "/dev/urandom") != 0 && strcmp(path, "/dev/random") != 0)
+        return REAL_FILE;
+    static char bytes[RANDOM_FILE_BYTES];
+    return file_holding(bytes, guest_getrandom(bytes, sizeof bytes));
+}
+
+static int fake_open(const char *path, int flags, mode_t mode)
+{
+    int descriptor = open_simulated(path);
+    return descriptor == REAL_FILE ? open(path, flags, mode) : descriptor;
+}
+
+static FILE *fake_fopen(const char *path, const char *mode)
+{
+    int descriptor = open_simulated(path);
+    if (descriptor == REAL_FILE)
+        return fopen(path, mode);
+    return descriptor < 0 ? NULL : fdopen(descriptor, mode);
+}
+
+static char *fake_realpath(const char *path, char *resolved)
+{
+    struct pci_function function;
+    if (!path || !is_hardware(path))
+        return realpath(path, resolved);
+    if (!function_named(path, &function)) {
+        errno = ENOENT;
+        return NULL;
+    }
+    if (!resolved)
+        resolved = sim_alloc(PATH_MAX);
+    pci_path(function, resolved, PATH_MAX);
+    return resolved;
+}
+
+const struct sim_symbol file_symbols[] = {
+    FAKE(open),
+    FAKE_AS(open64, fake_open),
+    FAKE_AS(__open_2, fake_open),
+    FAKE_AS(__open64_2, fake_open),
+    FAKE(fopen),
+    FAKE_AS(fopen64, fake_fopen),
+    FAKE(realpath),
+    FAKE_AS(__realpath_chk, fake_realpath),
+    {NULL, NULL},
+};

@@ -1,0 +1,46 @@
+/* What every rank's guests find when they are loaded. */
+#include "sim/gpu/cuda.h"
+#include "sim/guest/internal.h"
+#include "sim/platform/pci.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+void guests_prepare(void)
+{
+    const struct sim_config *config = sim_config();
+    int descriptor = memfd_create("topology", MFD_CLOEXEC);
+    FILE *file = fdopen(descriptor, "w");
+    if (file) {
+        pci_write_hwloc_xml(&config->platform, file);
+        fflush(file);
+    }
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    setenv("HWLOC_XMLFILE", path, true);
+    /* hwloc's plugins probe real devices, and are slow to load. */
+    setenv("HWLOC_PLUGINS_PATH", "", true);
+    unsetenv("HWLOC_SYNTHETIC");
+    unsetenv("HWLOC_FSROOT");
+    unsetenv("HWLOC_COMPONENTS");
+    /* Plugins read it too, and one built for AWS takes nothing but EFA unless it is set. */
+    if (!strcmp(config->profile, "tcp"))
+        setenv("FI_PROVIDER", "tcp", true);
+    else
+        unsetenv("FI_PROVIDER");
+}
+
+void guests_start(const struct sim_symbol *network)
+{
+    const struct sim_symbol *tables[] = {
+        network,        cuda_runtime_symbols, cuda_driver_symbols, lock_symbols,
+        thread_symbols, local_symbols,        clock_symbols,       host_symbols,
+        file_symbols,   descriptor_symbols,   loader_symbols};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        bindings_add(tables[i]);
+    libraries_start();
+    guest_threads_start();
+    locals_start();
+    spins_start();
+}

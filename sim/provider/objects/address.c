@@ -1,0 +1,73 @@
+#include "sim/provider/objects/address.h"
+
+#include "sim/provider/objects/object.h"
+
+#include <netinet/in.h>
+
+enum {
+    FIRST_PORT = 1024,
+    FIRST_IP = 0x0a000001
+};
+
+struct efa_address {
+    uint8_t prefix[12];
+    uint32_t nic;
+    uint16_t queue_pair, padding;
+    uint32_t queue_key;
+    uint64_t reserved;
+};
+
+static const uint8_t link_local[12] = {0xfe, 0x80};
+
+static uint32_t nic_count(void)
+{
+    return sim_host_count() * sim_config()->platform.nics;
+}
+
+struct endpoint_name address_new(const struct fake_profile *profile, const struct sim_nic *nic)
+{
+    static uint32_t *given;
+    if (!given)
+        given = sim_alloc(nic_count() * sizeof *given);
+    uint32_t number = FIRST_PORT + given[nic->id]++;
+    if (profile->id == PROFILE_TCP && number > UINT16_MAX)
+        unsupported("ports for more than 64,512 endpoints on one interface in one run");
+    return (struct endpoint_name){nic, number};
+}
+
+void address_write(const struct fake_profile *profile, struct endpoint_name address, void *bytes)
+{
+    if (profile->id == PROFILE_TCP) {
+        struct sockaddr_in name = {.sin_family = AF_INET,
+                                   .sin_port = htons(address.number),
+                                   .sin_addr = {htonl(FIRST_IP + address.nic->id)}};
+        memcpy(bytes, &name, sizeof name);
+        return;
+    }
+    struct efa_address name = {
+        .nic = htonl(address.nic->id), .queue_pair = address.number, .queue_key = address.number};
+    memcpy(name.prefix, link_local, sizeof link_local);
+    memcpy(bytes, &name, sizeof name);
+}
+
+static const struct sim_nic *find_nic(uint32_t id)
+{
+    return id < nic_count() ? sim_nic_by_id((int)id) : NULL;
+}
+
+bool address_read(const struct fake_profile *profile, const void *bytes,
+                  struct endpoint_name *address)
+{
+    if (profile->id == PROFILE_TCP) {
+        struct sockaddr_in name;
+        memcpy(&name, bytes, sizeof name);
+        *address = (struct endpoint_name){find_nic(ntohl(name.sin_addr.s_addr) - FIRST_IP),
+                                          ntohs(name.sin_port)};
+        return name.sin_family == AF_INET && name.sin_addr.s_addr;
+    }
+    struct efa_address name;
+    memcpy(&name, bytes, sizeof name);
+    bool whole = name.queue_pair == (uint16_t)name.queue_key;
+    *address = (struct endpoint_name){find_nic(ntohl(name.nic)), whole ? name.queue_key : 0};
+    return address->nic && !memcmp(name.prefix, link_local, sizeof link_local);
+}

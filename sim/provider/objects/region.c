@@ -1,0 +1,166 @@
+#include "sim/provider/objects/region.h"
+
+#include "sim/gpu/memory.h"
+
+/* A descriptor is no address, so any value can be judged without touching it. */
+#define DESCRIPTOR_BASE 0x0de5c00000000000
+
+static struct fake_region **regions;
+static size_t region_count, region_capacity;
+
+struct fake_region *region_of_descriptor(const void *descriptor)
+{
+    uint64_t offset = (uintptr_t)descriptor - DESCRIPTOR_BASE;
+    return offset % 16 == 0 && offset / 16 < region_count ? regions[offset / 16] : NULL;
+}
+
+static void *new_descriptor(struct fake_region *region)
+{
+    if (region_count == region_capacity)
+        regions = keep_more(regions, &region_capacity, sizeof *regions);
+    regions[region_count] = region;
+    return (void *)(DESCRIPTOR_BASE + 16 * region_count++);
+}
+
+static int region_close(struct fid *fid)
+{
+    struct fake_region *region = (struct fake_region *)fid;
+    call_enter(&region->object, &region->domain->exclusion, "fi_close", 0);
+    region->domain->object.users--;
+    registration_close(&region->memory);
+    return object_close(&region->object);
+}
+
+static struct fi_ops object_ops = OBJECT_OPS(region_close, object_no_bind, object_no_control);
+
+static int locate_dmabuf(struct fake_region *region, const struct abi_dmabuf *dmabuf)
+{
+    const struct fake_domain *domain = region->domain;
+    if (!(domain->caps & FI_HMEM) || domain->fabric->fid.api_version < FI_VERSION(1, 20))
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_regattr", "fi_mr(3)",
+                      "FI_MR_DMABUF needs FI_HMEM and API version 1.20");
+    char *exported = sim_device_dmabuf(dmabuf->fd);
+    if (!exported)
+        return -FI_EINVAL;
+    region->memory.base = exported + dmabuf->offset;
+    region->memory.length = dmabuf->length;
+    region->memory.remote_base = (uintptr_t)dmabuf->base + dmabuf->offset;
+    return 0;
+}
+
+static int check_memory(struct fake_region *region, enum fi_hmem_iface interface, const char *call)
+{
+    const struct fake_domain *domain = region->domain;
+    if (!sim_is_device(region->memory.base)) {
+        if (interface != FI_HMEM_SYSTEM)
+            return misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
+                          "iface names a device, but the buffer is host memory");
+        if (!(domain->mr_mode & FI_MR_ALLOCATED))
+            return 0;
+        if (!region->memory.length)
+            return -FI_EINVAL;
+        return registration_pin(&region->memory) ? 0 : -FI_EFAULT;
+    }
+    if (!(domain->caps & FI_HMEM))
+        return misuse(sim_rank(), FI_ENOSYS, call, "fi_getinfo(3)",
+                      "the buffer is device memory, and the domain lacks FI_HMEM");
+    if (interface != FI_HMEM_CUDA)
+        return misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
+                      "under FI_MR_HMEM, device memory needs fi_mr_regattr with FI_HMEM_CUDA");
+    return registration_pin(&region->memory) ? 0 : -FI_EFAULT;
+}
+
+static int choose_key(struct fake_region *region, uint64_t requested)
+{
+    const struct fake_domain *domain = region->domain;
+    if (domain->mr_mode & FI_MR_PROV_KEY) {
+        /* Scattered, so that neither a neighbouring value nor another rail's key is valid. */
+        region->fid.key = (uint32_t)((region_count + 1) * 0x9e3779b1);
+        return 0;
+    }
+    const struct fake_region *holder = map_get(&domain->regions, requested);
+    region->fid.key = requested;
+    return holder && !holder->object.closed ? -FI_ENOKEY : 0;
+}
+
+static int locate(struct fake_region *region, const struct fi_mr_attr *attr, uint64_t flags)
+{
+    if (attr->iov_count != 1)
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_regattr", "fi_domain(3)",
+                      "%zu buffers, and mr_iov_limit is 1", attr->iov_count);
+    if (flags & ABI_MR_DMABUF)
+        return locate_dmabuf(region, (const struct abi_dmabuf *)attr->mr_iov);
+    region->memory.base = attr->mr_iov->iov_base;
+    region->memory.length = attr->mr_iov->iov_len;
+    region->memory.remote_base =
+        region->domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)region->memory.base : 0;
+    return 0;
+}
+
+static void report_freed(int rank, const char *call)
+{
+    misuse(rank, 0, call, "fi_mr(3)",
+           "the device memory was freed after it was registered, which FI_MR_ALLOCATED forbids");
+}
+
+static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                       struct fid_mr **result, const char *call)
+{
+    struct fake_domain *domain = (struct fake_domain *)fid;
+    if (call_setup_fails(&domain->object, &domain->exclusion, call, FAULT_CALL_MR_REG))
+        return -FI_ENOMEM;
+    struct fake_region draft = {
+        .fid.fid = {FI_CLASS_MR, attr->context, &object_ops},
+        .domain = domain,
+        .memory = {.rank = domain->object.site.rank, .report_freed = report_freed},
+        .access = attr->access};
+    bool knows_devices = domain->fabric->fid.api_version >= FI_VERSION(1, 10);
+    int status = locate(&draft, attr, flags);
+    if (!status)
+        status = check_memory(&draft, knows_devices ? attr->iface : FI_HMEM_SYSTEM, call);
+    if (!status)
+        status = choose_key(&draft, attr->requested_key);
+    if (status)
+        return status;
+
+    struct fake_region *region = keep(sizeof *region);
+    *region = draft;
+    region->fid.mem_desc = new_descriptor(region);
+    object_open(&region->object, &region->fid.fid, domain->object.site);
+    domain->object.users++;
+    map_put(&domain->regions, region->fid.key, region);
+    registration_open(&region->memory);
+    *result = &region->fid;
+    return 0;
+}
+
+static int register_attr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
+                         struct fid_mr **result)
+{
+    return region_open(fid, attr, flags, result, "fi_mr_regattr");
+}
+
+static int register_vector(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
+                           uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+                           void *context)
+{
+    struct fi_mr_attr attr = {.mr_iov = iov,
+                              .iov_count = count,
+                              .access = access,
+                              .offset = offset,
+                              .requested_key = key,
+                              .context = context};
+    if (flags & ABI_MR_DMABUF)
+        return -FI_EBADFLAGS;
+    return region_open(fid, &attr, flags, result, "fi_mr_reg");
+}
+
+static int register_one(struct fid *fid, const void *buffer, size_t length, uint64_t access,
+                        uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **result,
+                        void *context)
+{
+    struct iovec iov = {(void *)buffer, length};
+    return register_vector(fid, &iov, 1, access, offset, key, flags, result, context);
+}
+
+struct fi_ops_mr region_ops = {sizeof region_ops, register_one, register_vector, register_attr};

@@ -1,0 +1,80 @@
+#include "sim/provider/transfers/packet.h"
+
+#include <stdlib.h>
+
+static struct packet *allocate(enum packet_type type, struct peer_link *link,
+                               struct fake_operation *operation, size_t length)
+{
+    struct packet *packet = sim_resize(NULL, sizeof *packet + length);
+    *packet = (struct packet){.type = type,
+                              .link = link,
+                              .operation = operation ? operation_hold(operation) : NULL,
+                              .wire = {.path = &link->path,
+                                       .work = operation ? &operation->work : NULL,
+                                       .acknowledges = type == PACKET_ACK,
+                                       .carries_data = type == PACKET_DATA,
+                                       .bytes = packet->bytes,
+                                       .length = length}};
+    return packet;
+}
+
+struct packet *packet_new(enum packet_type type, struct peer_link *link,
+                          struct fake_operation *operation)
+{
+    return allocate(type, link, operation, 0);
+}
+
+struct packet *packet_cut(struct peer_link *link, struct fake_operation *operation, size_t most)
+{
+    size_t length = operation->length - operation->sent;
+    if (length > most)
+        length = most - (operation->remote_range.addr + operation->sent + most) % 128;
+    struct packet *packet = allocate(PACKET_DATA, link, operation, length);
+    packet->wire.offset = operation->sent;
+    operation_read(operation, packet->wire.offset, packet->bytes, length);
+    operation->sent += length;
+    return packet;
+}
+
+void packet_free(struct packet *packet)
+{
+    if (packet->operation)
+        operation_release(packet->operation);
+    free(packet);
+}
+
+static enum nic_grain grain_of(const struct fake_operation *operation)
+{
+    /* The options are the initiator's: they shape the packets that it sends. */
+    const struct fake_endpoint *initiator = operation->link->from;
+    bool sends = operation->work.kind == FAULT_CALL_SEND;
+    if (sends ? initiator->sends_by_block : initiator->writes_by_block)
+        return GRAIN_BLOCK;
+    enum profile_id profile = initiator->profile->id;
+    return profile == PROFILE_TCP || (sends && profile == PROFILE_EFA) ? GRAIN_SOFTWARE
+                                                                       : GRAIN_CACHE_LINE;
+}
+
+static bool still_lent(const struct nic_packet *wire)
+{
+    const struct packet *packet = packet_of(wire);
+    const struct fake_operation *operation = packet->operation;
+    return packet->link->to->alive &&
+           (operation->work.kind == FAULT_CALL_READ ? !operation->done : !operation->refused);
+}
+
+static void placed(struct nic_packet *wire, bool whole)
+{
+    static const struct failure interrupted = {FI_EINVAL, "its buffer went away as it was landing"};
+    struct packet *packet = packet_of(wire);
+    if (!whole)
+        packet->failure = &interrupted;
+    packet->landed(packet);
+}
+
+void place(struct packet *packet, const struct nic_buffer *buffer, void (*landed)(struct packet *))
+{
+    static const struct nic_landing landing = {still_lent, placed};
+    packet->landed = landed;
+    packet_place(&packet->wire, buffer, grain_of(packet->operation), &landing);
+}
