@@ -63,13 +63,18 @@ struct driver *driver_start(struct rank *rank, const struct trial *trial, unsign
     return driver;
 }
 
-void driver_finalize(struct driver *driver)
+void driver_leave(struct driver *driver)
 {
-    rank_barrier(driver->rank);
     while (driver->links)
         link_destroy(driver->links);
     driver_require(driver, plugin_finalize(driver->plugin, driver->context), "finalize");
     rank_advanced(driver->rank);
+}
+
+void driver_finalize(struct driver *driver)
+{
+    rank_barrier(driver->rank);
+    driver_leave(driver);
 }
 
 void driver_finish(struct driver *driver)

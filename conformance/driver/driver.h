@@ -56,7 +56,9 @@ struct driver *driver_load(struct rank *rank, const struct trial *trial, unsigne
 void driver_init(struct driver *driver);
 /* Both of the above. */
 struct driver *driver_start(struct rank *rank, const struct trial *trial, unsigned hostility);
-/* Waits for the other ranks, closes all connections, and finalises. */
+/* Closes all connections, and finalises. */
+void driver_leave(struct driver *driver);
+/* The same, once the other ranks are ready to. */
 void driver_finalize(struct driver *driver);
 /* The same, and frees the driver. */
 void driver_finish(struct driver *driver);

@@ -1,5 +1,6 @@
 #include "conformance/driver/link.h"
 
+#include "conformance/audit.h"
 #include "conformance/driver/region.h"
 
 #include <stdlib.h>
@@ -69,6 +70,7 @@ bool end_check(struct end *end, ncclResult_t result, const char *call)
     if (end->error == ncclSuccess) {
         end->error = result;
         end->failed_call = call;
+        audit_end_failed();
     }
     return false;
 }
@@ -166,6 +168,7 @@ static void became_connected(struct end *end, const char *call)
     struct driver *driver = end->driver;
     trial_narrate(driver->rank, driver->trial, "%s done, connection %d", call, link->id);
     rank_advanced(driver->rank);
+    audit_connected(end->device);
     if (end->sends && (driver->hostility & FREE_HANDLES)) {
         handle_free(link, link->handle);
         link->handle = NULL;
@@ -263,6 +266,8 @@ void end_close(struct end *end)
                                      : plugin_close_recv(driver->plugin, end->comm);
     driver_require(driver, result, call);
     end->comm = NULL;
+    if (end->error != ncclSuccess)
+        audit_failed_end_closed();
     rank_advanced(driver->rank);
 }
 

@@ -1,6 +1,7 @@
 #include "conformance/driver/region.h"
 
 #include "common/payload.h"
+#include "conformance/audit.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -59,8 +60,10 @@ void region_deregister(struct region *region)
     if (!region->registered)
         return;
     struct driver *driver = region->end->driver;
-    if (region->lent)
+    if (region->lent) {
         trial_narrate(driver->rank, driver->trial, "deregMr with requests outstanding");
+        audit_aborted();
+    }
     driver_require(driver, plugin_deregister(driver->plugin, region->end->comm, region->mhandle),
                    "deregMr");
     region->registered = false;

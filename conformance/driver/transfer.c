@@ -1,5 +1,6 @@
 #include "conformance/driver/transfer.h"
 
+#include "conformance/audit.h"
 #include "conformance/driver/verify.h"
 
 #include <string.h>
@@ -90,8 +91,24 @@ static ncclResult_t call_post(struct transfer *transfer, void **request)
     return result;
 }
 
+static void audit_failure(const struct transfer *transfer, ncclResult_t result, const char *call)
+{
+    const struct end *end = transfer->end;
+    if (end->sends || transfer->unchecked)
+        return;
+    for (const struct part *part = transfer->parts; part < transfer->parts + transfer->count;
+         part++)
+        if (part->size > part->room || !audit_was_send_done(end->link->id, part->number))
+            return;
+    audit_lost("send %lu on connection %d was reported done, and its receiver's %s returned %s: %s",
+               transfer->parts[0].number, end->link->id, call, plugin_result_name(result),
+               plugin_last_warning(end->driver->plugin));
+}
+
 static bool succeeded(struct transfer *transfer, ncclResult_t result, const char *call)
 {
+    if (result != ncclSuccess)
+        audit_failure(transfer, result, call);
     if (!end_check(transfer->end, result, call))
         transfer->state = TRANSFER_FAILED;
     return result == ncclSuccess;
@@ -125,6 +142,8 @@ bool transfer_try(struct transfer *transfer)
     transfer->request = request;
     transfer->state = TRANSFER_POSTED;
     lend(transfer, 1);
+    if (transfer->end->sends)
+        audit_send_posted(transfer->parts[0].size);
     narrate(transfer, "posted");
     rank_advanced(driver->rank);
     return true;
@@ -160,6 +179,10 @@ static void conclude(struct transfer *transfer)
     struct driver *driver = transfer->end->driver;
     const struct part *first = &transfer->parts[0];
     narrate(transfer, "done");
+    if (transfer->end->sends)
+        audit_send_done(transfer->end->link->id, first->number);
+    for (int i = 0; !transfer->end->sends && i < transfer->count; i++)
+        audit_receive_done(transfer->parts[i].size);
     if (transfer->end->sends && (driver->hostility & REUSE_SENT))
         region_set(first->region, first->offset, first->size, OVERWRITTEN);
     if (!transfer->end->sends && !transfer->unchecked)

@@ -1,5 +1,7 @@
 #include "conformance/native/rig.h"
 
+#include "conformance/native/metering.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +17,7 @@ void rig_load(struct rig *rig, struct rank *rank, const struct trial *trial)
     *rig = (struct rig){
         .rank = rank, .trial = trial, .me = rank_index(rank), .ranks = rank_count(rank)};
     native_api_open(rank, &rig->ry);
+    metering_install(rank, &rig->ry);
 }
 
 void rig_join(struct rig *rig, const ry_context_options *options)

@@ -1,6 +1,7 @@
 #include "conformance/runner/attempt.h"
 
 #include "common/units.h"
+#include "conformance/audit.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -188,8 +189,10 @@ static struct world_options world_of(const struct plan *plan, const struct attem
                          : attempt->impatient   ? SECOND
                                                 : 8 * SECOND;
     world.spin_ns = world.stall_ns ? world.stall_ns : real_time;
+    /* Under a fatal fault our own transport is held to an error, which its time-outs may bring. */
+    uint64_t time_outs = plan->file.is_ours && may_fail(plan, attempt) ? 50 * SECOND : 0;
     if (simulated)
-        world.stall_ns = 10 * SECOND;
+        world.stall_ns = 10 * SECOND + time_outs + fault_list_delay_ns(&attempt->faults);
     else if (!world.stall_ns)
         world.stall_ns = real_time;
     return world;
@@ -233,7 +236,10 @@ static void run_in_world(const struct plan *plan, const struct attempt *attempt,
     world.record_events = story && world.on == WORLD_SIM;
     struct world_outcome outcome;
     struct error error;
-    if (!world_run(&world, run_case, &trial, &outcome, &error)) {
+    audit_begin();
+    bool ran = world_run(&world, run_case, &trial, &outcome, &error);
+    audit_end(ran ? &outcome : NULL, plan->file.is_ours ? NULL : job->check->rule);
+    if (!ran) {
         finding->status = STATUS_UNJUDGED;
         APPEND(finding->observed, "the run could not start: %s", error.text);
         return;
