@@ -1,8 +1,9 @@
 #include "sim/net/flows.h"
 
-#include <simgrid/kernel/resource/Model.hpp>
 #include <simgrid/s4u.hpp>
+#include <simgrid/version.h>
 
+#include <algorithm>
 #include <csignal>
 #include <string>
 #include <vector>
@@ -12,17 +13,80 @@ namespace s4u = simgrid::s4u;
 namespace
 {
 
+// What SimGrid renamed between 3.30 and 4.x.
+#if SIMGRID_VERSION >= 40000
+s4u::NetZone *add_star(const s4u::Engine *engine, const std::string &name)
+{
+    return engine->get_netzone_root()->add_netzone_star(name);
+}
+
+s4u::Host *add_host(s4u::NetZone *zone, const std::string &name)
+{
+    return zone->add_host(name, 1.0);
+}
+
+s4u::Link *add_link(s4u::NetZone *zone, const std::string &name, double rate)
+{
+    return zone->add_link(name, rate)->seal();
+}
+#else
+s4u::NetZone *add_star(const s4u::Engine *, const std::string &name)
+{
+    return s4u::create_star_zone(name);
+}
+
+s4u::Host *add_host(s4u::NetZone *zone, const std::string &name)
+{
+    return zone->create_host(name, 1.0);
+}
+
+s4u::Link *add_link(s4u::NetZone *zone, const std::string &name, double rate)
+{
+    return zone->create_link(name, rate)->seal();
+}
+#endif
+
+// A null host stands for the star's centre.
+void add_route(s4u::NetZone *zone, const s4u::Host *from, const s4u::Host *to,
+               const std::vector<s4u::LinkInRoute> &links)
+{
+#if SIMGRID_VERSION >= 33500
+    zone->add_route(from, to, links, false);
+#else
+    zone->add_route(from ? from->get_netpoint() : nullptr, to ? to->get_netpoint() : nullptr,
+                    nullptr, nullptr, links, false);
+#endif
+}
+
+double load(const s4u::Link *link)
+{
+#if SIMGRID_VERSION >= 33400
+    return link->get_load();
+#else
+    return link->get_usage();
+#endif
+}
+
+#if SIMGRID_VERSION >= 33400
+using Completed = s4u::Comm;
+const char time_precision[] = "--cfg=precision/timing:1e-12";
+#else
+using Completed = s4u::Activity;
+const char time_precision[] = "--cfg=surf/precision:1e-12";
+#endif
+
 struct Port {
     s4u::Host *host;
-    s4u::SplitDuplexLink *link;
+    s4u::Link *up, *down;
     s4u::CommPtr flow;
+    double rate, end; // of the flow, when last asked
 };
 
 // Never destroyed: a run ends with flows in progress.
 struct Network {
     s4u::Engine *engine;
     std::vector<Port> ports;
-    std::vector<int> ended;
+    std::vector<int> sending, ended;
     void (*finished)(int from);
 } * network;
 
@@ -40,7 +104,7 @@ s4u::Engine *make_engine()
                                   "--cfg=network/model:CM02",
                                   "--cfg=network/crosstraffic:0",
                                   "--cfg=network/TCP-gamma:0",
-                                  "--cfg=surf/precision:1e-12"};
+                                  time_precision};
     std::vector<char *> arguments;
     for (std::string &word : words)
         arguments.push_back(word.data());
@@ -59,31 +123,30 @@ s4u::Engine *make_engine()
 
 void flows_open(int nics, double nic_rate, double core_rate, void (*finished)(int from))
 {
-    network = new Network{make_engine(), {}, {}, finished};
-    s4u::NetZone *zone = s4u::create_star_zone("fabric");
-    const s4u::Link *core = core_rate > 0 ? zone->create_link("core", core_rate)->seal() : nullptr;
+    network = new Network{make_engine(), {}, {}, {}, finished};
+    s4u::NetZone *zone = add_star(network->engine, "fabric");
+    const s4u::Link *core = core_rate > 0 ? add_link(zone, "core", core_rate) : nullptr;
     for (int nic = 0; nic < nics; nic++) {
         std::string name = std::to_string(nic);
-        s4u::Host *host = zone->create_host(name, 1.0);
-        s4u::SplitDuplexLink *link = zone->create_split_duplex_link(name, nic_rate);
-        std::vector<s4u::LinkInRoute> out{{link, s4u::LinkInRoute::Direction::UP}};
-        std::vector<s4u::LinkInRoute> in{{link, s4u::LinkInRoute::Direction::DOWN}};
+        Port port = {add_host(zone, name), add_link(zone, name + " up", nic_rate),
+                     add_link(zone, name + " down", nic_rate)};
+        std::vector<s4u::LinkInRoute> out{s4u::LinkInRoute(port.up)};
         if (core)
             out.emplace_back(core);
-        zone->add_route(host->get_netpoint(), nullptr, nullptr, nullptr, out, false);
-        zone->add_route(nullptr, host->get_netpoint(), nullptr, nullptr, in, false);
-        network->ports.push_back({host, link, nullptr});
+        add_route(zone, port.host, nullptr, out);
+        add_route(zone, nullptr, port.host, {s4u::LinkInRoute(port.down)});
+        network->ports.push_back(port);
     }
     zone->seal();
-    s4u::Comm::on_completion_cb([](const s4u::Activity &flow) {
+    Completed::on_completion_cb([](const Completed &flow) {
         network->ended.push_back(static_cast<int>(flow.get_data<Port>() - network->ports.data()));
     });
 }
 
 void flows_set_rate(int nic, double rate)
 {
-    network->ports[nic].link->get_link_up()->set_bandwidth(rate);
-    network->ports[nic].link->get_link_down()->set_bandwidth(rate);
+    network->ports[nic].up->set_bandwidth(rate);
+    network->ports[nic].down->set_bandwidth(rate);
 }
 
 void flows_start(int from, int to, size_t bytes)
@@ -91,6 +154,8 @@ void flows_start(int from, int to, size_t bytes)
     Port &port = network->ports[from];
     port.flow = s4u::Comm::sendto_async(port.host, network->ports[to].host, bytes);
     port.flow->set_data(&port);
+    port.rate = -1;
+    network->sending.push_back(from);
 }
 
 void flows_advance(double time)
@@ -99,19 +164,36 @@ void flows_advance(double time)
         network->engine->run_until(time);
     std::vector<int> ended;
     ended.swap(network->ended);
-    for (int from : ended) {
+    for (int from : ended)
         network->ports[from].flow = nullptr;
+    std::vector<int> &sending = network->sending;
+    if (!ended.empty())
+        sending.erase(std::remove_if(sending.begin(), sending.end(),
+                                     [](int from) { return !network->ports[from].flow; }),
+                      sending.end());
+    for (int from : ended)
         network->finished(from);
-    }
 }
 
+// SimGrid does not publish its next event. But running it for no time shares the links anew, and
+// a flow is alone on its first link, whose load is therefore its rate.
 double flows_next_end(void)
 {
     double now = s4u::Engine::get_clock(), soonest = -1;
-    for (simgrid::kernel::resource::Model *model : network->engine->get_all_models()) {
-        double delay = model->next_occurring_event(now);
-        if (delay >= 0 && (soonest < 0 || now + delay < soonest))
-            soonest = now + delay;
+    if (network->sending.empty())
+        return soonest;
+    network->engine->run_until(now);
+    if (!network->ended.empty())
+        return now;
+    for (int from : network->sending) {
+        Port &port = network->ports[from];
+        double rate = load(port.up);
+        if (rate != port.rate) {
+            port.rate = rate;
+            port.end = now + port.flow->get_remaining() / rate;
+        }
+        if (soonest < 0 || port.end < soonest)
+            soonest = port.end;
     }
     return soonest;
 }
