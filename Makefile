@@ -32,10 +32,22 @@ $(patsubst %.c,$(BUILD)/test/%,$(wildcard $(addsuffix /*_test.c,$1))): \
 	$$(CC) $$(LINK) -o $$@ $$^ $3 -lcunit
 endef
 
+# The simulator needs x86-64 and SimGrid. Everything else is built without them.
+MACHINE := $(shell $(CC) -dumpmachine)
+ifndef SIMULATOR
+SIMULATOR := $(if $(filter x86_64-%,$(MACHINE)),$(shell \
+	$(CC) $(CPPFLAGS) -E -include simgrid/version.h -x c /dev/null >/dev/null 2>&1 && echo yes))
+endif
+
 .DEFAULT_GOAL := all
 
 # cli/build.mk comes last: it links what the others added to TOOL_SOURCES and TOOL_LIBS.
 include $(filter-out cli/build.mk,$(wildcard */build.mk */*/build.mk)) $(wildcard cli/build.mk)
+
+ifneq ($(SIMULATOR),yes)
+PRODUCTS := $(filter-out $(SIM_LIBRARY),$(PRODUCTS))
+TEST_PRODUCTS := $(filter-out $(BUILD)/test/sim/% $(BUILD)/test/harness/sim/%,$(TEST_PRODUCTS))
+endif
 
 .PHONY: all tests clean lint-flags
 all: $(PRODUCTS)

@@ -27,7 +27,15 @@ static const struct world_backend *open_simulator(struct error *error)
     if (backend)
         return backend;
     if (!locate_library(WORLD_SIM_LIBRARY, library_folder, error)) {
-        error_set(error, "the simulator is not installed (%s); try --on live", error->text);
+#ifdef __x86_64__
+        error_set(error,
+                  "there is no simulator (%s): it is built only where SimGrid is installed; "
+                  "try --on live",
+                  error->text);
+#else
+        error_set(error, "the simulator runs on x86-64 only, since it reads that processor's "
+                         "relocations and registers; try --on live");
+#endif
         return NULL;
     }
     void *library = dlopen(library_folder, RTLD_NOW | RTLD_LOCAL);

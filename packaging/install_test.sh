@@ -22,6 +22,23 @@ expect_status 0 cc "$root/share/doc/railyard/examples/halo.c" -o "$scratch/halo"
 expect_status 0 readelf -d "$scratch/halo"
 expect_output 'NEEDED.*librailyard\.so\.0\]'
 expect_status 0 "$root/bin/railyard" run --ranks 2 --on live -- "$scratch/halo"
+[[ -z $(find "$root/lib/railyard" -name 'railyard-*' ! -executable) ]] || fail "a program cannot be run"
+
+mkdir "$scratch/project"
+cat >"$scratch/project/CMakeLists.txt" <<END
+cmake_minimum_required(VERSION 3.16)
+project(user C)
+find_package(Railyard 0.1 REQUIRED)
+add_executable(halo $root/share/doc/railyard/examples/halo.c)
+target_link_libraries(halo Railyard::railyard)
+add_library(plugin MODULE IMPORTED)
+set_target_properties(plugin PROPERTIES IMPORTED_LOCATION \${Railyard_PLUGIN})
+enable_testing()
+railyard_add_check(conformance plugin --rule CONN-1 --abi 12)
+END
+expect_status 0 cmake -S "$scratch/project" -B "$scratch/project/build" -DCMAKE_PREFIX_PATH="$root"
+expect_status 0 env -u MAKEFLAGS make -C "$scratch/project/build" all test
+expect_output '0 tests failed out of 1'
 
 expect_status 0 install uninstall DESTDIR="$scratch/a stage" PREFIX=/opt/railyard
 [[ -z $(find "$scratch/a stage" ! -type d) ]] || fail "left: $(find "$scratch/a stage" ! -type d)"
