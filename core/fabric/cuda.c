@@ -84,6 +84,17 @@ int cuda_device_of(const void *pointer)
     return on_device ? attributes.device : -1;
 }
 
+bool cuda_is_one_allocation(const void *start, size_t size)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    int (*range_of)(char **base, size_t *length, const void *pointer) =
+        driver ? dlsym(driver, "cuMemGetAddressRange_v2") : NULL;
+    char *base;
+    size_t length;
+    return range_of && range_of(&base, &length, start) == 0 &&
+           size <= length - (size_t)((const char *)start - base);
+}
+
 int cuda_copy(void *to, const void *from, size_t size, struct cause *cause)
 {
     int (*start)(void *to, const void *from, size_t size, int kind, void *stream) =

@@ -16,6 +16,8 @@ int cuda_check(int status, const char *call, struct cause *cause);
 int cuda_device_count(void);
 /* The GPU that holds this memory, or -1 for host memory. */
 int cuda_device_of(const void *pointer);
+/* False for host memory too. */
+bool cuda_is_one_allocation(const void *start, size_t size);
 /* Copies in any direction and waits for it, without waiting for the application's streams. */
 int cuda_copy(void *to, const void *from, size_t size, struct cause *cause);
 

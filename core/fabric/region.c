@@ -78,8 +78,9 @@ static int region_create(struct domain *domain, const struct memory_range *range
         struct nic *nic = &domain->nics[i];
         bool by_dma_buf = range->by_dma_buf && provider->dma_buf;
         int error = register_with(nic, range, by_dma_buf, &region->handles[i]);
-        /* Kernels and early EFA devices without DMA-BUF still reach the GPU by address. */
-        if (error && by_dma_buf)
+        /* Kernels and early EFA devices without DMA-BUF still reach the GPU by address, but a
+         * registration by address covers only the first segment of a cuMem range. */
+        if (error && by_dma_buf && cuda_is_one_allocation(range->start, range->size))
             error = register_with(nic, range, false, &region->handles[i]);
         if (error) {
             region_destroy(region, i);

@@ -2,6 +2,7 @@
 #ifndef RAILYARD_CORE_FABRIC_REGION_H
 #define RAILYARD_CORE_FABRIC_REGION_H
 
+#include "core/base/range_tree.h"
 #include "core/base/settings.h"
 
 #include <stdbool.h>
@@ -29,6 +30,7 @@ struct memory_range {
 
 struct region {
     struct memory_range range;
+    struct range_node in_cache;
     unsigned users;
     unsigned owners; /* users of the whole range, who vouch that all of it is still mapped */
     uintptr_t remote_base;

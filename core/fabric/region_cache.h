@@ -4,17 +4,21 @@
 
 #include "core/fabric/region.h"
 
+/* Empty when zeroed. It allocates nothing. */
 struct region_cache {
-    struct region **sorted; /* by start */
-    size_t count, capacity;
-    size_t longest; /* bounds how far back a covering region can start */
+    struct range_tree trees[2][REGION_TARGET + 1]; /* by on_device and access */
+    size_t count;
 };
 
+/* Prefers the one with the least access. */
 struct region *region_cache_find(const struct region_cache *cache,
                                  const struct memory_range *range);
-/* Without memory for it, the region simply stays out of the cache. */
 void region_cache_add(struct region_cache *cache, struct region *region);
-void region_cache_remove(struct region_cache *cache, const struct region *region);
-void region_cache_destroy(struct region_cache *cache);
+void region_cache_remove(struct region_cache *cache, struct region *region);
+
+static inline void region_cache_destroy(struct region_cache *cache)
+{
+    *cache = (struct region_cache){0};
+}
 
 #endif
