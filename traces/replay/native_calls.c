@@ -15,6 +15,11 @@
 #define UNWANTED_TAG (RY_TAG_MAX - 1)
 #define SET_UP_NS RY_SECONDS(60)
 
+enum {
+    CHECK_TAG,
+    CHECKED_TAG
+};
+
 struct pending {
     struct performer *performer;
     ry_request *request; /* kept only for a call that is cancelled later */
@@ -33,6 +38,13 @@ struct performer {
     struct pending *calls;
     int open_groups;
     uint64_t completions;
+
+    /* For the checks of full laps, which must pass the trace's open groups and its tags. */
+    ry_comm *checking;
+    struct lap asked;
+    ry_request *asking;
+    uint64_t checks_done;
+    size_t laps_done;
 };
 
 static void require(struct performer *performer, const char *call, ry_result result)
@@ -102,19 +114,102 @@ static void completed(const ry_status *status, void *argument)
                                       rank_now_ns(player->rank) - pending->posted_ns, 0, 0});
 }
 
+static const struct window_layout *layout_of(const struct player *player)
+{
+    return &player->stage->windows.layouts[player->index];
+}
+
+static void check_lap(struct performer *performer, const struct lap *lap)
+{
+    struct player *player = performer->player;
+    uint64_t wrong = painter_check(&player->painter, performer->window_base + lap->offset,
+                                   lap->bytes, lap->key, lap->offset);
+    if (wrong < lap->bytes)
+        rank_fail(player->rank, "every byte arrives as it was sent",
+                  "the puts from rank %d to rank %d are wrong from byte %" PRIu64 " of %" PRIu64
+                  ", in lap %" PRIu64,
+                  lap->origin, lap->target, wrong, lap->bytes, lap->key - lap->target + 1);
+}
+
+/* Checks the lap that an origin has asked about, if one has, and lets that origin go on. */
+static void serve_checks(struct performer *performer)
+{
+    const struct native_api *api = &performer->api;
+    if (performer->checks_done == layout_of(performer->player)->checks)
+        return;
+    if (!performer->asking)
+        require(performer, "recv",
+                api->recv(performer->checking, &performer->asked, sizeof performer->asked,
+                          RY_ANY_SOURCE, CHECK_TAG, NULL, &performer->asking));
+    ry_result result = api->test(performer->checking, performer->asking, NULL);
+    if (result == RY_PENDING)
+        return;
+    require(performer, "test", result);
+    require(performer, "request_release", api->request_release(performer->asking));
+    performer->asking = NULL;
+    check_lap(performer, &performer->asked);
+    require(
+        performer, "send",
+        api->send(performer->checking, NULL, 0, performer->asked.origin, CHECKED_TAG, NULL, NULL));
+    performer->checks_done++;
+    performer->completions++;
+}
+
+/* One round of waiting. True when it is time to say what for. */
+static bool drive(struct performer *performer)
+{
+    uint64_t before = performer->completions;
+    require(performer, "progress", performer->api.progress(performer->comm));
+    if (performer->checking) {
+        require(performer, "progress", performer->api.progress(performer->checking));
+        serve_checks(performer);
+    }
+    if (performer->completions == before)
+        return player_idle(performer->player, UINT64_MAX);
+    player_advanced(performer->player);
+    return false;
+}
+
+static void await_request(struct performer *performer, const char *call, ry_request *request,
+                          int peer)
+{
+    ry_result result;
+    while ((result = performer->api.request_status(request, NULL)) == RY_PENDING)
+        if (drive(performer))
+            rank_waiting(performer->player->rank, peer, "a %s, to have its puts checked", call);
+    require(performer, call, result);
+    require(performer, "request_release", performer->api.request_release(request));
+    player_advanced(performer->player);
+}
+
+static void have_full_laps_checked(struct performer *performer, uint32_t position)
+{
+    const struct native_api *api = &performer->api;
+    const struct window_layout *layout = layout_of(performer->player);
+    for (; performer->laps_done < layout->full_laps.count; performer->laps_done++) {
+        const struct lap *lap = &layout->full_laps.items[performer->laps_done];
+        ry_request *request;
+        if (lap->checked_before != position)
+            return;
+        require(performer, "flush", api->flush(performer->comm, lap->target, NULL, &request));
+        await_request(performer, "flush", request, lap->target);
+        require(
+            performer, "send",
+            api->send(performer->checking, lap, sizeof *lap, lap->target, CHECK_TAG, NULL, NULL));
+        require(performer, "recv",
+                api->recv(performer->checking, NULL, 0, lap->target, CHECKED_TAG, NULL, &request));
+        await_request(performer, "recv", request, lap->target);
+    }
+}
+
 static void await(struct performer *performer, uint32_t position)
 {
     struct player *player = performer->player;
     const struct call *call = &player->part->calls[position];
-    while (!performer->calls[position].finished) {
-        uint64_t before = performer->completions;
-        require(performer, "progress", performer->api.progress(performer->comm));
-        if (performer->completions != before)
-            player_advanced(player);
-        else if (player_idle(player, UINT64_MAX))
+    while (!performer->calls[position].finished)
+        if (drive(performer))
             rank_waiting(player->rank, call->peer, "%s %" PRId64 " of %" PRIu64 " bytes",
                          trace_op_name(call->op), call->id, call->bytes);
-    }
 }
 
 static ry_result post_transfer(struct performer *performer, uint32_t position,
@@ -136,13 +231,13 @@ static ry_result post_transfer(struct performer *performer, uint32_t position,
         return api->send(performer->comm, buffer, call->bytes, call->peer,
                          call->cancelled ? UNWANTED_TAG : call->tag, options, request);
     }
-    uint64_t offset = player->stage->windows.offsets[player->index][position];
     if (call->op == TRACE_GET)
-        return api->get(performer->comm, buffer, call->bytes, performer->window, call->peer, offset,
-                        options, request);
-    painter_fill(&player->painter, buffer, call->bytes, call->peer, offset);
-    return api->put(performer->comm, buffer, call->bytes, performer->window, call->peer, offset,
-                    options, request);
+        return api->get(performer->comm, buffer, call->bytes, performer->window, call->peer,
+                        WINDOW_SIGNAL_BYTES, options, request);
+    struct window_place place = layout_of(player)->places[position];
+    painter_fill(&player->painter, buffer, call->bytes, place.key, place.offset);
+    return api->put(performer->comm, buffer, call->bytes, performer->window, call->peer,
+                    place.offset, options, request);
 }
 
 static ry_result post(struct performer *performer, uint32_t position)
@@ -218,6 +313,7 @@ static void play(struct performer *performer)
     const struct job_rank *part = performer->player->part;
     for (uint32_t i = 0; i < part->call_count; i++) {
         performer->calls[i] = (struct pending){.performer = performer, .finished = true};
+        have_full_laps_checked(performer, i);
         switch (part->calls[i].kind) {
         case CALL_OPERATION:
             play_operation(performer, i);
@@ -238,11 +334,6 @@ static void play(struct performer *performer)
         end_group(performer);
     for (uint32_t i = 0; i < part->call_count; i++)
         await(performer, i);
-}
-
-static const struct window_layout *layout_of(const struct player *player)
-{
-    return &player->stage->windows.layouts[player->index];
 }
 
 static uint64_t window_bytes(const struct player *player)
@@ -267,13 +358,9 @@ static void check_window(struct performer *performer)
 {
     struct player *player = performer->player;
     const struct window_layout *layout = layout_of(player);
-    uint64_t start = WINDOW_SIGNAL_BYTES + layout->readable, signals;
-    uint64_t wrong = painter_check(&player->painter, performer->window_base + start,
-                                   layout->written, player->index, start);
-    if (wrong < layout->written)
-        rank_fail(player->rank, "every byte arrives as it was sent",
-                  "the puts to rank %d are wrong from byte %" PRIu64 " of %" PRIu64, player->index,
-                  wrong, layout->written);
+    uint64_t signals;
+    for (size_t i = 0; i < layout->last_laps.count; i++)
+        check_lap(performer, &layout->last_laps.items[i]);
     rank_read(player->rank, player->painter.memory, &signals, performer->window_base,
               sizeof signals);
     if (signals != layout->signals)
@@ -302,6 +389,9 @@ void play_native_calls(struct player *player)
     require(&performer, "comm_create", api->comm_create(performer.context, &performer.comm));
     if (player->stage->windows.needed)
         open_window(&performer);
+    if (player->stage->windows.checks)
+        require(&performer, "comm_create",
+                api->comm_create(performer.context, &performer.checking));
     meet(&performer);
 
     uint64_t start_ns = rank_now_ns(player->rank);
@@ -309,6 +399,9 @@ void play_native_calls(struct player *player)
     player_record(player, (struct record){RECORD_RUN, 0, start_ns,
                                           rank_now_ns(player->rank) - start_ns, 0, 0});
 
+    while (performer.checks_done < layout_of(player)->checks)
+        if (drive(&performer))
+            rank_waiting(player->rank, -1, "more puts to check");
     meet(&performer);
     if (performer.window)
         check_window(&performer);

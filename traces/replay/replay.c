@@ -219,7 +219,8 @@ bool replay_run(const struct job *job, const struct plan *plan,
     if (job->native)
         window_plan_build(&stage.windows, job);
 
-    *result = (struct replay_result){.shared_source = stage.shared_source};
+    *result = (struct replay_result){.shared_source = stage.shared_source,
+                                     .window_checks = stage.windows.checks};
     bool started = world_run(&world, play, &stage, &result->outcome, error);
     if (started)
         collect(&stage, result);

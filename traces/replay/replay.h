@@ -34,7 +34,8 @@ struct replay_result {
     double *shape_ns; /* one operation's time, for each shape */
     /* Simulated: each NIC of a node, over all nodes. Live: each of the plugin's devices. */
     struct rail_use rails[PLATFORM_MAX_NICS];
-    bool shared_source; /* long messages were sent straight from the pattern */
+    uint64_t window_checks; /* pauses in which a target checked the puts so far */
+    bool shared_source;     /* long messages were sent straight from the pattern */
 };
 
 /* `plan` is NULL for a job of calls. False, with nothing to free, when the run could not start. */

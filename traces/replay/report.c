@@ -139,6 +139,8 @@ static json_t *describe_caveats(const struct job *job, const struct replay_resul
     add_note(notes, job->unsized, "operations left out for want of a kind, size or peer");
     add_note(notes, job->unmatched, "calls left out, since the trace lacks their other half");
     add_note(notes, result->warm_up_messages, "messages that were sent to warm up, and not timed");
+    add_note(notes, result->window_checks,
+             "pauses, which the time includes, to check puts before later ones overwrote them");
     if (job->nodes_guessed)
         json_array_append_new(notes, json_string(JOB_GUESSED_NODES));
     if (result->shared_source)
@@ -155,13 +157,13 @@ json_t *report_build(const struct job *job, const struct plan *plan,
 {
     bool simulated = options->world.on == WORLD_SIM;
     json_t *report = json_pack(
-        "{s:s, s:s, s:s, s:s, s:i, s:i, s:i, s:f, s:I, s:I, s:[], s:o, s:o}", "status",
-        world_verdict_name(result->outcome.verdict), "on", simulated ? "sim" : "live", "level",
-        plan ? "collectives" : "calls", "memory", options->on_gpu ? "gpu" : "host", "ranks",
-        job->rank_count, "nodes", job->node_count, "iterations", options->iterations, "time_us",
-        result->time_ns / 1000, "messages", (json_int_t)result->messages, "bytes",
-        (json_int_t)result->bytes, "operations", "rails", describe_rails(job, options, result),
-        "notes", describe_caveats(job, result));
+        "{s:i, s:s, s:s, s:s, s:s, s:i, s:i, s:i, s:f, s:I, s:I, s:[], s:o, s:o}", "version",
+        REPORT_VERSION, "status", world_verdict_name(result->outcome.verdict), "on",
+        simulated ? "sim" : "live", "level", plan ? "collectives" : "calls", "memory",
+        options->on_gpu ? "gpu" : "host", "ranks", job->rank_count, "nodes", job->node_count,
+        "iterations", options->iterations, "time_us", result->time_ns / 1000, "messages",
+        (json_int_t)result->messages, "bytes", (json_int_t)result->bytes, "operations", "rails",
+        describe_rails(job, options, result), "notes", describe_caveats(job, result));
     if (simulated) {
         json_object_set_new(report, "platform", json_string(options->platform->name));
         json_object_set_new(report, "seed", json_sprintf("%" PRIu64, options->world.seed));
@@ -170,24 +172,4 @@ json_t *report_build(const struct job *job, const struct plan *plan,
     if (plan && result->outcome.verdict == WORLD_PASSED)
         add_operations(report, plan, result->shape_ns);
     return report;
-}
-
-json_t *report_load(const char *path, struct error *error)
-{
-    json_error_t refusal;
-    json_t *report = json_load_file(path, 0, &refusal);
-    const char *status = "";
-    if (!report && refusal.line < 0)
-        error_set(error, "%s", refusal.text);
-    else if (!report)
-        error_set(error, "%s:%d: %s", path, refusal.line, refusal.text);
-    else if (json_unpack(report, "{s:s, s:[], s:F}", "status", &status, "operations", "time_us",
-                         &(double){0}) != 0)
-        error_set(error, "%s is not what 'railyard replay --json' writes", path);
-    else if (strcmp(status, world_verdict_name(WORLD_PASSED)) != 0)
-        error_set(error, "%s is of a run that did not pass", path);
-    else
-        return report;
-    json_decref(report);
-    return NULL;
 }

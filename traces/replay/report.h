@@ -6,6 +6,10 @@
 
 #include <jansson.h>
 
+enum {
+    REPORT_VERSION = 1
+};
+
 json_t *report_build(const struct job *job, const struct plan *plan,
                      const struct replay_options *options, const struct replay_result *result);
 

@@ -127,22 +127,19 @@ void report_print(FILE *out, const json_t *report)
     report_print_notes(out, report);
 }
 
-static bool same_operation(const json_t *first, const json_t *second)
+static const json_t **slot_for(struct table *rows, const json_t *row)
 {
-    return number(first, "bytes") == number(second, "bytes") &&
-           number(first, "ranks") == number(second, "ranks") &&
-           strcmp(text(first, "op"), text(second, "op")) == 0;
+    char key[128];
+    snprintf(key, sizeof key, "%.0f %.0f %s", number(row, "bytes"), number(row, "ranks"),
+             text(row, "op"));
+    return table_get(rows, key, strlen(key), NULL);
 }
 
-/* Two runs of one trace have their rows in one order, so the search starts at the same place. */
-static const json_t *counterpart(const json_t *rows, size_t place, const json_t *wanted)
+/* Several rows may be alike, and two runs of one trace have those in the same places. */
+static const json_t *counterpart(struct table *alike, const json_t *in_place, const json_t *wanted)
 {
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, (place + i) % json_array_size(rows));
-        if (same_operation(row, wanted))
-            return row;
-    }
-    return NULL;
+    const json_t **first = slot_for(alike, wanted);
+    return in_place && slot_for(alike, in_place) == first ? in_place : *first;
 }
 
 static void print_times(FILE *out, const json_t *first, const json_t *second)
@@ -155,6 +152,9 @@ void report_print_comparison(FILE *out, const json_t *first, const json_t *secon
 {
     const json_t *others = json_object_get(second, "operations"), *row;
     size_t i, unpaired = json_array_size(others);
+    struct table alike = TABLE_OF(const json_t *);
+    for (i = json_array_size(others); i-- > 0;)
+        *slot_for(&alike, json_array_get(others, i)) = json_array_get(others, i);
     print_title(out, "A: ", first);
     print_title(out, "B: ", second);
     fprintf(out, "#\n# %-14s %12s %12s %12s %7s %9s %9s\n", "operation", "size", "A time", "B time",
@@ -162,7 +162,7 @@ void report_print_comparison(FILE *out, const json_t *first, const json_t *secon
     fprintf(out, "# %-14s %12s %12s %12s %7s %9s %9s\n", "", "(B)", "(us)", "(us)", "", "(GB/s)",
             "(GB/s)");
     json_array_foreach (json_object_get(first, "operations"), i, row) {
-        const json_t *other = counterpart(others, i, row);
+        const json_t *other = counterpart(&alike, json_array_get(others, i), row);
         unpaired += other ? -(unpaired > 0) : 1;
         if (!other)
             continue;
@@ -170,6 +170,7 @@ void report_print_comparison(FILE *out, const json_t *first, const json_t *secon
         print_times(out, row, other);
         fprintf(out, " %9.2f %9.2f\n", number(row, "busbw"), number(other, "busbw"));
     }
+    table_free(&alike);
     fprintf(out, "  %-14s %12s", "whole trace", "");
     print_times(out, first, second);
     fprintf(
