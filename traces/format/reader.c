@@ -6,6 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define QUOTED_NAME "\"" TRACE_FORMAT_NAME "\""
+
+enum {
+    HEADER_BYTES =
+        1024 /* how far to look for the name, to tell a damaged trace from another file */
+};
+
 struct trace_reader {
     struct input input;
     struct json_reader *json;
@@ -47,8 +54,15 @@ static const char *header_text(struct trace_reader *reader, const struct value *
 
 static bool read_header(struct trace_reader *reader, struct error *error)
 {
+    size_t length;
+    const char *start = input_peek(&reader->input, HEADER_BYTES, &length);
+    bool meant = memmem(start, length < HEADER_BYTES ? length : HEADER_BYTES, QUOTED_NAME,
+                        strlen(QUOTED_NAME));
     const struct value *object = next_object(reader, error);
     const char *format = value_text(value_member(object, "format"));
+    if (!object && meant && !reader->input.fault)
+        return error_set(error, "the header, which must be the first line, is damaged: %s",
+                         error->text);
     if (reader->input.fault)
         return false;
     if (!reader->input.line)

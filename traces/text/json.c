@@ -3,13 +3,17 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <yajl/yajl_parse.h>
 
 enum {
     MAX_DEPTH = 64,
     MAX_HELD = 256 << 20, /* bytes of one record, or of all that is no record */
+    MAX_TOKEN = 64 << 20, /* bytes of one string or number */
     MAX_EXACT_DIGITS = 19
 };
+
+#define TOO_LONG "one string takes more than 64 MiB"
 
 struct json_reader {
     yajl_handle parser;
@@ -20,6 +24,7 @@ struct json_reader {
     size_t held[2]; /* both: outside and inside a record */
     VECTOR(struct value) stack;
     size_t starts[MAX_DEPTH], depth;
+    size_t stalled; /* bytes fed since a piece of input last gave a value */
     const char *refusal;
 };
 
@@ -30,6 +35,7 @@ static bool in_record(const struct json_reader *reader)
 
 static int push(struct json_reader *reader, struct value value)
 {
+    reader->stalled = 0;
     if (in_record(reader) && reader->depth == reader->record_depth) {
         bool taken = reader->records->take(reader->records->context, reader->list, &value);
         arena_reset(&reader->arenas[1]);
@@ -75,6 +81,10 @@ static int on_number(void *context, const char *digits, size_t length)
 static int on_text(void *context, const unsigned char *text, size_t length)
 {
     struct json_reader *reader = context;
+    if (length > MAX_TOKEN) {
+        reader->refusal = TOO_LONG;
+        return false;
+    }
     reader->held[in_record(reader)] += length;
     char *copy = arena_text(&reader->arenas[in_record(reader)], (const char *)text, length);
     return push(reader, (struct value){VALUE_TEXT, length, .text = copy});
@@ -200,16 +210,24 @@ static void close_early(struct json_reader *reader)
     close_container(reader, bare_list ? VALUE_LIST : VALUE_MAP);
 }
 
+/* YAJL scans an unfinished string again with each piece, so the pieces double while one lasts. */
+static size_t piece_size(const struct json_reader *reader)
+{
+    return MIN(reader->stalled, MAX_TOKEN - reader->stalled) + 1;
+}
+
 const struct value *json_read_document(struct json_reader *reader, struct input *input,
                                        const struct json_records *records, struct error *error)
 {
     reader->records = records;
     input->line++;
     size_t length;
-    for (const char *text; text = input_peek(input, 1, &length), length;) {
+    for (const char *text; text = input_peek(input, piece_size(reader), &length), length;) {
         const char *ending = memchr(text, '\n', length);
         length = ending ? (size_t)(ending + 1 - text) : length;
-        if (!feed(reader, text, length, error)) {
+        reader->stalled = ending ? 0 : reader->stalled + length;
+        if (!feed(reader, text, length, error) ||
+            (reader->stalled > MAX_TOKEN && !error_set(error, TOO_LONG))) {
             input_fail(input, error, "%s", error->text);
             return NULL;
         }
