@@ -31,6 +31,15 @@ expect_output() {
     grep -qaE -- "$1" "$scratch/output" || fail "no '$1' in: $(tail -n 40 "$scratch/output")"
 }
 
+# eventually COMMAND...: repeats it until it succeeds, for up to a minute.
+eventually() {
+    local deadline=$((SECONDS + 60))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "'$*' never held"
+        sleep 0.05
+    done
+}
+
 # expect_json FILE FILTER: the jq filter is true of the file.
 expect_json() {
     jq -e "$2" "$1" >/dev/null || fail "'$2' is not true of: $(head -c 2000 "$1")"
