@@ -10,7 +10,7 @@
 
 const struct field trace_fields[] = {
     FIELD(type, FIELD_TYPE, 0, 0),
-    FIELD(rank, FIELD_RANK, 0, ~(BY(COMM) | BY(RING) | BY(COLLECTIVE))),
+    FIELD(rank, FIELD_RANK, 0, ~(BY(COMM) | BY(RING) | BY(COLLECTIVE) | BY(FACT))),
     NUMBER(id, INT64_MAX, BY(CALL) | BY(DONE) | BY(CANCEL)),
     NUMBER(comm, TRACE_MAX_COMMS - 1, BY(COMM) | BY(RING) | BY(COLLECTIVE) | BY(PROGRESS)),
     NUMBER(seq, INT64_MAX, BY(PROGRESS)),
@@ -28,9 +28,12 @@ const struct field trace_fields[] = {
     NUMBER(nccl_version, INT32_MAX, 0),
     FIELD(state, FIELD_STATE, 0, 0),
     NUMBER(time_ns, TRACE_MAX_TIME, 0),
+    NUMBER(start_ns, TRACE_MAX_TIME, 0),
     NUMBER(duration_ns, TRACE_MAX_TIME, 0),
+    NUMBER(iterations, INT32_MAX, 0),
+    FIELD(timed_rank, FIELD_RANK, 0, 0),
     FIELD(after, FIELD_LIST, 0, 0),
-    FIELD(name, FIELD_TEXT, 0, BY(MARK)),
+    FIELD(name, FIELD_TEXT, 0, BY(MARK) | BY(FACT)),
     NUMBER(rail, TRACE_MAX_RAILS - 1, 0),
     NUMBER(size, TRACE_MAX_RANKS, BY(COMM)),
     NUMBER(channel, TRACE_MAX_CHANNELS - 1, BY(RING)),
@@ -39,12 +42,19 @@ const struct field trace_fields[] = {
     NUMBER(device, INT32_MAX, 0),
     NUMBER(link, INT64_MAX, 0),
     FIELD(members, FIELD_LIST, 0, BY(RING)),
+    FIELD(matched_by, FIELD_TEXT, 0, 0),
+    NUMBER(position, TRACE_MAX_RANKS - 1, 0),
+    NUMBER(count, INT64_MAX, 0),
+    FIELD(value, FIELD_TEXT, 0, 0),
+    FIELD(address, FIELD_TEXT, 0, 0),
+    FIELD(place, FIELD_TEXT, 0, 0),
+    FIELD(text, FIELD_TEXT, 0, 0),
     {0},
 };
 
 static const char *const type_names[TRACE_TYPES] = {
-    "rank", "comm",   "ring",        "connection", "collective", "call",
-    "done", "cancel", "group_start", "group_end",  "mark",       "progress",
+    "rank",   "comm",        "ring",      "connection", "collective", "call", "done",
+    "cancel", "group_start", "group_end", "mark",       "progress",   "fact",
 };
 
 static const char *const op_names[TRACE_OPS] = {
@@ -63,6 +73,8 @@ struct trace_event trace_event_of(enum trace_type type)
         event.nccl_version = event.tag = event.bytes = event.group = event.size = event.channel =
             event.channels = event.device = event.rail = event.link = event.pid = event.time_ns =
                 event.duration_ns = TRACE_NONE;
+    event.start_ns = event.iterations = event.timed_rank = event.position = event.count =
+        TRACE_NONE;
     return event;
 }
 

@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 enum {
-    TRACE_VERSION = 1,
-    TRACE_NONE = -1, /* a number that the source did not give; a text is then NULL */
+    TRACE_VERSION = 2, /* which added facts; a trace without any is written as version 1 */
+    TRACE_NONE = -1,   /* a number that the source did not give; a text is then NULL */
     TRACE_MAX_RANKS = 1 << 20,
     TRACE_MAX_COMMS = 1 << 20,
     TRACE_MAX_CONNECTIONS = 1 << 20, /* of one rank */
@@ -21,15 +21,16 @@ enum {
 
 enum trace_type {
     /* Declarations. A comm or connection is declared before it is used. */
-    TRACE_RANK, /* rank; host, pid, device (its GPU), state. Optional, anywhere in the file */
-    TRACE_COMM, /* comm, size; members (absent: 0 to size - 1), name, channels */
+    TRACE_RANK, /* rank; host, pid, device and name (its GPU), state. Optional, anywhere */
+    TRACE_COMM, /* comm, size; members (absent: 0 to size - 1), name, channels, matched_by */
     TRACE_RING, /* comm, channel, members: positions in the comm, in NCCL's ring order */
     /* rank, connection, op (send or recv); peer, comm, channel, device (the plugin's), link.
      * The two ends of a connection have the same link. */
     TRACE_CONNECTION,
 
     /* Collective level: comm, op; rank, seq, bytes, datatype, root, peer, group, algorithm,
-     * protocol, channels, state, time_ns, duration_ns. Without a rank, every member runs it. */
+     * protocol, channels, state, time_ns, start_ns, duration_ns, iterations, timed_rank. Without a
+     * rank, every member runs it. */
     TRACE_COLLECTIVE,
 
     /* Call level. The plugin's calls name a connection; the native API's name none. A rank's calls
@@ -45,6 +46,8 @@ enum trace_type {
     TRACE_MARK,
     /* rank, comm, seq: it has finished the collectives up to seq, which the trace leaves out. */
     TRACE_PROGRESS,
+    /* Something else that the source says of the job: name, and the fields that it needs. */
+    TRACE_FACT,
     TRACE_TYPES
 };
 
@@ -115,12 +118,22 @@ struct trace_event {
     int64_t nccl_version; /* of a comm, as NCCL codes it since 2.9: 22809 for 2.28.9 */
     int64_t pid;
     int64_t time_ns;     /* when it was issued, from any origin that the whole trace shares */
+    int64_t start_ns;    /* when its kernel began, on the same clock */
     int64_t duration_ns; /* measured */
+    int64_t iterations;  /* the duration is the mean of so many, back to back */
+    int64_t timed_rank;  /* the duration is this rank's, and not the mean of all */
+    int64_t position;    /* of a fact: a rank's number within a communicator */
+    int64_t count;       /* of a fact */
     const char *name;
     const char *host;
     const char *datatype;  /* float32, bfloat16, int8, ... */
     const char *algorithm; /* NCCL's names in lower case: ring, tree, nvls, pat, ... */
     const char *protocol;  /* ll, ll128 or simple */
+    /* Of a comm whose members' lines are not surely paired by seq: "order" if they were only
+     * counted, and "guess" if even its members are not known. */
+    const char *matched_by;
+    const char *value, *address; /* of a fact */
+    const char *text, *place;    /* the line that gave a fact, and its FILE:LINE */
     struct trace_list members;
     struct trace_list after; /* earlier calls of this rank that finish before this one is posted */
 };

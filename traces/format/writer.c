@@ -18,6 +18,7 @@ enum {
 struct trace_writer {
     FILE *output, *spool;
     struct table quoted; /* of char *, by text */
+    bool has_facts;
     char *at;
     char buffer[BUFFER_SIZE];
 };
@@ -90,7 +91,7 @@ static void put_field(struct trace_writer *writer, const struct field *field,
         put_name(writer, field, trace_type_name(event->type));
         break;
     case FIELD_OP:
-        if (field->needed_by & 1U << event->type)
+        if (event->op || field->needed_by & 1U << event->type)
             put_name(writer, field, trace_op_name(event->op));
         break;
     case FIELD_STATE:
@@ -132,6 +133,7 @@ void trace_writer_add(struct trace_writer *writer, const struct trace_event *eve
     for (const struct field *field = trace_fields; field->name; field++)
         put_field(writer, field, event);
     writer->at = stpcpy(writer->at, "}\n");
+    writer->has_facts |= event->type == TRACE_FACT;
 }
 
 static void print_text(FILE *output, const char *key, const char *text)
@@ -150,7 +152,7 @@ bool trace_writer_commit(struct trace_writer *writer, const struct trace_header 
     bool done = spool_rewind(writer->spool, error);
     if (done) {
         fprintf(writer->output, "{\"format\":\"%s\",\"version\":%d,\"ranks\":%lld",
-                TRACE_FORMAT_NAME, TRACE_VERSION, (long long)header->ranks);
+                TRACE_FORMAT_NAME, writer->has_facts ? TRACE_VERSION : 1, (long long)header->ranks);
         print_text(writer->output, "source", header->source);
         print_text(writer->output, "note", header->note);
         fputs("}\n", writer->output);

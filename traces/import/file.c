@@ -136,6 +136,12 @@ static const char *json_start(const char *head)
     return NULL;
 }
 
+bool is_trace(const char *head)
+{
+    static const char name[] = "\"" TRACE_FORMAT_NAME "\"";
+    return memmem(head, strnlen(head, TRACE_HEAD), name, strlen(name));
+}
+
 static enum reading read_input(struct importer *importer, struct input *input)
 {
     size_t length;
@@ -147,8 +153,7 @@ static enum reading read_input(struct importer *importer, struct input *input)
     if (length > 1 && (uint8_t)head[0] == PICKLE_PROTO && head[1] >= 2 && head[1] < ' ')
         return read_pickle(importer, input);
     const char *json = json_start(head);
-    if (json && memmem(json, strcspn(json, "\n"), "\"" TRACE_FORMAT_NAME "\"",
-                       strlen(TRACE_FORMAT_NAME) + 2))
+    if (is_trace(head))
         return foreign(importer, input, "it is a trace already");
     if (!json)
         return read_text(importer, input);

@@ -98,13 +98,6 @@ static bool read_path(struct walk *walk, const char *path)
     return fine;
 }
 
-static bool is_the_output(const char *path, const char *output)
-{
-    struct stat in, out;
-    return stat(path, &in) == 0 && stat(output, &out) == 0 && S_ISREG(in.st_mode) &&
-           in.st_dev == out.st_dev && in.st_ino == out.st_ino;
-}
-
 static bool has_content(const struct importer *importer, enum source source)
 {
     const struct roster *roster = &importer->rosters[source];
@@ -231,12 +224,11 @@ static bool run(struct walk *walk, const char *const *paths, size_t count,
     for (enum source source = 0; source < SOURCES; source++)
         if (!roster_open(&importer->rosters[source], importer->output, importer->error))
             return false;
-    for (size_t i = 0; i < count; i++) {
-        if (is_the_output(paths[i], importer->output))
-            return error_set(importer->error, "%s is both an input and the output", paths[i]);
+    if (importer->options->cut_short)
+        importer_note(importer, "%s", importer->options->cut_short);
+    for (size_t i = 0; i < count; i++)
         if (!read_path(walk, paths[i]))
             return false;
-    }
     nccl_log_finish(importer->log);
     if (!recordings_survey(importer->recordings))
         return false;

@@ -2,13 +2,14 @@
 #ifndef RAILYARD_TRACES_IMPORT_IMPORT_H
 #define RAILYARD_TRACES_IMPORT_IMPORT_H
 
-#include "common/error.h"
+#include "common/output.h"
 #include "traces/format/event.h"
 
 struct import_options {
     int64_t ranks;          /* 0 to take it from the input */
     int64_t ranks_per_node; /* for ranks whose host it does not give, or 0 */
     enum trace_op op;       /* of nccl-tests tables that do not show theirs */
+    const char *cut_short;  /* a sentence on why the input lacks its end, or NULL */
 };
 
 /* What was left out, for the user. */
@@ -34,6 +35,18 @@ struct import_report {
 bool import_paths(const char *const *paths, size_t count, const char *output,
                   const struct import_options *options, struct import_report *report,
                   struct error *error);
+
+/* Any input as a trace that can be read many times. */
+struct trace_file {
+    const char *path; /* the input itself if that is one trace, or else the temporary's */
+    struct temporary temporary;
+    struct import_report report; /* zeroed if nothing had to be imported */
+};
+
+/* On failure there is nothing to close. */
+bool trace_file_open(struct trace_file *file, const char *const *paths, size_t count,
+                     const struct import_options *options, struct error *error);
+void trace_file_close(struct trace_file *file);
 
 /* Its name in JSON. */
 const char *import_skip_key(enum import_skip skip);

@@ -44,6 +44,12 @@ void importer_note(struct importer *importer, const char *format, ...) PRINTF_LI
 /* From a text such as "2.27.3+cuda12.8", or NULL. */
 void importer_set_version(struct importer *importer, const char *text);
 
+enum {
+    TRACE_HEAD = 1024
+};
+
+/* From a file's first TRACE_HEAD bytes. */
+bool is_trace(const char *head);
 /* Tells a file's kind from its first bytes, and reads it. All but READ_TAKEN set the error. */
 enum reading importer_read_file(struct importer *importer, const char *path);
 
