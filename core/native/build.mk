@@ -1,4 +1,6 @@
-NATIVE_OBJECTS := $(call objects,$(call sources,core/native))
+NATIVE_FOLDERS := core/native \
+	$(addprefix core/native/,base driving gpu memory messages onesided pipeline startup)
+NATIVE_OBJECTS := $(call objects,$(call sources,$(NATIVE_FOLDERS)))
 NATIVE_SONAME := librailyard.so.0
 NATIVE_LIBRARY := $(BUILD)/lib/librailyard.so
 NATIVE_LINK = -shared -Wl,-soname,$(NATIVE_SONAME) -Wl,--version-script,core/native/exports.map
@@ -17,7 +19,7 @@ $(NATIVE_LIBRARY): $(BUILD)/lib/librailyard.so.$(VERSION)
 	ln -sf $(<F) $(@D)/$(NATIVE_SONAME)
 	ln -sf $(NATIVE_SONAME) $@
 
-$(eval $(call unit_tests,core/native,$(NATIVE_OBJECTS) $(CORE_OBJECTS),$(CORE_LIBS)))
+$(eval $(call unit_tests,$(NATIVE_FOLDERS),$(NATIVE_OBJECTS) $(CORE_OBJECTS),$(CORE_LIBS)))
 
 # For the library, when it runs on the simulator: see harness/launch_simulated.c.
 TOOL_LIBS += -Wl,--export-dynamic-symbol=railyard_launcher_v1

@@ -1,11 +1,15 @@
 #include "core/native/context.h"
+#include "core/native/driving/dispatch.h"
+#include "core/native/driving/drive.h"
+#include "core/native/messages/message.h"
+#include "core/native/onesided/api_window.h"
 
 #include "core/base/clock.h"
 #include "core/endpoint/transport.h"
-#include "core/native/counter.h"
-#include "core/native/flow.h"
-#include "core/native/join.h"
-#include "core/native/queue.h"
+#include "core/native/base/counter.h"
+#include "core/native/onesided/queue.h"
+#include "core/native/pipeline/pipeline.h"
+#include "core/native/startup/join.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -13,7 +17,6 @@
 
 enum {
     RANKS_MAX = 1 << 20,
-    FLOWS_MAX = 1 << 30,
     DEFAULT_ROOM_BYTES = 4 << 20,
     DEFAULT_ROOM_MESSAGES = 1 << 17,
     KNOWN_FLAGS = RY_CONTEXT_PROGRESS_THREAD | RY_CONTEXT_HOST_ONLY,
@@ -23,13 +26,13 @@ enum {
 #define ROOM_MAX (UINT64_C(1) << 48)
 
 static ry_result read_options(ry_context_options *options, const ry_context_options *given,
-                              launcher_observer **observer)
+                              wait_observer **observer)
 {
     ry_result result = sized_read(options, sizeof *options, given, "ry_context_options");
     if (!result && options->flags & ~KNOWN_FLAGS)
         result = report(RY_UNSUPPORTED, "unknown context flags %#x", options->flags & ~KNOWN_FLAGS);
     if (!result && !options->allgather)
-        result = launcher_fill(options, observer);
+        result = bootstrap_fill(options, observer);
     if (result)
         return result;
     if (options->ranks < 1 || options->ranks > RANKS_MAX)
@@ -48,51 +51,43 @@ static ry_result read_options(ry_context_options *options, const ry_context_opti
 static ry_context *allocate(const ry_context_options *options)
 {
     ry_context *context = calloc(1, sizeof *context);
-    struct remote *remotes = calloc(options->ranks, sizeof *remotes);
-    if (!context || !remotes) {
-        free(context);
-        free(remotes);
+    if (!context)
         return NULL;
-    }
     context->rank = options->rank;
     context->ranks = options->ranks;
-    context->remotes = remotes;
-    context->lost_rank = -1;
-    context->room = (struct allowance){smaller(options->unexpected_messages, ROOM_MAX),
-                                       smaller(options->unexpected_bytes, ROOM_MAX)};
-    struct list *lists[] = {&context->due,      &context->polled,      &context->comms,
-                            &context->barriers, &context->in_callback, &context->queues};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        list_init(lists[i]);
-    pool_init(&context->requests, sizeof(ry_request));
-    pool_init(&context->comm_pool, sizeof(ry_comm));
-    pool_init(&context->counter_pool, sizeof(ry_counter));
-    pool_init(&context->heap_pool, sizeof(ry_memory));
-    pool_init(&context->flows, sizeof(struct flow));
-    pool_init(&context->pieces, sizeof(struct piece));
-    slots_init(&context->flow_ids, FLOWS_MAX);
-    matcher_init(&context->matcher);
-    comm_init(&context->shared, context);
+    if (!remotes_init(context)) {
+        free(context);
+        return NULL;
+    }
+    chores_init(&context->chores);
+    comms_init(context);
+    pool_init(&context->requests.pool, sizeof(ry_request));
+    pool_init(&context->counters, sizeof(ry_counter));
+    pool_init(&context->heaps.pool, sizeof(ry_memory));
+    messages_init(context, (struct allowance){smaller(options->unexpected_messages, ROOM_MAX),
+                                              smaller(options->unexpected_bytes, ROOM_MAX)});
+    pipelines_init(&context->pipelines);
+    list_init(&context->barriers);
+    list_init(&context->queues);
     gates_init(&context->gates);
-    for (int rank = 0; rank < context->ranks; rank++)
-        remote_init(&remotes[rank], context, rank);
     context->gpu.present =
         !(options->flags & RY_CONTEXT_HOST_ONLY) && cuda_streams_load(&context->gpu.cuda);
     return context;
 }
 
-void context_end_all(ry_context *context)
+/* Ends every connection and request. Callbacks are still to run. */
+static void end_all(ry_context *context)
 {
-    list_for_each (comm, &context->comms, ry_comm, of_context)
+    list_for_each (comm, &context->comms.all, ry_comm, of_context)
         comm_abort_all(comm);
     for (int rank = 0; rank < context->ranks; rank++)
-        remote_close(&context->remotes[rank]);
+        remote_close(remote_of(context, rank));
     /* What is left waits only for copies on the GPU. */
     struct patience patience = patience_start(RY_FOREVER);
     for (int rank = 0; rank < context->ranks; rank++)
         do
-            engine_progress(context);
-        while (!list_empty(&context->remotes[rank].flows) &&
+            progress_poll(context);
+        while (!list_empty(&remote_of(context, rank)->pipelines) &&
                patience_pause(&patience, context, false));
     queues_stop(context);
 }
@@ -104,11 +99,11 @@ static void close_locked(ry_context *context, int64_t timeout_ns)
         context_unlock(context);
         return;
     }
-    engine_submit(context);
+    progress_submit(context);
     context->closed = true;
-    worker_stop(context);
-    context_end_all(context);
-    list_for_each (comm, &context->comms, ry_comm, of_context)
+    progress_thread_stop(context);
+    end_all(context);
+    list_for_each (comm, &context->comms.all, ry_comm, of_context)
         comm_run_callbacks(comm, comm);
     context->network.settings.linger_ms =
         timeout_ns < 0 ? UINT_MAX : smaller(timeout_ns / MILLISECOND, UINT_MAX);
@@ -129,16 +124,13 @@ static void release(ry_context *context)
         endpoint_close(context->endpoint);
         network_close(&context->network);
     }
-    list_for_each_safe (comm, &context->comms, ry_comm, of_context)
-        comm_forget(comm);
-    matcher_destroy(&context->matcher);
-    slots_destroy(&context->flow_ids);
-    struct pool *pools[] = {&context->flows,     &context->pieces,       &context->requests,
-                            &context->comm_pool, &context->counter_pool, &context->heap_pool};
-    for (size_t i = 0; i < COUNT_OF(pools); i++)
-        pool_destroy(pools[i]);
-    remote_free_own(&context->remotes[context->rank]);
-    free(context->remotes);
+    comms_free(context);
+    matcher_destroy(&context->messages.matcher);
+    pipelines_free(&context->pipelines);
+    pool_destroy(&context->heaps.pool);
+    pool_destroy(&context->counters);
+    pool_destroy(&context->requests.pool);
+    remotes_free(context);
     free(context);
 }
 
@@ -148,7 +140,7 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
         return report_null("context");
     *created = NULL;
     ry_context_options options;
-    launcher_observer *observer = NULL;
+    wait_observer *observer = NULL;
     ry_result result = read_options(&options, given, &observer);
     if (result)
         return result;
@@ -161,9 +153,9 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
     result = join(context, &options, &patience);
     if (context->endpoint) {
         context_lock(context);
-        context->worker.always = options.flags & RY_CONTEXT_PROGRESS_THREAD;
-        if (!result && context->worker.always)
-            result = worker_wake(context);
+        context->progress_thread.always = options.flags & RY_CONTEXT_PROGRESS_THREAD;
+        if (!result && context->progress_thread.always)
+            result = progress_thread_wake(context);
         if (result)
             close_locked(context, 0);
         else
@@ -179,7 +171,7 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
 static ry_result close_checked(ry_context *context, int64_t timeout_ns)
 {
     context_lock(context);
-    if (!list_empty(&context->in_callback))
+    if (!list_empty(&context->comms.in_callback))
         return context_leave(context, report(RY_MISUSE, "a callback of the context is running"));
     close_locked(context, timeout_ns);
     return RY_OK;
@@ -202,11 +194,11 @@ ry_result ry_context_destroy(ry_context *context)
 
 static uint32_t capabilities(const ry_context *context)
 {
-    const struct gpu *gpu = &context->gpu;
+    const struct gpu_state *gpu = &context->gpu;
     return (gpu->present ? RY_CAN_DEVICE_MEMORY : 0) |
            (gpu->present && context->network.provider.device_memory ? RY_CAN_DEVICE_DIRECT : 0) |
            (gpu->present && gpu->cuda.wait_value ? RY_CAN_STREAMS : 0) |
-           (context->worker.always ? RY_CAN_PASSIVE_TARGET : 0);
+           (context->progress_thread.always ? RY_CAN_PASSIVE_TARGET : 0);
 }
 
 ry_result ry_context_info(ry_context *context, ry_info *info)
@@ -226,8 +218,8 @@ ry_result ry_context_info(ry_context *context, ry_info *info)
         .transport = context->network.transport->name,
         .rails = context->endpoint->rail_count,
         .eager_limit = context->eager_limit,
-        .unexpected_messages = context->matcher.unmatched.messages,
-        .unexpected_bytes = context->matcher.unmatched.bytes,
+        .unexpected_messages = context->messages.matcher.unmatched.messages,
+        .unexpected_bytes = context->messages.matcher.unmatched.bytes,
         .events = context->gates.count,
     };
     memcpy(info, &ours, smaller(size, sizeof ours));
@@ -246,5 +238,5 @@ int ry_ranks(const ry_context *context)
 
 int ry_is_local(const ry_context *context, int rank)
 {
-    return context && rank >= 0 && rank < context->ranks ? context->remotes[rank].local : -1;
+    return context && rank >= 0 && rank < context->ranks ? remote_of(context, rank)->local : -1;
 }

@@ -3,59 +3,50 @@
 #ifndef RAILYARD_CORE_NATIVE_CONTEXT_H
 #define RAILYARD_CORE_NATIVE_CONTEXT_H
 
-#include "core/native/batch.h"
-#include "core/native/comm.h"
-#include "core/native/gate.h"
-#include "core/native/gpu.h"
-#include "core/native/launcher.h"
-#include "core/native/match.h"
-#include "core/native/memory.h"
-#include "core/native/remote.h"
-#include "core/native/report.h"
-#include "core/native/window.h"
-#include "core/native/worker.h"
+#include "core/native/base/comm.h"
+#include "core/native/base/remote.h"
+#include "core/native/base/report.h"
+#include "core/native/driving/progress_thread.h"
+#include "core/native/gpu/batch.h"
+#include "core/native/gpu/gate.h"
+#include "core/native/gpu/gpu.h"
+#include "core/native/memory/extent.h"
+#include "core/native/messages/message.h"
+#include "core/native/onesided/window.h"
+#include "core/native/pipeline/pipeline.h"
+#include "core/native/startup/bootstrap.h"
 
+/* Whatever has a handle lives in a pool, so that a stale handle still points at its own kind. */
 struct ry_context {
     struct endpoint *endpoint;
     int rank, ranks;
-    struct remote *remotes; /* by rank, this one included */
     size_t eager_limit;
-    struct allowance room; /* for each peer's unmatched messages */
-
-    struct list due, polled; /* chores */
-    bool unsubmitted;        /* records are queued */
-    bool urgent;             /* one of them must not wait for company */
-    bool in_call;            /* the lock's holder is one of the caller's threads */
+    bool in_call; /* the lock's holder is one of the caller's threads */
     bool closed;
-    uint64_t drives;
+    wait_observer *observer;
 
-    struct list comms;
-    struct list in_callback; /* threads */
-    ry_comm shared;          /* owns shared receives; first in `comms` */
-    uint64_t comms_made;
-    uint16_t handles_made;
-    struct pool flows, pieces;
-    /* What has a handle lives in a pool, so that a stale handle still points at its own kind. */
-    struct pool requests, comm_pool, counter_pool, heap_pool;
-    struct slots flow_ids;
-    struct matcher matcher;
-
-    size_t waiting_for_anyone;
-    uint64_t watched_at;
-    int peers_gone;
-    int lost_rank; /* the first that ended without closing, or -1 */
-
-    struct list barriers; /* requests, in order */
+    struct chores chores;
+    struct remotes remotes;
+    struct comms comms;
+    struct requests requests;
+    struct pool counters;
+    struct messages messages;
+    struct pipelines pipelines;
     struct heaps heaps;
     struct windows windows;
-    struct list queues;
-    struct gpu gpu;
+    struct list barriers; /* requests, in order */
+    struct list queues;   /* that kernels fill */
+    struct gpu_state gpu;
     struct batch batch;
     struct gates gates;
-    struct worker worker;
-    launcher_observer *observer;
+    struct progress_thread progress_thread;
     struct network network;
 };
+
+static inline struct remote *remote_of(const ry_context *context, int rank)
+{
+    return &context->remotes.by_rank[rank];
+}
 
 static inline void context_lock(ry_context *context)
 {
@@ -87,8 +78,5 @@ static inline ry_result context_check_rank(const ry_context *context, int rank)
         return report(RY_INVALID, "there is no rank %d among %d", rank, context->ranks);
     return RY_OK;
 }
-
-/* Ends every connection and request. Callbacks are still to run. */
-void context_end_all(ry_context *context);
 
 #endif

@@ -1,5 +1,6 @@
 /* Two contexts in one process, on loopback: stale handles, stuck peers and records that lie. */
 #include "core/native/context.h"
+#include "core/native/driving/dispatch.h"
 
 #include "common/random.h"
 #include "common/unit/unit.h"
@@ -13,7 +14,7 @@ enum {
 
 #define OK(call) CU_ASSERT_EQUAL_FATAL(call, RY_OK)
 
-static struct side {
+static struct party {
     int rank;
     ry_context *context;
     ry_comm *comm;
@@ -28,7 +29,7 @@ static ry_result gather(void *argument, const void *mine, void *all, size_t leng
 {
     (void)timeout_ns;
     static char cards[4096];
-    memcpy(cards + ((struct side *)argument)->rank * length, mine, length);
+    memcpy(cards + ((struct party *)argument)->rank * length, mine, length);
     pthread_barrier_wait(&meeting);
     memcpy(all, cards, 2 * length);
     pthread_barrier_wait(&meeting);
@@ -37,7 +38,7 @@ static ry_result gather(void *argument, const void *mine, void *all, size_t leng
 
 static void *open_side(void *argument)
 {
-    struct side *side = argument;
+    struct party *side = argument;
     const ry_context_options options = {.size = sizeof options,
                                         .flags = RY_CONTEXT_HOST_ONLY,
                                         .rank = side->rank,
@@ -74,7 +75,7 @@ static void close_both(void)
 static void stale_handles_are_refused(void)
 {
     open_both();
-    struct side *side = &sides[0];
+    struct party *side = &sides[0];
     ry_counter *counter;
     ry_memory *heap;
     ry_request *request;
@@ -118,7 +119,7 @@ static void closing_cuts_off_a_stuck_peer(void)
     close_both();
 }
 
-static void post_one_of_each(struct side *side)
+static void post_one_of_each(struct party *side)
 {
     OK(ry_recv(side->comm, side->buffer, LARGE, 1, RY_ANY_TAG, NULL, NULL));
     OK(ry_recv(side->comm, side->buffer, 16, RY_ANY_SOURCE, 1, NULL, NULL));
@@ -147,8 +148,8 @@ static uint64_t plausible_word(struct random *random, const ry_context *context)
                                      1 | (uint64_t)PUT_SIGNAL << 32,
                                      1 | (uint64_t)PUT_OFFERED << 32};
     uint64_t slot = random_below(random, 4);
-    if (slot < context->flow_ids.size && random_chance(random, 0.25))
-        return (uint64_t)context->flow_ids.table[slot].generation << 32 | slot;
+    if (slot < context->pipelines.ids.size && random_chance(random, 0.25))
+        return (uint64_t)context->pipelines.ids.table[slot].generation << 32 | slot;
     return words[random_below(random, COUNT_OF(words))];
 }
 
@@ -157,7 +158,7 @@ static void lying_records_do_no_harm(void)
     static const size_t sizes[] = {0, 7, 8, 16, 24, 32, 40, 48, 80};
     open_both();
     ry_context *context = sides[0].context;
-    struct connection *connection = context->remotes[1].connection;
+    struct connection *connection = remote_of(context, 1)->connection;
     struct random random = random_seeded(1, 0);
     unsigned taken[NATIVE_RECORDS_END + 1] = {0};
     context_lock(sides[1].context); /* or it would hang up on the answers */

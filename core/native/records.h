@@ -38,8 +38,8 @@ enum offer_flag {
 };
 
 /* Bytes that the peer may pull. */
-struct offer {
-    uint64_t flow;
+struct pull_offer {
+    uint64_t pipeline;
     uint64_t length;
     uint64_t flags;
 };
@@ -50,7 +50,7 @@ struct eager_record {
 
 struct offer_record {
     uint64_t tag;
-    struct offer offer;
+    struct pull_offer offer;
 };
 
 struct credit_record {
@@ -88,7 +88,7 @@ struct signal {
 
 enum put_flag {
     PUT_SIGNAL = 1,  /* a struct signal follows */
-    PUT_OFFERED = 2, /* then a struct offer, in place of the payload */
+    PUT_OFFERED = 2, /* then a struct pull_offer, in place of the payload */
     PUT_CONFIRM = 4, /* wants a reply; otherwise only a failure is told, by a fault record */
 };
 
@@ -103,7 +103,8 @@ struct get_record {
     uint64_t offset, length;
 };
 
-/* Answers the oldest get, flush or confirmed put. A get's has its payload or a struct offer. */
+/* Answers the oldest get, flush or confirmed put. A get's has its payload or a struct pull_offer.
+ */
 struct reply_record {
     uint64_t result;
 };

@@ -1,10 +1,11 @@
 #include "conformance/native/mutants/mutant.h"
 
-#include "core/native/join.h"
-#include "core/native/message.h"
+#include "core/native/messages/message.h"
+#include "core/native/startup/join.h"
 
 WRAP(match_post);
-bool __wrap_match_post(struct matcher *matcher, struct posting *posting, int peer, int64_t tag)
+bool __wrap_match_post(struct tag_matcher *matcher, struct posted_receive *posting, int peer,
+                       int64_t tag)
 {
     bool posted = __real_match_post(matcher, posting, peer, tag);
     if (mutant("exact-before-wildcard") && !posting->pattern)
@@ -12,13 +13,17 @@ bool __wrap_match_post(struct matcher *matcher, struct posting *posting, int pee
     return posted;
 }
 
-WRAP(message_start_send);
-void __wrap_message_start_send(ry_request *request)
+WRAP(request_start);
+void __wrap_request_start(ry_request *request)
 {
-    __real_message_start_send(request);
-    if (mutant("small-overtakes") && request->buffer.length <= request->context->eager_limit) {
+    spoil_access(request);
+    bool small =
+        request->kind == REQUEST_SEND && request->buffer.length <= request->context->eager_limit;
+    __real_request_start(request);
+    if (small && mutant("small-overtakes")) {
         list_remove(&request->queue);
-        list_append(request->context->remotes[request->peer].sends.next, &request->queue);
+        list_append(remote_of(request->context, request->peer)->messages.sends.next,
+                    &request->queue);
     }
 }
 
@@ -58,10 +63,10 @@ ry_result __wrap_join(ry_context *context, const ry_context_options *options,
                       struct patience *patience)
 {
     if (mutant("boundless-room"))
-        context->room = (struct allowance){UINT32_MAX, UINT32_MAX};
+        context->messages.room = (struct allowance){UINT32_MAX, UINT32_MAX};
     ry_result result = __real_join(context, options, patience);
     if (mutant("not-local-to-itself"))
-        context->remotes[context->rank].local = false;
+        remote_of(context, context->rank)->local = false;
     if (result == RY_TIMED_OUT && mutant("set-up-leaks"))
         context->endpoint = NULL;
     return result;

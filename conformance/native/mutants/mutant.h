@@ -5,6 +5,7 @@
 #define RAILYARD_CONFORMANCE_NATIVE_MUTANT_H
 
 #include "core/native/context.h"
+#include "core/native/driving/drive.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,5 +18,8 @@ static inline bool mutant(const char *name)
     const char *awake = getenv("NATIVE_MUTANT");
     return awake && strcmp(awake, name) == 0;
 }
+
+/* The one-sided defects that show when a request starts. */
+void spoil_access(ry_request *request);
 
 #endif

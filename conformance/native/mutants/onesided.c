@@ -1,9 +1,9 @@
 #include "conformance/native/mutants/mutant.h"
 
-#include "core/native/access.h"
-#include "core/native/barrier.h"
-#include "core/native/counter.h"
-#include "core/native/ordering.h"
+#include "core/native/base/counter.h"
+#include "core/native/onesided/access.h"
+#include "core/native/onesided/barrier.h"
+#include "core/native/onesided/ordering.h"
 
 WRAP(window_check_range);
 ry_result __wrap_window_check_range(const ry_context *context, const ry_window *window, int peer,
@@ -21,8 +21,7 @@ void __wrap_request_delay(ry_request *request)
         __real_request_delay(request);
 }
 
-WRAP(request_start);
-void __wrap_request_start(ry_request *request)
+void spoil_access(ry_request *request)
 {
     if (request->kind == REQUEST_PUT && mutant("blocking-put-not-visible"))
         request->access.confirmed = false;
@@ -35,7 +34,6 @@ void __wrap_request_start(ry_request *request)
         counter_count(request->counter, &request->status);
         request->counter = NULL;
     }
-    __real_request_start(request);
 }
 
 WRAP(ordering_holds_back);
@@ -80,6 +78,6 @@ WRAP(barrier_take_entry);
 bool __wrap_barrier_take_entry(struct remote *remote, const void *body, size_t size)
 {
     if (mutant("barrier-works-once"))
-        remote->barriers = UINT32_MAX;
+        remote->accesses.barriers = UINT32_MAX;
     return __real_barrier_take_entry(remote, body, size);
 }

@@ -1,7 +1,7 @@
 #include "conformance/native/mutants/mutant.h"
 
-#include "core/native/card.h"
-#include "core/native/post.h"
+#include "core/native/driving/post.h"
+#include "core/native/startup/card.h"
 
 static void do_nothing(const ry_status *status, void *argument)
 {
@@ -71,9 +71,9 @@ bool __wrap_comm_drive(ry_comm *comm)
     struct list hidden;
     list_init(&hidden);
     if (mutant("callbacks-nest"))
-        list_move_all(&hidden, &comm->context->in_callback);
+        list_move_all(&hidden, &comm->context->comms.in_callback);
     bool busy = __real_comm_drive(comm);
-    list_move_all(&comm->context->in_callback, &hidden);
+    list_move_all(&comm->context->comms.in_callback, &hidden);
     return busy;
 }
 
@@ -106,7 +106,7 @@ ry_result __wrap_comm_end_group(ry_comm *comm)
 {
     if (comm->depth > 1 && mutant("inner-end-submits")) {
         comm_start_held(comm);
-        engine_submit(comm->context);
+        progress_submit(comm->context);
     }
     if (mutant("group-submits-backwards")) {
         list_for_each_safe (request, &comm->held, ry_request, queue) {

@@ -1,0 +1,89 @@
+/* Another rank as this one sees it, or this rank itself, whose records never leave the process. */
+#ifndef RAILYARD_CORE_NATIVE_BASE_REMOTE_H
+#define RAILYARD_CORE_NATIVE_BASE_REMOTE_H
+
+#include "core/endpoint/connection.h"
+#include "core/native/base/chore.h"
+#include "core/native/messages/match.h"
+#include "core/native/records.h"
+
+struct own_records {
+    char *bytes;
+    size_t used, capacity;
+};
+
+/* What tagged messages keep for each rank. */
+struct message_peer {
+    struct chore sender;
+    struct list sends;       /* that wait for credit or for the connection */
+    struct allowance credit; /* what it still has room for */
+    struct allowance taken;  /* of its room here */
+    struct allowance owed;   /* free again, and not yet told */
+    uint64_t burst_drive;    /* sends since one drive of the context are a burst */
+    unsigned burst;
+};
+
+/* What one-sided access keeps for each rank. */
+struct access_peer {
+    struct list awaiting; /* requests, in the order of their replies */
+    size_t awaited_bytes;
+    uint32_t windows;  /* how many it has announced */
+    uint64_t barriers; /* how many it has entered */
+};
+
+struct remote {
+    ry_context *context;
+    struct connection *connection;
+    int rank;
+    bool own, local, joined, watched;
+    ry_result gone; /* RY_CLOSED or RY_PEER_LOST, once nothing more can pass */
+    size_t waiting; /* requests that depend on it */
+
+    struct message_peer messages;
+    struct access_peer accesses;
+    struct list pipelines;
+    unsigned staged[2]; /* slots held, by direction */
+
+    struct own_records filling, delivering;
+    struct cause why; /* it is gone */
+};
+
+struct remotes {
+    struct remote *by_rank;    /* this rank included */
+    bool unsubmitted;          /* records are queued */
+    bool urgent;               /* one of them must not wait for company */
+    size_t waiting_for_anyone; /* requests and waits that depend on no one rank */
+    uint64_t watched_at;
+    int gone;      /* how many peers */
+    int lost_rank; /* the first that ended without closing, or -1 */
+};
+
+/* False without memory. */
+bool remotes_init(ry_context *context);
+void remotes_free(ry_context *context);
+
+/* What a record takes among a rank's own. */
+static inline size_t own_record_size(size_t body_size)
+{
+    return sizeof(struct record_header) + round_up(body_size, WIRE_ALIGNMENT);
+}
+
+/* As connection_append. After NULL the remote is gone, or soon will be. */
+void *remote_append(struct remote *remote, enum native_record type, size_t size);
+bool remote_send(struct remote *remote, enum native_record type, const void *body, size_t size);
+bool remote_backlogged(const struct remote *remote);
+
+/* Has silent peers probed while something waits for them, so that their death is noticed. */
+void remotes_watch(ry_context *context);
+/* Cuts a peer off. */
+void remote_abort(struct remote *remote, const char *reason);
+
+/* Sets the last error for a failure that involves `rank`, which may be -1. */
+ry_result remote_report(const ry_context *context, int rank, ry_result result);
+/* Why a wait for any peer at all might never end, or RY_OK. */
+ry_result remotes_check_all(const ry_context *context);
+
+/* A result that a peer sent, made one that an operation can end with. */
+ry_result result_from_wire(uint64_t result);
+
+#endif

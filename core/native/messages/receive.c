@@ -1,0 +1,215 @@
+#include "core/native/messages/message.h"
+
+#include "core/native/context.h"
+#include "core/native/pipeline/pipeline.h"
+
+enum {
+    CREDIT_BATCH_MAX = 1024
+};
+
+static uint64_t credit_batch(struct allowance room)
+{
+    return smaller(room.messages / 4 + 1, CREDIT_BATCH_MAX);
+}
+
+/* Credit returns in batches, so what may be owed comes on top of the promised room. */
+struct allowance message_allowance(struct allowance room)
+{
+    return (struct allowance){room.messages + credit_batch(room) - 1, room.bytes};
+}
+
+static void return_credit(ry_context *context, const struct envelope *envelope)
+{
+    struct remote *remote = remote_of(context, envelope->peer);
+    struct allowance *owed = &remote->messages.owed;
+    owed->messages++;
+    owed->bytes += envelope_payload(envelope);
+    if (owed->messages < credit_batch(context->messages.room) &&
+        owed->bytes <= context->messages.room.bytes / 4)
+        return;
+    const struct credit_record record = {owed->messages, owed->bytes};
+    remote_send(remote, NATIVE_CREDIT, &record, sizeof record);
+    remote->messages.taken.messages -= owed->messages;
+    remote->messages.taken.bytes -= owed->bytes;
+    *owed = (struct allowance){0};
+}
+
+static void finish_receive(ry_request *request, ry_result result)
+{
+    bool truncated = request->status.length > request->buffer.length;
+    request_finish(request, !result && truncated ? RY_TRUNCATED : result);
+}
+
+static void pulled(struct pipeline *pipeline)
+{
+    finish_receive(pipeline->request, pipeline->result);
+}
+
+static void deliver(ry_request *request, const struct envelope *envelope, const void *payload)
+{
+    ry_context *context = request->context;
+    struct extent filled =
+        extent_part(&request->buffer, 0, smaller(envelope->offer.length, request->buffer.length));
+    if (!envelope->offered) {
+        bool stored = extent_store(context, &filled, 0, payload, filled.length);
+        finish_receive(request, stored ? RY_OK : RY_SYSTEM_ERROR);
+        return;
+    }
+    request->pipeline =
+        sink_open(remote_of(context, envelope->peer), &envelope->offer, &filled, pulled);
+    if (request->pipeline)
+        request->pipeline->request = request;
+    else
+        request_finish(request, RY_NO_MEMORY);
+}
+
+static void pair(ry_request *request, const struct envelope *envelope)
+{
+    request_issue(request);
+    request->status = (ry_status){RY_OK, envelope->peer, envelope->tag, envelope->offer.length};
+    return_credit(request->context, envelope);
+}
+
+static void resume_receive(ry_request *request)
+{
+    struct tag_matcher *matcher = &request->context->messages.matcher;
+    struct unexpected *message = request->parked;
+    if (!message || request->delays)
+        return;
+    request->parked = NULL;
+    deliver(request, &message->envelope, message->payload);
+    match_free(matcher, message);
+}
+
+ry_result message_check_source(const ry_context *context, int peer, int *culprit)
+{
+    *culprit = peer;
+    if (peer >= 0)
+        return remote_of(context, peer)->gone;
+    /* Without any peer, only what is already on its way from this rank itself can come. */
+    const struct remote *own = remote_of(context, context->rank);
+    if (context->ranks == 1 || context->remotes.gone < context->ranks - 1 || own->filling.used ||
+        own->waiting)
+        return RY_OK;
+    *culprit = context->remotes.lost_rank >= 0 ? context->remotes.lost_rank : !context->rank;
+    return remote_of(context, *culprit)->gone;
+}
+
+static void start_receive(ry_request *request)
+{
+    ry_context *context = request->context;
+    struct unexpected *message =
+        match_find_message(&context->messages.matcher, request->peer, request->tag);
+    if (message) {
+        match_remove_message(&context->messages.matcher, message);
+        pair(request, &message->envelope);
+        request->parked = message;
+        resume_receive(request);
+        return;
+    }
+    int culprit;
+    ry_result result = message_check_source(context, request->peer, &culprit);
+    if (result) {
+        request->status.peer = culprit;
+        request_finish(request, result);
+    } else if (!match_post(&context->messages.matcher, &request->posting, request->peer,
+                           request->tag)) {
+        request_finish(request, RY_NO_MEMORY);
+    }
+}
+
+/* Takes a receive out of matching, or drops the message that it was holding. */
+static void abandon(ry_request *request)
+{
+    ry_context *context = request->context;
+    struct unexpected *message = request->parked;
+    if (request->posting.waiter.bucket)
+        match_remove_posting(&context->messages.matcher, &request->posting);
+    if (!message)
+        return;
+    if (message->envelope.offered)
+        sink_answer(remote_of(context, message->envelope.peer), &message->envelope.offer,
+                    RY_CLOSED);
+    match_free(&context->messages.matcher, message);
+    request->parked = NULL;
+}
+
+static bool abort_receive(ry_request *request, ry_result result)
+{
+    if (request->pipeline)
+        return false;
+    abandon(request);
+    request_finish(request, result);
+    return true;
+}
+
+const struct request_ops receive_ops = {REQUEST_RECEIVE, "a receive", start_receive, resume_receive,
+                                        abort_receive};
+
+static bool arrive(struct remote *remote, const struct envelope *envelope, const void *payload)
+{
+    ry_context *context = remote->context;
+    struct tag_matcher *matcher = &context->messages.matcher;
+    struct allowance allowed = message_allowance(context->messages.room);
+    remote->messages.taken.messages++;
+    remote->messages.taken.bytes += envelope_payload(envelope);
+    if ((uint64_t)envelope->tag > RY_TAG_MAX ||
+        remote->messages.taken.messages > allowed.messages ||
+        remote->messages.taken.bytes > allowed.bytes)
+        return false;
+
+    struct posted_receive *posting = match_find_posting(matcher, envelope->peer, envelope->tag);
+    ry_request *request = posting ? owner_of(posting, ry_request, posting) : NULL;
+    struct unexpected *copy = NULL;
+    if (!request || request->delays) {
+        copy = match_copy(matcher, envelope, payload);
+        if (!copy || (!request && !match_keep(matcher, copy))) {
+            remote_abort(remote, "out of memory for an unmatched message");
+            return true;
+        }
+    }
+    if (!request)
+        return true;
+    match_remove_posting(matcher, posting);
+    pair(request, envelope);
+    request->parked = copy;
+    if (!copy)
+        deliver(request, envelope, payload);
+    return true;
+}
+
+bool message_take_eager(struct remote *remote, const void *body, size_t size)
+{
+    const struct eager_record *record = body;
+    const struct envelope envelope = {
+        .peer = remote->rank, .tag = (int64_t)record->tag, .offer.length = size - sizeof *record};
+    return arrive(remote, &envelope, record + 1);
+}
+
+bool message_take_offer(struct remote *remote, const void *body, size_t size)
+{
+    (void)size;
+    const struct offer_record *record = body;
+    const struct envelope envelope = {remote->rank, (int64_t)record->tag, true, record->offer};
+    return arrive(remote, &envelope, NULL);
+}
+
+/* A wildcard receive may have been meant for a peer that is lost, so it fails too. After an orderly
+ * close it stays while another peer is left. */
+void messages_fail(struct remote *remote)
+{
+    ry_context *context = remote->context;
+    int culprit;
+    bool wildcards =
+        remote->gone == RY_PEER_LOST || message_check_source(context, RY_ANY_SOURCE, &culprit);
+    list_for_each (comm, &context->comms.all, ry_comm, of_context) {
+        list_for_each_safe (request, &comm->live, ry_request, of_comm) {
+            if (request->kind == REQUEST_RECEIVE && request->state == REQUEST_STARTED &&
+                (request->peer < 0 ? wildcards : request->peer == remote->rank)) {
+                request->status.peer = remote->rank;
+                request_abort(request, remote->gone);
+            }
+        }
+    }
+    chore_schedule(context, &remote->messages.sender);
+}

@@ -1,0 +1,79 @@
+#include "core/native/onesided/access.h"
+
+#include "core/native/context.h"
+#include "core/native/onesided/barrier.h"
+#include "core/native/onesided/sequencer.h"
+
+ry_result access_describe(const ry_context *context, const ry_place *place, size_t length,
+                          const ry_options *options, struct access *access)
+{
+    ry_result result =
+        window_check_range(context, place->window, place->peer, place->offset, length);
+    if (!result && options->signal_window)
+        result = window_check_signal(context, options->signal_window, place->peer,
+                                     options->signal_offset);
+    if (result)
+        return result;
+    *access = (struct access){.window = place->window->id,
+                              .offset = place->offset,
+                              .unordered = options->flags & RY_UNORDERED,
+                              .confirmed = options->flags & RY_BLOCKING};
+    if (options->signal_window)
+        access->signal = (struct signal){options->signal_window->id, options->signal_offset,
+                                         options->signal_add};
+    return RY_OK;
+}
+
+static ry_request *create_on_sequencer(ry_comm *comm, enum request_kind kind, int peer,
+                                       ry_request *parent)
+{
+    struct sequencer *sequencer = sequencer_of(comm, peer);
+    ry_request *request = sequencer ? request_create(comm, &access_ops[kind], peer, parent) : NULL;
+    if (request)
+        request->sequencer = sequencer;
+    return request;
+}
+
+ry_result access_make(ry_comm *comm, enum request_kind kind, int peer, const struct access *access,
+                      const void *buffer, size_t length, ry_request *parent, ry_request **made)
+{
+    ry_request *request = *made = create_on_sequencer(comm, kind, peer, parent);
+    if (!request)
+        return RY_NO_MEMORY;
+    request->access = *access;
+    request->status.length = length;
+    return request_set_buffer(request, buffer, length);
+}
+
+ry_result access_make_signal(ry_comm *comm, const ry_place *place, uint64_t add, bool confirmed,
+                             ry_request **made)
+{
+    ry_result result =
+        window_check_signal(comm->context, place->window, place->peer, place->offset);
+    if (result)
+        return result;
+    const struct access access = {.window = place->window->id,
+                                  .confirmed = confirmed,
+                                  .signal = {place->window->id, place->offset, add}};
+    return access_make(comm, REQUEST_PUT, place->peer, &access, NULL, 0, NULL, made);
+}
+
+ry_result access_make_sync(ry_comm *comm, enum request_kind kind, int peer, ry_request **made)
+{
+    if (peer != RY_ALL_PEERS) {
+        ry_result result = context_check_rank(comm->context, peer);
+        if (result)
+            return result;
+        *made = create_on_sequencer(comm, kind, peer, NULL);
+        return *made ? RY_OK : RY_NO_MEMORY;
+    }
+    bool barrier = kind == REQUEST_BARRIER;
+    *made = request_create(comm, barrier ? &barrier_ops : &bundle_ops, -1, NULL);
+    if (!*made)
+        return RY_NO_MEMORY;
+    list_for_each (sequencer, &comm->used_sequencers, struct sequencer, of_comm)
+        if (!create_on_sequencer(comm, barrier ? REQUEST_FLUSH : kind, sequencer->remote->rank,
+                                 *made))
+            return RY_NO_MEMORY;
+    return RY_OK;
+}

@@ -1,0 +1,145 @@
+#include "core/native/onesided/api_window.h"
+
+#include "core/native/context.h"
+#include "core/native/driving/drive.h"
+#include "core/native/pipeline/pipeline.h"
+
+#include <stdlib.h>
+
+static bool cut_off_users(ry_window *window)
+{
+    ry_context *context = window->context;
+    bool any = false;
+    for (int rank = 0; rank < context->ranks; rank++) {
+        list_for_each (pipeline, &remote_of(context, rank)->pipelines, struct pipeline, of_remote) {
+            if (pipeline->window == window && rank != context->rank) {
+                remote_abort(pipeline->remote, "data was still moving when its window closed");
+                any = true;
+            }
+        }
+    }
+    return any;
+}
+
+static ry_result close_window(ry_window *window, int64_t timeout_ns)
+{
+    ry_context *context = window->context;
+    struct patience patience = patience_start(timeout_ns);
+    ry_result result = RY_OK;
+    if (!window->lengths)
+        return report(RY_MISUSE, "the window has been destroyed");
+    free(window->lengths);
+    window->lengths = NULL;
+    while (window->pipelines) {
+        bool busy = progress_poll(context);
+        if (!window->pipelines || patience_pause(&patience, context, busy))
+            continue;
+        patience = patience_start(RY_FOREVER);
+        if (cut_off_users(window))
+            result = report(RY_TIMED_OUT, "the window is closed, but data was still moving, and "
+                                          "the peers concerned were disconnected");
+    }
+    if (window->memory)
+        heap_remove(window->memory);
+    return result;
+}
+
+void windows_free(ry_context *context)
+{
+    for (size_t id = 0; id < context->windows.capacity; id++) {
+        ry_window *window = context->windows.by_id[id];
+        if (window && window->lengths)
+            close_window(window, 0);
+        free(window);
+    }
+    free(context->windows.by_id);
+}
+
+static int first_missing(const ry_window *window, bool only_gone)
+{
+    const ry_context *context = window->context;
+    for (int rank = 0; rank < context->ranks; rank++) {
+        const struct remote *remote = remote_of(context, rank);
+        if (remote->accesses.windows < window->id && (remote->gone || !only_gone))
+            return rank;
+    }
+    return -1;
+}
+
+static ry_result all_announced(void *argument)
+{
+    const ry_window *window = argument;
+    const ry_context *context = window->context;
+    if (window->announced == context->ranks)
+        return RY_OK;
+    int gone = context->remotes.gone ? first_missing(window, true) : -1;
+    return gone < 0 ? RY_PENDING : remote_report(context, gone, remote_of(context, gone)->gone);
+}
+
+static int describe(void *argument, struct cause *awaited)
+{
+    const ry_window *window = argument;
+    cause_write(awaited, "the creation of window %u", window->id);
+    return first_missing(window, false);
+}
+
+static const struct wait_kind for_window = {all_announced, describe};
+
+static ry_result create(ry_comm *comm, void *base, size_t length, int64_t timeout_ns,
+                        ry_window **created)
+{
+    ry_context *context = comm->context;
+    ry_window *window = window_entry(context, context->windows.created + 1);
+    if (!window)
+        return report_no_memory();
+    ry_result result = heap_add(context, base, length, true, &window->memory);
+    if (result)
+        return result;
+    context->windows.created++;
+    const struct window_record record = {length};
+    for (int rank = 0; rank < context->ranks; rank++)
+        remote_send(remote_of(context, rank), NATIVE_WINDOW, &record, sizeof record);
+
+    context->remotes.waiting_for_anyone++;
+    result = comm_wait(comm, timeout_ns, &for_window, window);
+    context->remotes.waiting_for_anyone--;
+    if (result)
+        close_window(window, 0);
+    else
+        *created = window;
+    return result;
+}
+
+ry_result ry_window_create(ry_comm *comm, void *base, size_t length, int64_t timeout_ns,
+                           ry_window **window)
+{
+    if (!comm || !window)
+        return report_null(comm ? "window" : "comm");
+    *window = NULL;
+    context_lock(comm->context);
+    ry_result result = context_check_open(comm->context);
+    if (!result)
+        result = comm_check_may_wait(comm);
+    return context_leave(comm->context,
+                         result ? result : create(comm, base, length, timeout_ns, window));
+}
+
+ry_result ry_window_destroy(ry_window *window, int64_t timeout_ns)
+{
+    if (!window)
+        return RY_OK;
+    ry_context *context = window->context;
+    context_lock(context);
+    return context_leave(context, close_window(window, timeout_ns));
+}
+
+size_t ry_window_length(const ry_window *window, int peer)
+{
+    bool known = window && window->lengths && peer >= 0 && peer < window->context->ranks;
+    return known ? window->lengths[peer] : 0;
+}
+
+uint32_t ry_window_id(const ry_window *window)
+{
+    return window ? window->id : 0;
+}

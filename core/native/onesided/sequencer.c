@@ -1,0 +1,345 @@
+#include "core/native/onesided/sequencer.h"
+
+#include "core/native/context.h"
+#include "core/native/onesided/ordering.h"
+#include "core/native/pipeline/pipeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    AWAITED_BYTES_MAX = 1 << 20, /* bounds the replies that a target has to queue */
+    REPLY_COST = 32,
+};
+
+static bool is_large(const ry_request *request)
+{
+    return request->buffer.length > request->context->eager_limit;
+}
+
+static size_t reply_cost(const ry_request *request)
+{
+    bool has_payload = request->kind == REQUEST_GET && !is_large(request);
+    return REPLY_COST + (has_payload ? request->buffer.length : 0);
+}
+
+static void await_reply(struct remote *remote, ry_request *request)
+{
+    request_issue(request);
+    list_append(&remote->accesses.awaiting, &request->queue);
+    remote->accesses.awaited_bytes += reply_cost(request);
+}
+
+static bool append_put(struct sequencer *sequencer, const struct access *access, uint32_t flags,
+                       const void *rest, size_t length)
+{
+    size_t signal_size = access->signal.window ? sizeof access->signal : 0;
+    struct put_record *record =
+        remote_append(sequencer->remote, NATIVE_PUT, sizeof *record + signal_size + length);
+    if (!record)
+        return false;
+    *record = (struct put_record){access->window, flags | (signal_size ? PUT_SIGNAL : 0),
+                                  access->offset, sequencer->comm};
+    if (signal_size)
+        memcpy(record + 1, &access->signal, sizeof access->signal);
+    memcpy((char *)(record + 1) + signal_size, rest, length);
+    sequencer->accesses++;
+    return true;
+}
+
+static bool is_small_device_put(const ry_request *request)
+{
+    return request->kind == REQUEST_PUT && request->buffer.on_device && !is_large(request);
+}
+
+/* Moves the sources of the queue's next small puts into host memory, with one wait for them all. */
+static void prefetch(struct sequencer *sequencer)
+{
+    ry_context *context = sequencer->remote->context;
+    ry_request *puts[BATCH_ENTRIES];
+    const void *fetched[BATCH_ENTRIES];
+    unsigned count = 0, seen = 0;
+    list_for_each (request, &sequencer->queued, ry_request, queue) {
+        bool orders = request->kind == REQUEST_FENCE || request->kind == REQUEST_FLUSH;
+        if (request->delays || orders || seen++ == BATCH_ENTRIES)
+            break;
+        if (is_small_device_put(request) &&
+            (fetched[count] = batch_fetch(context, &request->buffer)))
+            puts[count++] = request;
+    }
+    batch_settle(context);
+    for (unsigned i = 0; i < count && !context->gpu.broken; i++) {
+        size_t length = puts[i]->buffer.length;
+        if ((puts[i]->scratch = malloc(length)))
+            puts[i]->buffer =
+                (struct extent){memcpy(puts[i]->scratch, fetched[i], length), length, false};
+    }
+}
+
+/* These return false if the connection is ending, and the request stays queued until it has. */
+
+static bool issue_small_put(struct sequencer *sequencer, ry_request *request)
+{
+    const struct access *access = &request->access;
+    size_t length = request->buffer.length;
+    if (request->buffer.on_device && request->queue.next != &sequencer->queued)
+        prefetch(sequencer);
+    const void *bytes = extent_view(request->context, &request->buffer, 0, length);
+    if (bytes && !append_put(sequencer, access, access->confirmed ? PUT_CONFIRM : 0, bytes, length))
+        return false;
+    if (bytes && access->confirmed)
+        await_reply(sequencer->remote, request);
+    else
+        request_finish(request, bytes ? RY_OK : RY_SYSTEM_ERROR);
+    return true;
+}
+
+static bool issue_large_put(struct sequencer *sequencer, ry_request *request)
+{
+    struct pull_offer offer;
+    if (!source_open_for(request, &offer)) {
+        request_finish(request, RY_NO_MEMORY);
+        return true;
+    }
+    request_issue(request);
+    sequencer->active[sequencer->active_count++] = request;
+    return append_put(sequencer, &request->access, PUT_OFFERED, &offer, sizeof offer);
+}
+
+static bool issue_get(struct sequencer *sequencer, ry_request *request)
+{
+    struct get_record *record = remote_append(sequencer->remote, NATIVE_GET, sizeof *record);
+    if (!record)
+        return false;
+    *record =
+        (struct get_record){request->access.window, request->access.offset, request->buffer.length};
+    sequencer->accesses++;
+    await_reply(sequencer->remote, request);
+    if (is_large(request))
+        sequencer->active[sequencer->active_count++] = request;
+    return true;
+}
+
+static void finish_flush(struct sequencer *sequencer, ry_request *request, ry_result result)
+{
+    ry_result failure = sequencer->failure;
+    sequencer->failure = RY_OK;
+    request_finish(request, result ? result : failure);
+}
+
+static bool issue_flush(struct sequencer *sequencer, ry_request *request)
+{
+    if (sequencer->flushed == sequencer->accesses) {
+        finish_flush(sequencer, request, RY_OK);
+        return true;
+    }
+    if (!remote_send(sequencer->remote, NATIVE_FLUSH, NULL, 0))
+        return false;
+    request->flushed = sequencer->accesses;
+    await_reply(sequencer->remote, request);
+    return true;
+}
+
+static bool issue(struct sequencer *sequencer, ry_request *request)
+{
+    if (request->kind == REQUEST_FENCE) {
+        request_finish(request, RY_OK);
+        return true;
+    }
+    if (request->kind == REQUEST_FLUSH)
+        return issue_flush(sequencer, request);
+    request->context->remotes.urgent |= !request->access.unordered || is_large(request);
+    if (request->kind == REQUEST_GET)
+        return issue_get(sequencer, request);
+    return is_large(request) ? issue_large_put(sequencer, request)
+                             : issue_small_put(sequencer, request);
+}
+
+static bool is_held_back(const struct sequencer *sequencer, const ry_request *request)
+{
+    for (unsigned i = 0; i < sequencer->active_count; i++)
+        if (ordering_holds_back(sequencer->active[i], request))
+            return true;
+    return request->delays ||
+           (is_large(request) && sequencer->active_count == SEQUENCER_ACTIVE_MAX);
+}
+
+/* With the peer gone, what has nothing to tell it still succeeds. */
+static void fail_first(struct sequencer *sequencer, ry_request *request)
+{
+    if (request->kind == REQUEST_FENCE)
+        request_finish(request, RY_OK);
+    else if (request->kind == REQUEST_FLUSH)
+        finish_flush(sequencer, request,
+                     sequencer->flushed == sequencer->accesses ? RY_OK : sequencer->remote->gone);
+    else
+        request_finish(request, sequencer->remote->gone);
+}
+
+static void advance(struct chore *chore)
+{
+    struct sequencer *sequencer = owner_of(chore, struct sequencer, chore);
+    struct remote *remote = sequencer->remote;
+    while (!list_empty(&sequencer->queued)) {
+        ry_request *request = owner_of(sequencer->queued.next, ry_request, queue);
+        if (remote->gone && !sequencer->active_count) {
+            fail_first(sequencer, request);
+        } else if (remote->gone || is_held_back(sequencer, request)) {
+            return;
+        } else if (remote_backlogged(remote) ||
+                   remote->accesses.awaited_bytes >= AWAITED_BYTES_MAX ||
+                   !issue(sequencer, request)) {
+            chore_poll(remote->context, chore);
+            return;
+        }
+    }
+}
+
+struct sequencer *sequencer_of(ry_comm *comm, int peer)
+{
+    if (!comm->sequencers)
+        comm->sequencers = calloc(comm->context->ranks, sizeof *comm->sequencers);
+    if (comm->sequencers && comm->sequencers[peer])
+        return comm->sequencers[peer];
+    struct sequencer *sequencer = comm->sequencers ? malloc(sizeof *sequencer) : NULL;
+    if (!sequencer) {
+        report_write("out of memory");
+        return NULL;
+    }
+    *sequencer = (struct sequencer){.remote = remote_of(comm->context, peer), .comm = comm->id};
+    chore_init(&sequencer->chore, advance);
+    list_init(&sequencer->queued);
+    list_append(&comm->used_sequencers, &sequencer->of_comm);
+    return comm->sequencers[peer] = sequencer;
+}
+
+void sequencers_free(ry_comm *comm)
+{
+    list_for_each_safe (sequencer, &comm->used_sequencers, struct sequencer, of_comm) {
+        list_remove(&sequencer->chore.node);
+        free(sequencer);
+    }
+    free(comm->sequencers);
+}
+
+static void start(ry_request *request)
+{
+    list_append(&request->sequencer->queued, &request->queue);
+    chore_schedule(request->context, &request->sequencer->chore);
+}
+
+static void resume(ry_request *request)
+{
+    chore_schedule(request->context, &request->sequencer->chore);
+}
+
+static bool abort_if_queued(ry_request *request, ry_result result)
+{
+    if (request->state == REQUEST_ISSUED)
+        return false;
+    request_finish(request, result);
+    return true;
+}
+
+static void forget(const ry_request *request)
+{
+    struct sequencer *sequencer = request->sequencer;
+    for (unsigned i = 0; i < sequencer->active_count; i++)
+        if (sequencer->active[i] == request)
+            sequencer->active[i] = sequencer->active[--sequencer->active_count];
+    bool is_access = request->kind == REQUEST_PUT || request->kind == REQUEST_GET;
+    bool caller_knows = (request->parent ? request->parent : request)->blocking ||
+                        request->status.result == RY_CANCELLED;
+    if (is_access && !caller_knows && !sequencer->failure)
+        sequencer->failure = request->status.result;
+    if (!list_empty(&sequencer->queued))
+        chore_schedule(request->context, &sequencer->chore);
+}
+
+const struct request_ops access_ops[] = {
+    [REQUEST_PUT] = {REQUEST_PUT, "a put", start, resume, abort_if_queued, forget},
+    [REQUEST_GET] = {REQUEST_GET, "a get", start, resume, abort_if_queued, forget},
+    [REQUEST_FENCE] = {REQUEST_FENCE, "a fence", start, resume, abort_if_queued, forget},
+    [REQUEST_FLUSH] = {REQUEST_FLUSH, "a flush", start, resume, abort_if_queued, forget},
+};
+
+bool sequencer_put_at_once(struct sequencer *sequencer, const struct extent *source,
+                           const struct access *access)
+{
+    struct remote *remote = sequencer->remote;
+    return list_empty(&sequencer->queued) && !access->signal.window && !source->on_device &&
+           source->length && source->length <= remote->context->eager_limit && !remote->gone &&
+           !remote_backlogged(remote) &&
+           append_put(sequencer, access, 0, source->start, source->length);
+}
+
+static void got(struct pipeline *pipeline)
+{
+    request_finish(pipeline->request, pipeline->result);
+}
+
+static void take_payload(struct remote *remote, ry_request *request, const void *payload)
+{
+    const struct extent *buffer = &request->buffer;
+    if (!is_large(request)) {
+        bool stored = extent_store(remote->context, buffer, 0, payload, buffer->length);
+        request_finish(request, stored ? RY_OK : RY_SYSTEM_ERROR);
+    } else if ((request->pipeline = sink_open(remote, payload, buffer, got))) {
+        request->pipeline->request = request;
+    } else {
+        request_finish(request, RY_NO_MEMORY);
+    }
+}
+
+static void stop_awaiting(struct remote *remote, ry_request *request)
+{
+    list_remove(&request->queue);
+    remote->accesses.awaited_bytes -= reply_cost(request);
+}
+
+bool sequencer_take_reply(struct remote *remote, const void *body, size_t size)
+{
+    const struct reply_record *record = body;
+    ry_request *request = list_first(&remote->accesses.awaiting, ry_request, queue);
+    if (!request)
+        return false;
+    ry_result result = result_from_wire(record->result);
+    bool has_payload = !result && request->kind == REQUEST_GET;
+    size_t payload = is_large(request) ? sizeof(struct pull_offer) : request->buffer.length;
+    if (size != sizeof *record + (has_payload ? payload : 0))
+        return false;
+    stop_awaiting(remote, request);
+    if (has_payload) {
+        take_payload(remote, request, record + 1);
+    } else if (request->kind == REQUEST_FLUSH) {
+        request->sequencer->flushed = request->flushed;
+        finish_flush(request->sequencer, request, result);
+    } else {
+        request_finish(request, result);
+    }
+    return true;
+}
+
+bool sequencer_take_fault(struct remote *remote, const void *body, size_t size)
+{
+    (void)size;
+    const struct fault_record *record = body;
+    list_for_each (comm, &remote->context->comms.all, ry_comm, of_context) {
+        struct sequencer *sequencer = comm->sequencers ? comm->sequencers[remote->rank] : NULL;
+        if (sequencer && sequencer->comm == record->comm && !sequencer->failure)
+            sequencer->failure = result_from_wire(record->result);
+    }
+    return true;
+}
+
+void sequencers_fail(struct remote *remote)
+{
+    while (!list_empty(&remote->accesses.awaiting)) {
+        ry_request *request = owner_of(remote->accesses.awaiting.next, ry_request, queue);
+        stop_awaiting(remote, request);
+        request_finish(request, remote->gone);
+    }
+    list_for_each (comm, &remote->context->comms.all, ry_comm, of_context)
+        if (comm->sequencers && comm->sequencers[remote->rank])
+            chore_schedule(remote->context, &comm->sequencers[remote->rank]->chore);
+}

@@ -1,0 +1,41 @@
+/* One communicator's one-sided accesses to one peer, in order. Those that fit a record are ordered
+ * by the connection. A larger one stays active until the target has finished it, and holds back
+ * what must follow: overlapping accesses, signals, fences and flushes. */
+#ifndef RAILYARD_CORE_NATIVE_ONESIDED_SEQUENCER_H
+#define RAILYARD_CORE_NATIVE_ONESIDED_SEQUENCER_H
+
+#include "core/native/base/remote.h"
+#include "core/native/base/request.h"
+
+enum {
+    SEQUENCER_ACTIVE_MAX = 8
+};
+
+struct sequencer {
+    struct chore chore;
+    struct list of_comm;
+    struct remote *remote;
+    uint64_t comm;
+    struct list queued;
+    unsigned active_count;
+    ry_request *active[SEQUENCER_ACTIVE_MAX];
+    uint64_t accesses, flushed;
+    ry_result failure; /* for the next flush */
+};
+
+/* NULL without memory, and reported. */
+struct sequencer *sequencer_of(ry_comm *comm, int peer);
+void sequencers_free(ry_comm *comm);
+
+/* By kind, for the requests that pass through one. */
+extern const struct request_ops access_ops[];
+
+/* Queues an unordered put in a record, with no request, if nothing is in its way. */
+bool sequencer_put_at_once(struct sequencer *sequencer, const struct extent *source,
+                           const struct access *access);
+
+bool sequencer_take_reply(struct remote *remote, const void *body, size_t size);
+bool sequencer_take_fault(struct remote *remote, const void *body, size_t size);
+void sequencers_fail(struct remote *remote);
+
+#endif

@@ -1,0 +1,35 @@
+/* Windows are numbered from 1 in the order of their creation, the same on every rank. */
+#ifndef RAILYARD_CORE_NATIVE_ONESIDED_WINDOW_H
+#define RAILYARD_CORE_NATIVE_ONESIDED_WINDOW_H
+
+#include "core/native/base/remote.h"
+#include "core/native/memory/extent.h"
+
+struct ry_window {
+    ry_context *context;
+    uint32_t id;
+    int announced;     /* by so many ranks */
+    ry_memory *memory; /* NULL until this rank has created it */
+    size_t pipelines;  /* of peers, on its memory */
+    size_t *lengths;   /* by rank; NULL once closed, when only this shell stays for stale handles */
+};
+
+struct windows {
+    ry_window **by_id;
+    size_t capacity;
+    uint32_t created;
+};
+
+/* Finds or adds it: a peer may announce a window before this rank creates it. NULL without memory.
+ */
+ry_window *window_entry(ry_context *context, uint32_t id);
+/* The open window with that number, or NULL. */
+ry_window *window_find(const ry_context *context, uint64_t id);
+/* Whether the caller may access this range at `peer`. */
+ry_result window_check_range(const ry_context *context, const ry_window *window, int peer,
+                             size_t offset, size_t length);
+ry_result window_check_signal(const ry_context *context, const ry_window *window, int peer,
+                              size_t offset);
+bool window_take_announcement(struct remote *remote, const void *body, size_t size);
+
+#endif

@@ -1,0 +1,159 @@
+#include "core/native/pipeline/pipeline.h"
+
+#include "core/native/context.h"
+
+#include <stdlib.h>
+
+void pipelines_init(struct pipelines *pipelines)
+{
+    pool_init(&pipelines->pool, sizeof(struct pipeline));
+    pool_init(&pipelines->pieces, sizeof(struct piece));
+    slots_init(&pipelines->ids, 1 << 30);
+}
+
+void pipelines_free(struct pipelines *pipelines)
+{
+    slots_destroy(&pipelines->ids);
+    pool_destroy(&pipelines->pieces);
+    pool_destroy(&pipelines->pool);
+}
+
+struct pipeline *pipeline_create(struct remote *remote, enum direction direction,
+                                 const struct extent *buffer, void (*advance)(struct chore *),
+                                 pipeline_callback *finished)
+{
+    ry_context *context = remote->context;
+    struct pipeline *pipeline = pool_take(&context->pipelines.pool);
+    int index = pipeline ? slots_add(&context->pipelines.ids, pipeline) : -1;
+    if (index < 0) {
+        if (pipeline)
+            pool_return(&context->pipelines.pool, pipeline);
+        return NULL;
+    }
+    *pipeline = (struct pipeline){
+        .remote = remote,
+        .direction = direction,
+        .id = (uint64_t)context->pipelines.ids.table[index].generation << 32 | index,
+        .buffer = *buffer,
+        .result = remote->gone,
+        .finished = finished,
+    };
+    chore_init(&pipeline->chore, advance);
+    list_init(&pipeline->pieces);
+    list_append(&remote->pipelines, &pipeline->of_remote);
+    return pipeline;
+}
+
+void pipeline_destroy(struct pipeline *pipeline)
+{
+    ry_context *context = pipeline->remote->context;
+    if (pipeline->region)
+        region_release(&context->endpoint->domain, pipeline->region, pipeline->buffer.length);
+    free(pipeline->snapshot);
+    list_remove(&pipeline->chore.node);
+    list_remove(&pipeline->of_remote);
+    slots_remove(&context->pipelines.ids, (uint32_t)pipeline->id);
+    pool_return(&context->pipelines.pool, pipeline);
+}
+
+struct pipeline *pipeline_find(const struct remote *remote, enum direction direction, uint64_t id)
+{
+    struct pipeline *pipeline = slots_find(&remote->context->pipelines.ids, (uint32_t)id);
+    bool found = pipeline && pipeline->id == id && pipeline->remote == remote &&
+                 pipeline->direction == direction;
+    return found ? pipeline : NULL;
+}
+
+void pipeline_note(struct pipeline *pipeline, ry_result result)
+{
+    if (!pipeline->result)
+        pipeline->result = result;
+    chore_schedule(pipeline->remote->context, &pipeline->chore);
+}
+
+void pipelines_fail(struct remote *remote)
+{
+    list_for_each (pipeline, &remote->pipelines, struct pipeline, of_remote)
+        pipeline_note(pipeline, pipeline->ended ? RY_OK : remote->gone);
+}
+
+static struct pipeline *first_flushing(struct remote *remote)
+{
+    list_for_each (pipeline, &remote->pipelines, struct pipeline, of_remote)
+        if (pipeline->flushing == FLUSH_STARTED)
+            return pipeline;
+    return NULL;
+}
+
+void pipelines_cancel_flushes(struct remote *remote)
+{
+    /* Cancelling makes progress, which may change the list. */
+    for (struct pipeline *pipeline; (pipeline = first_flushing(remote));) {
+        list_remove(&pipeline->chore.node);
+        flush_cancel(&pipeline->flush);
+        pipeline->flushing = FLUSH_NEEDLESS;
+        pipeline_note(pipeline, RY_CLOSED);
+    }
+}
+
+struct piece *piece_create(struct pipeline *pipeline, const struct pull_record *pull)
+{
+    struct piece *piece = pool_take(&pipeline->remote->context->pipelines.pieces);
+    if (!piece)
+        return NULL;
+    *piece = (struct piece){.pipeline = pipeline, .pull = *pull};
+    list_append(&pipeline->pieces, &piece->of_pipeline);
+    pipeline->piece_count++;
+    return piece;
+}
+
+void piece_destroy(struct piece *piece)
+{
+    struct pipeline *pipeline = piece->pipeline;
+    ry_context *context = pipeline->remote->context;
+    if (piece->stage) {
+        piece->stage->next_free = context->gpu.free_stages[pipeline->direction];
+        context->gpu.free_stages[pipeline->direction] = piece->stage;
+        pipeline->remote->staged[pipeline->direction]--;
+    }
+    list_remove(&piece->of_pipeline);
+    pipeline->piece_count--;
+    pool_return(&context->pipelines.pieces, piece);
+}
+
+bool pipeline_stage_is_free(struct pipeline *pipeline)
+{
+    ry_context *context = pipeline->remote->context;
+    if (context->gpu.free_stages[pipeline->direction] &&
+        pipeline->remote->staged[pipeline->direction] < STAGES_A_PEER)
+        return true;
+    chore_poll(context, &pipeline->chore);
+    return false;
+}
+
+void piece_take_stage(struct piece *piece)
+{
+    struct pipeline *pipeline = piece->pipeline;
+    struct staging_slot **free_stages =
+        &pipeline->remote->context->gpu.free_stages[pipeline->direction];
+    piece->stage = *free_stages;
+    *free_stages = piece->stage->next_free;
+    pipeline->remote->staged[pipeline->direction]++;
+}
+
+ry_result piece_span(struct piece *piece, struct span *span)
+{
+    struct pipeline *pipeline = piece->pipeline;
+    ry_context *context = pipeline->remote->context;
+    if (piece->stage) {
+        *span = (struct span){piece->stage->bytes, piece->pull.length, context->gpu.stage_region};
+        return RY_OK;
+    }
+    enum region_access access = pipeline->direction == SINK ? REGION_TARGET : REGION_SOURCE;
+    ry_result result = pipeline->region
+                           ? RY_OK
+                           : extent_register(context, &pipeline->buffer, access, &pipeline->region);
+    *span = (struct span){pipeline->buffer.start + piece->pull.offset, piece->pull.length,
+                          pipeline->region};
+    return result;
+}
