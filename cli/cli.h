@@ -131,10 +131,14 @@ int cli_finish(const struct cli_call *call, json_t *document, int status);
 /* A JSON string from any bytes: what is not UTF-8 becomes '?'. NULL gives null. */
 json_t *cli_json_text(const char *text);
 
+/* The distinct real hosts of a live run of so many ranks. */
+json_t *cli_json_hosts(enum world_kind on, int ranks);
+
 /* Prints a run that did not pass as indented expected, observed, detail and log lines. */
 void cli_print_outcome(FILE *out, const struct world_outcome *outcome);
 /* For repeat commands: a word quoted for the shell if it needs that; the options that give this
- * world, each after a space; and the variables that shape it, each before a space. */
+ * world, each after a space; and the launcher and the variables that shape it, each before a space.
+ */
 void cli_print_word(FILE *out, const char *word);
 void cli_print_world_options(FILE *out, const struct world_options *world);
 void cli_print_world_environment(FILE *out, const struct world_options *world);

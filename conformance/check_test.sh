@@ -65,8 +65,8 @@ expect_output '^  needs +eagain; 2 ranks'
 
 # A crash's stack starts where it struck, and ends at our call.
 check 1 handle-kept --case freed-handle --abi 12 --no-shrink
-expect_output '^  detail +at libnccl-net-mutant.so\+0x'
-(($(grep -c ' at railyard+' "$scratch/output") == 1)) || fail "the stack goes on into the harness"
+expect_output '^  detail +at isend_by_kept_handle \(connections.c:[0-9]+\)$'
+(($(grep -c '(railyard+' "$scratch/output") == 1)) || fail "the stack goes on into the harness"
 
 # One defect fails its own rule, and leaves the others without a verdict.
 check 1 capacity-reported --case to-itself --abi 12 --no-shrink

@@ -85,6 +85,13 @@ struct world_backend {
     bool (*inject)(const char *fault, struct error *error);
     void (*stop_faults)(void);
     bool (*counter)(const char *name, uint64_t *value);
+    void (*watch_effects)(sim_effect_watcher *watcher);
+
+    /* NULL live. Whether a fault has killed the rank or holds it still. */
+    bool (*is_stopped)(int rank);
+    /* NULL live; for a signal handler. The call that lent the buffer which a NIC is touching now,
+     * and if known the rank that made it; or NULL. */
+    const char *(*lending_call)(int *rank);
 };
 
 #endif

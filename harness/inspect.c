@@ -29,9 +29,17 @@ static bool examine_bytes(const char *path, struct plugin_file *file, struct err
     bool is_elf = memcmp(bytes, ELFMAG, SELFMAG) == 0;
     /* By name, to include a plugin that opens libfabric at run time. */
     file->uses_libfabric = memmem(bytes, status.st_size, "fi_getinfo", sizeof "fi_getinfo");
+    bool lacks_sanitizer = memmem(bytes, status.st_size, "__asan_init", sizeof "__asan_init") &&
+                           !dlsym(RTLD_DEFAULT, "__asan_init");
     if (is_elf)
         exports_read(bytes, status.st_size, file);
     munmap((void *)bytes, status.st_size);
+    if (is_elf && lacks_sanitizer)
+        return error_set(
+            error,
+            "%s is built with AddressSanitizer, whose runtime must be loaded first: run "
+            "with LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0",
+            path);
     return is_elf || error_set(error, "%s is not a shared library", path);
 }
 
@@ -44,7 +52,7 @@ static void examine_library(struct rank *rank, void *argument)
         rank_fail(rank, "it loads", "%s", error.text);
     Dl_info place;
     /* Our own plugin opens libfabric at run time. */
-    void *linked = file->is_ours ? rank_library_open(rank, "libfabric.so.1", &error) : library;
+    void *linked = file->is_railyard ? rank_library_open(rank, "libfabric.so.1", &error) : library;
     if (linked && dladdr(dlsym(linked, "fi_getinfo"), &place)) {
         file->uses_libfabric = true;
         if (strncmp(basename(place.dli_fname), "libfabric.so", strlen("libfabric.so")) == 0)
@@ -92,6 +100,8 @@ bool plugin_inspect(const char *path, struct plugin_file *file, struct error *er
     if (!examine_bytes(path, file, error))
         return false;
     file->is_ours = strcmp(file->path, ours) == 0;
+    file->is_railyard = file->is_ours || strcmp(file->name, "Railyard") == 0;
+    world_note_input(file->path);
     /* The tables, or the calls to libfabric, may be in a library that this one needs. */
     if ((!file->uses_libfabric || file->version_count == 0) && !plugin_try_loading(file, error))
         return false;
@@ -110,6 +120,28 @@ bool plugin_prepare_live(struct plugin_file *file, struct error *error)
     if (*file->libfabric)
         dlopen_keeping_signals(file->libfabric, RTLD_NOW | RTLD_LOCAL);
     return true;
+}
+
+static void open_library(struct rank *rank, void *path)
+{
+    struct error error;
+    if (!rank_library_open(rank, path, &error))
+        rank_fail(rank, "it loads", "%s", error.text);
+}
+
+bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,
+                     struct error *error)
+{
+    if (world->on != WORLD_SIM)
+        return plugin_try_loading(file, error);
+    struct world_options alone = {WORLD_SIM, world->provider, world->platform, .ranks = 1};
+    struct world_outcome outcome;
+    if (!world_run(&alone, open_library, file->path, &outcome, error))
+        return false;
+    bool loads = outcome.verdict == WORLD_PASSED ||
+                 error_set(error, "cannot load %s: %s", file->path, outcome.observed);
+    world_outcome_free(&outcome);
+    return loads;
 }
 
 bool plugin_file_exports(const struct plugin_file *file, int version)

@@ -7,7 +7,18 @@
 #include <string.h>
 
 enum {
-    STALE_BYTE = 0xa5
+    STALE_BYTE = 0xa5,
+    GUARDED_ARRAYS = 5, /* as many as irecv has */
+    GUARDED_CALLS = 8   /* at once */
+};
+
+#define ARRAY_BYTES (PLUGIN_MAX_GROUP * sizeof(void *))
+
+/* Room for one call's arrays, each in front of a guard page. */
+struct guards {
+    atomic_flag taken;
+    char *arrays[GUARDED_ARRAYS];
+    int used;
 };
 
 struct plugin {
@@ -16,7 +27,8 @@ struct plugin {
     int version;
     void *library;
     const char *table;
-    bool pass_nulls;
+    bool pass_nulls, guard_arguments;
+    struct guards guards[GUARDED_CALLS];
     ncclNetCommConfig_v10_t *connect_config; /* v10 only */
     /* v2 only: the properties' strings, by device. */
     struct v2_device {
@@ -38,6 +50,7 @@ static void *slot_of(const struct plugin *plugin, enum plugin_slot slot)
 
 static void set_call(const struct plugin *plugin, const char *name)
 {
+    atomic_store_explicit(&plugin->rank->slot->call_age_ns, 0, memory_order_relaxed);
     atomic_store_explicit(&plugin->rank->slot->call, name, memory_order_relaxed);
 }
 
@@ -57,6 +70,46 @@ static ncclResult_t leave(const struct plugin *plugin, ncclResult_t result)
 static void *guarded_copy(const struct plugin *plugin, const void *data, size_t size)
 {
     return memcpy(rank_alloc(plugin->rank, RANK_GUARDED, size), data, size);
+}
+
+/* NULL if arguments are to go as they are. */
+static struct guards *guards_take(struct plugin *plugin)
+{
+    for (int i = 0; plugin->guard_arguments && i < GUARDED_CALLS; i++) {
+        struct guards *guards = &plugin->guards[i];
+        if (atomic_flag_test_and_set(&guards->taken))
+            continue;
+        for (int j = 0; j < GUARDED_ARRAYS; j++)
+            if (!guards->arrays[j])
+                guards->arrays[j] = rank_alloc(plugin->rank, RANK_GUARDED, ARRAY_BYTES);
+        return guards;
+    }
+    return NULL;
+}
+
+static void *guarded(struct guards *guards, void *array, size_t size)
+{
+    if (!guards || !array)
+        return array;
+    return memcpy(guards->arrays[guards->used++] + ARRAY_BYTES - size, array, size);
+}
+
+#define GUARDED(array) guarded(guards, array, count * sizeof *(array))
+
+static ncclResult_t guards_release(struct guards *guards, ncclResult_t result)
+{
+    if (!guards)
+        return result;
+    while (guards->used)
+        memset(guards->arrays[--guards->used], STALE_BYTE, ARRAY_BYTES);
+    atomic_flag_clear(&guards->taken);
+    return result;
+}
+
+/* An `int` argument, to be passed as 64 bits: the upper half of its register is undefined. */
+static size_t as_int(const struct plugin *plugin, size_t size)
+{
+    return size | (plugin->guard_arguments ? (size_t)STALE_BYTE << 48 : 0);
 }
 
 PRINTF_LIKE(5, 6)
@@ -144,6 +197,9 @@ void plugin_close(struct plugin *plugin)
     rank_library_close(plugin->rank, plugin->library);
     set_call(plugin, NULL);
     rank_free(plugin->rank, RANK_GUARDED, plugin->connect_config, sizeof *plugin->connect_config);
+    for (int i = 0; i < GUARDED_CALLS; i++)
+        for (int j = 0; j < GUARDED_ARRAYS; j++)
+            rank_free(plugin->rank, RANK_GUARDED, plugin->guards[i].arrays[j], ARRAY_BYTES);
     for (int device = 0; plugin->v2_devices && device < MAX_V2_DEVICES; device++)
         free(plugin->v2_devices[device].pci_path);
     free(plugin->v2_devices);
@@ -178,6 +234,11 @@ void plugin_pass_nulls(struct plugin *plugin, bool on)
     plugin->pass_nulls = on;
 }
 
+void plugin_guard_arguments(struct plugin *plugin, bool on)
+{
+    plugin->guard_arguments = on;
+}
+
 unsigned plugin_warning_count(const struct plugin *plugin)
 {
     return plugin->rank->warning_count;
@@ -210,7 +271,12 @@ ncclResult_t plugin_finalize(struct plugin *plugin, void *context)
 
 ncclResult_t plugin_devices(struct plugin *plugin, int *count)
 {
-    return CALL(devices, Devices_v2, count);
+    struct guards *guards = guards_take(plugin);
+    int *theirs = guarded(guards, count, sizeof *count);
+    ncclResult_t result = CALL(devices, Devices_v2, theirs);
+    if (guards)
+        *count = *theirs;
+    return guards_release(guards, result);
 }
 
 /* Frees the plugin's string as NCCL does, which shows one that did not come from malloc. */
@@ -241,6 +307,14 @@ static ncclResult_t properties_v2(struct plugin *plugin, int device, uint8_t fil
     return ncclSuccess;
 }
 
+/* A shim that copies from a variable which it never set then gives `fill` too. */
+__attribute__((noinline, no_sanitize_address)) static void fill_stack(uint8_t fill)
+{
+    uint8_t below[4096];
+    memset(below, fill, sizeof below);
+    __asm__ volatile("" : : "r"(below) : "memory");
+}
+
 ncclResult_t plugin_properties(struct plugin *plugin, int device, uint8_t fill,
                                struct plugin_properties *properties)
 {
@@ -258,6 +332,7 @@ ncclResult_t plugin_properties(struct plugin *plugin, int device, uint8_t fill,
 
     size_t size = plugin->known->abi.properties_bytes;
     void *theirs = memset(rank_alloc(plugin->rank, RANK_GUARDED, size), fill, size);
+    fill_stack(fill);
     /* The versions' signatures differ only in what the pointer points to. */
     ncclResult_t result = CALL(getProperties, GetProperties_v12, device, theirs);
     plugin->known->read_properties(theirs, properties);
@@ -322,7 +397,7 @@ ncclResult_t plugin_register(struct plugin *plugin, void *comm, void *data, size
         return CALL(regMr, RegMr_v8, comm, data, size, type, mhandle);
     if (size > INT_MAX)
         return ncclInternalError;
-    return CALL(regMr, RegMr_v2, comm, data, (int)size, type, mhandle);
+    return CALL(regMr, RegMr_v8, comm, data, as_int(plugin, size), type, mhandle);
 }
 
 ncclResult_t plugin_register_dmabuf(struct plugin *plugin, void *comm, void *data, size_t size,
@@ -346,12 +421,13 @@ ncclResult_t plugin_isend(struct plugin *plugin, void *comm, void *data, size_t 
     if (size > INT_MAX)
         return ncclInternalError;
     if (plugin->version >= 5)
-        return CALL(isend, Isend_v5, comm, data, (int)size, tag, mhandle, request);
+        return CALL(isend, Isend_v9, comm, data, as_int(plugin, size), tag, mhandle, request);
     return CALL(isend, Isend_v2, comm, data, (int)size, mhandle, request);
 }
 
-static ncclResult_t irecv_narrow(struct plugin *plugin, void *comm, int count, void **data,
-                                 const size_t *sizes, int *tags, void **mhandles, void **request)
+static ncclResult_t irecv_narrow(struct plugin *plugin, struct guards *guards, void *comm,
+                                 int count, void **data, const size_t *sizes, int *tags,
+                                 void **mhandles, void **request)
 {
     int narrow[PLUGIN_MAX_GROUP] = {0};
     for (int i = 0; i < count; i++) {
@@ -362,7 +438,8 @@ static ncclResult_t irecv_narrow(struct plugin *plugin, void *comm, int count, v
     if (plugin->version < 5)
         return count == 1 ? CALL(irecv, Irecv_v2, comm, *data, *narrow, *mhandles, request)
                           : ncclInternalError;
-    ncclResult_t result = CALL(irecv, Irecv_v5, comm, count, data, narrow, tags, mhandles, request);
+    ncclResult_t result =
+        CALL(irecv, Irecv_v5, comm, count, data, GUARDED(narrow), tags, mhandles, request);
     /* A plugin that kept the array's address must not find its contents there by luck. */
     for (int i = 0; i < count; i++)
         ((volatile int *)narrow)[i] = (int)(STALE_BYTE * 0x01010101U);
@@ -375,19 +452,30 @@ ncclResult_t plugin_irecv(struct plugin *plugin, void *comm, int count, void **d
     static void *no_handles[PLUGIN_MAX_GROUP];
     if (count > PLUGIN_MAX_GROUP)
         return ncclInternalError;
+    struct guards *guards = guards_take(plugin);
+    void **phandles = plugin->pass_nulls ? NULL : no_handles;
+    data = GUARDED(data);
+    tags = GUARDED(tags);
+    mhandles = GUARDED(mhandles);
+    ncclResult_t result;
     if (plugin->version >= 10)
-        return CALL(irecv, Irecv_v10, comm, count, data, sizes, tags, mhandles,
-                    plugin->pass_nulls ? NULL : no_handles, request);
-    if (plugin->version == 9)
-        return CALL(irecv, Irecv_v9, comm, count, data, sizes, tags, mhandles, request);
-    return irecv_narrow(plugin, comm, count, data, sizes, tags, mhandles, request);
+        result = CALL(irecv, Irecv_v10, comm, count, data, GUARDED(sizes), tags, mhandles,
+                      GUARDED(phandles), request);
+    else if (plugin->version == 9)
+        result = CALL(irecv, Irecv_v9, comm, count, data, GUARDED(sizes), tags, mhandles, request);
+    else
+        result = irecv_narrow(plugin, guards, comm, count, data, sizes, tags, mhandles, request);
+    return guards_release(guards, result);
 }
 
 ncclResult_t plugin_iflush(struct plugin *plugin, void *comm, int count, void **data, int *sizes,
                            void **mhandles, void **request)
 {
-    if (plugin->version >= 5)
-        return CALL(iflush, Iflush_v5, comm, count, data, sizes, mhandles, request);
+    if (plugin->version >= 5) {
+        struct guards *guards = count <= PLUGIN_MAX_GROUP ? guards_take(plugin) : NULL;
+        return guards_release(guards, CALL(iflush, Iflush_v5, comm, count, GUARDED(data),
+                                           GUARDED(sizes), GUARDED(mhandles), request));
+    }
     if (count != 1)
         return ncclInternalError;
     if (plugin->version == 4)
@@ -398,7 +486,12 @@ ncclResult_t plugin_iflush(struct plugin *plugin, void *comm, int count, void **
 
 ncclResult_t plugin_test(struct plugin *plugin, void *request, int *done, int *sizes)
 {
-    return CALL(test, Test_v2, request, done, sizes);
+    struct guards *guards = guards_take(plugin);
+    int *theirs = guarded(guards, done, sizeof *done);
+    ncclResult_t result = CALL(test, Test_v2, request, theirs, sizes);
+    if (guards)
+        *done = *theirs;
+    return guards_release(guards, result);
 }
 
 ncclResult_t plugin_device_mr(struct plugin *plugin, void *comm, void *mhandle,

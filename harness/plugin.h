@@ -47,6 +47,8 @@ const struct plugin_abi *plugin_abi(int version);
 
 /* Outside a world: what a file is. */
 
+struct world_options;
+
 struct plugin_file {
     char path[PATH_MAX];               /* absolute */
     char name[64];                     /* in its newest known table */
@@ -55,7 +57,8 @@ struct plugin_file {
     int newest; /* of those that the harness knows */
     bool uses_libfabric;
     char libfabric[PATH_MAX]; /* the one that it is bound to, after plugin_prepare_live */
-    bool is_ours;
+    bool is_ours;             /* the file beside this program */
+    bool is_railyard;         /* that, or a copy or another build of it */
 };
 
 /* NULL means our plugin. False with one line for what is no plugin. A plugin on libfabric is only
@@ -66,6 +69,9 @@ bool plugin_try_loading(struct plugin_file *file, struct error *error);
 /* The same. Then loads its libfabric here, which can take 0.2 s, for every later rank to inherit
  * whatever plugin it runs. */
 bool plugin_prepare_live(struct plugin_file *file, struct error *error);
+/* Before runs in that world, of either kind: false with the loader's reason if it does not load. */
+bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,
+                     struct error *error);
 bool plugin_file_exports(const struct plugin_file *file, int version);
 
 /* Inside a rank. */
@@ -88,6 +94,11 @@ const char *plugin_slot_name(int version, size_t index);
 /* NCCL's bootstrap passes NULL for the array of profiler handles and for the device handle. With
  * this on, so do the calls below; by default they pass pointers to NULL, as NCCL's proxy does. */
 void plugin_pass_nulls(struct plugin *plugin, bool on);
+
+/* With this on, each array or integer that the calls below pass by address ends at a guard page,
+ * and an `int` size has junk in the upper half of its register. A shim of the wrong width then
+ * fails. */
+void plugin_guard_arguments(struct plugin *plugin, bool on);
 
 /* How many warnings this rank's plugins have logged, and the last of them or "". */
 unsigned plugin_warning_count(const struct plugin *plugin);

@@ -6,6 +6,7 @@
 #define RAILYARD_HARNESS_RANK_H
 
 #include "common/error.h"
+#include "sim/effect.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -103,6 +104,8 @@ bool rank_inject(struct rank *rank, const char *fault);
 void rank_stop_faults(struct rank *rank);
 /* This rank's share of a simulator counter so far. False if the world has no such counter. */
 bool rank_counter(struct rank *rank, const char *name, uint64_t *value);
+/* Hands what all ranks' calls do from now on to the watcher. False outside the simulator. */
+bool rank_watch_effects(struct rank *rank, sim_effect_watcher *watcher);
 
 /* Reporting. The first failure or skip ends the run for every rank. */
 

@@ -72,6 +72,7 @@ static void prepare_process(void)
     if (prepared)
         return;
     prepared = true;
+    variables_watch();
     void *frame;
     backtrace(&frame, 1); /* loads the unwinder, which a crash handler cannot safely do */
     struct rlimit files;

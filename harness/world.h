@@ -55,7 +55,7 @@ enum world_verdict {
     WORLD_CRASHED, /* a signal, or a call to exit */
     WORLD_HUNG,
     WORLD_MISUSED,     /* only with fail_on_misuse */
-    WORLD_UNSUPPORTED, /* this world cannot carry the code: no verdict on it */
+    WORLD_UNSUPPORTED, /* this world cannot carry the code, or broke down: no verdict on it */
 };
 
 enum world_entry_kind {
@@ -63,6 +63,7 @@ enum world_entry_kind {
     WORLD_LOG,     /* a line that the plugin logged; `value` is its level */
     WORLD_MISUSE,  /* the fake provider or GPU saw a rule of its manual broken */
     WORLD_FAULT,   /* a fault fired; `text` is a specification that repeats it alone */
+    WORLD_STRIKE,  /* the first call of its kind that a fault refused or failed, in words */
     WORLD_ECHO,    /* a failure after the first */
     WORLD_COUNTER, /* the simulator's total, in `value`, of the counter named `text` */
     WORLD_SETTING, /* NAME=VALUE: what the world chose, such as profile=efa or rails=4 */
@@ -75,6 +76,7 @@ struct world_entry {
     uint64_t time_ns;
     uint64_t value;
     const char *text;
+    const char *stack; /* of the first few warnings, misuses and strikes; see harness/stack.h */
 };
 
 /* One message on the simulated wire. */
@@ -99,6 +101,8 @@ struct world_outcome {
     const char *observed; /* one line; for a skip, its reason */
     const char *detail;   /* lines: who waits for what in a hang, or the stack of a crash */
     const char *output;   /* the end of what the ranks printed */
+    const char *call;     /* the plugin's function that crashed, or that never returned in a hang */
+    const char *stack;    /* of a crash; see harness/stack.h */
     int signal;           /* of a crash */
 
     uint64_t time_ns; /* on the world's clock, when the run ended */
@@ -111,7 +115,7 @@ struct world_outcome {
     struct world_event *events;
     size_t event_count;
 
-    void *storage;
+    void *storage, *written_stack;
 };
 
 /* A rank sees `argument`, and all the caller's memory, as it was at world_run. Simulated ranks
@@ -132,6 +136,22 @@ const char *world_outcome_setting(const struct world_outcome *outcome, const cha
 
 /* "passed", "failed", "skipped", "crashed", "hung", "misused" or "unsupported". */
 const char *world_verdict_name(enum world_verdict verdict);
+
+/* Whether code under test has asked for this NAME, or NAME=VALUE, in any run of this command. */
+bool world_variable_was_read(const char *setting);
+/* Those names in turn, some maybe twice or empty, and then NULL. */
+const char *world_variable_read(size_t index);
+
+/* First of all, before simulated runs: starts this program again with the addresses that it has
+ * every time, where the host allows that. */
+void world_restart_repeatably(char **arguments);
+
+/* The name of the real host on which a live run of so many ranks has this one. */
+const char *world_host_of(enum world_kind on, int ranks, int rank);
+/* Makes a cluster's runs refuse to start unless every task has the same bytes in this file. */
+void world_note_input(const char *path);
+/* Why the cluster can make no further run, or NULL. */
+const char *world_cluster_failure(void);
 
 /* The number of tasks under mpirun or srun, or 0 outside them. */
 int world_cluster_size(void);

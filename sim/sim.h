@@ -39,6 +39,7 @@ enum sim_outcome {
 enum sim_report_kind {
     SIM_REPORT_MISUSE,
     SIM_REPORT_FAULT,   /* one fired; the text is a specification that repeats it alone */
+    SIM_REPORT_STRIKE,  /* the first call of its kind that a kind of fault refused or failed */
     SIM_REPORT_COUNTER, /* the text names it */
     SIM_REPORT_SETTING, /* NAME=VALUE */
 };

@@ -11,6 +11,7 @@
 
 const struct cli_command *cli_commands[MAX_COMMANDS + 1];
 const struct cli_command *cli_running;
+static char **typed; /* a copy, since parsing reorders the words */
 
 void cli_register(const struct cli_command *command)
 {
@@ -74,6 +75,9 @@ static int run_command(const struct cli_command *command, char **words)
         return CLI_OK;
     }
 
+    if (call.world.on == WORLD_SIM && command->shared & CLI_SEED && typed)
+        world_restart_repeatably(typed);
+
     call.out = call.json && strcmp(call.json, "-") == 0 ? stderr : stdout;
     bool follows = call.world.on == WORLD_CLUSTER && !world_is_leader();
     if (follows) {
@@ -120,6 +124,8 @@ static int dispatch(char **words)
 
 int main(int argc, char **argv)
 {
+    if ((typed = calloc(argc + 1, sizeof *typed)))
+        memcpy(typed, argv, argc * sizeof *typed);
     int status = dispatch(argv + (argc > 0));
     progress_clear();
     output_remove_unfinished();

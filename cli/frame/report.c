@@ -91,6 +91,19 @@ json_t *cli_json_text(const char *text)
     return string;
 }
 
+json_t *cli_json_hosts(enum world_kind on, int ranks)
+{
+    json_t *hosts = json_array(), *seen = json_object();
+    for (int rank = 0; rank < ranks; rank++) {
+        const char *host = world_host_of(on, ranks, rank);
+        if (!json_object_get(seen, host))
+            json_array_append_new(hosts, cli_json_text(host));
+        json_object_set_new_nocheck(seen, host, json_true());
+    }
+    json_decref(seen);
+    return hosts;
+}
+
 static void print_field(FILE *out, const char *name, const char *text)
 {
     for (; *text; text += *text == '\n', name = "") {
@@ -183,15 +196,15 @@ static void print_setting(FILE *out, const char *setting)
 
 static bool shapes_a_run(const char *setting)
 {
-    static const char *const starts[] = {"RAILYARD_", "FI_", "OFI_NCCL_", "NCCL_",
-                                         "LD_LIBRARY_PATH="};
+    static const char *const starts[] = {"RAILYARD_",        "FI_",         "OFI_NCCL_",    "NCCL_",
+                                         "LD_LIBRARY_PATH=", "LD_PRELOAD=", "ASAN_OPTIONS="};
     /* Container images describe the installed NCCL with these. */
     if (!strncmp(setting, "NCCL_VERSION=", strlen("NCCL_VERSION=")))
         return false;
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (strncmp(setting, starts[i], strlen(starts[i])) == 0)
             return true;
-    return false;
+    return world_variable_was_read(setting);
 }
 
 static bool is_overridden(const struct world_options *world, const char *setting)
@@ -203,8 +216,27 @@ static bool is_overridden(const struct world_options *world, const char *setting
     return false;
 }
 
+static void print_launcher(FILE *out)
+{
+    int tasks = world_cluster_size();
+    bool slurm = getenv("SLURM_STEP_ID") && !getenv("OMPI_COMM_WORLD_SIZE");
+    fputs(slurm ? "srun --mpi=pmix --nodelist " : "mpirun -H ", out);
+    for (int first = 0, end; first < tasks; first = end) {
+        const char *host = world_host_of(WORLD_CLUSTER, tasks, first);
+        for (end = first + 1; end < tasks && world_host_of(WORLD_CLUSTER, tasks, end) == host;)
+            end++;
+        fputs(first ? "," : "", out);
+        cli_print_word(out, host);
+        if (!slurm)
+            fprintf(out, ":%d", end - first);
+    }
+    fprintf(out, slurm ? " --ntasks %d env " : " -np %d --bind-to none env ", tasks);
+}
+
 void cli_print_world_environment(FILE *out, const struct world_options *world)
 {
+    if (world->on == WORLD_CLUSTER)
+        print_launcher(out);
     for (char **setting = environ; *setting; setting++)
         if (shapes_a_run(*setting) && !is_overridden(world, *setting))
             print_setting(out, *setting);

@@ -1,6 +1,7 @@
 #include "harness/runtime/child.h"
 
 #include "common/units.h"
+#include "harness/stack.h"
 #include "nccl/common.h"
 
 #include <signal.h>
@@ -11,7 +12,8 @@
 /* A plugin that logs in a loop must not fill the memory. */
 enum {
     MAX_ENTRIES_OF_A_KIND = 100000,
-    MAX_LOG_LINES = 20000
+    MAX_LOG_LINES = 20000,
+    MAX_STACKS_OF_A_KIND = 16
 };
 
 struct child child;
@@ -97,10 +99,14 @@ static __attribute__((noreturn)) void host_end(enum world_verdict verdict, int r
         child_end((struct verdict){verdict, rank, .expected = expected, .observed = observed,
                                    .detail = detail});
     }
+    for (int i = 0; child.backend->is_stopped && i < child.ledger->ranks; i++)
+        if (child.backend->is_stopped(i))
+            child.ledger->slots[i].call_age_ns = 0;
     char cause[96];
     snprintf(cause, sizeof cause, "nothing advanced for %s of simulated time",
              duration_text((double)child.host.options->stall_ns).text);
-    watchdog_report(child.ledger, child.backend->now_ns(), observed ? observed : cause, detail);
+    watchdog_report(child.ledger, child.backend->now_ns(), child.host.options->stall_ns,
+                    observed ? observed : cause, detail);
     stop_in_debugger(observed);
     conclude();
 }
@@ -116,12 +122,32 @@ static bool has_room_for(enum world_entry_kind kind, uint64_t value)
     return *count < limit && ++*count <= limit;
 }
 
+static bool wants_stack(enum world_entry_kind kind, uint64_t value)
+{
+    static _Atomic unsigned taken[WORLD_ENTRY_KINDS];
+    bool warning = kind == WORLD_LOG && value == NCCL_LOG_WARN;
+    return (warning || kind == WORLD_MISUSE || kind == WORLD_STRIKE) &&
+           taken[kind]++ < MAX_STACKS_OF_A_KIND;
+}
+
+static void write_with_stack(struct record record, const char *text)
+{
+    char both[2 * STACK_TEXT_MAX];
+    snprintf(both, STACK_TEXT_MAX, "%s", text);
+    char *stack = both + strlen(both) + 1;
+    stack_capture(stack, NULL);
+    record.size = stack - both + strlen(stack);
+    ledger_write(child.ledger, record, both);
+}
+
 static void host_entry(enum world_entry_kind kind, int rank, uint64_t value, const char *text)
 {
     uint64_t now = child.backend->now_ns();
-    if (has_room_for(kind, value))
-        ledger_write_text(child.ledger, (struct record){RECORD_ENTRY, kind, rank, now, value, 0},
-                          text);
+    struct record record = {RECORD_ENTRY, kind, rank, now, value, 0};
+    if (wants_stack(kind, value))
+        write_with_stack(record, text);
+    else if (has_room_for(kind, value))
+        ledger_write_text(child.ledger, record, text);
     if (child.host.options->verbose && kind != WORLD_COUNTER)
         fprintf(stderr, "[rank %d, %.6f s] %s\n", rank, (double)now / SECOND, text);
     if (kind == WORLD_MISUSE && child.host.options->fail_on_misuse)
@@ -147,7 +173,7 @@ struct world_host child_host(void)
     };
 }
 
-void child_main(void)
+static _Noreturn void run_ranks(void)
 {
     const struct world_options *options = child.host.options;
     child.process = getpid();
@@ -158,7 +184,6 @@ void child_main(void)
         child.ranks[index].index = index;
         child.ranks[index].slot = &child.ledger->slots[index];
     }
-    environment_apply(options);
     if (!options->debug)
         crash_watch();
 
@@ -166,4 +191,12 @@ void child_main(void)
     if (!child.backend->run(&child.host, &error))
         child_refuse("%s", error.text);
     conclude();
+}
+
+void child_main(void)
+{
+    environment_apply(child.host.options);
+    if (child.host.options->on == WORLD_SIM)
+        addresses_run_afresh(run_ranks);
+    run_ranks();
 }

@@ -43,6 +43,11 @@ _Noreturn void child_end(struct verdict verdict);
 /* Ends the run with no verdict: the harness or its caller is at fault, not the code under test. */
 _Noreturn void child_refuse(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* Runs `body` with a heap and addresses that depend on the seed alone. */
+void addresses_run_afresh(void (*body)(void));
+/* Before the first fork: notes from now on which variables the code under test reads. */
+void variables_watch(void);
+
 /* Turns fatal signals and calls to exit into verdicts. */
 void crash_watch(void);
 /* Lets the calling thread report that its stack overflowed. */

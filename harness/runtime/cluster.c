@@ -49,8 +49,31 @@ struct cluster *cluster_of_one(void)
 {
     static int node;
     static struct link no_link = {.fd = -1};
-    static struct cluster alone = {0, 1, &node, &no_link};
+    static char host[1][HOST_NAME_MAX + 1];
+    static struct cluster alone = {0, 1, &node, host, .links = &no_link};
+    gethostname(*host, sizeof *host - 1);
     return &alone;
+}
+
+const char *cluster_host(const struct cluster *cluster, int task)
+{
+    return cluster->hosts[cluster->nodes[task]];
+}
+
+int cluster_task_of(const struct cluster *cluster, int ranks, int rank)
+{
+    return ranks <= cluster->size ? rank : (int)((int64_t)rank * cluster->size / ranks);
+}
+
+const char *world_host_of(enum world_kind on, int ranks, int rank)
+{
+    const struct cluster *cluster = on == WORLD_CLUSTER && joined ? joined : cluster_of_one();
+    return cluster_host(cluster, cluster_task_of(cluster, ranks, rank) % cluster->size);
+}
+
+const char *world_cluster_failure(void)
+{
+    return joined && *joined->failure.text ? joined->failure.text : NULL;
 }
 
 static bool interface_is_wanted(const char *name)
@@ -141,7 +164,8 @@ static bool admit_all(struct cluster *cluster, int listener, const struct invita
             int absent = 1;
             while (cluster->links[absent].fd >= 0)
                 absent++;
-            return error_set(error, "task %d did not join the cluster: %s", absent,
+            return error_set(error, "task %d, on %s, did not join the cluster: %s", absent,
+                             cluster_host(cluster, absent),
                              errno == EAGAIN ? "no word from it" : strerror(errno));
         }
     }
@@ -195,7 +219,7 @@ static bool number_hosts(struct cluster *cluster, int *hosts, struct error *erro
         cluster->nodes[task] = node;
         *hosts += node == *hosts;
     }
-    free(names);
+    cluster->hosts = names;
     return known;
 }
 

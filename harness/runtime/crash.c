@@ -2,6 +2,7 @@
 #include "harness/runtime/child.h"
 
 #include "common/units.h"
+#include "harness/stack.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -12,54 +13,58 @@
 
 enum {
     HANDLER_STACK_BYTES = 256 * 1024,
-    MAX_FRAMES = 32,
     NULL_PAGE = 4096
 };
 
 static _Thread_local stack_t own_stack, former_stack;
 
-/* From the faulting frame, which follows the one that the handler returns to, down to the harness's
- * call: what lies below that says nothing about the crash. */
-static void record_stack(int rank, const void *handler_return)
+/* Whoever called malloc last, it is code with a memory bug that makes it fail. */
+static bool is_in_the_heap(const char *stack, int signal)
 {
-    void *frames[MAX_FRAMES];
-    int count = backtrace(frames, MAX_FRAMES), first = 0;
-    while (first < count && frames[first++] != handler_return)
-        continue;
-
-    Dl_info harness, place;
-    dladdr(&child, &harness);
-    bool left_harness = false;
-    char text[4096] = "";
-    size_t used = 0;
-    for (int i = first; i < count && used < sizeof text; i++) {
-        if (!dladdr(frames[i], &place) || !place.dli_fname)
-            continue;
-        used += snprintf(text + used, sizeof text - used, "at %s+%#tx%s%s\n",
-                         basename(place.dli_fname), (char *)frames[i] - (char *)place.dli_fbase,
-                         place.dli_sname ? " " : "", place.dli_sname ? place.dli_sname : "");
-        if (place.dli_fbase != harness.dli_fbase)
-            left_harness = true;
-        else if (left_harness)
-            break;
-    }
-    ledger_write_text(child.ledger, (struct record){RECORD_STACK, .rank = rank}, text);
+    void *frames[10];
+    Dl_info place;
+    const char *first_frame_end = strchrnul(stack, '\n'), *in_libc = strstr(stack, "/libc.so");
+    if (signal == SIGABRT)
+        return in_libc && in_libc < first_frame_end;
+    for (int i = backtrace(frames, COUNT_OF(frames)); i-- > 0;)
+        if (dladdr(frames[i], &place) && place.dli_sname &&
+            (strstr(place.dli_sname, "alloc") || strstr(place.dli_sname, "free")))
+            return true;
+    return false;
 }
 
-static int record_crash(int signal, const char *event, const char *circumstance)
+/* Outside any rank only the simulator runs. It is at fault unless a rank laid a trap for it. */
+static void record_crash(int signal, const char *event, const char *circumstance, const char *stack)
 {
-    int rank = child.backend->current_rank();
+    int rank = child.backend->current_rank(), lender = rank;
     const char *call = rank >= 0 ? child.ledger->slots[rank].call : NULL;
-    char who[32] = "the simulated fabric", observed[512];
-    if (rank >= 0)
-        snprintf(who, sizeof who, "rank %d", rank);
-    snprintf(observed, sizeof observed, "%s %s%s%s%s%s", who, event,
-             call ? " in the plugin's " : "", call ? call : "", *circumstance ? ", " : "",
-             circumstance);
-    ledger_write_verdict(child.ledger,
-                         &(struct verdict){WORLD_CRASHED, rank, signal, child.backend->now_ns(),
-                                           "no rank crashes or exits", observed, NULL});
-    return rank;
+    const char *lent_by = child.backend->lending_call ? child.backend->lending_call(&lender) : NULL;
+    struct verdict verdict = {WORLD_CRASHED,           lent_by ? lender : rank,    signal,
+                              child.backend->now_ns(), "no rank crashes or exits", .call = call};
+    char observed[512];
+    if (lent_by) {
+        snprintf(observed, sizeof observed,
+                 "the plugin left a buffer with %s whose memory has gone, and the NIC touched it",
+                 lent_by);
+        verdict.call = lent_by;
+        stack = "";
+    } else if (rank >= 0) {
+        snprintf(observed, sizeof observed, "rank %d %s%s%s%s%s", rank, event,
+                 call ? " in the plugin's " : "", call ? call : "", *circumstance ? ", " : "",
+                 circumstance);
+    } else if (is_in_the_heap(stack, signal)) {
+        snprintf(
+            observed, sizeof observed,
+            "the heap was found corrupted; build the plugin with -fsanitize=address to see where");
+    } else {
+        verdict.verdict = WORLD_UNSUPPORTED;
+        snprintf(observed, sizeof observed,
+                 "the simulator itself %s, outside the code under test; please report that", event);
+    }
+    verdict.observed = observed;
+    ledger_write_verdict(child.ledger, &verdict);
+    ledger_write_text(child.ledger, (struct record){RECORD_STACK, .rank = verdict.rank}, stack);
+    child.ledger->decided = true;
 }
 
 static void describe_address(const void *address, char *text, size_t size)
@@ -74,7 +79,6 @@ static void describe_address(const void *address, char *text, size_t size)
 
 static void on_fatal_signal(int signal, siginfo_t *info, void *context)
 {
-    (void)context;
     if (getpid() != child.process) { /* something that a rank forked */
         raise(signal);
         return;
@@ -83,9 +87,9 @@ static void on_fatal_signal(int signal, siginfo_t *info, void *context)
     snprintf(event, sizeof event, "crashed with SIG%s", sigabbrev_np(signal));
     if (signal == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL)
         describe_address(info->si_addr, place, sizeof place);
-    int rank = record_crash(signal, event, place);
-    record_stack(rank, __builtin_return_address(0));
-    child.ledger->decided = true;
+    char stack[STACK_TEXT_MAX];
+    stack_capture(stack, context);
+    record_crash(signal, event, place, stack);
     _exit(1);
 }
 
@@ -94,10 +98,10 @@ static void on_exit_call(int status, void *unused)
     (void)unused;
     fflush(stdout);
     if (getpid() == child.process) {
-        char event[32];
+        char event[32], stack[STACK_TEXT_MAX];
         snprintf(event, sizeof event, "called exit(%d)", status);
-        record_crash(0, event, "");
-        child.ledger->decided = true;
+        stack_capture(stack, NULL);
+        record_crash(0, event, "", stack);
     }
     _exit(status);
 }

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_PARTS = 4
+    MAX_PARTS = 5
 };
 
 static size_t ledger_bytes(int ranks)
@@ -74,7 +74,8 @@ void ledger_write_verdict(struct ledger *ledger, const struct verdict *verdict)
     struct record record = {RECORD_VERDICT, verdict->verdict, verdict->rank, verdict->time_ns,
                             .value = verdict->signal};
     const char *label = ledger->slots[verdict->rank < 0 ? 0 : verdict->rank].label;
-    const char *texts[MAX_PARTS] = {label, verdict->expected, verdict->observed, verdict->detail};
+    const char *texts[MAX_PARTS] = {label, verdict->expected, verdict->observed, verdict->detail,
+                                    verdict->call};
     struct iovec parts[1 + MAX_PARTS] = {{&record, sizeof record}};
     for (int i = 0; i < MAX_PARTS; i++) {
         const char *text = texts[i] ? texts[i] : "";

@@ -22,7 +22,8 @@ enum rank_state {
 struct slot {
     _Alignas(64) _Atomic uint64_t advances;
     _Atomic uint64_t rest_until_ns;
-    _Atomic(const char *) call; /* the plugin's function that it is in, as a string literal */
+    _Atomic(const char *) call;   /* the plugin's function that it is in, as a string literal */
+    _Atomic uint64_t call_age_ns; /* for how long the watchdog has seen it in that one call */
     _Atomic enum rank_state state;
 
     atomic_flag writing;
@@ -45,9 +46,9 @@ struct ledger {
 
 enum record_kind {
     RECORD_HOLE,    /* reserved by a process that died before it wrote */
-    RECORD_VERDICT, /* `value` is the signal; label, expected, observed and detail follow */
-    RECORD_STACK,   /* the detail of this rank's crash */
-    RECORD_ENTRY,
+    RECORD_VERDICT, /* `value` is the signal; label, expected, observed, detail, call follow */
+    RECORD_STACK,   /* of this rank's crash */
+    RECORD_ENTRY,   /* its text, and maybe a stack */
     RECORD_EVENT,
     RECORD_RESULT,
     RECORD_OUTPUT,
@@ -71,7 +72,7 @@ struct verdict {
     int rank;
     int signal;
     uint64_t time_ns;
-    const char *expected, *observed, *detail; /* each may be NULL */
+    const char *expected, *observed, *detail, *call; /* each may be NULL */
 };
 
 struct ledger *ledger_create(int ranks, struct error *error);

@@ -15,7 +15,7 @@ enum frame_kind {
     FRAME_GO,
     FRAME_STATUS, /* of rank `from`, for the watchdog */
     FRAME_STOP,
-    FRAME_JOURNAL, /* a task's own, and in answer everybody's */
+    FRAME_JOURNAL, /* a task's own, and in answer everybody's, `from` a task that was lost or 0 */
 };
 
 struct frame {

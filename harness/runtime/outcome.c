@@ -2,6 +2,7 @@
 #include "harness/runtime/ledger.h"
 
 #include "common/secret.h"
+#include "harness/stack.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,8 +70,9 @@ static bool allocate(struct journal *journal, struct world_outcome *outcome)
 static void add_entry(struct world_outcome *outcome, const struct record *record,
                       enum world_entry_kind kind, const char *text)
 {
+    const char *stack = kind == WORLD_ECHO ? "" : next_text(record, text);
     outcome->entries[outcome->entry_count++] =
-        (struct world_entry){kind, record->rank, record->time_ns, record->value, text};
+        (struct world_entry){kind, record->rank, record->time_ns, record->value, text, stack};
 }
 
 /* One host's journal is in order. Several hosts' are joined as they arrive, so time must decide. */
@@ -102,6 +104,7 @@ static void add_verdict(struct world_outcome *outcome, const struct record *reco
     outcome->expected = expected;
     outcome->observed = observed;
     outcome->detail = next_text(record, observed);
+    outcome->call = next_text(record, outcome->detail);
 }
 
 static void add_result(struct world_result *result, const struct record *record)
@@ -118,8 +121,8 @@ static void add_record(struct world_outcome *outcome, const struct record *recor
         outcome->time_ns = record->time_ns;
     if (record->kind == RECORD_VERDICT)
         add_verdict(outcome, record, record == verdict);
-    else if (record->kind == RECORD_STACK && record->rank == outcome->rank && !*outcome->detail)
-        outcome->detail = record_text(record);
+    else if (record->kind == RECORD_STACK && record->rank == outcome->rank && !*outcome->stack)
+        outcome->stack = record_text(record);
     else if (record->kind == RECORD_ENTRY)
         add_entry(outcome, record, record->subkind, record_text(record));
     else if (record->kind == RECORD_EVENT && record->size == sizeof *outcome->events)
@@ -130,6 +133,18 @@ static void add_record(struct world_outcome *outcome, const struct record *recor
         outcome->output = record_text(record);
     else if (record->kind == RECORD_DIGEST)
         outcome->digest = record->value;
+}
+
+static void write_out_stack(struct world_outcome *outcome)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = *outcome->stack && !*outcome->detail ? open_memstream(&text, &size) : NULL;
+    if (!out)
+        return;
+    stack_print(out, outcome->stack);
+    fclose(out);
+    outcome->detail = outcome->written_stack = text;
 }
 
 /* A plugin may log its settings, and an outcome's texts go into reports. */
@@ -150,6 +165,7 @@ bool outcome_from_journal(void *bytes, size_t size, const struct world_options *
     struct journal journal = {bytes, size, 0};
     *outcome = (struct world_outcome){.rank = -1, .ranks = ranks, .storage = bytes};
     outcome->label = outcome->expected = outcome->observed = outcome->detail = outcome->output = "";
+    outcome->call = outcome->stack = "";
 
     const struct record *verdict = first_verdict(&journal, options);
     bool built =
@@ -160,11 +176,13 @@ bool outcome_from_journal(void *bytes, size_t size, const struct world_options *
             built = error_set(error, "%s", record_text(record));
         add_record(outcome, record, verdict);
     }
-    if (built)
-        mask_secrets(outcome);
-    else
+    if (!built) {
         world_outcome_free(outcome);
-    return built;
+        return false;
+    }
+    write_out_stack(outcome);
+    mask_secrets(outcome);
+    return true;
 }
 
 void world_outcome_free(struct world_outcome *outcome)
@@ -175,6 +193,7 @@ void world_outcome_free(struct world_outcome *outcome)
     free(outcome->entries);
     free(outcome->events);
     free(outcome->storage);
+    free(outcome->written_stack);
     *outcome = (struct world_outcome){0};
 }
 

@@ -281,6 +281,14 @@ bool rank_counter(struct rank *rank, const char *name, uint64_t *value)
     return child.backend->counter && child.backend->counter(name, value);
 }
 
+bool rank_watch_effects(struct rank *rank, sim_effect_watcher *watcher)
+{
+    (void)rank;
+    if (child.backend->watch_effects)
+        child.backend->watch_effects(watcher);
+    return child.backend->watch_effects != NULL;
+}
+
 void rank_fail(struct rank *rank, const char *expected, const char *observed_format, ...)
 {
     char observed[TEXT_BYTES];

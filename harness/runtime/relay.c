@@ -22,11 +22,9 @@ static bool is_leader(const struct supervisor *supervisor)
     return supervisor->cluster->task == 0;
 }
 
-/* Spare tasks hold no rank; spare ranks are dealt out in blocks. */
 int relay_task_of(const struct supervisor *supervisor, int rank)
 {
-    int ranks = supervisor->options->ranks, tasks = supervisor->cluster->size;
-    return ranks <= tasks ? rank : (int)((int64_t)rank * tasks / ranks);
+    return cluster_task_of(supervisor->cluster, supervisor->options->ranks, rank);
 }
 
 static struct link *link_towards(struct supervisor *supervisor, int rank)
@@ -151,27 +149,58 @@ void relay_departure(struct supervisor *supervisor, struct process *process)
         spread_gone(supervisor, process->rank, NULL);
 }
 
-static bool lost(int task, struct error *error)
+static bool lost(struct cluster *cluster, int task)
 {
-    return error_set(error, "lost contact with task %d of the cluster", task);
+    if (!*cluster->failure.text)
+        error_set(&cluster->failure, "lost contact with task %d of the cluster, on %s", task,
+                  cluster_host(cluster, task));
+    return false;
+}
+
+/* The leader's answer is empty, or says why there is no run. */
+static void ask_to_start(struct cluster *cluster)
+{
+    const struct cluster_inputs *inputs = cluster_inputs();
+    struct frame frame = {FRAME_READY, .size = sizeof inputs->hashes};
+    const void *data;
+    link_send(&cluster->links[0], frame, inputs->hashes);
+    if (link_await(&cluster->links[0], FRAME_GO, UINT64_MAX, &frame, &data))
+        error_set(&cluster->failure, "%.*s", (int)frame.size, (const char *)data);
+    else
+        lost(cluster, 0);
+}
+
+static void decide_on_start(struct cluster *cluster)
+{
+    uint64_t(*hashes)[CLUSTER_MOST_INPUTS] = calloc(cluster->size, sizeof *hashes);
+    if (hashes)
+        memcpy(hashes[0], cluster_inputs()->hashes, sizeof *hashes);
+    else
+        error_set(&cluster->failure, "out of memory for %d tasks", cluster->size);
+    for (int task = 1; hashes && task < cluster->size; task++) {
+        struct frame frame;
+        const void *data;
+        if (link_await(&cluster->links[task], FRAME_READY, UINT64_MAX, &frame, &data) &&
+            frame.size == sizeof *hashes)
+            memcpy(hashes[task], data, sizeof *hashes);
+        else
+            lost(cluster, task);
+    }
+    if (!*cluster->failure.text)
+        cluster_inputs_agree(cluster, hashes, &cluster->failure);
+    free(hashes);
+    struct frame answer = {FRAME_GO, .size = strlen(cluster->failure.text)};
+    for (int task = 1; task < cluster->size; task++)
+        link_send(&cluster->links[task], answer, cluster->failure.text);
 }
 
 bool relay_start(struct supervisor *supervisor, struct error *error)
 {
     struct cluster *cluster = supervisor->cluster;
-    struct frame frame;
-    const void *data;
-    if (!is_leader(supervisor)) {
-        link_send(&cluster->links[0], (struct frame){.kind = FRAME_READY}, NULL);
-        return link_await(&cluster->links[0], FRAME_GO, UINT64_MAX, &frame, &data) ||
-               lost(0, error);
-    }
-    for (int task = 1; task < cluster->size; task++)
-        if (!link_await(&cluster->links[task], FRAME_READY, UINT64_MAX, &frame, &data))
-            return lost(task, error);
-    for (int task = 1; task < cluster->size; task++)
-        link_send(&cluster->links[task], (struct frame){.kind = FRAME_GO}, NULL);
-    return true;
+    if (!*cluster->failure.text)
+        (is_leader(supervisor) ? decide_on_start : ask_to_start)(cluster);
+    *error = cluster->failure;
+    return !*error->text;
 }
 
 static void collect_journals(struct supervisor *supervisor)
@@ -184,7 +213,6 @@ static void collect_journals(struct supervisor *supervisor)
         struct link *link = &cluster->links[task];
         struct frame frame;
         const void *data;
-        struct error error;
         if (supervisor->reported[task])
             continue;
         if (link_await(link, FRAME_JOURNAL, deadline, &frame, &data)) {
@@ -192,23 +220,30 @@ static void collect_journals(struct supervisor *supervisor)
             continue;
         }
         link_close(link);
-        lost(task, &error);
-        ledger_write_text(supervisor->ledger, (struct record){RECORD_REFUSAL, .rank = -1},
-                          error.text);
+        lost(cluster, task);
     }
+    /* At time 0 it comes before whatever the loss made the other ranks report. */
+    if (*cluster->failure.text)
+        ledger_write_verdict(
+            supervisor->ledger,
+            &(struct verdict){WORLD_UNSUPPORTED, .rank = -1, .observed = cluster->failure.text});
 }
 
-static void *trade_with_leader(struct link *leader, void *journal, size_t *size,
+static void *trade_with_leader(struct cluster *cluster, void *journal, size_t *size,
                                struct error *error)
 {
+    struct link *leader = &cluster->links[0];
     struct frame frame = {FRAME_JOURNAL, .size = *size};
     const void *data;
     link_send(leader, frame, journal);
     free(journal);
     if (!link_await(leader, FRAME_JOURNAL, UINT64_MAX, &frame, &data)) {
-        lost(0, error);
+        lost(cluster, 0);
+        *error = cluster->failure;
         return NULL;
     }
+    if (frame.from)
+        lost(cluster, frame.from);
     *size = frame.size;
     journal = malloc(*size + 1);
     return journal ? memcpy(journal, data, *size) : NULL;
@@ -226,9 +261,12 @@ void *relay_finish(struct supervisor *supervisor, size_t *size, struct error *er
         return NULL;
     }
     if (!is_leader(supervisor))
-        return trade_with_leader(&cluster->links[0], journal, size, error);
+        return trade_with_leader(cluster, journal, size, error);
+    struct frame frame = {FRAME_JOURNAL, .size = *size};
+    for (int task = cluster->size - 1; task > 0; task--)
+        frame.from = supervisor->reported[task] ? frame.from : task;
     for (int task = 1; task < cluster->size; task++) {
-        link_send(&cluster->links[task], (struct frame){FRAME_JOURNAL, .size = *size}, journal);
+        link_send(&cluster->links[task], frame, journal);
         if (!link_drain(&cluster->links[task], monotonic_ns() + JOURNAL_WAIT_NS))
             link_close(&cluster->links[task]);
     }

@@ -102,20 +102,40 @@ static void start_processes(struct supervisor *supervisor)
     supervisor->ledger->decided = true;
 }
 
+/* The end of what the ranks have printed. Gives its length. */
+static size_t read_output(const struct supervisor *supervisor, char text[OUTPUT_KEPT + 1])
+{
+    off_t size = lseek(supervisor->output, 0, SEEK_END);
+    ssize_t got = pread(supervisor->output, text, OUTPUT_KEPT, MAX(size - OUTPUT_KEPT, 0));
+    text[MAX(got, 0)] = '\0';
+    return MAX(got, 0);
+}
+
 /* For an end that the process could not report itself: _exit, a sanitizer, or SIGKILL. */
 static void report_death(struct supervisor *supervisor, int rank, int status)
 {
-    char who[32] = "the simulator", observed[160];
+    char who[32] = "a simulated rank", observed[320];
     if (rank >= 0)
         snprintf(who, sizeof who, "rank %d", rank);
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    if (signal)
+    /* Simulated ranks cannot send signals, so such an end came from outside. */
+    bool from_outside = rank < 0 && (signal == SIGKILL || signal == SIGTERM || signal == SIGXCPU);
+    if (from_outside)
+        snprintf(who, sizeof who, "the simulator");
+    char output[OUTPUT_KEPT + 1];
+    read_output(supervisor, output);
+    const char *summary = strstr(output, "SUMMARY: ");
+    if (summary)
+        snprintf(observed, sizeof observed, "%s was stopped by %.*s", who,
+                 (int)strcspn(summary + 9, "\n"), summary + 9);
+    else if (signal)
         snprintf(observed, sizeof observed, "%s was ended by signal %d (%s)", who, signal,
                  signal == SIGKILL ? "killed, perhaps for lack of memory" : strsignal(signal));
     else
         snprintf(observed, sizeof observed, "%s exited with status %d", who, WEXITSTATUS(status));
     ledger_write_verdict(supervisor->ledger,
-                         &(struct verdict){WORLD_CRASHED, rank, signal, world_time_ns(supervisor),
+                         &(struct verdict){from_outside ? WORLD_UNSUPPORTED : WORLD_CRASHED, rank,
+                                           signal, world_time_ns(supervisor),
                                            "no rank crashes or exits", observed, NULL});
     supervisor->ledger->decided = true;
 }
@@ -175,7 +195,7 @@ static void declare_hang(struct supervisor *supervisor, const char *cause, uint6
 {
     char text[128];
     snprintf(text, sizeof text, "%s %s", cause, duration_text((double)limit_ns).text);
-    watchdog_report(supervisor->ledger, world_time_ns(supervisor), text, NULL);
+    watchdog_report(supervisor->ledger, world_time_ns(supervisor), limit_ns, text, NULL);
     supervisor->ledger->decided = true;
 }
 
@@ -255,9 +275,8 @@ static void end_processes(struct supervisor *supervisor)
 
 static void keep_output(struct supervisor *supervisor)
 {
-    char text[OUTPUT_KEPT];
-    off_t size = lseek(supervisor->output, 0, SEEK_END);
-    ssize_t got = pread(supervisor->output, text, sizeof text, MAX(size - OUTPUT_KEPT, 0));
+    char text[OUTPUT_KEPT + 1];
+    size_t got = read_output(supervisor, text);
     if (got > 0)
         ledger_write(supervisor->ledger, (struct record){RECORD_OUTPUT, .rank = -1, .size = got},
                      text);

@@ -8,16 +8,19 @@ enum {
     MAX_RANKS_LISTED = 16
 };
 
-uint64_t watchdog_quiet_ns(struct watchdog *watchdog, const struct ledger *ledger, uint64_t now_ns)
+uint64_t watchdog_quiet_ns(struct watchdog *watchdog, struct ledger *ledger, uint64_t now_ns)
 {
-    uint64_t advances = 0;
-    for (const struct slot *slot = ledger->slots; slot < ledger->slots + ledger->ranks; slot++) {
+    uint64_t advances = 0, elapsed = watchdog->looked_ns ? now_ns - watchdog->looked_ns : 0;
+    for (struct slot *slot = ledger->slots; slot < ledger->slots + ledger->ranks; slot++) {
         advances += slot->advances;
+        if (slot->call)
+            slot->call_age_ns += elapsed;
         if (slot->state < RANK_RETURNED && slot->rest_until_ns > now_ns)
             watchdog->moved_ns = now_ns;
     }
     if (advances != watchdog->advances)
         *watchdog = (struct watchdog){advances, now_ns};
+    watchdog->looked_ns = now_ns;
     return now_ns - watchdog->moved_ns;
 }
 
@@ -73,16 +76,32 @@ static void describe(FILE *out, const struct ledger *ledger, int rank)
         fprintf(out, "%s in the plugin's %s", is_waiting(slot) ? "," : "", call);
 }
 
-void watchdog_report(struct ledger *ledger, uint64_t now_ns, const char *cause, const char *more)
+/* A rank that polls is nearly always in some call. This finds one that stays in the same. */
+static int stuck_in_a_call(const struct ledger *ledger, int first, uint64_t limit_ns)
+{
+    for (int i = 0; i < ledger->ranks; i++) {
+        const struct slot *slot = &ledger->slots[(first + i) % ledger->ranks];
+        if (slot->call && slot->state == RANK_RUNNING && slot->call_age_ns >= limit_ns / 2)
+            return (first + i) % ledger->ranks;
+    }
+    return -1;
+}
+
+void watchdog_report(struct ledger *ledger, uint64_t now_ns, uint64_t limit_ns, const char *cause,
+                     const char *more)
 {
     struct verdict verdict = {WORLD_HUNG, root_of_waits(ledger), .time_ns = now_ns,
                               .expected = "every rank finishes", .observed = cause};
+    int stuck = stuck_in_a_call(ledger, verdict.rank, limit_ns);
+    verdict.rank = stuck < 0 ? verdict.rank : stuck;
+    verdict.call = stuck < 0 ? NULL : ledger->slots[stuck].call;
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
     if (out) {
         fprintf(out, "%s; ", cause);
         describe(out, ledger, verdict.rank);
+        fputs(stuck < 0 ? "" : ", which does not return", out);
         fputc('\0', out);
         for (int i = 0; i < ledger->ranks && i < MAX_RANKS_LISTED; i++) {
             describe(out, ledger, (verdict.rank + i) % ledger->ranks);

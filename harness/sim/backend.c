@@ -13,6 +13,7 @@
 #include "sim/guest/guest.h"
 #include "sim/net/net.h"
 #include "sim/nic/counters.h"
+#include "sim/nic/registration.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -39,6 +40,7 @@ static void report(enum sim_report_kind kind, int rank, uint64_t value, const ch
 {
     static const enum world_entry_kind kinds[] = {[SIM_REPORT_MISUSE] = WORLD_MISUSE,
                                                   [SIM_REPORT_FAULT] = WORLD_FAULT,
+                                                  [SIM_REPORT_STRIKE] = WORLD_STRIKE,
                                                   [SIM_REPORT_COUNTER] = WORLD_COUNTER,
                                                   [SIM_REPORT_SETTING] = WORLD_SETTING};
     host->entry(kinds[kind], rank, value, text);
@@ -283,6 +285,16 @@ static bool counter(const char *name, uint64_t *value)
     return true;
 }
 
+static void watch_effects(sim_effect_watcher *watcher)
+{
+    sim_effects_go_to = watcher;
+}
+
+static bool is_stopped(int rank)
+{
+    return process_of(rank)->ended || process_of(rank)->stalled_until > sim_now();
+}
+
 __attribute__((visibility("default"))) const struct world_backend railyard_sim_backend = {
     .prepare = configure,
     .run = run,
@@ -314,4 +326,6 @@ __attribute__((visibility("default"))) const struct world_backend railyard_sim_b
     .inject = inject,
     .stop_faults = faults_stop,
     .counter = counter,
+    .watch_effects = watch_effects,
+    .is_stopped = is_stopped,
 };

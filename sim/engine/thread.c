@@ -29,7 +29,8 @@ static char **copy_environment(void)
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    char **copy = sim_alloc((count + 1) * sizeof *copy);
+    /* Rounded up, so that one more variable does not move the rest of the heap. */
+    char **copy = sim_alloc((count / 512 + 1) * 512 * sizeof *copy);
     return count ? memcpy(copy, environ, count * sizeof *copy) : copy;
 }
 

@@ -5,6 +5,7 @@
 #include "sim/faults/kinds.h"
 #include "sim/net/net.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
 
@@ -272,6 +273,23 @@ static bool hits(struct injected *injected)
            sim_random_below(&injected->random, 100) < injected->fault.percent;
 }
 
+static void report_strike(enum fault_kind kind, int rank, enum fault_call call)
+{
+    static uint64_t reported[FAULT_KINDS];
+    if ((kind != FAULT_EAGAIN && kind != FAULT_FAIL && kind != FAULT_ERROR) ||
+        reported[kind] & call)
+        return;
+    reported[kind] |= call;
+    static char text[FAULT_TEXT_MAX];
+    struct fault alone = fault_default(kind);
+    alone.calls = call;
+    fault_list_print(&(struct fault_list){.count = 1, .faults = {alone}}, text);
+    sim_report(SIM_REPORT_STRIKE, rank, 0, "fi_%s %s", strrchr(text, '=') + 1,
+               kind == FAULT_EAGAIN ? "was refused with -FI_EAGAIN"
+               : kind == FAULT_FAIL ? "was made to fail"
+                                    : "was given an error completion");
+}
+
 const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call)
 {
     const struct fault *found = NULL;
@@ -281,6 +299,7 @@ const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum
             !hits(injected))
             continue;
         record(injected, site.rank);
+        report_strike(kind, site.rank, call);
         if (++injected->hits == injected->fault.count)
             end(injected);
         found = &injected->fault;

@@ -1,4 +1,5 @@
 /* GPUs, their attributes, and the memory that a rank has allocated or pinned through CUDA. */
+#include "sim/effect.h"
 #include "sim/engine/thread.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
@@ -97,6 +98,7 @@ int cuda_version(int *version)
 
 int cuda_flush_writes(void)
 {
+    sim_effect((struct sim_effect){SIM_GPU_FLUSHED});
     sim_device_flush(sim_rank(), cuda_current_gpu());
     sim_spend(SIM_US);
     return check_gpu(0);

@@ -1,5 +1,6 @@
 #include "sim/gpu/memory.h"
 
+#include "sim/effect.h"
 #include "sim/engine/engine.h"
 
 #include <stdlib.h>
@@ -236,5 +237,7 @@ void *sim_device_dmabuf(int descriptor)
     const struct dmabuf *dmabuf = fstat(descriptor, &status) ? NULL : dmabufs;
     while (dmabuf && dmabuf->inode != status.st_ino)
         dmabuf = dmabuf->next;
+    if (dmabuf)
+        sim_effect((struct sim_effect){SIM_DMABUF_IMPORTED, dmabuf->start});
     return dmabuf ? dmabuf->start : NULL;
 }

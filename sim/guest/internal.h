@@ -15,7 +15,7 @@
 // clang-format on
 
 extern const struct sim_symbol lock_symbols[], thread_symbols[], local_symbols[], clock_symbols[],
-    host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[];
+    host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[], heap_symbols[];
 
 /* The first to add a name keeps it. */
 void bindings_add(const struct sim_symbol *symbols);

@@ -36,7 +36,7 @@ void guests_start(const struct sim_symbol *network)
     const struct sim_symbol *tables[] = {
         network,        cuda_runtime_symbols, cuda_driver_symbols, lock_symbols,
         thread_symbols, local_symbols,        clock_symbols,       host_symbols,
-        file_symbols,   descriptor_symbols,   loader_symbols};
+        file_symbols,   descriptor_symbols,   loader_symbols,      heap_symbols};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         bindings_add(tables[i]);
     libraries_start();

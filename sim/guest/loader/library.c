@@ -40,6 +40,9 @@ static void name_copy(int descriptor, char name[128])
 {
     static unsigned serial;
     char *end = name + sprintf(name, "/proc/%d/fd", getpid());
+    /* Padded, since the heap must look the same whatever the process id. */
+    while (end < name + 20)
+        *end++ = '/';
     for (unsigned bits = ++serial; bits; bits >>= 1)
         end = stpcpy(end, bits & 1 ? "/." : "/");
     sprintf(end, "/%d", descriptor);
