@@ -1,5 +1,6 @@
 /* Channels over an NCCL net plugin. */
 #include "bench/bench.h"
+#include "harness/plugin_end.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +14,8 @@ struct session {
 
 struct channel {
     struct session *session;
-    bool sending;
-    void *listener, *comm, *mhandle;
+    struct plugin_end end;
+    void *mhandle;
     void *requests[BENCH_DEPTH];
     _Alignas(max_align_t) char handle[BENCH_HANDLE_BYTES];
 };
@@ -24,6 +25,12 @@ static void check(const struct session *session, ncclResult_t result, const char
     if (result != ncclSuccess)
         rank_fail(session->rank, "every call succeeds", "%s gave %s on rank %d", call,
                   plugin_result_name(result), rank_index(session->rank));
+}
+
+static void step(struct channel *channel, ncclResult_t (*take)(struct plugin_end *))
+{
+    ncclResult_t result = take(&channel->end);
+    check(channel->session, result, channel->end.call);
 }
 
 static void *allocate(struct rank *rank, size_t size)
@@ -62,40 +69,27 @@ static void *channel_open(void *driver, bool sending, void *handle)
     struct session *session = driver;
     struct channel *channel = allocate(session->rank, sizeof *channel);
     channel->session = session;
-    channel->sending = sending;
+    channel->end = (struct plugin_end){session->plugin, session->context, session->device, sending,
+                                       sending ? channel->handle : handle};
     if (sending)
         memcpy(channel->handle, handle, sizeof channel->handle);
     else
-        check(session,
-              plugin_listen(session->plugin, session->context, session->device, handle,
-                            &channel->listener),
-              "listen");
+        step(channel, plugin_end_listen);
     return channel;
 }
 
 static bool channel_ready(void *opaque)
 {
     struct channel *channel = opaque;
-    struct session *session = channel->session;
-    if (channel->sending) {
-        check(session,
-              plugin_connect(session->plugin, session->context, session->device, channel->handle,
-                             &channel->comm, NULL),
-              "connect");
-        return channel->comm != NULL;
-    }
-    check(session, plugin_accept(session->plugin, channel->listener, &channel->comm, NULL),
-          "accept");
-    if (channel->comm)
-        check(session, plugin_close_listen(session->plugin, channel->listener), "closeListen");
-    return channel->comm != NULL;
+    step(channel, plugin_end_poll);
+    return channel->end.comm != NULL;
 }
 
 static void channel_attach(void *opaque, void *memory, size_t size)
 {
     struct channel *channel = opaque;
     check(channel->session,
-          plugin_register(channel->session->plugin, channel->comm, memory, size, NCCL_PTR_HOST,
+          plugin_register(channel->session->plugin, channel->end.comm, memory, size, NCCL_PTR_HOST,
                           &channel->mhandle),
           "regMr");
 }
@@ -107,15 +101,15 @@ static bool post(void *opaque, int slot, void *data, size_t size)
     void **request = &channel->requests[slot];
     int tag = 0;
     *request = NULL;
-    if (channel->sending)
+    if (channel->end.sends)
         check(channel->session,
-              plugin_isend(plugin, channel->comm, data, size, tag, channel->mhandle, request),
+              plugin_isend(plugin, channel->end.comm, data, size, tag, channel->mhandle, request),
               "isend");
     else
-        check(
-            channel->session,
-            plugin_irecv(plugin, channel->comm, 1, &data, &size, &tag, &channel->mhandle, request),
-            "irecv");
+        check(channel->session,
+              plugin_irecv(plugin, channel->end.comm, 1, &data, &size, &tag, &channel->mhandle,
+                           request),
+              "irecv");
     return *request != NULL;
 }
 
@@ -132,11 +126,9 @@ static void channel_close(void *opaque)
 {
     struct channel *channel = opaque;
     struct session *session = channel->session;
-    check(session, plugin_deregister(session->plugin, channel->comm, channel->mhandle), "deregMr");
-    if (channel->sending)
-        check(session, plugin_close_send(session->plugin, channel->comm), "closeSend");
-    else
-        check(session, plugin_close_recv(session->plugin, channel->comm), "closeRecv");
+    check(session, plugin_deregister(session->plugin, channel->end.comm, channel->mhandle),
+          "deregMr");
+    step(channel, plugin_end_close);
     free(channel);
 }
 

@@ -2,6 +2,7 @@
 #ifndef RAILYARD_SIM_FAULTS_KINDS_H
 #define RAILYARD_SIM_FAULTS_KINDS_H
 
+#include "common/random.h"
 #include "sim/faults/spec.h"
 
 enum fault_key {
@@ -35,13 +36,10 @@ static inline bool fault_is_state(enum fault_kind kind)
     return !(fault_kinds[kind].keys & KEY_COUNT);
 }
 
-/* SplitMix64: each fault draws from its own stream, so dropping one leaves the others' choices. */
+/* Each fault draws from its own stream, so dropping one leaves the others' choices. */
 static inline uint64_t fault_draw(uint64_t *stream)
 {
-    uint64_t bits = *stream += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
+    return random_scramble(*stream += RANDOM_STEP);
 }
 
 #endif

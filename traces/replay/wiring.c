@@ -1,6 +1,8 @@
 /* Loads the plugin, makes the connections and registers their buffers; and undoes all that. */
 #include "traces/replay/wire.h"
 
+#include "harness/plugin_end.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -11,7 +13,7 @@ enum {
 
 struct attempt {
     _Alignas(16) char handle[HANDLE_BYTES];
-    void *listener;
+    struct plugin_end end;
 };
 
 static void load_plugin(struct wiring *wiring)
@@ -74,17 +76,25 @@ static void choose_devices(struct wiring *wiring)
     }
 }
 
+static void step(struct wiring *wiring, struct wire *wire, struct plugin_end *end,
+                 ncclResult_t (*take)(struct plugin_end *))
+{
+    ncclResult_t result = take(end);
+    wiring_require(wiring, wire, end->call, result);
+    wire->comm = end->comm;
+}
+
 static void exchange_handles(struct wiring *wiring, struct attempt *attempts)
 {
     struct rank *rank = wiring->player->rank;
     const int *seats = wiring->player->stage->seat_of;
     for (size_t i = 0; i < wiring->count; i++) {
         struct wire *wire = &wiring->wires[i];
+        attempts[i].end = (struct plugin_end){wiring->plugin, wiring->context, wire->device,
+                                              wire->sends, attempts[i].handle};
         if (wire->sends)
             continue;
-        wiring_require(wiring, wire, "listen",
-                       plugin_listen(wiring->plugin, wiring->context, wire->device,
-                                     attempts[i].handle, &attempts[i].listener));
+        step(wiring, wire, &attempts[i].end, plugin_end_listen);
         rank_send(rank, seats[wire->peer], attempts[i].handle, HANDLE_BYTES);
         rank_advanced(rank);
     }
@@ -94,22 +104,6 @@ static void exchange_handles(struct wiring *wiring, struct attempt *attempts)
             rank_receive(rank, seats[wire->peer], attempts[i].handle, HANDLE_BYTES) != HANDLE_BYTES)
             rank_fail(rank, "every rank listens", "rank %d ended before it did", wire->peer);
     }
-}
-
-static bool try_connecting(struct wiring *wiring, struct wire *wire, struct attempt *attempt)
-{
-    if (wire->sends) {
-        wiring_require(wiring, wire, "connect",
-                       plugin_connect(wiring->plugin, wiring->context, wire->device,
-                                      attempt->handle, &wire->comm, NULL));
-        return wire->comm;
-    }
-    wiring_require(wiring, wire, "accept",
-                   plugin_accept(wiring->plugin, attempt->listener, &wire->comm, NULL));
-    if (wire->comm)
-        wiring_require(wiring, wire, "closeListen",
-                       plugin_close_listen(wiring->plugin, attempt->listener));
-    return wire->comm;
 }
 
 /* Connects come first, because the oldest interfaces block in accept. */
@@ -122,9 +116,11 @@ static void connect_all(struct wiring *wiring, struct attempt *attempts)
                 pending[count++] = i;
     while (count) {
         size_t left = 0;
-        for (size_t i = 0; i < count; i++)
-            if (!try_connecting(wiring, &wiring->wires[pending[i]], &attempts[pending[i]]))
+        for (size_t i = 0; i < count; i++) {
+            step(wiring, &wiring->wires[pending[i]], &attempts[pending[i]].end, plugin_end_poll);
+            if (!wiring->wires[pending[i]].comm)
                 pending[left++] = pending[i];
+        }
         const struct wire *first = &wiring->wires[pending[0]];
         if (left < count) {
             player_advanced(wiring->player);
@@ -192,10 +188,8 @@ static void close_wire(struct wiring *wiring, struct wire *wire)
     if (wire->has_pattern)
         wiring_require(wiring, wire, "deregMr",
                        plugin_deregister(plugin, wire->comm, wire->pattern_handle));
-    if (wire->sends)
-        wiring_require(wiring, wire, "closeSend", plugin_close_send(plugin, wire->comm));
-    else
-        wiring_require(wiring, wire, "closeRecv", plugin_close_recv(plugin, wire->comm));
+    step(wiring, wire, &(struct plugin_end){plugin, .sends = wire->sends, .comm = wire->comm},
+         plugin_end_close);
     free(wire->messages);
     rank_advanced(wiring->player->rank);
 }

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HASH_FUNCTION(key, length, hash) ((hash) = hash_of(key, length))
+#define uthash_fatal(message) must_have(NULL)
+#include <uthash.h>
+
 enum {
     FIRST_BLOCK_SIZE = 4096,
     LARGEST_BLOCK_SIZE = 1 << 20,
@@ -20,7 +24,7 @@ struct arena_block {
 
 /* The value comes first, then the key and a zero. */
 struct table_entry {
-    uint32_t hash, length;
+    UT_hash_handle hh;
     char bytes[];
 };
 
@@ -89,6 +93,7 @@ void arena_free(struct arena *arena)
     arena->block = NULL;
 }
 
+/* Most keys are whole words, on which uthash's own function is slow. */
 static uint32_t hash_of(const char *key, size_t length)
 {
     uint64_t hash = length, word;
@@ -101,53 +106,26 @@ static uint32_t hash_of(const char *key, size_t length)
     return random_scramble(hash + word);
 }
 
-static struct table_entry **slot_of(const struct table *table, const void *key, size_t length,
-                                    uint32_t hash)
-{
-    for (size_t i = hash;; i++) {
-        struct table_entry **slot = &table->slots[i & (table->slot_count - 1)];
-        if (!*slot || ((*slot)->hash == hash && (*slot)->length == length &&
-                       memcmp((*slot)->bytes + table->value_size, key, length) == 0))
-            return slot;
-    }
-}
-
-static void add_slots(struct table *table)
-{
-    free(table->slots);
-    table->slot_count = table->slot_count ? 2 * table->slot_count : 16;
-    table->slots = must_have(calloc(table->slot_count, sizeof *table->slots));
-    for (size_t i = 0; i < table->entries.count; i++) {
-        struct table_entry *entry = table->entries.items[i];
-        *slot_of(table, entry->bytes + table->value_size, entry->length, entry->hash) = entry;
-    }
-}
-
 void *table_find(const struct table *table, const void *key, size_t length)
 {
-    if (!table->slots)
-        return NULL;
-    struct table_entry *entry = *slot_of(table, key, length, hash_of(key, length));
+    struct table_entry *entry;
+    HASH_FIND(hh, table->head, key, length, entry);
     return entry ? entry->bytes : NULL;
 }
 
 void *table_get(struct table *table, const void *key, size_t length, bool *added)
 {
-    if (2 * table->entries.count >= table->slot_count)
-        add_slots(table);
-    uint32_t hash = hash_of(key, length);
-    struct table_entry **slot = slot_of(table, key, length, hash);
+    void *value = table_find(table, key, length);
     if (added)
-        *added = !*slot;
-    if (!*slot) {
-        size_t size = sizeof **slot + table->value_size + length + 1;
-        struct table_entry *entry = memset(arena_take(&table->arena, size), 0, size);
-        entry->hash = hash;
-        entry->length = length;
-        memcpy(entry->bytes + table->value_size, key, length);
-        *vector_push(&table->entries) = *slot = entry;
-    }
-    return (*slot)->bytes;
+        *added = !value;
+    if (value)
+        return value;
+    size_t size = sizeof(struct table_entry) + table->value_size + length + 1;
+    struct table_entry *entry = memset(arena_take(&table->arena, size), 0, size);
+    char *kept = memcpy(entry->bytes + table->value_size, key, length);
+    HASH_ADD_KEYPTR(hh, table->head, kept, length, entry);
+    *vector_push(&table->entries) = entry;
+    return entry->bytes;
 }
 
 void *table_value(const struct table *table, size_t index)
@@ -168,7 +146,7 @@ const char *table_intern(struct table *table, const char *text, size_t length)
 void table_free(struct table *table)
 {
     free(table->entries.items);
-    free(table->slots);
+    HASH_CLEAR(hh, table->head);
     arena_free(&table->arena);
     *table = (struct table){.value_size = table->value_size};
 }

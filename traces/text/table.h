@@ -37,8 +37,7 @@ void arena_free(struct arena *arena);
 struct table {
     size_t value_size;
     VECTOR(struct table_entry *) entries; /* in order of arrival */
-    struct table_entry **slots;
-    size_t slot_count;
+    struct table_entry *head;             /* uthash's */
     struct arena arena;
 };
 
