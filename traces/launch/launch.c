@@ -1,10 +1,10 @@
 #include "traces/launch/launch.h"
 
 #include "common/locate.h"
+#include "common/units.h"
 #include "traces/record/record.h"
 #include "traces/text/table.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -12,63 +12,18 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define WRAPPER_NAME "railyard-record"
 #define WRAPPER "record/libnccl-net-" WRAPPER_NAME ".so"
 #define NATIVE_WRAPPER "record/librailyard-record-native.so"
-#define LOCK_FILE ".lock"
 
-/* Counts the recorder's files, and removes them if asked to. */
-static size_t visit_parts(const char *folder, bool remove)
-{
-    size_t count = 0;
-    DIR *listing = opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        const char *suffix = strrchr(entry->d_name, '.');
-        if (!suffix || strcmp(suffix, RECORD_SUFFIX) != 0)
-            continue;
-        count++;
-        if (remove)
-            unlinkat(dirfd(listing), entry->d_name, 0);
-    }
-    if (listing)
-        closedir(listing);
-    return count;
-}
-
-static void lock_path(const struct launch *launch, char path[PATH_MAX + sizeof LOCK_FILE])
-{
-    sprintf(path, "%s/" LOCK_FILE, launch->folder);
-}
-
-/* Each running task holds the lock shared, so whoever gets it alone knows that no other runs. */
-static bool enter_folder(struct launch *launch, struct error *error)
-{
-    char path[PATH_MAX + sizeof LOCK_FILE];
-    snprintf(path, PATH_MAX, "%s" LAUNCH_PARTS_SUFFIX, launch->output);
-    if ((mkdir(path, 0777) != 0 && errno != EEXIST) || !realpath(path, launch->folder))
-        return error_set(error, "cannot make the folder %s: %m", path);
-    lock_path(launch, path);
-    if ((launch->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0)
-        return error_set(error, "cannot write in %s: %m", launch->folder);
-    if (flock(launch->lock, LOCK_EX | LOCK_NB) == 0)
-        visit_parts(launch->folder, true);
-    flock(launch->lock, LOCK_SH);
-    return true;
-}
-
-static void remove_folder(const struct launch *launch)
-{
-    char path[PATH_MAX + sizeof LOCK_FILE];
-    visit_parts(launch->folder, true);
-    lock_path(launch, path);
-    unlink(path);
-    rmdir(launch->folder);
-}
+/* How long processes get to start recording after the command has ended, or after a failure to end.
+ */
+#define GRACE (2 * SECOND)
+#define POLL_INTERVAL (20 * MILLISECOND)
 
 static void append_to(const char *variable, const char *item)
 {
@@ -114,30 +69,47 @@ static bool set_environment(const struct launch *launch, struct error *error)
     return true;
 }
 
-/* A signal that ends the job must leave this process to merge, so it is passed on instead. The
- * terminal's have reached the job already. */
-static bool run_command(struct launch *launch, struct error *error)
+static sigset_t awaited_signals(void)
 {
     static const int handled[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-    sigset_t awaited, original;
+    sigset_t awaited;
     sigemptyset(&awaited);
-    for (size_t i = 0; i < sizeof handled / sizeof *handled; i++)
+    for (size_t i = 0; i < COUNT_OF(handled); i++)
         sigaddset(&awaited, handled[i]);
+    return awaited;
+}
+
+static bool asks_to_end(int signal)
+{
+    return signal > 0 && signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2;
+}
+
+static bool start_command(struct launch *launch, pid_t *child, struct error *error)
+{
+    sigset_t awaited = awaited_signals(), original;
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &awaited, &original);
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* what the command leaves behind becomes our child */
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &original);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    pid_t child;
-    errno = posix_spawnp(&child, launch->command[0], NULL, &attributes, launch->command, environ);
+    errno = posix_spawnp(child, launch->command[0], NULL, &attributes, launch->command, environ);
     posix_spawnattr_destroy(&attributes);
-    if (errno)
-        return error_set(error, "cannot run %s: %m", launch->command[0]);
-    while (waitpid(child, &launch->status, WNOHANG) == 0) {
+    return !errno || error_set(error, "cannot run %s: %m", launch->command[0]);
+}
+
+/* A signal that ends the job must leave this process to merge, so it is passed on instead. The
+ * terminal's have reached the job already. */
+static void await_command(struct launch *launch, pid_t child)
+{
+    sigset_t awaited = awaited_signals();
+    for (pid_t ended; (ended = waitpid(-1, &launch->status, WNOHANG)) != child && ended >= 0;) {
         siginfo_t sent;
-        if (sigwaitinfo(&awaited, &sent) > 0 && sent.si_signo != SIGCHLD &&
-            sent.si_code != SI_KERNEL)
+        if (ended || sigwaitinfo(&awaited, &sent) < 0 || sent.si_signo == SIGCHLD)
+            continue;
+        launch->told_to_end |= asks_to_end(sent.si_signo);
+        if (sent.si_code != SI_KERNEL)
             kill(child, sent.si_signo);
     }
     if (WIFSIGNALED(launch->status))
@@ -146,43 +118,137 @@ static bool run_command(struct launch *launch, struct error *error)
     else
         snprintf(launch->ending, sizeof launch->ending, "ended with status %d",
                  WEXITSTATUS(launch->status));
-    return true;
+}
+
+static bool has_children(void)
+{
+    pid_t ended;
+    while ((ended = waitpid(-1, NULL, WNOHANG)) > 0)
+        continue;
+    return ended == 0;
+}
+
+/* Without a `host`, waits for recorded processes anywhere. With one, waits for what the command
+ * left behind here: as long as they record, and otherwise briefly, since they may be daemons. */
+static void await_stragglers(struct launch *launch, const char *host)
+{
+    sigset_t awaited = awaited_signals();
+    uint64_t start = monotonic_ns(), deadline = start + GRACE;
+    for (bool said = false; (!host || has_children()) && monotonic_ns() < deadline;) {
+        size_t running = parts_count(&launch->parts, host).running;
+        bool patient = running && !launch->status && !launch->told_to_end;
+        if (!host && !patient)
+            return;
+        bool is_long = monotonic_ns() > start + GRACE;
+        if (patient && is_long && !said) {
+            fprintf(stderr,
+                    "railyard record: %s has ended; waiting for %zu recorded processes. "
+                    "Interrupt to merge now\n",
+                    launch->command[0], running);
+            said = true;
+        }
+        struct timespec interval = {0, is_long ? 25 * POLL_INTERVAL : POLL_INTERVAL};
+        if (asks_to_end(sigtimedwait(&awaited, NULL, &interval))) {
+            launch->told_to_end = true;
+            return;
+        }
+        if (patient)
+            deadline = monotonic_ns() + GRACE;
+    }
 }
 
 bool launch_run(struct launch *launch, struct error *error)
 {
-    if (!set_environment(launch, error) || !enter_folder(launch, error))
+    struct parts *parts = &launch->parts;
+    if (!set_environment(launch, error) || !parts_enter(parts, launch->output, error))
         return false;
-    setenv(RECORD_FOLDER_VARIABLE, launch->folder, 1);
-    if (run_command(launch, error))
-        return true;
-    if (flock(launch->lock, LOCK_EX | LOCK_NB) == 0)
-        remove_folder(launch);
-    return false;
+    setenv(RECORD_FOLDER_VARIABLE, parts->path, 1);
+    pid_t child;
+    if (!start_command(launch, &child, error)) {
+        if (parts_leave(parts, false) == PARTS_LAST && !parts_count(parts, NULL).files)
+            parts_restore(parts);
+        return false;
+    }
+    if (*parts->earlier)
+        fprintf(stderr, "railyard record: the earlier recording is kept as %s\n", parts->earlier);
+    await_command(launch, child);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    await_stragglers(launch, host);
+    return true;
+}
+
+static enum merge_result explain_emptiness(struct launch *launch, struct parts_census census,
+                                           bool may_clear, struct error *error)
+{
+    const char *folder = launch->parts.path;
+    bool moved = *launch->parts.earlier;
+    if (census.files)
+        error_set(error, "nothing was recorded: no process could write in %s; is the disk full?",
+                  folder);
+    else if (has_children())
+        error_set(error,
+                  "nothing is recorded yet, but processes that the command started still "
+                  "run. They record in %s, which `railyard import` reads",
+                  folder);
+    else
+        error_set(error,
+                  "nothing was recorded: no process used NCCL or the native API, or the job "
+                  "dropped NCCL_NET_PLUGIN, NCCL_PROFILER_PLUGIN and " RECORD_FOLDER_VARIABLE "%s",
+                  moved && may_clear ? ". The earlier recording is back in its place" : "");
+    if (may_clear && !census.files && !has_children())
+        parts_restore(&launch->parts);
+    return MERGE_FAILED;
+}
+
+/* Why the trace may lack something, or NULL. */
+static const char *what_is_missing(struct parts_census census, struct error *words)
+{
+    if (census.running)
+        error_set(words, "The trace is cut short: %zu recorded processes were still running.",
+                  census.running);
+    else if (census.unwritten)
+        error_set(words,
+                  "The trace is cut short: %zu processes could write nothing, as on a full disk.",
+                  census.unwritten);
+    else if (has_children())
+        error_set(
+            words,
+            "The trace may be cut short: processes that the command started were still running.");
+    else
+        return NULL;
+    return words->text;
+}
+
+static bool is_on_disk(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    bool lost = fd >= 0 && fsync(fd) != 0 && errno != EINVAL;
+    if (fd >= 0)
+        close(fd);
+    return !lost;
 }
 
 enum merge_result launch_merge(struct launch *launch, struct import_report *report,
                                struct error *error)
 {
-    flock(launch->lock, LOCK_UN);
-    bool alone = flock(launch->lock, LOCK_EX | LOCK_NB) == 0;
-    struct stat status;
-    /* The lock file is gone if another task has merged meanwhile. */
-    if ((!alone && errno == EWOULDBLOCK) || (fstat(launch->lock, &status) == 0 && !status.st_nlink))
+    struct parts *parts = &launch->parts;
+    enum parts_turn turn = parts_leave(parts, !launch->status && !has_children());
+    if (turn == PARTS_NOT_LAST)
         return MERGE_LEFT_TO_OTHERS;
-    if (!visit_parts(launch->folder, false)) {
-        remove_folder(launch);
-        error_set(error,
-                  "nothing was recorded: no process used NCCL or the native API, or the job "
-                  "dropped NCCL_NET_PLUGIN, NCCL_PROFILER_PLUGIN and " RECORD_FOLDER_VARIABLE);
+    await_stragglers(launch, NULL);
+    struct parts_census census = parts_count(parts, NULL);
+    if (census.files == census.unwritten)
+        return explain_emptiness(launch, census, turn == PARTS_LAST, error);
+    struct error words;
+    struct import_options options = {.cut_short = what_is_missing(census, &words)};
+    if (!import_paths((const char *[]){parts->path}, 1, launch->output, &options, report, error)) {
+        error_set(error, "%s. The recording stays in %s", error->text, parts->path);
         return MERGE_FAILED;
     }
-    if (!import_paths((const char *[]){launch->folder}, 1, launch->output,
-                      &(struct import_options){0}, report, error))
-        return MERGE_FAILED;
-    /* The parts are kept while more may join them: from other hosts, or a failed job's stragglers.
-     */
-    if (alone && !report->silent_ranks && !launch->status)
-        remove_folder(launch);
+    /* The parts are kept while more may join them, or the trace may not hold all that they do. */
+    if (turn == PARTS_LAST && !census.unfinished && !options.cut_short && !report->silent_ranks &&
+        parts_count(parts, NULL).files == census.files && is_on_disk(launch->output))
+        parts_remove(parts);
     return MERGE_DONE;
 }

@@ -1,13 +1,10 @@
 /* Runs a command under the recorder, and merges what its processes wrote. Many tasks of one job
- * may do so with the same output: the first clears the folder of parts, and the last merges it. */
+ * may do so with the same output: the last to end merges. */
 #ifndef RAILYARD_TRACES_LAUNCH_LAUNCH_H
 #define RAILYARD_TRACES_LAUNCH_LAUNCH_H
 
 #include "traces/import/import.h"
-
-#include <limits.h>
-
-#define LAUNCH_PARTS_SUFFIX ".parts"
+#include "traces/launch/parts.h"
 
 struct launch {
     const char *output;
@@ -16,10 +13,10 @@ struct launch {
     bool by_suffix;     /* name the wrapper as NCCL before 2.21 needs */
     char **command;
 
-    int status;      /* as from waitpid */
-    char ending[64]; /* the same in words */
-    char folder[PATH_MAX];
-    int lock;
+    int status;       /* as from waitpid */
+    char ending[64];  /* the same in words */
+    bool told_to_end; /* by a signal */
+    struct parts parts;
 };
 
 enum merge_result {

@@ -51,8 +51,7 @@ __attribute__((constructor)) static void watch_forks(void)
 
 static int64_t launcher_rank(void)
 {
-    static const char *const names[] = {"RAILYARD_RANK", "RANK",     "OMPI_COMM_WORLD_RANK",
-                                        "PMIX_RANK",     "PMI_RANK", "SLURM_PROCID"};
+    static const char *const names[] = {RECORD_RANK_VARIABLES};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         const char *value = getenv(names[i]);
         if (value && *value)
@@ -83,8 +82,12 @@ static int create_file(const char *folder)
     snprintf(path, sizeof path, "%s/%s.%lld.%llx" RECORD_SUFFIX, folder, header.host,
              (long long)header.pid, (unsigned long long)journal_now());
     journal.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (journal.fd < 0 || write(journal.fd, &header, sizeof header) < 0)
+    if (journal.fd < 0)
         return errno;
+    fcntl(journal.fd, F_SETLK, &(struct flock){.l_type = F_WRLCK});
+    ssize_t written = write(journal.fd, &header, sizeof header);
+    if (written != sizeof header)
+        return written < 0 ? errno : ENOSPC;
     void *map = mmap(NULL, journal.limit, PROT_READ | PROT_WRITE, MAP_SHARED, journal.fd, 0);
     if (map == MAP_FAILED)
         return errno;

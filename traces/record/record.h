@@ -1,6 +1,7 @@
 /* The file that each recorded process writes: a header, then records of one size. The process maps
  * it, so the kernel has every record even if the process is killed the next instant. A record's
- * number is its place in the file; numbers below RECORD_FIRST mean none. Little-endian. */
+ * number is its place in the file; numbers below RECORD_FIRST mean none. Little-endian.
+ * The process holds a POSIX write lock on its file for as long as it lives. */
 #ifndef RAILYARD_TRACES_RECORD_RECORD_H
 #define RAILYARD_TRACES_RECORD_RECORD_H
 
@@ -11,6 +12,9 @@
 #define RECORD_FOLDER_VARIABLE "RAILYARD_RECORD_FOLDER"
 #define RECORD_PLUGIN_VARIABLE "RAILYARD_RECORD_PLUGIN"
 #define RECORD_LIMIT_VARIABLE "RAILYARD_RECORD_LIMIT"
+/* Where launchers give a process's rank, the innermost first. */
+#define RECORD_RANK_VARIABLES                                                                      \
+    "RAILYARD_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"
 
 enum {
     RECORD_VERSION = 1,

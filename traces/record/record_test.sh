@@ -43,11 +43,7 @@ rm "$trace"
 "$BUILD/bin/railyard" record -o "$trace" -- sh -c 'echo $$ >"$0"; exec "$@"' "$scratch/pid" "$job" 5 3 4 1 &
 recorder=$!
 stuck='.stalled_ranks == [1] and .waits[0].seq == 3 and .waits[0].entered == [0, 2]'
-deadline=$((SECONDS + 30))
-while ((SECONDS < deadline)); do
-    shown "$stuck" && break
-    sleep 0.05
-done
+eventually shown "$stuck"
 kill -KILL "$recorder" "$(cat "$scratch/pid")"
 wait "$recorder" 2>/dev/null || true
 expect_shown "$stuck"
@@ -57,11 +53,13 @@ expect_status 0 railyard import "$scratch/parts" -o "$trace"
 
 # Tasks that each run `railyard record` make one trace, without the parts of the job before.
 railyard generate all_reduce --ranks 2 --bytes 64K -o "$scratch/traffic" >/dev/null
+tasks=()
 for rank in 0 1; do
     RAILYARD_RANK=$rank RAILYARD_RANKS=2 RAILYARD_RENDEZVOUS=$scratch \
         railyard record -o "$trace" -- "$BUILD/examples/halo" >"$scratch/task$rank" 2>&1 &
+    tasks+=($!)
 done
-wait
+for rank in 0 1; do wait "${tasks[rank]}" || fail "task $rank: $(cat "$scratch/task$rank")"; done
 expect_shown '.ranks == 2 and .calls.send > 0 and .calls.send == .calls.recv and .stalled_ranks == []'
 sent=$(jq .calls.send "$scratch/show.json")
 expect_status 0 railyard replay "$trace" --json "$scratch/replay.json"
