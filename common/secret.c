@@ -66,7 +66,7 @@ static bool is_plain_text(const char *value)
         return false;
     for (const char *at = value; *at;) {
         size_t length = strspn(at, DIGITS LOWER UPPER);
-        if (length ? !is_plain_word(at, length) : !strchr(" ,.:;/_-^=%+*'\"", *at))
+        if (length ? !is_plain_word(at, length) : !strchr(" ,.:;/_-^=%+*<>&()[]'\"", *at))
             return false;
         at += length ?: 1;
     }
