@@ -160,7 +160,7 @@ static void hear_fault(struct hearing *hearing, const struct fault *fault)
     enum fault_severity severity = fault_severity_of(fault);
     if (fault->kind == FAULT_STALL)
         hearing->stalled_ns += MIN(fault->for_ns, SILENCE_WARNED_OF);
-    if (fault->kind == FAULT_CROSS_TRAFFIC)
+    if (fault->kind == FAULT_CROSS_TRAFFIC || fault->kind == FAULT_STARVE)
         hearing->stalled_ns += fault->amount;
     if (severity == FAULT_SURVIVABLE)
         return;

@@ -151,6 +151,18 @@ void driver_need_groups(struct driver *driver)
         rank_skip(driver->rank, "maxRecvs is 1");
 }
 
+uint64_t driver_counter(const struct driver *driver, const char *name)
+{
+    uint64_t value = 0;
+    rank_counter(driver->rank, name, &value);
+    return value;
+}
+
+uint64_t driver_rail_bytes(const struct driver *driver, int rail)
+{
+    return driver_counter(driver, phrase("rail%d_bytes", rail).text);
+}
+
 void driver_inject(struct driver *driver, const char *format, ...)
 {
     char fault[256];

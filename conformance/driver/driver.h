@@ -84,6 +84,10 @@ bool driver_has_gpu(const struct driver *driver);
 void driver_need_gpu(struct driver *driver);
 void driver_need_groups(struct driver *driver);
 
+/* This rank's share of a counter of the simulator; 0 in a live world. */
+uint64_t driver_counter(const struct driver *driver, const char *name);
+uint64_t driver_rail_bytes(const struct driver *driver, int rail);
+
 /* Starts a fault on the simulator. */
 void driver_inject(struct driver *driver, const char *format, ...) PRINTF_LIKE(2, 3);
 

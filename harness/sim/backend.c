@@ -167,6 +167,10 @@ static void conclude(void)
     counters_report();
     net_report();
     host->entry(WORLD_COUNTER, -1, events_count(), "events");
+    uint64_t peak = 0;
+    for (int rank = 0; rank < config.ranks; rank++)
+        peak = guest_peak_memory(rank) > peak ? guest_peak_memory(rank) : peak;
+    host->entry(WORLD_COUNTER, -1, peak, "peak_memory_bytes");
 }
 
 static void idle_until(uint64_t deadline)

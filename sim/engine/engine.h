@@ -66,6 +66,9 @@ void sim_sleep(sim_time duration);
 void sim_kill(int rank);
 /* The rank's threads do not run for so long, as under SIGSTOP; 0 resumes them. May switch. */
 void sim_stall(int rank, sim_time duration);
+/* Each of the rank's threads runs in slices, and waits for up to so long between them; 0 ends that.
+ */
+void sim_starve(int rank, sim_time longest);
 bool sim_rank_killed(int rank);
 
 /* Switches, or not, as the seed says, to another thread of the rank that is about to run. */

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define LONGEST_SLICE (3 * SIM_MS)
+
 /* The C++ runtime's record of the exceptions in flight on this operating-system thread. */
 struct exceptions {
     void *caught;
@@ -144,7 +146,8 @@ bool thread_suspend(enum thread_state state, sim_time timeout)
     struct sim_thread *self = thread_current;
     thread_calls++;
     self->busy_until = sim_now() + self->debt;
-    bool alone = !ready_count && !self->process->stalled_until && timers_skip(timeout);
+    bool alone = !ready_count && !self->process->stalled_until && !self->process->starved_by &&
+                 timers_skip(timeout);
     bool resumed = !alone && switch_away(self, state, timeout);
     self->debt = self->busy_until > sim_now() ? self->busy_until - sim_now() : 0;
     return resumed;
@@ -197,12 +200,38 @@ void process_end(struct sim_process *process)
         thread_exit(NULL);
 }
 
+void sim_starve(int rank, sim_time longest)
+{
+    process_of(rank)->starved_by = longest;
+}
+
+/* Most are far shorter than the longest. */
+static sim_time skewed(struct sim_random *random, sim_time longest)
+{
+    sim_time bound = longest >> sim_random_below(random, 8);
+    return 1 + sim_random_below(random, bound + 1);
+}
+
+/* How long the thread has to wait for a processor. */
+static sim_time hold_up(struct sim_thread *thread)
+{
+    struct sim_process *process = thread->process;
+    if (process->stalled_until > sim_now())
+        return process->stalled_until - sim_now();
+    if (!process->starved_by || sim_now() < thread->slice_end)
+        return 0;
+    sim_time wait = skewed(&process->random, process->starved_by);
+    thread->slice_end = sim_now() + wait + skewed(&process->random, LONGEST_SLICE);
+    return wait;
+}
+
 static void run(struct sim_thread *thread)
 {
     struct sim_process *process = thread->process;
-    if (process->stalled_until > sim_now()) {
+    sim_time wait = hold_up(thread);
+    if (wait) {
         thread->state = THREAD_STALLED;
-        sim_timer_start(&thread->timer, process->stalled_until - sim_now(), resume_now);
+        sim_timer_start(&thread->timer, wait, resume_now);
         return;
     }
     process->stalled_until = 0;

@@ -19,6 +19,7 @@ struct sim_process {
     struct sim_thread *threads; /* those that have not ended */
     char **environment;
     sim_time stalled_until;
+    sim_time starved_by; /* the longest wait for a processor; 0 when there is one for each thread */
     bool ended, killed;
     struct sim_random random;
 };
@@ -38,6 +39,7 @@ struct sim_thread {
     sim_time busy_until;  /* the same while it is suspended, as a time */
     sim_time quiet_since; /* when the rank last did something, or this thread last blocked */
     uint64_t quiet_work, patience;
+    sim_time slice_end; /* in a starved process, when it next loses the processor */
     unsigned locks_held, rests_owed;
     bool woken; /* since its last sim_await */
 

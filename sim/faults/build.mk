@@ -4,4 +4,4 @@ TOOL_SOURCES += $(FAULT_LIST_SOURCES)
 
 $(eval $(call unit_tests,sim/faults,$(call objects,$(FAULT_LIST_SOURCES))))
 $(eval $(call unit_tests,sim/faults/tests,$(call objects,sim/faults/tests/workload.c \
-	$(FAULT_LIST_SOURCES)) $(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))
+	conformance/audit.c $(FAULT_LIST_SOURCES)) $(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))

@@ -145,6 +145,15 @@ static void choose_load(struct chooser *chooser)
         busy.for_ns = 10 * busy.amount;
         add(chooser, busy);
     }
+    if (!below(chooser, 4)) {
+        struct fault starve = fault_default(FAULT_STARVE);
+        starve.amount = ONE_OF(chooser, 1000000, 30000000, 300000000, 2000000000);
+        if (below(chooser, 2))
+            starve.rank = below(chooser, chooser->ranks);
+        starve.after = some_event(chooser, 9);
+        starve.for_ns = 10 * starve.amount;
+        add(chooser, starve);
+    }
     if (!below(chooser, 6)) {
         struct fault stall = fault_default(FAULT_STALL);
         stall.rank = below(chooser, chooser->ranks);

@@ -82,6 +82,14 @@ static void set_link_speeds(struct sim_timer *timer)
     }
 }
 
+static void set_starvation(void)
+{
+    for (int rank = 0; rank < sim_config()->ranks; rank++) {
+        const struct fault *starve = fault_state(FAULT_STARVE, (struct fault_site){rank, -1});
+        sim_starve(rank, starve ? starve->amount : 0);
+    }
+}
+
 /* Others have the links for half of the time. */
 static void start_burst(struct sim_timer *timer)
 {
@@ -103,6 +111,8 @@ static void end(struct injected *injected)
     sim_timer_stop(&injected->next_burst);
     if (phase == ACTIVE && kind == FAULT_SLOW_LINK)
         sim_timer_start(&speed_change, 0, set_link_speeds);
+    if (phase == ACTIVE && kind == FAULT_STARVE)
+        set_starvation();
     if (phase == COUNTING && fault_is_state(kind))
         states_counting--;
     if (phase == ACTIVE && kind == FAULT_STALL)
@@ -138,6 +148,8 @@ static void activate(struct injected *injected)
         record(injected, fault->rank == FAULT_ANY ? 0 : (int)fault->rank);
     if (fault->kind == FAULT_SLOW_LINK)
         sim_timer_start(&speed_change, 0, set_link_speeds);
+    if (fault->kind == FAULT_STARVE)
+        set_starvation();
     if (fault->kind == FAULT_CROSS_TRAFFIC)
         start_burst(&injected->next_burst);
     if (fault->kind == FAULT_KILL || fault->kind == FAULT_STALL)
@@ -253,13 +265,20 @@ static bool covers(const struct fault *fault, struct fault_site site)
            (fault->rail == FAULT_ANY || (int)fault->rail == site.rail);
 }
 
-const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
+static const struct fault *active_at(enum fault_kind kind, struct fault_site site)
 {
     struct injected *injected;
     TAILQ_FOREACH (injected, &by_kind[kind], entry)
         if (injected->phase == ACTIVE && covers(&injected->fault, site))
             return &injected->fault;
     return NULL;
+}
+
+const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
+{
+    const struct fault *fault = active_at(kind, site);
+    /* The rail of a NIC that has gone is down too. */
+    return fault || kind != FAULT_RAIL_DOWN ? fault : active_at(FAULT_NIC_GONE, site);
 }
 
 static bool hits(struct injected *injected)

@@ -28,9 +28,12 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_SLOW_LINK] = {"slow-link", FAULT_SURVIVABLE, STATE | KEY_MBPS, .amount = 100},
     [FAULT_CROSS_TRAFFIC] = {"cross-traffic", FAULT_SURVIVABLE, STATE | KEY_BY,
                              .amount = 100000000},
+    [FAULT_STARVE] = {"starve", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR | KEY_BY,
+                      .amount = 100000000},
     [FAULT_RAIL_DOWN] = {"rail-down", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_LATE] = {"rail-late", FAULT_FAILOVER, STATE, .for_ns = 3000000000},
+    [FAULT_NIC_GONE] = {"nic-gone", FAULT_FAILOVER, STATE},
     [FAULT_KILL] = {"kill", FAULT_FATAL, KEY_RANK | START, KEY_RANK},
     [FAULT_ERROR] = {"error", FAULT_FATAL, CALLS, .calls = FAULT_CALL_TRANSMIT, .count = 1},
     [FAULT_LOSE] = {"lose", FAULT_FATAL, CALLS, .calls = FAULT_CALL_TRANSMIT, .count = 1},
@@ -71,7 +74,7 @@ uint64_t fault_list_delay_ns(const struct fault_list *list)
             delay += fault->for_ns;
         else if (fault->kind == FAULT_SLOW_LINK)
             delay += BACKLOG_NS;
-        else if (fault->kind == FAULT_CROSS_TRAFFIC)
+        else if (fault->kind == FAULT_CROSS_TRAFFIC || fault->kind == FAULT_STARVE)
             delay += STEPS_A_MESSAGE * fault->amount;
     }
     return delay;

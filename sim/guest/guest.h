@@ -25,6 +25,8 @@ const char *library_holding(const void *address);
 struct sim_thread *guest_thread_start(void *(*function)(void *), void *argument);
 /* Threads that the rank's guests have started and that have not ended. */
 int guest_threads_alive(int rank);
+/* The most bytes of heap and mappings that they have held at once. */
+uint64_t guest_peak_memory(int rank);
 
 /* Ends the calling rank as `exit` would: destructors first. */
 _Noreturn void guest_exit(void);

@@ -3,6 +3,7 @@
 #include "common/locate.h"
 #include "common/payload.h"
 #include "common/unit/unit.h"
+#include "conformance/audit.h"
 #include "harness/plugin.h"
 #include "harness/world.h"
 #include "sim/faults/spec.h"
@@ -33,6 +34,7 @@ struct end {
     void *requests[SLOTS];
     bool flushing, failed;
     unsigned posted, finished, key;
+    int id; /* the same at both ends */
 };
 
 struct job {
@@ -108,7 +110,11 @@ static void post(struct job *job, struct end *end, enum direction direction)
                   plugin_isend(job->plugin, end->comm, slot, size, 0, end->registration, request),
                   "isend");
     }
-    end->posted += !end->failed && *request;
+    if (end->failed || !*request)
+        return;
+    end->posted++;
+    if (direction == OUT)
+        audit_send_posted(size);
 }
 
 static void fill(struct job *job, struct end *end, unsigned message)
@@ -134,9 +140,17 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
 {
     void *slot = slot_of(end, end->finished), **request = &end->requests[end->finished % SLOTS];
     int done = 0, size = 0;
-    if (!succeeded(job, end, plugin_test(job->plugin, *request, &done, &size), "test") || !done)
+    ncclResult_t result = plugin_test(job->plugin, *request, &done, &size);
+    if (result != ncclSuccess && direction == IN && audit_was_send_done(end->id, end->finished))
+        audit_lost("message %u on connection %d: %s", end->finished, end->id,
+                   plugin_last_warning(job->plugin));
+    if (!succeeded(job, end, result, "test") || !done)
         return;
     rank_advanced(job->rank);
+    if (direction == OUT)
+        audit_send_done(end->id, end->finished);
+    else if (!end->flushing)
+        audit_receive_done(size);
     if (direction == IN && !end->flushing) {
         if ((size_t)size != size_of(job, end->finished))
             rank_fail(job->rank, "the size sent", "%d B for message %u", size, end->finished);
@@ -180,6 +194,8 @@ static void close_ends(struct job *job, struct end *ends)
         struct end *end = &ends[direction];
         if (!end->comm)
             continue;
+        if (ends == job->aborted)
+            audit_aborted();
         if (plugin_deregister(job->plugin, end->comm, end->registration) != ncclSuccess)
             rank_fail(job->rank, "deregMr succeeds", "%s", plugin_last_warning(job->plugin));
         for (unsigned slot = 0; end->memory && slot < SLOTS; slot++)
@@ -193,7 +209,11 @@ static void close_ends(struct job *job, struct end *ends)
 
 static void equip(struct job *job, struct end *end, enum direction direction, unsigned key)
 {
+    int ranks = rank_count(job->rank);
     end->key = key;
+    end->id =
+        (rank_index(job->rank) + (direction == IN ? ranks - 1 : 0)) % ranks + (key ? ranks : 0);
+    audit_connected(0);
     end->memory = rank_alloc(job->rank, job->kind, SLOTS * SLOT_BYTES);
     for (unsigned slot = 0; slot < SLOTS; slot++)
         direction == IN ? poison(job, slot_of(end, slot)) : fill(job, end, slot);
@@ -360,14 +380,16 @@ struct trial_result trial_run(const struct trial *trial)
             (const char *[]){transport,
                              strcmp(trial->transport, "rdma") ? NULL : "RAILYARD_RAILS=4", NULL},
         /* A write lost on a rail that still answers is only given up after 10 s and more. */
-        .stall_ns = 60 * SECOND,
+        .stall_ns = 60 * SECOND + fault_list_delay_ns(&faults),
         .fail_on_misuse = true,
         .verbose = getenv("TRIAL"),
         .debug = getenv("TRIAL") && getenv("DEBUG"),
     };
     struct world_outcome outcome;
     struct error error;
+    audit_begin();
     CU_ASSERT_FATAL(world_run(&options, run_rank, &may_fail, &outcome, &error));
+    audit_end(&outcome, NULL);
     struct trial_result result = {.passed = outcome.verdict == WORLD_PASSED,
                                   .digest = outcome.digest};
     if (!result.passed)

@@ -1,11 +1,73 @@
-/* Guests share the simulator's heap. It only watches what they give back. */
+/* Guests share the simulator's heap. It watches what they give back, and counts what each rank's
+ * take from the C library. What comes through another, such as C++'s `new`, is not counted. */
 #include "sim/effect.h"
 #include "sim/guest/internal.h"
 
 #include <malloc.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 
 /* C++'s operator delete, which a sanitiser tells apart from free. */
 void _ZdlPv(void *block);
+
+static struct held {
+    int64_t now, peak;
+} * by_rank;
+
+static void count(int64_t bytes)
+{
+    if (sim_rank() < 0)
+        return;
+    if (!by_rank)
+        by_rank = sim_alloc(sim_config()->ranks * sizeof *by_rank);
+    struct held *held = &by_rank[sim_rank()];
+    held->now += bytes;
+    held->peak = MAX(held->peak, held->now);
+}
+
+uint64_t guest_peak_memory(int rank)
+{
+    return by_rank ? by_rank[rank].peak : 0;
+}
+
+static void *counted(void *memory)
+{
+    count((int64_t)malloc_usable_size(memory));
+    return memory;
+}
+
+static void *fake_malloc(size_t size)
+{
+    return counted(malloc(size));
+}
+
+static void *fake_calloc(size_t items, size_t size)
+{
+    return counted(calloc(items, size));
+}
+
+static void *fake_aligned_alloc(size_t alignment, size_t size)
+{
+    return counted(aligned_alloc(alignment, size));
+}
+
+static int fake_posix_memalign(void **memory, size_t alignment, size_t size)
+{
+    int error = posix_memalign(memory, alignment, size);
+    if (!error)
+        counted(*memory);
+    return error;
+}
+
+static void *fake_realloc(void *memory, size_t size)
+{
+    int64_t before = (int64_t)malloc_usable_size(memory);
+    void *moved = realloc(memory, size);
+    if (moved || !size)
+        count(-before);
+    return counted(moved);
+}
 
 static void release(void *block, void (*real)(void *))
 {
@@ -18,6 +80,7 @@ static void release(void *block, void (*real)(void *))
 
 static void fake_free(void *block)
 {
+    count(-(int64_t)malloc_usable_size(block));
     release(block, free);
 }
 
@@ -26,8 +89,31 @@ static void fake_delete(void *block)
     release(block, _ZdlPv);
 }
 
+static void *fake_mmap(void *address, size_t size, int protection, int flags, int descriptor,
+                       off_t offset)
+{
+    void *memory = mmap(address, size, protection, flags, descriptor, offset);
+    if (memory != MAP_FAILED)
+        count((int64_t)size);
+    return memory;
+}
+
+static int fake_munmap(void *memory, size_t size)
+{
+    count(-(int64_t)size);
+    return munmap(memory, size);
+}
+
 const struct sim_symbol heap_symbols[] = {
+    FAKE(malloc),
+    FAKE(calloc),
+    FAKE(aligned_alloc),
+    FAKE(posix_memalign),
+    FAKE(realloc),
     FAKE(free),
+    FAKE(mmap),
+    FAKE_AS(mmap64, fake_mmap),
+    FAKE(munmap),
     FAKE_AS(_ZdlPv, fake_delete),
     FAKE_AS(_ZdlPvm, fake_delete),
     {NULL, NULL},

@@ -267,6 +267,13 @@ static void died(struct fake_endpoint *endpoint)
     receive_posted(endpoint);
 }
 
+static void nic_gone(struct fake_endpoint *endpoint)
+{
+    while (!TAILQ_EMPTY(&endpoint->outstanding))
+        operation_complete(TAILQ_FIRST(&endpoint->outstanding), &nic_gone_failure);
+    receives_fail(endpoint, &nic_gone_failure);
+}
+
 const struct carrier efa_carrier = {
     .protocol = {arrived, efa_lost},
     .admit = efa_admit,
@@ -275,4 +282,5 @@ const struct carrier efa_carrier = {
     .matched = efa_matched,
     .receive_posted = receive_posted,
     .died = died,
+    .nic_gone = nic_gone,
 };

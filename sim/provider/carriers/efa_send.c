@@ -3,7 +3,7 @@
 
 enum {
     PIECE = 256 << 10,
-    NIC_WINDOW = 2 * PIECE,
+    PIECES_AT_NIC = 2,
     HANDSHAKE_QUEUE = 16,
 };
 
@@ -100,7 +100,8 @@ static struct packet *next_packet(struct fake_operation *operation)
     } else if (is_header) {
         packet = packet_new(PACKET_REQUEST, link, operation);
     } else {
-        packet = packet_cut(link, operation, PIECE);
+        bool is_whole = operation->work.kind == FAULT_CALL_SEND && !is_long_send(operation);
+        packet = packet_cut(link, operation, is_whole ? PIECE : packet_piece(link, PIECE));
     }
     packet->wire.ordered = operation->work.kind == FAULT_CALL_SEND && !operation->requested &&
                            link->from->sends_in_order;
@@ -111,8 +112,9 @@ static struct packet *next_packet(struct fake_operation *operation)
 void efa_pump(struct fake_endpoint *endpoint)
 {
     struct operation_list *outbox = &endpoint->datagram.outbox;
-    while (!TAILQ_EMPTY(outbox) && endpoint->datagram.bytes_at_nic < NIC_WINDOW) {
-        struct fake_operation *operation = TAILQ_FIRST(outbox);
+    struct fake_operation *operation;
+    while ((operation = TAILQ_FIRST(outbox)) &&
+           endpoint->datagram.bytes_at_nic < PIECES_AT_NIC * packet_piece(operation->link, PIECE)) {
         bool finished = true;
         if (endpoint->alive && !operation->done) {
             struct packet *packet = next_packet(operation);

@@ -1,36 +1,18 @@
-/* TCP. One connection joins two endpoints, made on first use. The kernel buffers bytes at both
- * ends; all else, even placing a remote write, happens only in the client's calls. */
-#include "sim/provider/transfers/packet.h"
+/* The tcp provider. One connection joins two endpoints, made on first use. Apart from the kernel's
+ * work, everything happens only in the client's calls, even placing a remote write. */
+#include "sim/provider/carriers/tcp_socket.h"
 #include "sim/provider/transfers/receive.h"
 
 #include <sys/param.h>
 
 enum {
-    PIECE = 128 << 10,
-    SOCKET_BUFFERS = 4 << 20,
-    RECEIVE_BUFFER = 128 << 10, /* the part of them that is at the receiver */
+    SOCKET_BUFFERS = 4 << 20, /* of both ends together */
     STAGING_BUFFER = 9000,
-    HEADER = 64,
     SAVED_MESSAGES = 4,
 };
 
-/* A guess at how soon a kernel reports a link that has gone down. */
-#define GIVE_UP_TIME SIM_MS
-
 static const struct failure dropped = {FI_ECANCELED, "the connection was lost"};
 static const struct failure truncated = {FI_ETRUNC, "the receive is too short"};
-
-static void transmit(struct packet *packet, uint32_t session)
-{
-    packet->session = session;
-    packet->wire.ordered = true;
-    packet_send(&packet->wire);
-}
-
-static void send_control(struct peer_link *link, enum packet_type type, uint32_t session)
-{
-    transmit(packet_new(type, link, NULL), session);
-}
 
 /* Has the owner's next call resume both directions of the connection. */
 static void mark_due(struct peer_link *link)
@@ -86,8 +68,12 @@ static void disconnect(struct peer_link *link, enum packet_type farewell)
             operation_complete(operation, &dropped);
     }
     discard_inbound(link->back);
-    if (farewell != PACKET_ACK)
-        send_control(link, farewell, session);
+    if (farewell == PACKET_FINISH)
+        socket_close(link, session);
+    else
+        socket_abort(link, session);
+    if (farewell == PACKET_RESET)
+        socket_signal(link, farewell, session);
 }
 
 static bool admit(struct peer_link *link, bool is_rma)
@@ -99,7 +85,7 @@ static bool admit(struct peer_link *link, bool is_rma)
     endpoints_progress(link->from->domain, NULL);
     if (!link->stream.session) {
         link->stream.session = ++sessions;
-        send_control(link, PACKET_HELLO, link->stream.session);
+        socket_signal(link, PACKET_HELLO, link->stream.session);
     }
     return link->stream.up;
 }
@@ -114,7 +100,7 @@ static void accept_connection(struct peer_link *link, uint32_t session)
     link->stream.session = session;
     link->stream.up = true;
     if (link != link->back)
-        send_control(link, PACKET_WELCOME, session);
+        socket_signal(link, PACKET_WELCOME, session);
 }
 
 /* Sending. */
@@ -141,7 +127,7 @@ static void stage(struct peer_link *link)
     size_t staged = 0;
     struct fake_operation *operation;
     TAILQ_FOREACH (operation, &link->waiting, queue_entry) {
-        staged += HEADER + operation->length;
+        staged += TCP_HEADER + operation->length;
         if (staged > STAGING_BUFFER || operation->work.kind == FAULT_CALL_READ)
             break;
         if (operation->done || operation->late_ack)
@@ -162,11 +148,12 @@ static void push(struct peer_link *link)
             return;
         }
         bool asks = operation->work.kind == FAULT_CALL_READ && !operation->requested;
-        struct packet *packet = asks ? packet_new(PACKET_REQUEST, link, operation)
-                                     : packet_cut(link, operation, MIN(PIECE, window(link)));
+        struct packet *packet =
+            asks ? packet_new(PACKET_REQUEST, link, operation)
+                 : packet_cut(link, operation, MIN(packet_piece(link, TCP_PIECE), window(link)));
         operation->requested = true;
-        link->stream.unread += HEADER + packet->wire.length;
-        transmit(packet, link->stream.session);
+        link->stream.unread += TCP_HEADER + packet->wire.length;
+        socket_write(packet, link->stream.session);
         if (asks || operation->sent == operation->length) {
             operation_dequeue(&link->waiting);
             handed_over(operation);
@@ -178,6 +165,10 @@ static void push(struct peer_link *link)
 static void start(struct fake_operation *operation)
 {
     struct peer_link *link = operation->link;
+    if (socket_was_reset(link, link->stream.session)) {
+        operation_complete(operation, &dropped);
+        return;
+    }
     if (operation->work.fate == FATE_FAILS || operation->work.fate == FATE_ARRIVES_BUT_FAILS) {
         disconnect(link, PACKET_RESET);
         return;
@@ -199,17 +190,16 @@ static void finish(struct fake_operation *operation, uint32_t session)
     }
     receive_complete(operation, NULL);
     if (operation->late_ack)
-        transmit(packet_new(PACKET_ACK, operation->link->back, operation), session);
+        socket_write(packet_new(PACKET_ACK, operation->link->back, operation), session);
 }
 
 static void make_room(const struct packet *packet)
 {
     struct peer_link *link = packet->link;
-    if (link->stream.aborted == packet->session)
-        link->stream.surviving -= HEADER + packet->wire.length;
+    socket_read(packet);
     if (link->stream.session != packet->session)
         return;
-    link->stream.unread -= HEADER + packet->wire.length;
+    link->stream.unread -= TCP_HEADER + packet->wire.length;
     if (!TAILQ_EMPTY(&link->waiting))
         mark_due(link);
 }
@@ -310,19 +300,12 @@ static void read_request(struct peer_link *inbound, struct packet *packet)
     push(inbound->back);
 }
 
-static bool survives(const struct packet *packet)
-{
-    const struct peer_link *link = packet->link;
-    return packet->session != link->stream.aborted ||
-           HEADER + packet->wire.length <= link->stream.surviving;
-}
-
 static void read_stream(struct peer_link *inbound)
 {
     struct packet *packet;
     while (!inbound->stream.stalled && !inbound->stream.placing &&
            (packet = TAILQ_FIRST(&inbound->stream.arrived))) {
-        if (packet->type == PACKET_FINISH || !survives(packet))
+        if (packet->type == PACKET_FINISH || !socket_holds(packet))
             disconnect(inbound->back, PACKET_ACK);
         else if (packet->type == PACKET_REQUEST)
             read_request(inbound, packet);
@@ -355,12 +338,13 @@ static void process(struct packet *packet)
         accept_connection(link, packet->session);
     } else if (packet->session != link->stream.session) {
         if (packet->operation || packet->type == PACKET_WELCOME)
-            send_control(link, PACKET_RESET, packet->session);
+            socket_signal(link, PACKET_RESET, packet->session);
     } else if (packet->type == PACKET_WELCOME) {
         link->stream.up = true;
     } else if (packet->type == PACKET_RESET) {
         disconnect(link, PACKET_ACK);
     } else if (packet->type == PACKET_ACK) {
+        socket_read(packet);
         operation_complete(packet->operation, NULL);
     } else {
         TAILQ_INSERT_TAIL(&packet->link->stream.arrived, packet, entry);
@@ -382,72 +366,30 @@ static void progress(struct fake_endpoint *endpoint)
     }
 }
 
-/* The kernel. */
-
-static void arrived(struct nic_packet *wire)
-{
-    struct packet *packet = packet_of(wire);
-    struct peer_link *link = packet->link;
-    if (link->to->alive && link->to->enabled) {
-        endpoint_defer(link->to, packet);
-        return;
-    }
-    if (packet->type != PACKET_RESET && packet->type != PACKET_FINISH)
-        send_control(link->back, PACKET_RESET, packet->session);
-    packet_free(packet);
-}
-
-static void reset_owner(struct peer_link *link, uint32_t session)
-{
-    struct packet *reset = packet_new(PACKET_RESET, link->back, NULL);
-    reset->session = session;
-    arrived(&reset->wire);
-}
-
-static void cut_short(struct peer_link *link, uint32_t session, size_t surviving)
-{
-    link->stream.aborted = session;
-    link->stream.surviving = surviving;
-}
-
-static void give_up(struct sim_timer *timer)
-{
-    struct packet *packet = packet_of_timer(timer);
-    reset_owner(packet->link, packet->session);
-    if (packet->type == PACKET_WELCOME || packet->type == PACKET_RESET)
-        reset_owner(packet->link->back, packet->session);
-    packet_free(packet);
-}
-
-static void lost(struct nic_packet *wire, bool silently)
-{
-    struct packet *packet = packet_of(wire);
-    (void)silently;
-    cut_short(packet->link, packet->session, 0);
-    sim_timer_start(&packet->wire.timer, GIVE_UP_TIME, give_up);
-}
-
-/* Closing a socket with unread bytes resets it, and what has not reached the peer is lost. */
+/* Closing a socket with unread bytes resets it. */
 static void died(struct fake_endpoint *endpoint)
 {
-    for (struct packet *packet; (packet = endpoint_next_deferred(endpoint));) {
-        if (packet->type == PACKET_DATA)
-            cut_short(packet->link->back, packet->session, RECEIVE_BUFFER);
-        arrived(&packet->wire);
-    }
+    for (struct packet *packet; (packet = endpoint_next_deferred(endpoint));)
+        socket_arrived(&packet->wire);
     struct peer_link *link;
-    STAILQ_FOREACH (link, &endpoint->links, of_endpoint) {
-        if (!TAILQ_EMPTY(&link->back->stream.arrived))
-            cut_short(link, link->stream.session, RECEIVE_BUFFER);
-        disconnect(link, PACKET_FINISH);
-    }
+    STAILQ_FOREACH (link, &endpoint->links, of_endpoint)
+        disconnect(link, TAILQ_EMPTY(&link->back->stream.arrived) ? PACKET_FINISH : PACKET_RESET);
+}
+
+static void nic_gone(struct fake_endpoint *endpoint)
+{
+    struct peer_link *link;
+    STAILQ_FOREACH (link, &endpoint->links, of_endpoint)
+        disconnect(link, PACKET_RESET);
+    receives_fail(endpoint, &nic_gone_failure);
 }
 
 const struct carrier tcp_carrier = {
-    .protocol = {arrived, lost, .resends = true},
+    .protocol = {socket_arrived, socket_lost, .resends = true},
     .admit = admit,
     .start = start,
     .progress = progress,
     .matched = matched,
     .died = died,
+    .nic_gone = nic_gone,
 };

@@ -161,8 +161,9 @@ static struct fi_ops_av av_ops = {
 int av_open(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_av **result, void *context)
 {
     struct fake_domain *domain = (struct fake_domain *)fid;
-    if (call_setup_fails(&domain->object, &domain->exclusion, "fi_av_open", FAULT_CALL_AV_OPEN))
-        return -FI_ENOMEM;
+    int refusal = call_setup(&domain->object, &domain->exclusion, "fi_av_open", FAULT_CALL_AV_OPEN);
+    if (refusal)
+        return refusal;
     if (!attr)
         return -FI_EINVAL;
     if (attr->name || attr->flags & FI_EVENT)

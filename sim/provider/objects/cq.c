@@ -13,6 +13,7 @@ enum {
 };
 
 static const struct failure overrun = {FI_EOVERRUN, "the completion queue was overrun"};
+const struct failure nic_gone_failure = {FI_EIO, "the NIC has gone"};
 
 static struct completion *entry_at(const struct cq *cq, size_t index)
 {
@@ -102,8 +103,23 @@ static fi_addr_t source_of(const struct completion *completion)
     return av_address_of(endpoint->av, completion->source);
 }
 
+static void flush_endpoints(const struct cq *cq)
+{
+    const struct object *object;
+    STAILQ_FOREACH (object, &rank_state(cq->object.site.rank)->objects, entry) {
+        struct fake_endpoint *endpoint = (struct fake_endpoint *)object->fid;
+        if (object->fid->fclass == FI_CLASS_EP && endpoint->alive &&
+            (endpoint->transmit_cq == cq || endpoint->receive_cq == cq))
+            endpoint->carrier->nic_gone(endpoint);
+    }
+}
+
 static ssize_t take(struct cq *cq, char *entries, size_t wanted, fi_addr_t *sources)
 {
+    bool is_gone = fault_state(FAULT_NIC_GONE, cq->object.site);
+    if (is_gone && !cq->has_flushed)
+        flush_endpoints(cq);
+    cq->has_flushed = is_gone;
     endpoints_progress(cq->domain, cq);
     size_t taken = 0;
     while (cq->count) {
@@ -123,7 +139,9 @@ static ssize_t take(struct cq *cq, char *entries, size_t wanted, fi_addr_t *sour
     }
     if (taken)
         return (ssize_t)taken;
-    return cq->overrun ? -FI_EAVAIL : -FI_EAGAIN;
+    if (cq->overrun)
+        return -FI_EAVAIL;
+    return is_gone ? -FI_EIO : -FI_EAGAIN;
 }
 
 /* A slow queue gives one entry at a time, and nothing at every other read. */
@@ -305,8 +323,9 @@ int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **res
         [FI_CQ_FORMAT_TAGGED] = sizeof(struct fi_cq_tagged_entry),
     };
     struct fake_domain *domain = (struct fake_domain *)fid;
-    if (call_setup_fails(&domain->object, &domain->exclusion, "fi_cq_open", FAULT_CALL_CQ_OPEN))
-        return -FI_ENOMEM;
+    int refusal = call_setup(&domain->object, &domain->exclusion, "fi_cq_open", FAULT_CALL_CQ_OPEN);
+    if (refusal)
+        return refusal;
     if (!attr || attr->format > FI_CQ_FORMAT_TAGGED)
         return -FI_EINVAL;
 

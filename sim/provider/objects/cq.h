@@ -11,6 +11,8 @@ struct failure {
     const char *text;
 };
 
+extern const struct failure nic_gone_failure;
+
 struct completion {
     struct fake_endpoint *endpoint;
     const struct fake_endpoint *source; /* of what was received */
@@ -37,6 +39,7 @@ struct cq {
     size_t limit; /* the hardware's */
     bool can_wait, signalled, overrun;
     bool holds_orphans; /* of a closed endpoint, which cannot be still on their way */
+    bool has_flushed;   /* since its NIC has gone */
     bool withheld;      /* the last read was told nothing was there */
     struct completion *ring;
     size_t capacity, head, count;

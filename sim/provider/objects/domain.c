@@ -49,8 +49,9 @@ static int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
     if (!nic)
         return -FI_EINVAL;
     struct fault_site site = {sim_rank(), faults_rail_of(nic->index)};
-    if (fault_hit(FAULT_FAIL, site, FAULT_CALL_DOMAIN))
-        return -FI_ENOMEM;
+    int refusal = setup_refusal(site, FAULT_CALL_DOMAIN);
+    if (refusal)
+        return refusal;
 
     struct fake_domain *domain = keep(sizeof *domain);
     *domain = (struct fake_domain){

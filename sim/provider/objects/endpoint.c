@@ -63,8 +63,10 @@ static struct peer_link *link_new(struct fake_endpoint *from, struct fake_endpoi
                                    {from->address.nic, from->object.site},
                                    {to->address.nic, to->object.site}};
     TAILQ_INIT(&link->waiting);
-    if (from->profile->id == PROFILE_TCP)
+    if (from->profile->id == PROFILE_TCP) {
         TAILQ_INIT(&link->stream.arrived);
+        TAILQ_INIT(&link->stream.socket.unsent);
+    }
     map_put(&from->link_index, to->id, link);
     STAILQ_INSERT_TAIL(&from->links, link, of_endpoint);
     return link;

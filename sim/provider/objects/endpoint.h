@@ -27,9 +27,23 @@ struct carrier {
     void (*receive_posted)(struct fake_endpoint *endpoint);
     /* The endpoint has been closed, or its process has ended. */
     void (*died)(struct fake_endpoint *endpoint);
+    /* All that is outstanding comes back as errors. */
+    void (*nic_gone)(struct fake_endpoint *endpoint);
 };
 
 extern const struct carrier efa_carrier, tcp_carrier;
+
+/* The kernels' part of one direction of a stream. */
+struct tcp_socket {
+    uint32_t session; /* of what was last written, and so of the next four */
+    struct packet_list unsent;
+    size_t received, read; /* bytes that lie in the receiver's buffer, and that it has taken */
+    struct sim_timer orphan_timer;
+    size_t at_nic;
+    uint32_t reset;   /* the session that the peer has reset */
+    uint32_t cut;     /* the session that was cut short, */
+    size_t surviving; /* and how many more of its bytes can be read */
+};
 
 struct peer_link {
     struct fake_endpoint *from, *to;
@@ -47,8 +61,7 @@ struct peer_link {
         struct {
             bool up, stuck;
             uint32_t session; /* 0 when there is no connection */
-            uint32_t aborted; /* the session that was cut short, */
-            size_t surviving; /* and how many more of its bytes can be read */
+            struct tcp_socket socket;
             size_t unread;
             struct packet_list arrived;
             struct fake_operation *incoming; /* the one being read */

@@ -83,9 +83,10 @@ static int bind_cq(struct fake_endpoint *endpoint, struct cq *cq, uint64_t flags
 static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
     struct fake_endpoint *endpoint = (struct fake_endpoint *)fid;
-    if (call_setup_fails(&endpoint->object, &endpoint->domain->exclusion, "fi_ep_bind",
-                         FAULT_CALL_BIND))
-        return -FI_ENOMEM;
+    int refusal =
+        call_setup(&endpoint->object, &endpoint->domain->exclusion, "fi_ep_bind", FAULT_CALL_BIND);
+    if (refusal)
+        return refusal;
     if (endpoint->enabled)
         return refuse_bind("the endpoint is already enabled");
     if (other && other->fclass == FI_CLASS_CQ)
@@ -106,9 +107,10 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
     struct fake_endpoint *endpoint = (struct fake_endpoint *)fid;
     if (command != FI_ENABLE)
         unsupported("endpoint aliases and changes to default flags");
-    if (call_setup_fails(&endpoint->object, &endpoint->domain->exclusion, "fi_enable",
-                         FAULT_CALL_ENABLE))
-        return -FI_ENOMEM;
+    int refusal =
+        call_setup(&endpoint->object, &endpoint->domain->exclusion, "fi_enable", FAULT_CALL_ENABLE);
+    if (refusal)
+        return refusal;
     if (!endpoint->av)
         return misuse(sim_rank(), FI_ENOAV, "fi_enable", "fi_endpoint(3)",
                       "a connectionless endpoint must first be bound to an address vector");
@@ -190,8 +192,10 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
                   void *context)
 {
     struct fake_domain *domain = (struct fake_domain *)fid;
-    if (call_setup_fails(&domain->object, &domain->exclusion, "fi_endpoint", FAULT_CALL_ENDPOINT))
-        return -FI_ENOMEM;
+    int refusal =
+        call_setup(&domain->object, &domain->exclusion, "fi_endpoint", FAULT_CALL_ENDPOINT);
+    if (refusal)
+        return refusal;
     if (!info || info->caps & ~profile_caps(domain->profile))
         return -FI_EINVAL;
 

@@ -120,11 +120,18 @@ void call_idle(const struct object *object, struct exclusion *exclusion, const c
     pass_time(object, exclusion, name, SIM_FOREVER);
 }
 
-bool call_setup_fails(const struct object *object, struct exclusion *exclusion, const char *name,
-                      enum fault_call call)
+int setup_refusal(struct fault_site site, enum fault_call call)
+{
+    if (fault_state(FAULT_NIC_GONE, site))
+        return -FI_ENODEV;
+    return fault_hit(FAULT_FAIL, site, call) ? -FI_ENOMEM : 0;
+}
+
+int call_setup(const struct object *object, struct exclusion *exclusion, const char *name,
+               enum fault_call call)
 {
     call_enter(object, exclusion, name, SETUP_COST);
-    return fault_hit(FAULT_FAIL, object->site, call);
+    return setup_refusal(object->site, call);
 }
 
 static bool is_news(struct rank_state *rank, const char *call, const char *format)

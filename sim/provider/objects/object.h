@@ -52,9 +52,11 @@ void call_enter(const struct object *object, struct exclusion *exclusion, const 
                 sim_time cost);
 /* Lets time pass in a call that found nothing to do. */
 void call_idle(const struct object *object, struct exclusion *exclusion, const char *name);
-/* Begins a set-up call; true if a fault fails it. */
-bool call_setup_fails(const struct object *object, struct exclusion *exclusion, const char *name,
-                      enum fault_call call);
+/* The error with which a fault fails a set-up call, or 0. */
+int setup_refusal(struct fault_site site, enum fault_call call);
+/* Begins a set-up call, and gives that error. */
+int call_setup(const struct object *object, struct exclusion *exclusion, const char *name,
+               enum fault_call call);
 
 /* Reports the call and the manual page whose rule it broke. If the run goes on, returns -error. */
 int misuse(int rank, int error, const char *call, const char *page, const char *format, ...)

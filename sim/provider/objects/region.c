@@ -107,8 +107,9 @@ static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t 
                        struct fid_mr **result, const char *call)
 {
     struct fake_domain *domain = (struct fake_domain *)fid;
-    if (call_setup_fails(&domain->object, &domain->exclusion, call, FAULT_CALL_MR_REG))
-        return -FI_ENOMEM;
+    int refusal = call_setup(&domain->object, &domain->exclusion, call, FAULT_CALL_MR_REG);
+    if (refusal)
+        return refusal;
     struct fake_region draft = {
         .fid.fid = {FI_CLASS_MR, attr->context, &object_ops},
         .domain = domain,

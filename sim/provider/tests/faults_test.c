@@ -25,10 +25,32 @@ static void delays(struct rig *rig)
     inject("slow-rail:rail=1:factor=4");
     CHECK(time_write(rig, 2 << 20) > 3 * usual);
     rank_stop_faults(rig->rank);
+    inject("slow-link:rail=1:mbps=160");
+    CHECK(time_write(rig, 2 << 20) / MS / 10 == 10);
+    rank_stop_faults(rig->rank);
+    inject("cross-traffic:by=1s");
+    CHECK(time_write(rig, 8) > 10 * MS);
+    rank_stop_faults(rig->rank);
+    rank_sleep(rig->rank, 1000 * MS);
     inject("delay:by=3ms:after=1:count=1");
     CHECK(time_write(rig, 8) < MS);
     CHECK(time_write(rig, 8) > 3 * MS);
     CHECK(time_write(rig, 8) < MS);
+}
+
+static void threads_starve(struct rig *rig)
+{
+    uint64_t longest = 0;
+    inject("starve:by=100ms:for=10s");
+    for (uint64_t now = rank_now_ns(rig->rank), before; now < 11000 * MS;) {
+        rank_sleep(rig->rank, 5 * MS);
+        rank_advanced(rig->rank);
+        before = now;
+        now = rank_now_ns(rig->rank);
+        longest = now - before > longest ? now - before : longest;
+        CHECK(before < 10000 * MS || now - before < 6 * MS);
+    }
+    CHECK(longest > 50 * MS && longest < 106 * MS);
 }
 
 static void refusals(struct rig *rig)
@@ -125,6 +147,34 @@ static void a_rail_goes_down_and_returns(struct rig *rig)
     CHECK(!side_next(B, A).err && B->memory[0]);
 }
 
+static void a_nic_goes_and_returns(struct rig *rig)
+{
+    struct fid_mr *mr;
+    struct fid_ep *endpoint;
+    rig_connect(rig);
+    CHECK(!side_receive(B, 0, 8));
+    inject("nic-gone:rail=1");
+    CHECK_EQUAL(side_next(B, NULL).err, FI_EIO);
+    CHECK_EQUAL(fi_cq_read(B->cq, &(struct fi_cq_tagged_entry){0}, 1), -FI_EIO);
+    CHECK(side_send(B, 0, 8) == -FI_ENODEV && side_receive(B, 0, 8) == -FI_ENODEV);
+    CHECK_EQUAL(fi_mr_reg(B->domain, B->memory, 8, FI_SEND, 0, 9, 0, &mr, NULL), -FI_ENODEV);
+    CHECK_EQUAL(fi_endpoint(B->domain, B->info, &endpoint, NULL), -FI_ENODEV);
+    CHECK(!side_write(A, B, 0, SIDE_BYTES) && side_next(A, NULL).err && !B->memory[0]);
+    rank_sleep(rig->rank, 100 * MS);
+    rank_stop_faults(rig->rank);
+    INSIST(rig, side_write(A, B, 0, 8));
+    CHECK(!side_next(B, A).err && B->memory[0]);
+}
+
+static void a_closed_socket_gives_up_on_a_closed_window(struct rig *rig)
+{
+    rig_connect(rig);
+    CHECK(!side_send(A, 0, 2 << 20) && !side_next(A, NULL).err);
+    side_close_endpoint(A);
+    rank_sleep(rig->rank, 101000 * MS);
+    CHECK(!side_receive(B, 0, 2 << 20) && side_next(B, NULL).err);
+}
+
 static void a_rail_falls_silent(struct rig *rig)
 {
     rig_connect(rig);
@@ -179,6 +229,7 @@ static void each_fault(void)
         const char *profiles[4];
     } all[] = {
         {delays, {"efa-direct", "tcp"}},
+        {threads_starve, {"efa-direct"}},
         {refusals, {"efa-direct"}},
         {slow_queues, {"efa-direct"}},
         {an_error_may_hide_a_delivery, {"efa-direct"}},
@@ -187,6 +238,8 @@ static void each_fault(void)
         {sends_wait_for_their_match, {"efa", "tcp"}},
         {writes_wait_for_the_target, {"efa", "tcp"}},
         {a_rail_goes_down_and_returns, {"efa-direct", "efa", "tcp"}},
+        {a_nic_goes_and_returns, {"efa-direct", "efa", "tcp"}},
+        {a_closed_socket_gives_up_on_a_closed_window, {"tcp"}},
         {a_rail_falls_silent, {"efa-direct", "efa"}},
         {a_rail_delivers_late, {"efa-direct", "efa", "tcp"}},
         {set_up_fails, {"efa", "tcp"}},

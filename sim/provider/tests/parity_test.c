@@ -276,6 +276,44 @@ static void closing_with_unread_input_loses_unsent_output(struct rig *rig)
     CHECK(survivors_of_a_reset(rig, 48) > 0);
 }
 
+/* A closes with eight completed sends that B has not read. B then sends so many messages. */
+static size_t survivors_of_a_close(struct rig *rig, size_t length, int replies)
+{
+    size_t received = 0;
+    rig_connect(rig);
+    for (int i = 0; i < 8; i++)
+        CHECK(!side_send(A, 0, length) && !side_next(A, NULL).err);
+    rank_sleep(rig->rank, 5 * MS);
+    side_close_endpoint(A);
+    for (int i = 0; i < replies; i++) {
+        side_send(B, 0, 48);
+        rank_sleep(rig->rank, 5 * MS);
+    }
+    for (int i = 0; i < 8; i++)
+        CHECK_EQUAL(side_receive(B, 0, length), 0);
+    for (int round = 0; round < 100 && received < 8; round++) {
+        struct fi_cq_tagged_entry entry;
+        ssize_t read = fi_cq_read(B->cq, &entry, 1);
+        received += read == 1 && entry.flags & FI_RECV;
+        if (read == -FI_EAVAIL)
+            fi_cq_readerr(B->cq, &(struct fi_cq_err_entry){0}, 0);
+        rank_sleep(rig->rank, MS / 2);
+    }
+    return received;
+}
+
+static void a_closed_socket_sends_until_a_byte_reaches_it(struct rig *rig)
+{
+    CHECK_EQUAL(survivors_of_a_close(rig, 64 << 10, 0), 8);
+    rig_close(rig);
+    CHECK(survivors_of_a_close(rig, 64 << 10, 1) < 8);
+}
+
+static void a_reset_socket_keeps_what_it_had_received(struct rig *rig)
+{
+    CHECK_EQUAL(survivors_of_a_close(rig, 4000, 2), 8);
+}
+
 static void a_dead_peer_only_shows_as_refusal(struct rig *rig)
 {
     rig_connect(rig);
@@ -380,6 +418,8 @@ static void run_all(struct rank *rank, void *argument)
         UNIT(a_completed_send_may_need_more_calls),
         UNIT(a_clean_close_delivers_what_was_sent),
         UNIT(closing_with_unread_input_loses_unsent_output),
+        UNIT(a_closed_socket_sends_until_a_byte_reaches_it),
+        UNIT(a_reset_socket_keeps_what_it_had_received),
         UNIT(a_dead_peer_only_shows_as_refusal),
         UNIT(an_endpoint_reaches_itself),
         UNIT(both_may_connect_at_once),

@@ -1,6 +1,12 @@
 #include "sim/provider/transfers/packet.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    SMALLEST_PIECE = 16 << 10,
+    PIECES_A_SECOND = 100, /* at least */
+};
 
 static struct packet *allocate(enum packet_type type, struct peer_link *link,
                                struct fake_operation *operation, size_t length)
@@ -22,6 +28,15 @@ struct packet *packet_new(enum packet_type type, struct peer_link *link,
                           struct fake_operation *operation)
 {
     return allocate(type, link, operation, 0);
+}
+
+size_t packet_piece(const struct peer_link *link, size_t usual)
+{
+    double rate = MIN(sim_nic_rate(link->path.from.nic), sim_nic_rate(link->path.to.nic));
+    size_t piece = usual;
+    while (piece > SMALLEST_PIECE && (double)piece > rate / PIECES_A_SECOND)
+        piece /= 2;
+    return piece;
 }
 
 struct packet *packet_cut(struct peer_link *link, struct fake_operation *operation, size_t most)

@@ -32,6 +32,8 @@ struct packet {
 
 struct packet *packet_new(enum packet_type type, struct peer_link *link,
                           struct fake_operation *operation);
+/* How many bytes to send as one packet. Others cannot pass it, so on a slow link it is smaller. */
+size_t packet_piece(const struct peer_link *link, size_t usual);
 /* The operation's next bytes: at most `most`, ending on a 128-byte boundary of a write's target. */
 struct packet *packet_cut(struct peer_link *link, struct fake_operation *operation, size_t most);
 void packet_free(struct packet *packet);

@@ -49,6 +49,8 @@ int request_check(struct fake_endpoint *endpoint, const struct transfer_call *re
                       "the endpoint's capabilities do not include this operation");
     if (request->flags & (FI_PEEK | FI_CLAIM | FI_FENCE | FI_TRIGGER))
         unsupported("FI_PEEK, FI_CLAIM, FI_FENCE and FI_TRIGGER");
+    if (fault_state(FAULT_NIC_GONE, site))
+        return -FI_ENODEV;
     if (fault_hit(FAULT_FAIL, site, request->kind))
         return -FI_EIO;
     if (!fault_hit(FAULT_EAGAIN, site, request->kind))

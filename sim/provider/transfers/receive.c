@@ -185,21 +185,38 @@ ssize_t receive_post(struct fake_endpoint *endpoint, const struct transfer_call 
     return 0;
 }
 
+static void give_back(struct fake_endpoint *endpoint, size_t queue, struct fake_receive *receive,
+                      const struct failure *failure)
+{
+    cq_push(endpoint->receive_cq,
+            &(struct completion){.endpoint = endpoint,
+                                 .context = receive->context,
+                                 .flags = FI_RECV | (queue ? FI_TAGGED : FI_MSG),
+                                 .tag = receive->tag,
+                                 .failure = failure});
+    retire(endpoint, queue, receive);
+}
+
 void receive_cancel(struct fake_endpoint *endpoint, const void *context)
 {
     for (size_t queue = 0; queue < 2; queue++) {
         struct fake_receive *receive;
         TAILQ_FOREACH (receive, &endpoint->posted[queue], entry) {
-            if (receive->context.storage != context)
-                continue;
-            cq_push(endpoint->receive_cq,
-                    &(struct completion){.endpoint = endpoint,
-                                         .context = receive->context,
-                                         .flags = FI_RECV | (queue ? FI_TAGGED : FI_MSG),
-                                         .tag = receive->tag,
-                                         .failure = &cancelled});
-            retire(endpoint, queue, receive);
-            return;
+            if (receive->context.storage == context) {
+                give_back(endpoint, queue, receive, &cancelled);
+                return;
+            }
+        }
+    }
+}
+
+void receives_fail(struct fake_endpoint *endpoint, const struct failure *failure)
+{
+    for (size_t queue = 0; queue < 2; queue++) {
+        for (struct fake_receive *receive = TAILQ_FIRST(&endpoint->posted[queue]), *next; receive;
+             receive = next) {
+            next = TAILQ_NEXT(receive, entry);
+            give_back(endpoint, queue, receive, failure);
         }
     }
 }

@@ -20,6 +20,8 @@ struct fake_receive {
 ssize_t receive_post(struct fake_endpoint *endpoint, const struct transfer_call *request);
 void receive_cancel(struct fake_endpoint *endpoint, const void *context);
 /* Forgets a dead endpoint's receives and unexpected messages. */
+/* Each that is posted comes back as an error. */
+void receives_fail(struct fake_endpoint *endpoint, const struct failure *failure);
 void receives_discard(struct fake_endpoint *endpoint);
 
 /* Gives the operation the oldest receive that fits it, if there is one. */
