@@ -112,7 +112,7 @@ static int examine(const struct cli_call *call, struct plugin_file *file, json_t
 {
     struct world_options world = call->world;
     if (world.on == WORLD_SIM && !file->uses_libfabric) {
-        if (call->given & (CLI_ON | CLI_PLATFORM))
+        if (call->given & (CLI_ON | CLI_PLATFORM | CLI_LIBFABRIC))
             return cli_bad_input("%s uses no libfabric, so it can only run live", file->path);
         world.on = WORLD_LIVE;
     }
@@ -162,5 +162,6 @@ CLI_COMMAND(.name = "abi", .summary = "Show what each exported ABI version does,
                 "A flagged row gives status 1, unless there is a baseline: then only a "
                 "changed or removed version does.",
             .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_ON | CLI_PROVIDER | CLI_PLATFORM | CLI_SEED | CLI_VERBOSE | CLI_JSON,
+            .shared = CLI_ON | CLI_PROVIDER | CLI_PLATFORM | CLI_LIBFABRIC | CLI_SEED |
+                      CLI_VERBOSE | CLI_JSON,
             .default_world = WORLD_SIM, .run = run);

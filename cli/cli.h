@@ -64,11 +64,12 @@ enum cli_shared {
     CLI_ON = 1 << 0,
     CLI_PROVIDER = 1 << 1,
     CLI_PLATFORM = 1 << 2,
-    CLI_SEED = 1 << 3,
-    CLI_FAULT = 1 << 4,
-    CLI_VERBOSE = 1 << 5,
-    CLI_DEBUG = 1 << 6,
-    CLI_JSON = 1 << 7,
+    CLI_LIBFABRIC = 1 << 3,
+    CLI_SEED = 1 << 4,
+    CLI_FAULT = 1 << 5,
+    CLI_VERBOSE = 1 << 6,
+    CLI_DEBUG = 1 << 7,
+    CLI_JSON = 1 << 8,
     CLI_WORLD = CLI_JSON - 1, /* all that shape a world */
 };
 

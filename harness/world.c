@@ -60,8 +60,9 @@ static bool complete_options(struct world_options *options, int tasks, struct er
     if (options->ranks < 1 || options->ranks > most)
         return error_set(error, "a %s run has 1 to %d ranks, not %d",
                          simulated ? "simulated" : "live", most, options->ranks);
-    if (!simulated && (options->platform || (options->faults && *options->faults)))
-        return error_set(error, "platforms and faults exist on the simulator only");
+    if (!simulated &&
+        (options->platform || options->libfabric || (options->faults && *options->faults)))
+        return error_set(error, "platforms, faults and --libfabric exist on the simulator only");
     return true;
 }
 

@@ -22,8 +22,9 @@ enum world_kind {
 /* Zero or NULL means the default everywhere but in `seed`. */
 struct world_options {
     enum world_kind on;
-    const char *provider; /* live: a libfabric provider; simulated: a profile */
-    const char *platform; /* simulated only: a built-in name or a file */
+    const char *provider;  /* live: a libfabric provider; simulated: a profile */
+    const char *platform;  /* simulated only: a built-in name or a file */
+    const char *libfabric; /* simulated only: a library whose efa provider replaces the fake one */
     uint64_t seed;
     const char *const *faults; /* simulated only: specifications, ending with NULL */
     int ranks;                 /* 2; on a cluster, the number of tasks; more are dealt in blocks */

@@ -12,8 +12,12 @@ struct face {
     const struct sim_symbol *symbols;
     /* Before the run, and maybe in another process: can it offer what the configuration asks? */
     bool (*check)(const struct sim_config *config, char *error, size_t size);
+    /* Sets the environment that the ranks will inherit. */
+    void (*prepare)(void);
     /* At time 0, before any rank runs. */
     void (*start)(void);
+    /* In each rank, before it loads anything. May be null. */
+    void (*start_rank)(void);
     /* The rank has returned or been killed: nothing of it may be touched any more. */
     void (*release)(int rank);
     /* For a hang report: the rank's outstanding operations and what holds each up, a line apiece.
@@ -23,7 +27,7 @@ struct face {
     uint64_t (*report_leaks)(int rank);
 };
 
-extern const struct face provider_face;
+extern const struct face provider_face, verbs_face;
 
 /* The one that the run uses. */
 const struct face *face_of_run(void);

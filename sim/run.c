@@ -10,8 +10,7 @@
 
 static const struct face *face_for(const struct sim_config *config)
 {
-    (void)config;
-    return &provider_face;
+    return config->libfabric ? &verbs_face : &provider_face;
 }
 
 const struct face *face_of_run(void)
@@ -34,6 +33,8 @@ bool sim_check(const struct sim_config *config, char *error, size_t size)
 static void *rank_main(void *unused)
 {
     (void)unused;
+    if (face_of_run()->start_rank)
+        face_of_run()->start_rank();
     sim_config()->run_rank(sim_rank());
     guest_exit();
 }
@@ -42,6 +43,7 @@ void sim_start(const struct sim_config *config)
 {
     engine_configure(config);
     guests_prepare();
+    face_of_run()->prepare();
     events_start();
     threads_start(face_of_run()->release);
     net_start();

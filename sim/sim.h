@@ -54,7 +54,9 @@ struct sim_transfer;
 
 struct sim_config {
     struct platform platform;
-    const char *profile;       /* efa, efa-direct or tcp */
+    const char *profile; /* efa, efa-direct or tcp */
+    const char
+        *libfabric; /* a real one to run, or null; then an empty profile leaves it the choice */
     const char *const *faults; /* as given to --fault; ends with null */
     const char *libraries;     /* one more folder in which to look for guests' libraries */
     uint64_t seed;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static struct {
-    const char *on, *provider, *platform, *json;
+    const char *on, *provider, *platform, *libfabric, *json;
     uint64_t seed;
     struct cli_list faults;
     bool verbose, debug, help;
@@ -21,6 +21,8 @@ static const struct cli_option shared_options[] = {
      .text = &shared.provider},
     {"platform", "NAME|FILE", "the simulated machines, built in or from a file",
      .text = &shared.platform},
+    {"libfabric", "PATH", "run this library's real efa provider on the simulated NICs",
+     .text = &shared.libfabric},
     {"seed", "N", "decides every random choice of a run (default 1)", .count = &shared.seed},
     {"fault", "SPEC", "break the simulated fabric; may be repeated", .list = &shared.faults},
     {"verbose", NULL, "show the plugin's log as it runs", 'v', .flag = &shared.verbose},
@@ -184,13 +186,15 @@ static bool take_option(const struct cli_command *command, char ***words, struct
 static bool shape_world(const struct cli_command *command, struct cli_call *call,
                         struct error *error)
 {
-    bool needs_simulator = call->given & (CLI_PLATFORM | CLI_FAULT);
+    bool needs_simulator = call->given & (CLI_PLATFORM | CLI_LIBFABRIC | CLI_FAULT);
     enum world_kind on = needs_simulator ? WORLD_SIM : command->default_world;
     if (shared.on)
         on = strcmp(shared.on, "sim") == 0 ? WORLD_SIM : WORLD_LIVE;
     if (on != WORLD_SIM && needs_simulator)
         return error_set(error, "--%s needs the simulator, and cannot go with --on live",
-                         shared.platform ? "platform" : "fault");
+                         shared.platform    ? "platform"
+                         : shared.libfabric ? "libfabric"
+                                            : "fault");
     if (on == WORLD_LIVE && world_cluster_size() > 0)
         on = WORLD_CLUSTER;
     call->json = shared.json;
@@ -198,6 +202,7 @@ static bool shape_world(const struct cli_command *command, struct cli_call *call
         .on = on,
         .provider = shared.provider,
         .platform = shared.platform,
+        .libfabric = shared.libfabric,
         .seed = shared.seed,
         .faults = shared.faults.count ? shared.faults.items : NULL,
         .verbose = shared.verbose,

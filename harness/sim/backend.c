@@ -110,7 +110,8 @@ static bool configure(const struct world_host *given, struct error *error)
     if (!platform_load(&config.platform, options->platform ?: DEFAULT_PLATFORM, error->text,
                        sizeof error->text))
         return false;
-    config.profile = options->provider ?: config.platform.profile;
+    config.libfabric = options->libfabric;
+    config.profile = options->provider ?: config.libfabric ? "" : config.platform.profile;
     return sim_check(&config, error->text, sizeof error->text);
 }
 
@@ -127,7 +128,8 @@ static void report_settings(void)
     char rails[16];
     snprintf(rails, sizeof rails, "%d", !gpus ? nics : nics > gpus ? nics / gpus : 1);
     report_setting("platform", config.platform.name);
-    report_setting("profile", config.profile);
+    if (!config.libfabric) /* which tells what it really opens */
+        report_setting("profile", config.profile);
     report_setting("rails", rails);
 }
 
@@ -170,7 +172,9 @@ static void conclude(void)
     uint64_t peak = 0;
     for (int rank = 0; rank < config.ranks; rank++)
         peak = guest_peak_memory(rank) > peak ? guest_peak_memory(rank) : peak;
-    host->entry(WORLD_COUNTER, -1, peak, "peak_memory_bytes");
+    /* The provider's own pools are not the plugin's to answer for. */
+    host->entry(WORLD_COUNTER, -1, peak,
+                config.libfabric ? "peak_memory_with_libfabric_bytes" : "peak_memory_bytes");
 }
 
 static void idle_until(uint64_t deadline)

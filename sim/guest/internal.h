@@ -4,6 +4,7 @@
 
 #include "sim/engine/thread.h"
 #include "sim/guest/guest.h"
+#include "sim/guest/loader/loader.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -17,8 +18,6 @@
 extern const struct sim_symbol lock_symbols[], thread_symbols[], local_symbols[], clock_symbols[],
     host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[], heap_symbols[];
 
-/* The first to add a name keeps it. */
-void bindings_add(const struct sim_symbol *symbols);
 /* What a guest gets for the name, or null for the real thing. */
 void *binding_for(const char *name);
 /* The same for a CUDA call that the fake GPU has; null for any other name. */
@@ -31,9 +30,6 @@ void bind_cxx_runtime(void);
 void guest_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void libraries_start(void);
 bool library_is_shared(const char *file);
-struct library *library_open_from(const char *name, const void *caller, bool only_if_open);
-/* A null library means any of the rank's. */
-void *library_symbol(struct library *library, const char *name);
 void library_close(struct library *library);
 bool library_is_private(const void *handle);
 

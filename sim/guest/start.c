@@ -4,7 +4,6 @@
 #include "sim/platform/pci.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 void guests_prepare(void)
@@ -24,11 +23,6 @@ void guests_prepare(void)
     unsetenv("HWLOC_SYNTHETIC");
     unsetenv("HWLOC_FSROOT");
     unsetenv("HWLOC_COMPONENTS");
-    /* Plugins read it too, and one built for AWS takes nothing but EFA unless it is set. */
-    if (!strcmp(config->profile, "tcp"))
-        setenv("FI_PROVIDER", "tcp", true);
-    else
-        unsetenv("FI_PROVIDER");
 }
 
 void guests_start(const struct sim_symbol *network)

@@ -3,6 +3,8 @@
 #include "sim/provider/objects/domain.h"
 #include "sim/provider/transfers/packet.h"
 
+#include <stdlib.h>
+
 enum {
     DESCRIBED_OPERATIONS = 6
 };
@@ -15,6 +17,16 @@ static bool check(const struct sim_config *config, char *error, size_t size)
         return false;
     }
     return true;
+}
+
+static void prepare(void)
+{
+    /* Plugins read FI_PROVIDER too, and one built for AWS takes nothing but EFA unless it is set.
+     */
+    if (!strcmp(sim_config()->profile, "tcp"))
+        setenv("FI_PROVIDER", "tcp", true);
+    else
+        unsetenv("FI_PROVIDER");
 }
 
 static struct fake_endpoint *as_endpoint(const struct object *object)
@@ -78,6 +90,7 @@ static void describe(int rank, FILE *out)
 
 const struct face provider_face = {.symbols = provider_symbols,
                                    .check = check,
+                                   .prepare = prepare,
                                    .start = objects_start,
                                    .release = release,
                                    .describe = describe,

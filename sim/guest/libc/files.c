@@ -74,6 +74,8 @@ static int open_hardware(const char *path)
         return file_saying("32.0 GT/s PCIe\n");
     if (!strcmp(leaf, "max_link_width") || !strcmp(leaf, "current_link_width"))
         return file_saying("16\n");
+    if (!strcmp(path, "/sys/class/infiniband_verbs/abi_version"))
+        return file_saying("6\n");
     if (function_named(path, &function)) {
         if (!strcmp(leaf, "vendor") || !strcmp(leaf, "device"))
             return file_saying("0x%04x\n", *leaf == 'v' ? function.vendor : function.device);
@@ -94,8 +96,12 @@ static int open_simulated(const char *path)
         return file_saying("00000000-0000-4000-8000-%012x\n", sim_host_of(sim_rank()));
     if (strcmp(path, "/dev/urandom") != 0 && strcmp(path, "/dev/random") != 0)
         return REAL_FILE;
-    static char bytes[RANDOM_FILE_BYTES];
-    return file_holding(bytes, guest_getrandom(bytes, sizeof bytes));
+    static uint64_t words[RANDOM_FILE_BYTES / sizeof(uint64_t)];
+    struct sim_random stream;
+    guest_getrandom(&stream, sizeof stream);
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        words[i] = sim_random_next(&stream);
+    return file_holding(words, sizeof words);
 }
 
 static int fake_open(const char *path, int flags, mode_t mode)
@@ -123,7 +129,10 @@ static char *fake_realpath(const char *path, char *resolved)
     }
     if (!resolved)
         resolved = sim_alloc(PATH_MAX);
-    pci_path(function, resolved, PATH_MAX);
+    if (starts(path, "/sys/class/infiniband/") && !strcmp(basename(path), "driver"))
+        snprintf(resolved, PATH_MAX, "/sys/bus/pci/drivers/efa");
+    else
+        pci_path(function, resolved, PATH_MAX);
     return resolved;
 }
 

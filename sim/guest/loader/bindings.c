@@ -101,9 +101,18 @@ static void *tracer_registers(void *probe)
     return probe;
 }
 
+static const char *face_libraries = "", *face_prefixes = "";
+
+void bindings_stand_in(const char *libraries, const char *prefixes)
+{
+    face_libraries = libraries;
+    face_prefixes = prefixes;
+}
+
 bool binding_replaces(const char *file)
 {
-    return library_listed(" libfabric libcudart libcuda ", file) ||
+    return library_listed(face_libraries, file) ||
+           library_listed(" libfabric libcudart libcuda ", file) ||
            is_tracer(basename(file), "lib");
 }
 
@@ -155,6 +164,11 @@ void *binding_for(const char *name)
     for (size_t i = 0; i < COUNT(refusals); i++)
         if (listed(refusals[i].names, name, strlen(name)))
             return trap_for(name, refusals[i].reason);
+    if (listed(face_prefixes, name, strcspn(name, "_")))
+        return trap_for(strncmp(name, "ibv_", 4) && strncmp(name, "efadv_", 6)
+                            ? "another provider's library"
+                            : name,
+                        "the simulated EFA device lacks it");
     if (is_tracer(name, ""))
         return strcmp(name, "lttng_ust_probe_register") != 0 ? (void *)tracer_does_nothing
                                                              : (void *)tracer_registers;
