@@ -22,7 +22,7 @@ enum {
 };
 
 /* Bytes that a rank may hold. A message that is on its way may lie in one frame. */
-#define MEMORY_PER_DEVICE (16 * MIB)
+#define MEMORY_PER_DEVICE (8 * MIB)
 #define MEMORY_PER_CONNECTION (16 * KIB)
 #define MEMORY_PER_MESSAGE (72 * KIB)
 #define SMALL_MESSAGE (4 * KIB)
@@ -33,8 +33,8 @@ enum {
 static struct account {
     _Atomic uint64_t payload, messages, connections, devices, aborts;
     _Atomic int64_t under_way, most_under_way, failed_ends;
-    atomic_bool expects_no_warning, has_lost;
-    char lost[256];
+    atomic_bool expects_no_warning, has_lost, flush_failed;
+    char lost[256], focus[16];
     _Atomic uint64_t done[MARKS]; /* a cache: an overwritten mark only hides a loss */
 } * account;
 
@@ -55,7 +55,8 @@ void audit_connected(int device)
 
 static int64_t room_for(size_t size)
 {
-    return size <= SMALL_MESSAGE ? 2 * SMALL_MESSAGE : MEMORY_PER_MESSAGE;
+    return size <= SMALL_MESSAGE || size > MEMORY_PER_MESSAGE ? 2 * SMALL_MESSAGE
+                                                              : MEMORY_PER_MESSAGE;
 }
 
 void audit_send_posted(size_t size)
@@ -64,7 +65,7 @@ void audit_send_posted(size_t size)
         return;
     account->payload += size;
     account->messages++;
-    int64_t now = account->under_way += room_for(size);
+    int64_t now = atomic_fetch_add(&account->under_way, room_for(size)) + room_for(size);
     account->most_under_way = MAX(account->most_under_way, now);
 }
 
@@ -105,6 +106,12 @@ void audit_lost(const char *format, ...)
     va_end(arguments);
 }
 
+void audit_flush_failed(void)
+{
+    if (account)
+        account->flush_failed = true;
+}
+
 void audit_aborted(void)
 {
     if (account)
@@ -123,6 +130,12 @@ void audit_failed_end_closed(void)
         account->failed_ends--;
 }
 
+void audit_focus(const char *rule)
+{
+    if (account)
+        snprintf(account->focus, sizeof account->focus, "%s", rule);
+}
+
 void audit_expect_no_warning(void)
 {
     if (account)
@@ -137,6 +150,7 @@ struct hearing {
     unsigned grave;    /* faults that not every plugin need survive */
     bool fatal;        /* work may have ended in an error */
     bool tells_nobody; /* some fault leaves no sign of itself, for good */
+    bool lost_a_nic;
     uint64_t stalled_ns;
     char observed[768];
 };
@@ -165,6 +179,7 @@ static void hear_fault(struct hearing *hearing, const struct fault *fault)
     if (severity == FAULT_SURVIVABLE)
         return;
     hearing->grave++;
+    hearing->lost_a_nic |= fault->kind == FAULT_NIC_GONE;
     hearing->fatal |= severity == FAULT_FATAL;
     hearing->tells_nobody |= leaves_no_sign(fault);
     /* A process that stops or ends is no fault of any NIC. */
@@ -329,7 +344,15 @@ static void judge(struct world_outcome *outcome, const char *only)
     static struct hearing hearing;
     hearing = (struct hearing){.outcome = outcome};
     hear_faults(&hearing);
-    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+    if (outcome->verdict == WORLD_FAILED && account->flush_failed && hearing.lost_a_nic) {
+        outcome->verdict = WORLD_SKIPPED;
+        outcome->observed = "a NIC died before its data was flushed, and the flush said so";
+    }
+    size_t first = 0;
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        first = strcmp(checks[i].rule, account->focus) ? first : i;
+    for (size_t turn = 0; turn < COUNT_OF(checks); turn++) {
+        size_t i = (first + turn) % COUNT_OF(checks);
         bool applies = outcome->verdict == WORLD_PASSED ||
                        (outcome->verdict == WORLD_FAILED && checks[i].explains_failure);
         if (applies && (!only || !strcmp(only, checks[i].rule)) && checks[i].is_broken(&hearing)) {

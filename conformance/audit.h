@@ -24,11 +24,14 @@ void audit_receive_done(size_t size);
 bool audit_was_send_done(int connection, uint64_t number);
 /* A receive failed, although its sends had been reported done. */
 void audit_lost(const char *format, ...) PRINTF_LIKE(1, 2);
+void audit_flush_failed(void);
 /* Memory was taken back from unfinished requests. */
 void audit_aborted(void);
 /* An end has had an error, and has then been closed. In between its peer cannot know. */
 void audit_end_failed(void);
 void audit_failed_end_closed(void);
+/* The rule that the case is about, which is charged first if several are broken. */
+void audit_focus(const char *rule);
 /* The case makes no mistake on purpose, so only a fault or an abort may cause a warning. */
 void audit_expect_no_warning(void);
 

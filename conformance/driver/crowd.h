@@ -9,14 +9,15 @@ struct crowd {
     size_t connections;  /* in all, dealt to the pairs of ranks in turn */
     size_t messages;     /* on each */
     size_t least, most;  /* bytes of a message */
-    bool one_way;        /* only rank 0 sends */
-    bool on_gpu;         /* where the plugin can */
     double abort_chance; /* that a connection's sender closes it early */
 
     /* That rank stops for so long, after so many of its calls have moved something, or else before
      * it finalises. */
-    int paused_rank;
     uint64_t pause_ns, pause_after;
+    int paused_rank;
+
+    bool one_way; /* only rank 0 sends */
+    bool on_gpu;  /* where the plugin can */
 };
 
 struct crowd_result {

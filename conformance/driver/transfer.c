@@ -94,6 +94,8 @@ static ncclResult_t call_post(struct transfer *transfer, void **request)
 static void audit_failure(const struct transfer *transfer, ncclResult_t result, const char *call)
 {
     const struct end *end = transfer->end;
+    if (transfer->state == TRANSFER_FLUSHING)
+        audit_flush_failed();
     if (end->sends || transfer->unchecked)
         return;
     for (const struct part *part = transfer->parts; part < transfer->parts + transfer->count;
@@ -208,13 +210,13 @@ static void start_flush(struct transfer *transfer)
         sizes[i] = (int)transfer->parts[i].size;
     fill_arguments(transfer);
     transfer->request = NULL;
+    transfer->state = TRANSFER_FLUSHING;
     ncclResult_t result =
         plugin_iflush(end->driver->plugin, end->comm, transfer->count, transfer->arguments.data,
                       sizes, transfer->arguments.mhandles, &transfer->request);
     if (!succeeded(transfer, result, "iflush"))
         return;
     transfer->flushed_at_once = !transfer->request;
-    transfer->state = TRANSFER_FLUSHING;
     if (transfer->flushed_at_once)
         conclude(transfer);
 }

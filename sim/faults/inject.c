@@ -265,20 +265,13 @@ static bool covers(const struct fault *fault, struct fault_site site)
            (fault->rail == FAULT_ANY || (int)fault->rail == site.rail);
 }
 
-static const struct fault *active_at(enum fault_kind kind, struct fault_site site)
+const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
 {
     struct injected *injected;
     TAILQ_FOREACH (injected, &by_kind[kind], entry)
         if (injected->phase == ACTIVE && covers(&injected->fault, site))
             return &injected->fault;
     return NULL;
-}
-
-const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
-{
-    const struct fault *fault = active_at(kind, site);
-    /* The rail of a NIC that has gone is down too. */
-    return fault || kind != FAULT_RAIL_DOWN ? fault : active_at(FAULT_NIC_GONE, site);
 }
 
 static bool hits(struct injected *injected)

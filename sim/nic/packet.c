@@ -26,10 +26,16 @@ static const struct fault *either_end(enum fault_kind kind, const struct nic_pat
     return fault ? fault : fault_state(kind, path->to.site);
 }
 
+/* What a NIC sends to itself never reaches the cable. */
+static bool rail_is(enum fault_kind kind, const struct nic_path *path)
+{
+    return path->from.nic != path->to.nic && either_end(kind, path);
+}
+
 static bool is_held_up(const struct nic_path *path)
 {
-    return either_end(FAULT_RAIL_LATE, path) ||
-           (path->protocol->resends && either_end(FAULT_RAIL_SILENT, path));
+    return rail_is(FAULT_RAIL_LATE, path) ||
+           (path->protocol->resends && rail_is(FAULT_RAIL_SILENT, path));
 }
 
 void packet_deliver(struct nic_packet *packet)
@@ -37,9 +43,9 @@ void packet_deliver(struct nic_packet *packet)
     const struct nic_path *path = packet->path;
     if (is_held_up(path))
         TAILQ_INSERT_TAIL(&held, packet, held_entry);
-    else if (either_end(FAULT_RAIL_DOWN, path))
+    else if (rail_is(FAULT_RAIL_DOWN, path) || either_end(FAULT_NIC_GONE, path))
         path->protocol->lost(packet, false);
-    else if (either_end(FAULT_RAIL_SILENT, path))
+    else if (rail_is(FAULT_RAIL_SILENT, path))
         path->protocol->lost(packet, true);
     else
         path->protocol->arrived(packet);

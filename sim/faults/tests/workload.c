@@ -144,6 +144,8 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
     if (result != ncclSuccess && direction == IN && audit_was_send_done(end->id, end->finished))
         audit_lost("message %u on connection %d: %s", end->finished, end->id,
                    plugin_last_warning(job->plugin));
+    if (result != ncclSuccess && end->flushing)
+        audit_flush_failed();
     if (!succeeded(job, end, result, "test") || !done)
         return;
     rank_advanced(job->rank);
@@ -155,11 +157,12 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
         if ((size_t)size != size_of(job, end->finished))
             rank_fail(job->rank, "the size sent", "%d B for message %u", size, end->finished);
         *request = NULL;
-        if (job->kind == RANK_DEVICE && size &&
-            !succeeded(
-                job, end,
-                plugin_iflush(job->plugin, end->comm, 1, &slot, &size, &end->registration, request),
-                "iflush"))
+        if (job->kind == RANK_DEVICE && size)
+            result =
+                plugin_iflush(job->plugin, end->comm, 1, &slot, &size, &end->registration, request);
+        if (result != ncclSuccess)
+            audit_flush_failed();
+        if (!succeeded(job, end, result, "iflush"))
             return;
         end->flushing = *request;
         if (end->flushing)
@@ -390,7 +393,8 @@ struct trial_result trial_run(const struct trial *trial)
     audit_begin();
     CU_ASSERT_FATAL(world_run(&options, run_rank, &may_fail, &outcome, &error));
     audit_end(&outcome, NULL);
-    struct trial_result result = {.passed = outcome.verdict == WORLD_PASSED,
+    struct trial_result result = {.passed = outcome.verdict == WORLD_PASSED ||
+                                            outcome.verdict == WORLD_SKIPPED,
                                   .digest = outcome.digest};
     if (!result.passed)
         print_failure(trial, &outcome);

@@ -147,6 +147,15 @@ static void a_rail_goes_down_and_returns(struct rig *rig)
     CHECK(!side_next(B, A).err && B->memory[0]);
 }
 
+static void a_nic_reaches_itself_without_its_rail(struct rig *rig)
+{
+    rig_open(rig);
+    side_meet(A, A);
+    inject("rail-down:rail=0");
+    CHECK(!side_receive(A, 1000, 8) && !side_send(A, 0, 8));
+    CHECK(!side_next(A, NULL).err && !side_next(A, NULL).err);
+}
+
 static void a_nic_goes_and_returns(struct rig *rig)
 {
     struct fid_mr *mr;
@@ -238,6 +247,7 @@ static void each_fault(void)
         {sends_wait_for_their_match, {"efa", "tcp"}},
         {writes_wait_for_the_target, {"efa", "tcp"}},
         {a_rail_goes_down_and_returns, {"efa-direct", "efa", "tcp"}},
+        {a_nic_reaches_itself_without_its_rail, {"efa-direct"}},
         {a_nic_goes_and_returns, {"efa-direct", "efa", "tcp"}},
         {a_closed_socket_gives_up_on_a_closed_window, {"tcp"}},
         {a_rail_falls_silent, {"efa-direct", "efa"}},
