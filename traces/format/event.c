@@ -47,7 +47,6 @@ const struct field trace_fields[] = {
     NUMBER(count, INT64_MAX, 0),
     FIELD(value, FIELD_TEXT, 0, 0),
     FIELD(address, FIELD_TEXT, 0, 0),
-    FIELD(place, FIELD_TEXT, 0, 0),
     FIELD(text, FIELD_TEXT, 0, 0),
     {0},
 };

@@ -46,7 +46,7 @@ enum trace_type {
     TRACE_MARK,
     /* rank, comm, seq: it has finished the collectives up to seq, which the trace leaves out. */
     TRACE_PROGRESS,
-    /* Something else that the source says of the job: name, and the fields that it needs. */
+    /* Something else that the source says of the job: name, and what fact.h lists. */
     TRACE_FACT,
     TRACE_TYPES
 };
@@ -130,10 +130,9 @@ struct trace_event {
     const char *algorithm; /* NCCL's names in lower case: ring, tree, nvls, pat, ... */
     const char *protocol;  /* ll, ll128 or simple */
     /* Of a comm whose members' lines are not surely paired by seq: "order" if they were only
-     * counted, and "guess" if even its members are not known. */
+     * counted, "window" if counted from an unknown start, "guess" if its members are not known. */
     const char *matched_by;
-    const char *value, *address; /* of a fact */
-    const char *text, *place;    /* the line that gave a fact, and its FILE:LINE */
+    const char *value, *address, *text; /* of a fact; the last is the line that gave it */
     struct trace_list members;
     struct trace_list after; /* earlier calls of this rank that finish before this one is posted */
 };

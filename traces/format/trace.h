@@ -32,6 +32,9 @@ struct trace_writer;
 
 /* Nothing appears at the path before trace_writer_commit. NULL on failure. */
 struct trace_writer *trace_writer_open(const char *path, struct error *error);
+/* Writes nothing, but hands each event on as a reader would give it. End it with discard. */
+struct trace_writer *trace_writer_to(void (*take)(void *context, const struct trace_event *event),
+                                     void *context);
 /* A failure to write is kept for trace_writer_commit. */
 void trace_writer_add(struct trace_writer *writer, const struct trace_event *event);
 /* Puts the header first and the file in place. Frees the writer, as trace_writer_discard does. */

@@ -19,6 +19,8 @@ struct trace_writer {
     FILE *output, *spool;
     struct table quoted; /* of char *, by text */
     bool has_facts;
+    void (*take)(void *context, const struct trace_event *event);
+    void *context;
     char *at;
     char buffer[BUFFER_SIZE];
 };
@@ -82,6 +84,12 @@ static void put_list(struct trace_writer *writer, const struct field *field,
     *writer->at++ = ']';
 }
 
+/* A figure past the format's limit is one that the source did not really give. */
+static bool is_given(const struct field *field, int64_t number)
+{
+    return (uint64_t)number <= (uint64_t)(field->most ? field->most : INT64_MAX);
+}
+
 static void put_field(struct trace_writer *writer, const struct field *field,
                       const struct trace_event *event)
 {
@@ -100,8 +108,7 @@ static void put_field(struct trace_writer *writer, const struct field *field,
         break;
     case FIELD_NUMBER:
     case FIELD_RANK:
-        /* A figure past the format's limit is one that the source did not really give. */
-        if (*(const uint64_t *)value <= (uint64_t)(field->most ? field->most : INT64_MAX)) {
+        if (is_given(field, *(const int64_t *)value)) {
             put_key(writer, field);
             put_number(writer, *(const int64_t *)value);
         }
@@ -128,8 +135,31 @@ struct trace_writer *trace_writer_open(const char *path, struct error *error)
     return NULL;
 }
 
+struct trace_writer *trace_writer_to(void (*take)(void *context, const struct trace_event *event),
+                                     void *context)
+{
+    struct trace_writer *writer = must_have(calloc(1, sizeof *writer));
+    writer->take = take;
+    writer->context = context;
+    return writer;
+}
+
+static void hand_on(struct trace_writer *writer, struct trace_event event)
+{
+    for (const struct field *field = trace_fields; field->name; field++) {
+        int64_t *number = (int64_t *)((char *)&event + field->offset);
+        if (field->kind == FIELD_NUMBER && !is_given(field, *number))
+            *number = TRACE_NONE;
+    }
+    writer->take(writer->context, &event);
+}
+
 void trace_writer_add(struct trace_writer *writer, const struct trace_event *event)
 {
+    if (writer->take) {
+        hand_on(writer, *event);
+        return;
+    }
     for (const struct field *field = trace_fields; field->name; field++)
         put_field(writer, field, event);
     writer->at = stpcpy(writer->at, "}\n");

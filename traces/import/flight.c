@@ -19,6 +19,7 @@ struct flight_dump {
     struct table local_ids; /* of the rank's own number for each group that has entries */
     VECTOR(struct operation) transfers; /* sends and receives whose batch may yet be closed */
     int64_t batches;
+    bool has_local_names; /* so groups of different members may share one */
 };
 
 struct flight_dump *flight_dump_create(struct importer *importer, const struct input *input)
@@ -39,6 +40,7 @@ static struct group *group_of(struct flight_dump *dump, const struct value *entr
     const char *name = value_text(value_length(names) ? value_item(names, 0) : names);
     int64_t local_id = value_count(value_member(entry, "pg_id"));
     char number[24];
+    dump->has_local_names |= !name;
     if (!name)
         snprintf(number, sizeof number, "%lld", local_id < 0 ? 0 : (long long)local_id);
     struct group *group =
@@ -220,6 +222,8 @@ static enum reading read_document(struct flight_dump *dump, const struct value *
     for (size_t i = 0; i < table_count(&dump->local_ids); i++) {
         struct group *group =
             table_value(&dump->roster->groups, *(const int64_t *)table_key(&dump->local_ids, i));
+        if (!group->ranks.count && group->is_subgroup && dump->has_local_names)
+            group->matched_by = "guess";
         if (!group->ranks.count)
             *vector_push(&group->seen) = (struct member){dump->actor, TRACE_NONE};
     }

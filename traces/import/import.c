@@ -1,8 +1,10 @@
 #include "traces/import/importer.h"
 
+#include "traces/import/inspector.h"
 #include "traces/import/lttng.h"
 #include "traces/import/nccl_log.h"
 #include "traces/import/nccl_tests.h"
+#include "traces/import/ras.h"
 #include "traces/import/recordings.h"
 
 #include <fts.h>
@@ -10,39 +12,15 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static const char *const source_names[SOURCES] = {"record", "flight-recorder", "profiler",
-                                                  "nccl-tests", "nccl-log"};
+#define NO_COLLECTIVES                                                                             \
+    "shows no collectives: for those, run the job with NCCL_DEBUG=INFO and "                       \
+    "NCCL_DEBUG_SUBSYS=INIT,COLL"
 
 struct walk {
     struct importer *importer;
     struct table files; /* by device and inode, since a shell's pattern may name one twice */
     struct error first_refusal;
 };
-
-bool importer_claim_rank(struct importer *importer, struct roster *roster, struct actor *actor,
-                         int64_t rank)
-{
-    if (rank >= TRACE_MAX_RANKS)
-        return error_set(importer->error, "%s: the rank is not below %d", actor->path,
-                         TRACE_MAX_RANKS);
-    const char **owner = table_get(&importer->rank_files, KEY((intptr_t)roster, rank), NULL);
-    if (*owner)
-        return error_set(importer->error,
-                         "%s and %s are both of rank %lld: import one job, or one "
-                         "moment of it, at a time",
-                         *owner, actor->path, (long long)rank);
-    *owner = actor->path;
-    actor->rank = rank;
-    return true;
-}
-
-void importer_set_version(struct importer *importer, const char *text)
-{
-    unsigned major, minor, patch;
-    if (text && sscanf(text, "%1u.%2u.%2u", &major, &minor, &patch) == 3 && major < 10 &&
-        minor < 100 && patch < 100)
-        importer->nccl_version = major * 10000 + minor * 100 + patch;
-}
 
 /* Whether to go on. Among other inputs, a file that is of no use is counted and passed over. */
 static bool account_for(struct walk *walk, enum reading reading, bool named)
@@ -101,7 +79,9 @@ static bool read_path(struct walk *walk, const char *path)
 static bool has_content(const struct importer *importer, enum source source)
 {
     const struct roster *roster = &importer->rosters[source];
-    if (source == SOURCE_NCCL_TESTS || source == SOURCE_NCCL_LOG)
+    if (source == SOURCE_NCCL_TESTS)
+        return roster->operations > 0 || table_count(&roster->actors) > 0;
+    if (source == SOURCE_NCCL_LOG)
         return roster->operations > 0;
     for (size_t i = 0; i < table_count(&roster->actors); i++)
         if (!((struct actor *)table_value(&roster->actors, i))->dropped)
@@ -114,157 +94,117 @@ static bool explain_emptiness(const struct walk *walk, const char *path)
     struct error *error = walk->importer->error;
     const char *place = nccl_log_first_place(walk->importer->log);
     if (place)
-        return error_set(error,
-                         "%sthe NCCL log shows no collectives: run the job with "
-                         "NCCL_DEBUG=INFO and NCCL_DEBUG_SUBSYS=INIT,COLL",
-                         place);
+        return error_set(error, "%sthe NCCL log " NO_COLLECTIVES, place);
     if (*walk->first_refusal.text)
         *error = walk->first_refusal;
     else
         error_set(error, "%s: nothing to import", path);
     return error_set(error,
-                     "%s. Expected an NCCL_DEBUG=INFO log, nccl-tests output, a PyTorch "
-                     "flight-recorder dump or profile, or an LTTng or Railyard recording",
+                     "%s. Expected a job's log, nccl-tests output, a report of NCCL's RAS or "
+                     "Inspector, a PyTorch dump, profile or execution trace, or an LTTng or "
+                     "Railyard recording",
                      error->text);
 }
 
-static struct actor **actors_by_rank(const struct roster *roster, int64_t ranks)
-{
-    struct actor **actors = must_have(calloc(ranks, sizeof *actors));
-    for (size_t i = 0; i < table_count(&roster->actors); i++) {
-        struct actor *actor = table_value(&roster->actors, i);
-        if (!actor->dropped && actor->rank >= 0 && actor->rank < ranks)
-            actors[actor->rank] = actor;
-    }
-    return actors;
-}
-
-static void write_ranks(struct importer *importer, enum source chosen, struct trace_writer *writer)
-{
-    const int64_t ranks = importer->report->ranks;
-    struct actor **own = actors_by_rank(&importer->rosters[chosen], ranks);
-    struct roster *log = &importer->rosters[SOURCE_NCCL_LOG];
-    bool log_helps = chosen != SOURCE_NCCL_LOG && roster_settle(log, 0, &(struct error){0}) &&
-                     !log->guessed && log->ranks <= ranks;
-    struct actor **logged = log_helps ? actors_by_rank(log, ranks) : NULL;
-    for (int64_t rank = 0; rank < ranks; rank++) {
-        const struct actor *actor = own[rank];
-        if (logged && logged[rank] && (!actor || !actor->host))
-            actor = logged[rank];
-        bool absent = !own[rank] && chosen != SOURCE_NCCL_TESTS;
-        importer->report->silent_ranks += absent;
-        int64_t per_node = importer->options->ranks_per_node;
-        if (!actor && !absent && !per_node)
-            continue;
-        struct trace_event event = trace_event_of(TRACE_RANK);
-        event.rank = rank;
-        event.state = absent ? TRACE_MISSING : TRACE_FINISHED;
-        if (actor) {
-            event.host = actor->host;
-            event.pid = actor->pid;
-            event.device = actor->device;
-        }
-        char node[32];
-        if (!event.host && per_node) {
-            snprintf(node, sizeof node, "node%lld", (long long)(rank / per_node));
-            event.host = node;
-        }
-        trace_writer_add(writer, &event);
-    }
-    free(own);
-    free(logged);
-}
-
-static void add_closing_notes(struct importer *importer, enum source chosen)
-{
-    const struct import_report *report = importer->report;
-    if (report->silent_ranks)
-        importer_note(importer, "The input shows nothing of %lld of the %lld ranks.",
-                      (long long)report->silent_ranks, (long long)report->ranks);
-    if (chosen == SOURCE_RECORDING && !report->calls)
-        importer_note(importer, "No plugin call was recorded: the job stayed within one node, or "
-                                "used NCCL's built-in network or a plugin of its own choosing.");
-    if (importer->rosters[chosen].guessed)
-        importer_note(importer,
-                      "The input does not give every rank's number, so ranks are "
-                      "numbered by host, GPU and process.%s",
-                      chosen == SOURCE_NCCL_LOG ? " Add INIT to NCCL_DEBUG_SUBSYS." : "");
-    for (enum source other = chosen + 1; other < SOURCES; other++)
-        if (has_content(importer, other))
-            importer_note(importer,
-                          "Operations come from the %s input; the %s input's are left out.",
-                          report->source, source_names[other]);
-}
-
-static bool write_trace(struct importer *importer, enum source chosen, struct trace_writer *writer)
-{
-    struct import_report *report = importer->report;
-    struct roster *roster = &importer->rosters[chosen];
-    if (chosen == SOURCE_NCCL_TESTS && !nccl_tests_finish(importer->tests))
-        return false;
-    if (!roster_settle(roster, importer->options->ranks, importer->error))
-        return false;
-    report->source = report->source ? report->source : source_names[chosen];
-    report->ranks = roster->ranks;
-    write_ranks(importer, chosen, writer);
-    roster_write_groups(roster, importer->nccl_version, writer);
-    if (chosen == SOURCE_NCCL_TESTS || chosen == SOURCE_NCCL_LOG)
-        nccl_log_write_connections(importer->log, report->ranks, writer);
-    if (!roster_write_operations(roster, writer, &report->collectives, importer->error) ||
-        (chosen == SOURCE_RECORDING && !recordings_write_calls(importer->recordings, writer)))
-        return false;
-    add_closing_notes(importer, chosen);
-    return true;
-}
-
-static bool run(struct walk *walk, const char *const *paths, size_t count,
-                struct trace_writer *writer)
+static bool read_all(struct walk *walk, const char *const *paths, size_t count)
 {
     struct importer *importer = walk->importer;
     for (enum source source = 0; source < SOURCES; source++)
         if (!roster_open(&importer->rosters[source], importer->output, importer->error))
             return false;
-    if (importer->options->cut_short)
-        importer_note(importer, "%s", importer->options->cut_short);
+    if (importer->options->cut_short) {
+        struct trace_event fact = fact_of(FACT_CUT_SHORT);
+        fact.value = importer->options->cut_short;
+        facts_add(&importer->facts, &fact);
+        importer_note(importer, "%s", fact.value);
+    }
     for (size_t i = 0; i < count; i++)
         if (!read_path(walk, paths[i]))
             return false;
+    if (importer->has_too_many_ranks)
+        return error_set(importer->error, "%sthe log has a communicator of more than %d ranks",
+                         nccl_log_first_place(importer->log), TRACE_MAX_RANKS);
     nccl_log_finish(importer->log);
-    if (!recordings_survey(importer->recordings))
-        return false;
+    inspector_finish(importer->inspector);
+    if (importer->facts.overflowed)
+        importer_note(importer,
+                      "The input has very many warnings or reports: only the first were kept.");
+    return nccl_tests_finish(importer->tests) && recordings_survey(importer->recordings);
+}
+
+static bool write_all(struct walk *walk, const char *first_path, struct trace_writer *writer)
+{
+    struct importer *importer = walk->importer;
+    bool written = false;
+    for (enum source source = 0; source < SOURCES; source++) {
+        if (!has_content(importer, source))
+            continue;
+        if (written && writer)
+            importer_note(importer,
+                          "Operations come from the %s input; the %s input's are left out.",
+                          importer->report->source, source_name(source));
+        else if (!importer_write(importer, source, !written, writer))
+            return false;
+        written = true;
+    }
+    bool has_log = nccl_log_first_place(importer->log) != NULL;
+    if (written)
+        return true;
+    if (!facts_show_trouble(&importer->facts) &&
+        (writer || (!has_log && !table_count(&importer->facts.kept))))
+        return importer->traces || explain_emptiness(walk, first_path);
+    if (table_count(&importer->rosters[SOURCE_NCCL_LOG].actors))
+        importer_note(importer, "The NCCL log " NO_COLLECTIVES ".");
+    importer->report->source = importer->facts.counts[FACT_RAS_REPORT]            ? "nccl-ras"
+                               : importer->has_test_runs                          ? "nccl-tests"
+                               : importer->facts.counts[FACT_TIMEOUT] || !has_log ? "console"
+                                                                                  : NULL;
+    return importer_write(importer, SOURCE_NCCL_LOG, true, writer);
+}
+
+static bool run(struct importer *importer, const char *const *paths, size_t count,
+                struct trace_writer *writer)
+{
+    *importer->report = (struct import_report){0};
+    importer->nccl_version = TRACE_NONE;
+    importer->rank_files = TABLE_OF(const char *);
+    facts_init(&importer->facts);
+    importer->log = nccl_log_create(importer);
+    importer->tests = nccl_tests_create(importer);
+    importer->recordings = recordings_create(importer);
+    importer->inspector = inspector_create(importer);
+    importer->ras = ras_create(&importer->facts);
+    struct walk walk = {.importer = importer};
+    bool done = read_all(&walk, paths, count) && write_all(&walk, paths[0], writer);
+    table_free(&walk.files);
+    table_free(&importer->rank_files);
+    nccl_log_destroy(importer->log);
+    nccl_tests_destroy(importer->tests);
+    recordings_destroy(importer->recordings);
+    inspector_destroy(importer->inspector);
+    ras_destroy(importer->ras);
+    facts_free(&importer->facts);
     for (enum source source = 0; source < SOURCES; source++)
-        if (has_content(importer, source))
-            return write_trace(importer, source, writer);
-    return explain_emptiness(walk, paths[0]);
+        roster_close(&importer->rosters[source]);
+    return done;
+}
+
+bool import_each(const char *const *paths, size_t count, const struct import_options *options,
+                 const struct import_consumer *consumer, struct import_report *report,
+                 struct error *error)
+{
+    return run(&(struct importer){options, report, error, "/dev/null", .consumer = consumer}, paths,
+               count, NULL);
 }
 
 bool import_paths(const char *const *paths, size_t count, const char *output,
                   const struct import_options *options, struct import_report *report,
                   struct error *error)
 {
-    *report = (struct import_report){0};
     struct trace_writer *writer = trace_writer_open(output, error);
     if (!writer)
         return false;
-    struct importer importer = {options,
-                                report,
-                                error,
-                                output,
-                                .nccl_version = TRACE_NONE,
-                                .rank_files = TABLE_OF(const char *)};
-    importer.log = nccl_log_create(&importer);
-    importer.tests = nccl_tests_create(&importer);
-    importer.recordings = recordings_create(&importer);
-    struct walk walk = {.importer = &importer};
-    bool done = run(&walk, paths, count, writer);
-    table_free(&walk.files);
-    table_free(&importer.rank_files);
-    nccl_log_destroy(importer.log);
-    nccl_tests_destroy(importer.tests);
-    recordings_destroy(importer.recordings);
-    for (enum source source = 0; source < SOURCES; source++)
-        roster_close(&importer.rosters[source]);
-    if (!done) {
+    if (!run(&(struct importer){options, report, error, .output = output}, paths, count, writer)) {
         trace_writer_discard(writer);
         return false;
     }

@@ -3,7 +3,7 @@
 #define RAILYARD_TRACES_IMPORT_IMPORT_H
 
 #include "common/output.h"
-#include "traces/format/event.h"
+#include "traces/format/trace.h"
 
 struct import_options {
     int64_t ranks;          /* 0 to take it from the input */
@@ -35,6 +35,20 @@ struct import_report {
 bool import_paths(const char *const *paths, size_t count, const char *output,
                   const struct import_options *options, struct import_report *report,
                   struct error *error);
+
+/* Takes traces without their being written: `begin`, and then each event. */
+struct import_consumer {
+    void (*begin)(void *context, const struct trace_header *header);
+    void (*take)(void *context, const struct trace_event *event);
+    void *context;
+};
+
+/* Gives a trace for each kind of input, and each trace among the files. It guesses where
+ * import_paths would ask for an option, and takes a log that shows neither operations nor trouble.
+ */
+bool import_each(const char *const *paths, size_t count, const struct import_options *options,
+                 const struct import_consumer *consumer, struct import_report *report,
+                 struct error *error);
 
 /* Any input as a trace that can be read many times. */
 struct trace_file {

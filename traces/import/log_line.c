@@ -62,6 +62,12 @@ bool log_message_find(char *from, struct log_message *message)
     return false;
 }
 
+const char *text_after(const char *text, const char *label)
+{
+    const char *at = strstr(text, label);
+    return at ? at + strlen(label) : NULL;
+}
+
 int64_t log_prefix_task(const char *line)
 {
     line += strspn(line, " ");

@@ -16,6 +16,8 @@ struct log_message {
 
 /* The first message from `from` on. */
 bool log_message_find(char *from, struct log_message *message);
+/* What follows the label's first place in the text, or NULL. */
+const char *text_after(const char *text, const char *label);
 /* The task number in a prefix of mpirun, srun or torchrun, or -1. */
 int64_t log_prefix_task(const char *line);
 /* Removes a terminal's colour codes, and turns tabs, no-break spaces and zero bytes into spaces. */

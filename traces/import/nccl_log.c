@@ -1,6 +1,7 @@
-#include "traces/import/nccl_log.h"
+#include "traces/import/log_state.h"
 
 #include "common/random.h"
+#include "traces/import/log_facts.h"
 #include "traces/import/log_line.h"
 #include "traces/import/names.h"
 
@@ -9,52 +10,19 @@
 #include <string.h>
 
 enum {
-    MAX_CONNECTIONS = 1 << 20
-};
-
-/* One GPU of one process, as a writer of lines. */
-struct speaker {
-    struct actor *actor;
-    struct operation held;     /* its last operation: a line that tunes it may follow */
-    VECTOR(struct ring) rings; /* of the communicator being made */
-    int64_t channels;
-    int64_t last_file;
-    bool cut_off; /* its lines may have gone on */
-};
-
-/* One rank's part in a communicator. */
-struct handle {
-    struct speaker *speaker;
-    struct group *group;
-    int64_t position, splits;
-    int64_t next_seq, last_count, batch; /* last_count is NCCL's opCount */
-    bool after_transfer, initialising, destroyed;
-};
-
-struct connection {
-    int32_t rank, peer, channel, device;
-    int32_t sends;
-};
-
-struct nccl_log {
-    struct importer *importer;
-    struct roster *roster;
-    struct table speakers;
-    struct table pointers;             /* of struct handle *, by host, process and address */
-    struct table counters;             /* of int64_t */
-    struct table connections, writers; /* sets */
-    VECTOR(struct handle *) handles;
-    struct arena arena;
-    int64_t files, batches;
-    struct error first_place;
+    MAX_CONNECTIONS = 1 << 20,
+    MAX_WARNINGS = 64
 };
 
 struct nccl_log *nccl_log_create(struct importer *importer)
 {
     struct nccl_log *log = must_have(malloc(sizeof *log));
-    *log =
-        (struct nccl_log){importer, &importer->rosters[SOURCE_NCCL_LOG], TABLE_OF(struct speaker),
-                          TABLE_OF(struct handle *), .counters = TABLE_OF(int64_t)};
+    *log = (struct nccl_log){importer,
+                             &importer->rosters[SOURCE_NCCL_LOG],
+                             TABLE_OF(struct speaker),
+                             TABLE_OF(struct handle *),
+                             .counters = TABLE_OF(int64_t),
+                             .transfers = TABLE_OF(int64_t)};
     return log;
 }
 
@@ -65,6 +33,7 @@ void nccl_log_destroy(struct nccl_log *log)
     table_free(&log->speakers);
     table_free(&log->pointers);
     table_free(&log->counters);
+    table_free(&log->transfers);
     table_free(&log->connections);
     table_free(&log->writers);
     free(log->handles.items);
@@ -77,7 +46,21 @@ void nccl_log_destroy(struct nccl_log *log)
 struct said {
     const char *line, *text, *host;
     int64_t pid, device;
+    const char *start; /* of its heading */
 };
+
+/* A clock's time before a message looks like a heading too, but for the device. */
+static struct trace_event writer_of(const struct said *said)
+{
+    struct trace_event writer = fact_of(FACT_WARNING);
+    writer.text = said->device < 0 ? said->text : said->start;
+    if (said->device >= 0) {
+        writer.host = said->host;
+        writer.pid = said->pid;
+        writer.device = said->device;
+    }
+    return writer;
+}
 
 static struct speaker *speaker_of(struct nccl_log *log, const struct said *said, int64_t device)
 {
@@ -130,7 +113,9 @@ static int64_t likeness_of(struct nccl_log *log, const struct said *said, struct
     int64_t colour = number_after(said->text, " color ");
     if (!parent)
         return (int64_t)random_mix(id < 0 ? likeness_by_order(log, speaker, size) : id, colour);
-    int64_t split = number_after(said->text, "splitCount");
+    /* It is childCount from 2.29.2 on, and absent before 2.22. */
+    int64_t split =
+        number_after(said->text, strstr(said->text, "childCount") ? "childCount" : "splitCount");
     split = split < 0 ? parent->splits++ : split;
     return (int64_t)random_mix(random_mix(parent->group->index, split), colour);
 }
@@ -144,11 +129,17 @@ static void hand_over_rings(struct speaker *speaker, struct group *group)
     speaker->rings.count = speaker->channels = 0;
 }
 
+static bool is_within_limit(struct nccl_log *log, int64_t size)
+{
+    log->importer->has_too_many_ranks |= size > TRACE_MAX_RANKS;
+    return size <= TRACE_MAX_RANKS;
+}
+
 static bool read_life_event(struct nccl_log *log, const struct said *said)
 {
     const char *text = strstr(said->text, "comm 0x");
     int64_t position = number_after(text, " rank "), size = number_after(text, " nranks ");
-    if (position < 0 || position >= size || size > TRACE_MAX_RANKS)
+    if (position < 0 || position >= size || !is_within_limit(log, size))
         return false;
     struct handle **handle = pointer_of(log, said, number_after(text, "comm "));
     if (!strstr(text, "Init ")) {
@@ -163,7 +154,9 @@ static bool read_life_event(struct nccl_log *log, const struct said *said)
     if (starting || !*handle || !(*handle)->initialising)
         *handle = join(log, speaker, likeness_of(log, said, speaker, size), size, position);
     (*handle)->initialising = starting;
+    (*handle)->made_in_log = true;
     const char *id = strstr(text, "commId ");
+    (*handle)->has_id = id || strstr(text, " parent ");
     if (id && !strstr(text, " parent "))
         (*handle)->group->name = table_intern(&log->roster->texts, id + 7, strcspn(id + 7, " "));
     if (!starting)
@@ -188,13 +181,30 @@ static void number_operation(struct nccl_log *log, struct handle *handle, int64_
         handle->batch = log->batches++;
     if (transfer) {
         operation->batch = handle->batch;
+        int64_t *earlier = table_get(
+            &log->transfers,
+            KEY(handle->group->index, handle->position, operation->peer, operation->op), NULL);
+        operation->seq = handle->made_in_log ? (*earlier)++ : TRACE_NONE;
     } else {
         if (!handle->after_transfer && count > handle->last_count + 1)
             handle->next_seq = (handle->next_seq + count - handle->last_count - 1) % TRACE_MAX_TIME;
         operation->seq = handle->next_seq++;
     }
+    handle->uncounted |= transfer || count <= handle->last_count;
     handle->after_transfer = transfer;
     handle->last_count = count;
+}
+
+/* Such as PutSignal, which one rank issues alone. */
+static void pass_over(struct nccl_log *log, struct handle *handle, const char *name, size_t length)
+{
+    handle->after_transfer = handle->uncounted = true;
+    log->importer->report->skipped[SKIP_UNKNOWN_OPERATION]++;
+    bool added;
+    table_get(&log->counters, name, length, &added);
+    if (added)
+        importer_note(log->importer, "%.*s is no collective, send or receive: it is left out.",
+                      length < 40 ? (int)length : 40, name);
 }
 
 static bool read_operation(struct nccl_log *log, const struct said *said, const char *label)
@@ -209,7 +219,7 @@ static bool read_operation(struct nccl_log *log, const struct said *said, const 
         return false;
     struct handle **handle = pointer_of(log, said, address);
     if (!*handle || (size >= 0 && size != (*handle)->group->size)) {
-        if (size < 1 || size > TRACE_MAX_RANKS)
+        if (size < 1 || !is_within_limit(log, size))
             return false;
         struct speaker *speaker = speaker_of(log, said, said->device);
         *handle = join(log, speaker, likeness_by_order(log, speaker, size), size, TRACE_NONE);
@@ -218,9 +228,16 @@ static bool read_operation(struct nccl_log *log, const struct said *said, const 
     struct group *group = (*handle)->group;
     release_held(log, speaker);
     speaker->last_file = log->files;
+    speaker->logs_operations = true;
+    enum trace_op op = op_within(said->text, label - said->text);
+    if (!op) {
+        pass_over(log, *handle, said->text, label - said->text);
+        return true;
+    }
     struct operation *operation = &speaker->held;
-    *operation = operation_of(speaker->actor, group, op_within(said->text, label - said->text));
+    *operation = operation_of(speaker->actor, group, op);
     const struct datatype *datatype = datatype_numbered(type);
+    speaker->held_share = nccl_bytes(TRACE_SEND, count, datatype, 1);
     operation->bytes = nccl_bytes(operation->op, count, datatype, group->size);
     operation->datatype = datatype ? datatype->name : NULL;
     root = root < group->size ? root : TRACE_NONE;
@@ -234,11 +251,19 @@ static void read_tuning(struct nccl_log *log, const struct said *said, const cha
 {
     struct speaker *speaker =
         table_find(&log->speakers, KEY((intptr_t)said->host, said->pid, said->device));
-    const char *size = label, *algorithm = strstr(label, "Algo ") + 5;
-    const char *protocol = strstr(algorithm, " proto ");
+    const char *size = label, *algorithm = text_after(label, "Algo ");
+    const char *protocol = algorithm ? strstr(algorithm, " proto ") : NULL;
     while (size > said->text && isdigit((unsigned char)size[-1]))
         size--;
-    if (!speaker || !protocol || speaker->held.bytes != strtoll(size, NULL, 10))
+    /* An all-gather's size is the whole before 2.24, and one rank's share since. */
+    int64_t bytes = strtoll(size, NULL, 10);
+    if (!speaker || (speaker->held.bytes != bytes && speaker->held_share != bytes))
+        return;
+    if (strstr(said->text, "[Symmetric]"))
+        speaker->held.algorithm = "symmetric";
+    else if (strstr(said->text, "[Copy Engine]") || strstr(said->text, " CE]"))
+        speaker->held.algorithm = "copy_engine";
+    if (!protocol)
         return;
     speaker->held.algorithm = nccl_algorithm(algorithm, protocol - algorithm);
     speaker->held.protocol = nccl_protocol(protocol + 7, strcspn(protocol + 7, " "));
@@ -295,14 +320,45 @@ static bool read_message(struct nccl_log *log, const struct said *said)
     const char *text = said->text, *label;
     if ((label = strstr(text, ": opCount ")))
         return strstr(label, " sendbuff") ? read_operation(log, said, label) : !!strchr(label, '[');
-    if ((label = strstr(text, " Bytes -> Algo ")))
+    if ((label = strstr(text, " Bytes -> "))) {
         read_tuning(log, said, label);
-    else if ((label = strstr(text, "comm 0x")) &&
-             (strstr(label, " COMPLETE") || strstr(label, "Init START")))
+        return true;
+    }
+    if ((label = strstr(text, "comm 0x")) &&
+        (strstr(label, " COMPLETE") || strstr(label, "Init START")))
         return read_life_event(log, said);
-    else if (strncmp(text, "Channel ", 8) == 0 || strncmp(text, "Ring ", 5) == 0)
+    if (strncmp(text, "Channel ", 8) == 0 || strncmp(text, "Ring ", 5) == 0)
         read_channel(log, said);
+    struct trace_event writer = writer_of(said);
+    log_facts_info(&log->importer->facts, &writer, text);
     return true;
+}
+
+static void read_warning(struct nccl_log *log, const struct said *said)
+{
+    struct facts *facts = &log->importer->facts;
+    struct trace_event writer = writer_of(said);
+    if (log_facts_warning(facts, &writer, said->text) ||
+        facts->counts[FACT_WARNING] >= MAX_WARNINGS)
+        return;
+    /* One of each kind, which its first words tell. */
+    char kind[48];
+    snprintf(kind, sizeof kind, "%.*s", (int)strcspn(said->text, "0123456789"), said->text);
+    struct trace_event fact = fact_of(FACT_WARNING);
+    fact.value = kind;
+    fact.text = writer.text;
+    facts_add(facts, &fact);
+}
+
+/* "NCCL version 2.28.9+cuda13.0", alone or as the text of another message. */
+static void read_version(struct nccl_log *log, const struct said *said)
+{
+    importer_set_version(log->importer, said->text + strlen("version "));
+    struct trace_event fact = fact_of(FACT_NCCL_VERSION);
+    fact.host = writer_of(said).host;
+    fact.value = facts_word(&log->importer->facts, said->text + strlen("version "), " +,");
+    if (fact.value && isdigit((unsigned char)*fact.value))
+        facts_add(&log->importer->facts, &fact);
 }
 
 /* A message may begin in the middle of other output, whose last word then runs into the host's. */
@@ -333,13 +389,20 @@ bool nccl_log_line(struct nccl_log *log, char *line, const struct input *input)
     char *first = message.start;
     /* Processes that share a pipe write into each other's lines. */
     while (true) {
+        if (strncmp(message.text, "NCCL version ", 13) == 0) {
+            message.text += strlen("NCCL ");
+            message.is_info = false;
+        }
         bool more = log_message_find(message.text, &next);
         const char *next_host = more ? host_of(log, &next) : NULL;
         char *end = more ? next.start : strchr(message.text, '\0'), kept = *end;
-        said = (struct said){said.line, message.text, said.host, message.pid, message.device};
+        said = (struct said){said.line,   message.text,   said.host,
+                             message.pid, message.device, message.start};
         *end = '\0';
         if (strncmp(message.text, "version ", 8) == 0)
-            importer_set_version(log->importer, message.text + 8);
+            read_version(log, &said);
+        if (strncmp(message.text, "WARN ", 5) == 0)
+            read_warning(log, &said);
         if (message.is_info && !read_message(log, &said))
             log->importer->report->skipped[SKIP_DAMAGED_LINE]++;
         *end = kept;
@@ -361,38 +424,11 @@ void nccl_log_end_file(struct nccl_log *log, bool cut_short)
     log->files++;
 }
 
-/* A log shows only what was issued. But nobody finishes a collective that a member never issued. */
-static void find_unfinished(struct nccl_log *log)
-{
-    struct tally {
-        int64_t speaking, silent;
-        int64_t known_finished;
-    } *tallies = must_have(calloc(table_count(&log->roster->groups) + 1, sizeof *tallies));
-    for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
-        struct tally *tally = &tallies[handle->group->index];
-        ++*(handle->next_seq ? &tally->speaking : &tally->silent);
-        if (handle->destroyed && handle->next_seq > tally->known_finished)
-            tally->known_finished = handle->next_seq;
-    }
-    for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
-        const struct tally *tally = &tallies[handle->group->index];
-        bool logs_collectives = handle->next_seq || tally->speaking > tally->silent;
-        bool membership_known =
-            handle->position >= 0 || handle->group->size >= (int64_t)table_count(&log->speakers);
-        if (logs_collectives && membership_known && handle->next_seq >= tally->known_finished &&
-            !handle->speaker->cut_off && handle->next_seq < handle->group->unfinished_from)
-            handle->group->unfinished_from = handle->next_seq;
-    }
-    free(tallies);
-}
-
 void nccl_log_finish(struct nccl_log *log)
 {
     for (size_t i = 0; i < table_count(&log->speakers); i++)
         release_held(log, table_value(&log->speakers, i));
-    find_unfinished(log);
+    log_conclude(log);
 }
 
 const char *nccl_log_first_place(const struct nccl_log *log)

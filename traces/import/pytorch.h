@@ -1,4 +1,5 @@
-/* Readers of PyTorch's two kinds of file. Each takes a file's records, and then the rest of it. */
+/* Readers of PyTorch's three kinds of file. Each takes a file's records, and then the rest of it.
+ */
 #ifndef RAILYARD_TRACES_IMPORT_PYTORCH_H
 #define RAILYARD_TRACES_IMPORT_PYTORCH_H
 
@@ -9,12 +10,15 @@ void flight_dump_entry(struct flight_dump *dump, const struct value *entry);
 /* A NULL document abandons the file. Frees the dump. */
 enum reading flight_dump_finish(struct flight_dump *dump, const struct value *document);
 
-struct profile *profile_create(struct importer *importer, const struct input *input);
+/* The profiler's events, or an execution trace's nodes. */
+struct profile *profile_create(struct importer *importer, const struct input *input,
+                               enum source source);
 void profile_event(struct profile *profile, const struct value *event);
+void profile_node(struct profile *profile, const struct value *node);
 /* Likewise. */
 enum reading profile_finish(struct profile *profile, const struct value *document);
 
-/* Shared by the two. */
+/* Shared by them. */
 
 /* A process group by its name, which is the same on every rank. */
 struct group *pytorch_group(struct roster *roster, const char *name, const char *description);

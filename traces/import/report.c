@@ -1,4 +1,4 @@
-#include "traces/import/importer.h"
+#include "traces/import/import.h"
 
 #include <string.h>
 
@@ -16,18 +16,6 @@ static const struct {
 const char *import_skip_key(enum import_skip skip)
 {
     return skips[skip].key;
-}
-
-void importer_note(struct importer *importer, const char *format, ...)
-{
-    char note[512], *notes = importer->report->notes;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(note, sizeof note, format, arguments);
-    va_end(arguments);
-    size_t used = strlen(notes), room = sizeof importer->report->notes - used;
-    if (!strstr(notes, note) && strlen(note) + 1 < room)
-        snprintf(notes + used, room, "%s\n", note);
 }
 
 void import_print_report(FILE *out, const struct import_report *report, const char *output)

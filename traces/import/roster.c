@@ -6,9 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    WORD = 8,
+    WORDS = sizeof(struct operation) / WORD
+};
+_Static_assert(WORDS <= 16 && WORDS * WORD == sizeof(struct operation), "see roster_add");
+
 bool roster_open(struct roster *roster, const char *output, struct error *error)
 {
-    *roster = (struct roster){.actors = TABLE_OF(struct actor), .groups = TABLE_OF(struct group)};
+    *roster = (struct roster){.actors = TABLE_OF(struct actor),
+                              .groups = TABLE_OF(struct group),
+                              .unmatched = TABLE_OF(int64_t)};
     return (roster->spool = spool_open(output, error)) != NULL;
 }
 
@@ -19,10 +27,12 @@ void roster_close(struct roster *roster)
         free(group->seen.items);
         free(group->ranks.items);
         free(group->rings.items);
+        free(group->renumbering.items);
     }
     table_free(&roster->actors);
     table_free(&roster->groups);
     table_free(&roster->texts);
+    table_free(&roster->unmatched);
     if (roster->spool)
         fclose(roster->spool);
 }
@@ -42,7 +52,7 @@ struct group *roster_group(struct roster *roster, const void *key, size_t length
     struct group *group = table_get(&roster->groups, key, length, &added);
     if (added) {
         group->index = table_count(&roster->groups) - 1;
-        group->channels = TRACE_NONE;
+        group->channels = group->iterations = TRACE_NONE;
         group->unfinished_from = INT64_MAX;
     }
     return group;
@@ -80,14 +90,39 @@ struct operation operation_of(struct actor *actor, struct group *group, enum tra
     operation.group = group;
     operation.op = op;
     operation.seq = operation.bytes = operation.batch = operation.time_ns = operation.duration_ns =
-        operation.root = operation.peer = operation.channels = TRACE_NONE;
+        operation.start_ns = operation.root = operation.peer = operation.channels = TRACE_NONE;
     return operation;
 }
 
+/* The spool holds only the words that differ from the operation before, after a mask of them. */
 void roster_add(struct roster *roster, const struct operation *operation)
 {
-    fwrite_unlocked(operation, sizeof *operation, 1, roster->spool);
+    uint16_t mask = 0;
+    char record[sizeof mask + sizeof *operation], *end = record + sizeof mask;
+    for (size_t i = 0; i < WORDS; i++) {
+        const char *word = (const char *)operation + i * WORD;
+        if (memcmp(word, (char *)&roster->spooled + i * WORD, WORD) != 0) {
+            mask |= 1U << i;
+            end = mempcpy(end, word, WORD);
+        }
+    }
+    memcpy(record, &mask, sizeof mask);
+    fwrite_unlocked(record, end - record, 1, roster->spool);
+    memcpy(&roster->spooled, operation, sizeof *operation);
     roster->operations++;
+}
+
+static bool read_spooled(FILE *spool, struct operation *operation)
+{
+    uint16_t mask;
+    char words[sizeof *operation], *word = words;
+    if (fread_unlocked(&mask, sizeof mask, 1, spool) != 1 ||
+        fread_unlocked(words, WORD, __builtin_popcount(mask), spool) !=
+            (size_t)__builtin_popcount(mask))
+        return false;
+    for (; mask; mask &= mask - 1, word += WORD)
+        memcpy((char *)operation + __builtin_ctz(mask) * WORD, word, WORD);
+    return true;
 }
 
 static bool is_identity(const struct group *group)
@@ -109,6 +144,7 @@ void roster_write_groups(const struct roster *roster, int64_t nccl_version,
         event.name = group->name;
         event.channels = group->channels;
         event.nccl_version = nccl_version;
+        event.matched_by = group->matched_by;
         if (!is_identity(group))
             event.members = (struct trace_list){group->ranks.items, group->ranks.count};
         trace_writer_add(writer, &event);
@@ -124,16 +160,25 @@ void roster_write_groups(const struct roster *roster, int64_t nccl_version,
     }
 }
 
-static struct trace_event event_of(const struct operation *operation)
+static struct trace_event event_of(const struct roster *roster, const struct operation *operation)
 {
     const struct group *group = operation->group;
     struct trace_event event =
         trace_event_of(operation->is_progress ? TRACE_PROGRESS : TRACE_COLLECTIVE);
     event.rank = operation->actor ? operation->actor->rank : TRACE_NONE;
     event.comm = group->index;
-    event.op = operation->op ? operation->op : group->op;
+    event.op = operation->op;
     event.seq = operation->seq_is_own && group->size > 2 ? TRACE_NONE : operation->seq;
+    if ((size_t)event.seq < group->renumbering.count)
+        event.seq = group->renumbering.items[event.seq];
     event.state = operation->state;
+    const int64_t *unmatched =
+        event.op < TRACE_SEND
+            ? NULL
+            : table_find(&roster->unmatched,
+                         KEY(group->index, (intptr_t)operation->actor, operation->peer, event.op));
+    if (unmatched && event.seq >= *unmatched)
+        event.state = TRACE_SCHEDULED;
     if (event.op < TRACE_SEND && event.seq >= group->unfinished_from)
         event.state = TRACE_SCHEDULED;
     event.bytes = operation->bytes;
@@ -146,6 +191,9 @@ static struct trace_event event_of(const struct operation *operation)
     event.channels = operation->channels;
     event.time_ns = operation->time_ns;
     event.duration_ns = operation->duration_ns;
+    event.start_ns = operation->start_ns;
+    event.iterations = group->iterations;
+    event.timed_rank = group->timed_on_first ? group_rank(group, 0) : TRACE_NONE;
     return event;
 }
 
@@ -155,10 +203,11 @@ bool roster_write_operations(struct roster *roster, struct trace_writer *writer,
     if (!spool_rewind(roster->spool, error))
         return false;
     struct operation operation;
-    while (fread_unlocked(&operation, sizeof operation, 1, roster->spool) == 1) {
+    memset(&operation, 0, sizeof operation);
+    while (read_spooled(roster->spool, &operation)) {
         if (operation.actor && operation.actor->dropped)
             continue;
-        struct trace_event event = event_of(&operation);
+        struct trace_event event = event_of(roster, &operation);
         trace_writer_add(writer, &event);
         *count += !operation.is_progress;
     }

@@ -13,6 +13,7 @@ struct actor {
     int64_t pid, device;
     const char *host;
     const char *path; /* where each rank has a file of its own */
+    const char *gpu;  /* its model */
     bool dropped;     /* that file turned out unusable */
 };
 
@@ -34,8 +35,11 @@ struct group {
     VECTOR(struct member) seen;
     VECTOR(int64_t) ranks; /* by position: as stated, or else worked out by roster_settle */
     VECTOR(struct ring) rings;
-    enum trace_op op;        /* of those operations that have none */
-    int64_t unfinished_from; /* no collective from this seq on can have finished */
+    const char *matched_by; /* as in a trace */
+    int64_t iterations;
+    bool timed_on_first;
+    VECTOR(int64_t) renumbering; /* if it has any: the true seq, by the one that was given */
+    int64_t unfinished_from;     /* no collective from this seq on can have finished */
 };
 
 /* A collective, send, receive or progress line. Root and peer are positions in the group. */
@@ -43,7 +47,7 @@ struct operation {
     struct actor *actor; /* NULL for every member */
     struct group *group;
     const char *datatype, *algorithm, *protocol; /* must last as long as the roster */
-    int64_t seq, bytes, batch, time_ns, duration_ns;
+    int64_t seq, bytes, batch, time_ns, start_ns, duration_ns;
     int32_t root, peer;
     int16_t channels;
     uint8_t op, state;
@@ -53,9 +57,14 @@ struct operation {
 
 struct roster {
     struct table actors, groups, texts;
-    int64_t ranks; /* as stated, or 0; after roster_settle, as they will be written */
-    bool guessed;  /* some ranks were numbered by host and device, for want of better */
+    int64_t ranks;          /* as stated, or 0; after roster_settle, as they will be written */
+    bool guessed;           /* some ranks were numbered by host and device, for want of better */
+    int64_t ranks_per_node; /* for ranks without a host, where the input shows it; or 0 */
+    /* Of int64_t, by group, actor, peer and op: the first send or receive without its other half.
+     */
+    struct table unmatched;
     FILE *spool;
+    struct operation spooled; /* the last one */
     int64_t operations;
 };
 

@@ -1,0 +1,210 @@
+#include "traces/import/console.h"
+
+#include "traces/import/log_facts.h"
+#include "traces/import/log_line.h"
+#include "traces/import/names.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The last place before `end` where the label stands. */
+static const char *last_before(const char *line, const char *end, const char *label)
+{
+    const char *last = NULL;
+    for (const char *at = line; (at = strstr(at, label)) && at < end; at++)
+        last = at;
+    return last;
+}
+
+/* From "[rank3]:", which PyTorch puts before its lines since 2.2. */
+static int64_t job_rank(const char *line, const char *message)
+{
+    const char *prefix = last_before(line, message, "[rank");
+    return prefix ? number_after(prefix, "[rank") : TRACE_NONE;
+}
+
+/* "[Rank 3]", "[PG 1 Rank 3]", "[PG 1 (tp) Rank 3]" or "[PG ID 1 PG GUID 7(tp) Rank 3]". A GUID is
+ * the same on every rank; the other numbers count each rank's own groups. */
+static bool read_heading(struct facts *facts, const char *line, const char *message,
+                         struct trace_event *fact)
+{
+    const char *rank = last_before(line, message, "Rank ");
+    const char *start = rank ? last_before(line, rank, "[") : NULL;
+    if (!start || (fact->position = number_after(rank, "Rank")) < 0 ||
+        fact->position >= TRACE_MAX_RANKS)
+        return false;
+    fact->text = start;
+    fact->rank = job_rank(line, start);
+    const char *guid = last_before(start, rank, "GUID "), *own = last_before(start, rank, "[PG ");
+    int64_t number = own ? number_after(own, strncmp(own, "[PG ID", 6) == 0 ? "ID" : "PG") : -1;
+    char name[32];
+    snprintf(name, sizeof name, number ? "#%lld" : "%lld", (long long)number);
+    if (guid || number >= 0)
+        fact->value = facts_word(facts, guid ? guid + 5 : name, "( ");
+    if (fact->rank < 0 && fact->value && strcmp(fact->value, "0") == 0)
+        fact->rank = fact->position;
+    return true;
+}
+
+/* "WorkNCCL(SeqNum=731, OpType=ALLREDUCE, NumelIn=4, NumelOut=4, Timeout(ms)=600000) ran for" */
+static bool read_work(struct facts *facts, const char *line, const char *work)
+{
+    struct trace_event fact = fact_of(FACT_TIMEOUT);
+    const char *op = text_after(work, "OpType=");
+    if (!op || !strchr(op, ',') || !read_heading(facts, line, work, &fact))
+        return false;
+    if (strstr(work, "async exception"))
+        fact.state = TRACE_FAILED;
+    else if (!strstr(line, "caught collective operation timeout") && !strstr(work, "timing out"))
+        return false;
+    fact.value = NULL;
+    fact.seq = number_after(work, "SeqNum=");
+    fact.op = op_within(op, strcspn(op, ","));
+    int64_t in = number_after(work, "NumelIn="), out = number_after(work, "NumelOut=");
+    if (strstr(work, "Timeout(") && in < TRACE_MAX_BYTES && out < TRACE_MAX_BYTES)
+        fact.count = in > out ? in : out;
+    int64_t share = in < out ? in : out;
+    if ((fact.op == TRACE_ALL_GATHER || fact.op == TRACE_REDUCE_SCATTER) && share > 0 &&
+        fact.count > share && fact.count % share == 0)
+        fact.size = fact.count / share;
+    facts_add(facts, &fact);
+    return true;
+}
+
+/* "last enqueued NCCL work: 731, last completed NCCL work: 730", with or without "NCCL". */
+static bool read_status(struct facts *facts, const char *line, const char *enqueued)
+{
+    struct trace_event fact = fact_of(FACT_WORK);
+    const char *completed = strstr(enqueued, "ast completed");
+    if (!completed || !strstr(completed, "work: ") || !read_heading(facts, line, enqueued, &fact))
+        return false;
+    fact.seq = number_after(enqueued, "work:");
+    fact.count = number_after(completed, "work:");
+    char text[500];
+    const char *end = strstr(completed, "work: ") + 6;
+    snprintf(text, sizeof text, "%.*s", (int)(end + strspn(end, "-0123456789") - fact.text),
+             fact.text);
+    fact.text = text;
+    facts_add(facts, &fact);
+    return true;
+}
+
+/* Launchers end the survivors with SIGTERM, and PyTorch's watchdog ends them with SIGABRT. */
+static void add_exit(struct facts *facts, struct trace_event *fact, int signal, long status)
+{
+    char how[64];
+    if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
+        return;
+    if (signal)
+        snprintf(how, sizeof how, "SIG%s", sigabbrev_np(signal) ?: "NAL");
+    else
+        snprintf(how, sizeof how, "status %ld", status);
+    fact->value = how;
+    facts_add(facts, fact);
+    fact->value = NULL;
+}
+
+/* torchrun lists each failure as lines of "host : H", "rank : 2 (local_rank: 2)", "exitcode : -9".
+ */
+static bool read_torchrun(struct console *console, const char *line)
+{
+    const char *rest;
+    if ((rest = text_after(line, "host      : "))) {
+        console->host = facts_word(console->facts, rest, " ");
+    } else if (strstr(line, "rank      : ")) {
+        console->rank = number_after(line, "rank      :");
+        console->has_rank = true;
+    } else if ((rest = text_after(line, "exitcode  : ")) && console->has_rank) {
+        struct trace_event fact = fact_of(FACT_EXIT);
+        char text[200];
+        long code = strtol(rest, NULL, 10) % 1000;
+        snprintf(text, sizeof text, "torchrun: rank %lld, exitcode %.40s", (long long)console->rank,
+                 rest);
+        fact.text = text;
+        fact.rank = console->rank;
+        fact.host = console->host && strcmp(console->host, "localhost") != 0 ? console->host : NULL;
+        add_exit(console->facts, &fact, code < 0 ? -code : 0, code);
+        console->has_rank = false;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* "mpirun noticed that process rank 3 with PID 0 on node H exited on signal 9 (Killed)." */
+static bool read_mpirun(struct facts *facts, const char *message)
+{
+    struct trace_event fact = fact_of(FACT_EXIT);
+    int64_t signal = number_after(message, "on signal");
+    fact.text = message;
+    fact.rank = number_after(message, "process rank");
+    fact.host = facts_word(facts, text_after(message, "on node "), " ");
+    if (signal > 0 && signal < NSIG)
+        add_exit(facts, &fact, signal, 0);
+    return true;
+}
+
+/* "srun: error: H: task 3: Killed". A task need not be a rank. */
+static bool read_srun(struct facts *facts, const char *message)
+{
+    struct trace_event fact = fact_of(FACT_EXIT);
+    int signal = strstr(message, ": Segmentation fault") ? SIGSEGV
+                 : strstr(message, ": Bus error")        ? SIGBUS
+                 : strstr(message, ": Out Of Memory")    ? SIGKILL
+                                                         : 0;
+    fact.text = message;
+    fact.host = facts_word(facts, text_after(message, "error: "), ":");
+    if (signal)
+        add_exit(facts, &fact, signal, 0);
+    return signal != 0;
+}
+
+static bool add_failure(struct facts *facts, const char *line, const char *message)
+{
+    struct trace_event fact = fact_of(FACT_FAILURE);
+    fact.rank = job_rank(line, message);
+    fact.text = message;
+    facts_add(facts, &fact);
+    return true;
+}
+
+/* PyTorch repeats NCCL's last warning, without its heading, even when NCCL's own log is off. */
+static bool read_last_error(struct console *console, const char *line)
+{
+    struct trace_event writer = fact_of(FACT_WARNING);
+    const char *prefix = text_after(line, "]: ");
+    writer.rank = job_rank(line, strchr(line, '\0'));
+    writer.text = prefix ? prefix : line;
+    console->last_error_follows = false;
+    return log_facts_warning(console->facts, &writer, line);
+}
+
+static bool read_pytorch(struct console *console, const char *line)
+{
+    const char *at;
+    if ((at = strstr(line, "WorkNCCL(")))
+        return read_work(console->facts, line, at);
+    if ((at = strstr(line, "ast enqueued")))
+        return read_status(console->facts, line, at);
+    if ((at = strstr(line, "NCCL error")) || (at = strstr(line, "NCCL Error")))
+        return add_failure(console->facts, line, at);
+    return false;
+}
+
+bool console_line(struct console *console, const char *line)
+{
+    const char *at;
+    if (console->last_error_follows && line[strspn(line, " ")] && !strstr(line, "NCCL WARN") &&
+        read_last_error(console, line))
+        return true;
+    if (strstr(line, "NCCL") && read_pytorch(console, line))
+        return true;
+    if (strstr(line, "Last error:"))
+        return console->last_error_follows = true;
+    if (strstr(line, "  : "))
+        return read_torchrun(console, line);
+    if ((at = strstr(line, "noticed that process rank")))
+        return read_mpirun(console->facts, at);
+    return (at = strstr(line, "srun: error: ")) && read_srun(console->facts, at);
+}
