@@ -3,6 +3,7 @@
 #include "common/output.h"
 #include "harness/plugin.h"
 #include "traces/calibrate/fit.h"
+#include "traces/replay/replay.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,16 +16,16 @@ static bool all_sizes;
 static const struct cli_option options[] = {
     {"output", "FILE", "the platform file to write", 'o', .output = &output},
     {"all-sizes", NULL, "fit every size, and keep none to judge the fit by", .flag = &all_sizes},
-    {"plot", "FILE", "draw simulated against measured times, as SVG", .output = &plot},
-    {"plugin", "PLUGIN.so", "the plugin to simulate (ours)", .text = &plugin},
+    {"plot", "FILE", "draw predicted against measured times, as SVG", .output = &plot},
+    {"plugin", "PLUGIN.so", "judge the fit by a full simulation with this plugin", .text = &plugin},
     {"ranks-per-node", "N", "place the ranks so, whatever hosts the trace names",
      .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
     {0},
 };
 
 static const struct cli_example examples[] = {
-    {"railyard calibrate nccl-tests.jsonl --platform p4d -o ours.platform", "fit a cluster"},
-    {"railyard replay job.jsonl --platform ours.platform", "predict another job on it"},
+    {"railyard calibrate 2-nodes.log 4-nodes.log --platform p4d -o ours.platform", "fit a cluster"},
+    {"railyard predict 4-nodes.log --platform ours.platform --nodes 64", "predict a larger one"},
     {0},
 };
 
@@ -41,39 +42,49 @@ static const char *choice(const char *pinned)
 static json_t *print_points(FILE *out, const struct calibration *calibration)
 {
     json_t *points = json_array();
-    fprintf(out, "# %-14s %12s %5s %6s %12s %12s %7s\n", "operation", "size (B)", "algo", "proto",
-            "measured us", "simulated us", "error");
+    fprintf(out, "# %-14s %5s %12s %9s %6s %12s %12s %7s\n", "operation", "nodes", "size (B)",
+            "algo", "proto", "measured us", "predicted us", "error");
     for (size_t i = 0; i < calibration->point_count; i++) {
         const struct calibration_point *point = &calibration->points[i];
         const char *op = trace_op_name(point->shape->op);
-        fprintf(out, "  %-14s %12" PRIu64 " %5s %6s %12.2f %12.2f %+6.1f%%%s%s\n", op,
-                point->shape->bytes,
-                op_is_exchange(point->shape->op) ? "p2p"
-                                                 : algorithm_name(point->schedule.algorithm),
+        fprintf(out, "  %-14s %5d %12" PRIu64 " %9s %6s %12.2f %12.2f %+6.1f%%%s%s\n", op,
+                point->nodes, point->shape->bytes, schedule_algorithm_name(&point->schedule),
                 protocol_name(point->schedule.protocol), point->measured_ns / 1000,
-                point->simulated_ns / 1000, 100 * point_error(point),
-                point->held_out ? "  held out" : "", point->estimated ? "  estimated" : "");
-        json_array_append_new(points, json_pack("{s:s, s:I, s:f, s:f, s:f, s:b, s:b}", "op", op,
-                                                "bytes", (json_int_t)point->shape->bytes,
-                                                "measured_us", point->measured_ns / 1000, "time_us",
-                                                point->simulated_ns / 1000, "error",
-                                                point_error(point), "held_out", point->held_out,
-                                                "estimated", point->estimated));
+                point->estimate.ns / 1000, 100 * point_error(point),
+                point->held_out ? "  held out" : "", point->replayed ? "  replayed" : "");
+        json_array_append_new(
+            points,
+            json_pack("{s:s, s:i, s:i, s:I, s:f, s:f, s:f, s:b, s:b}", "op", op, "nodes",
+                      point->nodes, "ranks", point->ranks, "bytes", (json_int_t)point->shape->bytes,
+                      "measured_us", point->measured_ns / 1000, "time_us",
+                      point->estimate.ns / 1000, "error", point_error(point), "held_out",
+                      point->held_out, "estimated", !point->replayed));
     }
     return points;
+}
+
+static void print_choices(FILE *out, const struct platform *fitted)
+{
+    int release = fitted->nccl_version ?: NCCL_USUAL_VERSION;
+    fprintf(out, "#\n# Where a trace does not say: NCCL 2.%d%s, algorithm %s, protocol %s\n",
+            release / 100 % 100, fitted->nccl_ll128 ? "" : " without LL128",
+            choice(fitted->nccl_algorithm), choice(fitted->nccl_protocol));
+    if (fitted->nccl_latency_us)
+        fprintf(out, "# The plugin tells NCCL of a latency of %g us\n", fitted->nccl_latency_us);
+    if (fitted->nccl_channels)
+        fprintf(out, "# NCCL has %d channels\n", fitted->nccl_channels);
 }
 
 static json_t *print_figures(FILE *out, const struct platform *base, const struct platform *fitted)
 {
     json_t *figures = json_object();
-    fprintf(out, "#\n# %-18s %10s %10s\n", "figure", base->name, "fitted");
+    fprintf(out, "#\n# %-18s %10s %10s\n", "figure", "given", "fitted");
     for (int i = 0; i < FIT_FIGURES; i++) {
         fprintf(out, "  %-18s %10g %10g\n", fit_figures[i].key, figure_value(base, i),
                 figure_value(fitted, i));
         json_object_set_new(figures, fit_figures[i].key, json_real(figure_value(fitted, i)));
     }
-    fprintf(out, "#\n# Where the trace does not say: algorithm %s, protocol %s\n",
-            choice(fitted->nccl_algorithm), choice(fitted->nccl_protocol));
+    print_choices(out, fitted);
     return figures;
 }
 
@@ -130,46 +141,64 @@ static int report(const struct cli_call *call, const struct platform *base,
                       CLI_OK);
 }
 
+static int verify(const struct cli_call *call, struct runs *runs, struct calibration *calibration)
+{
+    struct error error;
+    struct plugin_file file;
+    if (!plugin_inspect(plugin, &file, &error))
+        return cli_bad_input("%s", error.text);
+    struct replay_options replay = {
+        .world = call->world, .plugin = file.path, .warm = true, .iterations = 1};
+    bool failed = false;
+    if (calibration_replay(calibration, runs, &replay, &failed, &error))
+        return CLI_OK;
+    return failed ? cli_failed("%s", error.text) : cli_bad_input("%s", error.text);
+}
+
+static int fit(const struct cli_call *call, struct runs *runs)
+{
+    struct error error;
+    struct platform base;
+    if (!replay_platform(&call->world, &base, &error))
+        return cli_bad_input("%s", error.text);
+    bool guessed = false;
+    for (int i = 0; i < call->argument_count; i++)
+        if (!runs_add(runs, call->arguments[i], ranks_per_node, &error))
+            return cli_bad_input("%s", error.text);
+    for (size_t i = 0; i < runs->count; i++)
+        guessed |= runs->jobs[i].nodes_guessed;
+    if (guessed)
+        fputs("railyard calibrate: " JOB_GUESSED_NODES "\n", stderr);
+    struct calibration calibration;
+    calibrate(runs, &base, !all_sizes, &calibration);
+    int status = plugin ? verify(call, runs, &calibration) : CLI_OK;
+    if (status == CLI_OK)
+        status = report(call, &base, &calibration);
+    calibration_free(&calibration);
+    return status;
+}
+
 static int run(const struct cli_call *call)
 {
     if (!output || !call->world.platform)
         return cli_bad_input("give %s",
                              output ? "--platform NAME, the nearest one to start from" : "-o FILE");
-    struct error error;
-    struct platform base;
-    struct plugin_file file;
-    struct job job;
-    struct job_options wanted = {JOB_COLLECTIVES, ranks_per_node};
-    if (!replay_platform(&call->world, &base, &error) || !plugin_inspect(plugin, &file, &error) ||
-        !job_load(&job, call->arguments[0], &wanted, &error))
-        return cli_bad_input("%s", error.text);
-    if (job.nodes_guessed)
-        fputs("railyard calibrate: " JOB_GUESSED_NODES "\n", stderr);
-    struct replay_options replay = {.world = call->world,
-                                    .plugin = file.path,
-                                    .warm = true,
-                                    .iterations = 1,
-                                    .platform = &base};
-    struct calibration calibration;
-    int status;
-    if (calibrate(&job, &replay, !all_sizes, &calibration, &error))
-        status = report(call, &base, &calibration);
-    else if (calibration.failed)
-        status = cli_failed("%s", error.text);
-    else
-        status = cli_bad_input("%s: %s", call->arguments[0], error.text);
-    calibration_free(&calibration);
-    job_free(&job);
+    struct runs runs = {0};
+    int status = fit(call, &runs);
+    runs_free(&runs);
     return status;
 }
 
-CLI_COMMAND(.name = "calibrate", .summary = "Fit a platform to a trace's measured times",
-            .arguments = "TRACE",
-            .description =
-                "Starts from --platform, which gives the GPUs and NICs of a node, and fits eight "
-                "figures of the wire and the GPU. With 16 sizes or more, every second one is kept "
-                "from the fit, and the error on those is shown. The times are those of a replay on "
-                "the simulator, or above 4 GiB of traffic a quicker estimate of it.",
-            .min_arguments = 1, .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_PLATFORM | CLI_PROVIDER | CLI_SEED | CLI_JSON, .default_world = WORLD_SIM,
-            .run = run);
+CLI_COMMAND(
+        .name = "calibrate", .summary = "Fit a platform to the measured times of some runs",
+        .arguments = "PATH...",
+        .description =
+            "Each path is a run: a trace, or whatever import takes. A folder of nccl-tests logs "
+            "gives one run for each. Give two or three node counts, and every collective that "
+            "you will ask about.\n"
+            "Starts from --platform, which gives the GPUs and NICs of a node, and fits the "
+            "figures of the wire, the GPU and NCCL's proxy. Of a run with 16 sizes or more, "
+            "every second one is kept from the fit, and the error on those is shown.",
+        .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .options = options,
+        .examples = examples, .shared = CLI_PLATFORM | CLI_PROVIDER | CLI_SEED | CLI_JSON,
+        .default_world = WORLD_SIM, .run = run);

@@ -31,7 +31,8 @@ static const struct cli_option options[] = {
      .flag = &warm},
     {"ranks-per-node", "N", "place the ranks so, whatever hosts the trace names",
      .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
-    {"algorithm", "LIST", "ring, tree or both, where the trace does not say", .text = &algorithm},
+    {"algorithm", "LIST", "any of ring,tree,nvls,nvls_tree,pat, where the trace does not say",
+     .text = &algorithm},
     {"protocol", "LIST", "any of ll,ll128,simple, where the trace does not say", .text = &protocol},
     {"channels", "N", "a comm's channels, where the trace does not say", .count = &channels,
      .min = 1, .max = JOB_MAX_CHANNELS},
@@ -158,6 +159,8 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
         .warm = warm || (setting->job.benchmark && job_is_measured(&setting->job)),
         .paced = paced,
         .iterations = iterations ? iterations : 1,
+        .as_measured = setting->job.benchmark && setting->job.iterations && !iterations &&
+                       call->world.on == WORLD_SIM,
         .platform = call->world.on == WORLD_SIM ? &setting->platform : NULL,
     };
     run.world.stall_ns = stall_ns;
@@ -229,12 +232,11 @@ static bool inspect_plugins(const struct cli_call *call, struct setting *setting
 
 static bool make_plan(const struct cli_call *call, struct setting *setting, struct error *error)
 {
-    struct nccl_settings settings = {.channels = channels}, typed;
-    if (call->world.on == WORLD_SIM) {
-        if (!replay_platform(&call->world, &setting->platform, error))
-            return false;
-        replay_settings_of(&setting->platform, &settings);
-    }
+    /* A live run has the default platform's choices, and so sends what a simulated one does. */
+    if (!replay_platform(&call->world, &setting->platform, error))
+        return false;
+    struct nccl_settings settings = nccl_settings_of(&setting->platform), typed;
+    settings.channels = channels ? (int)channels : settings.channels;
     if (!nccl_settings_parse(&typed, algorithm, protocol, error))
         return false;
     settings.algorithms = algorithm ? typed.algorithms : settings.algorithms;

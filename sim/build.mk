@@ -1,16 +1,17 @@
 # Platforms are plain data, which the command reads and writes without the simulator.
-PLATFORM_SOURCES := $(addprefix sim/platform/,platform.c builtin.c)
+PLATFORM_SOURCES := $(addprefix sim/platform/,platform.c builtin.c nccl_xml.c switches.c)
 TOOL_SOURCES += $(PLATFORM_SOURCES)
+TOOL_LIBS += -lexpat
 $(call objects,sim/platform/builtin.c): $(wildcard sim/platform/builtin/*.platform)
 
 SIM_OBJECTS := $(call objects,common/spelling.c $(call sources,sim \
 	$(addprefix sim/,engine faults gpu guest guest/libc guest/loader net nic platform provider) \
 	$(addprefix sim/provider/,carriers discovery objects transfers)))
 # hwloc is for the guests: loaded once here, it need not be loaded again in every run.
-SIM_LIBS := -lsimgrid -lboost_context -lm -Wl,--no-as-needed -lhwloc -Wl,--as-needed
+SIM_LIBS := -lsimgrid -lboost_context -lexpat -lm -Wl,--no-as-needed -lhwloc -Wl,--as-needed
 
 # A guest's exception unwinds through pthread_once.
 $(call objects,sim/guest/libc/locks.c): COMPILE += -fexceptions
 
-$(eval $(call unit_tests,sim/platform,$(call objects,$(PLATFORM_SOURCES) common/spelling.c)))
+$(eval $(call unit_tests,sim/platform,$(call objects,$(PLATFORM_SOURCES) common/spelling.c),-lexpat))
 $(eval $(call unit_tests,sim/net,$(SIM_OBJECTS),$(SIM_LIBS) -lstdc++))

@@ -2,6 +2,7 @@
 
 #include "common/spelling.h"
 #include "sim/platform/builtin.h"
+#include "sim/platform/nccl_xml.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -10,15 +11,17 @@
 #include <string.h>
 
 enum {
-    FORMAT_VERSION = 1,
-    LARGEST_FILE = 64 << 10
+    FORMAT_VERSION = 2, /* only adds keys */
+    LARGEST_FILE = 256 << 10
 };
 
 enum kind {
     TEXT,
     WHOLE,
     FLAG,
-    NUMBER
+    NUMBER,
+    RELEASE, /* 2.28.9, kept as 22809 */
+    SWEEP,   /* may be repeated */
 };
 
 static const struct key {
@@ -42,18 +45,48 @@ static const struct key {
     {KEY(nic_gbps), NUMBER, 0.001, 1e6, NULL},
     {KEY(latency_us), NUMBER, 0, 1e6, NULL},
     {KEY(message_overhead_us), NUMBER, 0, 1e6, NULL},
-    {KEY(oversubscription), NUMBER, 1, 1e3, NULL},
     {KEY(message_gap_us), NUMBER, 0, 1e6, NULL},
     {KEY(stream_gbps), NUMBER, 0, 1e6, NULL},
+    {KEY(topology), TEXT, .choices = " star fat-tree rail dragonfly "},
+    {KEY(placement), TEXT, .choices = " packed spread random "},
+    {KEY(leaf_hosts), WHOLE, 0, PLATFORM_MAX_HOSTS, NULL},
+    {KEY(pod_hosts), WHOLE, 0, PLATFORM_MAX_HOSTS, NULL},
+    {KEY(cluster_hosts), WHOLE, 0, PLATFORM_MAX_HOSTS, NULL},
+    {KEY(oversubscription), NUMBER, 1, 1e3, NULL},
+    {KEY(pod_oversubscription), NUMBER, 1, 1e3, NULL},
+    {KEY(hop_latency_us), NUMBER, 0, 1e6, NULL},
+    {KEY(gpu), TEXT, .choices = " volta ampere hopper blackwell "},
+    {KEY(cpu), TEXT, .choices = " intel amd arm "},
     {KEY(intra_gbps), NUMBER, 0.001, 1e6, NULL},
     {KEY(intra_latency_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_launch_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_step_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_fence_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_copy_gbps), NUMBER, 0.001, 1e6, NULL},
-    {KEY(nccl_algorithm), TEXT, .choices = " ring tree "},
+    {KEY(kernel_ll_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_ll128_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_simple_us), NUMBER, 0, 1e6, NULL},
+    {KEY(kernel_tree_factor), NUMBER, 0.01, 100, NULL},
+    {KEY(proxy_us), NUMBER, 0, 1e6, NULL},
+    {KEY(proxy_ll_gbps), NUMBER, 0, 1e6, NULL},
+    {KEY(proxy_p2p_gbps), NUMBER, 0, 1e6, NULL},
+    {KEY(nccl_version), .kind = RELEASE},
+    {KEY(nccl_algorithm), TEXT, .choices = " ring tree nvls nvls_tree pat "},
     {KEY(nccl_protocol), TEXT, .choices = " LL LL128 Simple "},
     {KEY(nccl_bus_gbps), NUMBER, 0, 1e6, NULL},
+    {KEY(nccl_nic_gbps), NUMBER, 0, 1e6, NULL},
+    {KEY(nccl_latency_us), NUMBER, 0, 1e6, NULL},
+    {KEY(nccl_ll128), .kind = FLAG},
+    {KEY(nccl_nvls), .kind = FLAG},
+    {KEY(nccl_pxn), .kind = FLAG},
+    {KEY(nccl_channels), WHOLE, 0, 64, NULL},
+    {KEY(nccl_buffer_kib), WHOLE, 0, 64 << 10, NULL},
+    {KEY(nccl_p2p_chunk_kib), WHOLE, 0, 8 << 10, NULL},
+    {KEY(nccl_nvls_chunk_kib), WHOLE, 0, 8 << 10, NULL},
+    {KEY(fit_error_small), NUMBER, 0, 1e6, NULL},
+    {KEY(fit_error_middle), NUMBER, 0, 1e6, NULL},
+    {KEY(fit_error_large), NUMBER, 0, 1e6, NULL},
+    {KEY(fitted_to), .kind = SWEEP},
 };
 
 enum {
@@ -78,6 +111,13 @@ static const struct platform defaults = {
     .kernel_step_us = 1,
     .kernel_fence_us = 2.5,
     .kernel_copy_gbps = 160,
+    .kernel_tree_factor = 1,
+    .topology = "star",
+    .placement = "packed",
+    .pod_oversubscription = 1,
+    .nccl_ll128 = true,
+    .nccl_nvls = true,
+    .nccl_pxn = true,
 };
 
 struct reader {
@@ -132,6 +172,31 @@ static bool read_text(struct reader *reader, const struct key *key, const char *
     return true;
 }
 
+static bool read_release(struct reader *reader, const char *value, int *code)
+{
+    char *end = NULL;
+    long minor = strncmp(value, "2.", 2) ? 0 : strtol(value + 2, &end, 10);
+    long patch = minor && *end == '.' ? strtol(end + 1, &end, 10) : 0;
+    if (minor < 1 || minor > 99 || patch < 0 || patch > 99 || *end)
+        return refuse(reader, "nccl_version is '%.60s', not a release such as 2.28.9", value);
+    *code = (int)(20000 + 100 * minor + patch);
+    return true;
+}
+
+static bool read_sweep(struct reader *reader, const char *value)
+{
+    struct platform *platform = reader->platform;
+    if (platform->sweep_count == PLATFORM_MAX_SWEEPS)
+        return refuse(reader, "over %d fitted_to lines", PLATFORM_MAX_SWEEPS);
+    struct platform_sweep *sweep = &platform->fitted_to[platform->sweep_count++];
+    int end = 0;
+    /* NOLINTNEXTLINE(cert-err34-c): the widths keep the numbers in range */
+    sscanf(value, "%15s on %7d x %4d ranks, %18llu to %18llu bytes%n", sweep->op, &sweep->nodes,
+           &sweep->ranks_per_node, &sweep->least_bytes, &sweep->most_bytes, &end);
+    return (end && !value[end] && sweep->nodes > 0 && sweep->ranks_per_node > 0) ||
+           refuse(reader, "fitted_to is not like 'all_reduce on 2 x 8 ranks, 8 to 4096 bytes'");
+}
+
 static bool read_value(struct reader *reader, const struct key *key, const char *value)
 {
     void *field = (char *)reader->platform + key->offset;
@@ -139,6 +204,10 @@ static bool read_value(struct reader *reader, const struct key *key, const char 
         return refuse(reader, "%s has no value", key->name);
     if (key->kind == TEXT)
         return read_text(reader, key, value, field);
+    if (key->kind == RELEASE)
+        return read_release(reader, value, field);
+    if (key->kind == SWEEP)
+        return read_sweep(reader, value);
     if (key->kind == FLAG) {
         *(bool *)field = find_choice(" yes true on 1 ", value);
         return *(bool *)field || find_choice(" no false off 0 ", value) ||
@@ -177,9 +246,10 @@ static bool read_setting(struct reader *reader, const char *name, const char *va
     if (!strcmp(name, "version")) {
         reader->versioned = true;
         char *end;
-        return (strtod(value, &end) == FORMAT_VERSION && !*end) ||
-               refuse(reader, "version '%.60s' is unknown: this Railyard reads version %d", value,
-                      FORMAT_VERSION);
+        double version = strtod(value, &end);
+        return ((version == 1 || version == FORMAT_VERSION) && !*end) ||
+               refuse(reader, "version '%.60s' is unknown: this Railyard reads up to version %d",
+                      value, FORMAT_VERSION);
     }
     reader->settings += strcmp(name, "name") != 0;
     if (!strcmp(name, "base"))
@@ -187,7 +257,7 @@ static bool read_setting(struct reader *reader, const char *name, const char *va
     for (size_t i = 0; i < KEYS; i++) {
         if (strcmp(name, keys[i].name) != 0)
             continue;
-        if (reader->set_on[i])
+        if (reader->set_on[i] && keys[i].kind != SWEEP)
             return refuse(reader, "%s was already set on line %d", name, reader->set_on[i]);
         reader->set_on[i] = reader->line;
         return read_value(reader, &keys[i], value);
@@ -227,6 +297,46 @@ static int last_line_of(const struct reader *reader, const char *names)
     return line;
 }
 
+static bool check_switches(struct reader *reader)
+{
+    const struct platform *platform = reader->platform;
+    reader->line = last_line_of(reader, " topology leaf_hosts pod_hosts ");
+    if (!strcmp(platform->topology, "star"))
+        return !(platform->leaf_hosts || platform->pod_hosts) ||
+               refuse(reader, "a star has no leaves or pods: give a topology");
+    if (!platform->leaf_hosts)
+        return refuse(reader, "topology %s needs leaf_hosts", platform->topology);
+    if (!platform->pod_hosts && !strcmp(platform->topology, "dragonfly"))
+        return refuse(reader, "a dragonfly needs pod_hosts, the hosts of a group");
+    return platform->pod_hosts % platform->leaf_hosts == 0 ||
+           refuse(reader, "pod_hosts = %d is no multiple of leaf_hosts = %d", platform->pod_hosts,
+                  platform->leaf_hosts);
+}
+
+static bool check_small_values(struct reader *reader)
+{
+    const struct platform *platform = reader->platform;
+    const struct {
+        const char *key;
+        double value, least;
+    } limits[] = {
+        {"stream_gbps", platform->stream_gbps, 0.001},
+        {"proxy_ll_gbps", platform->proxy_ll_gbps, 0.001},
+        {"proxy_p2p_gbps", platform->proxy_p2p_gbps, 0.001},
+        {"nccl_buffer_kib", platform->nccl_buffer_kib, 64},
+        {"nccl_p2p_chunk_kib", platform->nccl_p2p_chunk_kib, 4},
+        {"nccl_nvls_chunk_kib", platform->nccl_nvls_chunk_kib, 4},
+    };
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+        char padded[32];
+        snprintf(padded, sizeof padded, " %s ", limits[i].key);
+        reader->line = last_line_of(reader, padded);
+        if (limits[i].value > 0 && limits[i].value < limits[i].least)
+            return refuse(reader, "%s must be 0, or %g or more", limits[i].key, limits[i].least);
+    }
+    return true;
+}
+
 static bool check_whole(struct reader *reader)
 {
     struct platform *platform = reader->platform;
@@ -240,12 +350,9 @@ static bool check_whole(struct reader *reader)
     if (platform->gpus % platform->pci_switches || platform->nics % platform->pci_switches)
         return refuse(reader, "%d GPUs and %d NICs do not spread evenly over pci_switches = %d",
                       platform->gpus, platform->nics, platform->pci_switches);
-    reader->line = last_line_of(reader, " stream_gbps ");
-    if (platform->stream_gbps > 0 && platform->stream_gbps < 0.001)
-        return refuse(reader, "stream_gbps must be 0, or 0.001 or more");
     if (!platform->name[0])
         snprintf(platform->name, sizeof platform->name, "%s", basename(reader->source));
-    return true;
+    return check_small_values(reader) && check_switches(reader);
 }
 
 static bool read_all(struct reader *reader, char *text)
@@ -253,6 +360,13 @@ static bool read_all(struct reader *reader, char *text)
     *reader->platform = defaults;
     if (!strncmp(text, "\xef\xbb\xbf", 3))
         text += 3;
+    if (text[strspn(text, " \t\r\n")] == '<') {
+        char cause[256];
+        reader->versioned = true;
+        return nccl_xml_read(reader->platform, text, &reader->line, cause, sizeof cause)
+                   ? check_whole(reader)
+                   : refuse(reader, "%s", cause);
+    }
     for (reader->line = 1; *text; reader->line++) {
         char *line = text, *end = line + strcspn(line, "\r\n");
         text = end + (*end != '\0') + (end[0] == '\r' && end[1] == '\n');
@@ -286,11 +400,28 @@ static bool read_file(struct reader *reader, char text[LARGEST_FILE + 1])
 bool platform_load(struct platform *platform, const char *name_or_path, char *error, size_t size)
 {
     struct reader reader = {platform, name_or_path, .line = 1, .error = error, .error_size = size};
-    char text[LARGEST_FILE + 1] = "";
     const char *builtin = builtin_platform(name_or_path);
-    if (builtin)
-        snprintf(text, sizeof text, "%s", builtin);
-    return (builtin || read_file(&reader, text)) && read_all(&reader, text);
+    char *text = builtin ? strdup(builtin) : malloc(LARGEST_FILE + 1);
+    if (!text)
+        return refuse(&reader, "out of memory");
+    bool loaded = (builtin || read_file(&reader, text)) && read_all(&reader, text);
+    free(text);
+    return loaded;
+}
+
+static void write_sweeps(const struct platform *platform, FILE *out)
+{
+    for (int i = 0; i < platform->sweep_count; i++) {
+        const struct platform_sweep *sweep = &platform->fitted_to[i];
+        fprintf(out, "fitted_to = %s on %d x %d ranks, %llu to %llu bytes\n", sweep->op,
+                sweep->nodes, sweep->ranks_per_node, sweep->least_bytes, sweep->most_bytes);
+    }
+}
+
+static void write_release(int code, FILE *out)
+{
+    if (code)
+        fprintf(out, "nccl_version = 2.%d.%d\n", code / 100 % 100, code % 100);
 }
 
 void platform_write(const struct platform *platform, FILE *out)
@@ -301,8 +432,12 @@ void platform_write(const struct platform *platform, FILE *out)
         if (key->kind == NUMBER)
             fprintf(out, "%s = %.9g\n", key->name, *(const double *)field);
         else if (key->kind == WHOLE)
-            fprintf(out, key->most > 0xff ? "%s = %#x\n" : "%s = %d\n", key->name,
+            fprintf(out, key->most == 0xffff ? "%s = %#x\n" : "%s = %d\n", key->name,
                     *(const int *)field);
+        else if (key->kind == RELEASE)
+            write_release(*(const int *)field, out);
+        else if (key->kind == SWEEP)
+            write_sweeps(platform, out);
         else if (key->kind == FLAG)
             fprintf(out, "%s = %s\n", key->name, *(const bool *)field ? "yes" : "no");
         else if (strcspn(field, "#\r\n"))

@@ -69,11 +69,50 @@ static void files_may_be_typed_in_many_ways(void)
     CU_ASSERT_STRING_EQUAL(platform.name, "ours");
 }
 
+static void what_a_fit_adds_survives_being_written(void)
+{
+    CU_ASSERT(load("version = 2\nbase = p5\nnccl_version = 2.8\n"
+                   "fitted_to = all_reduce on 2 x 8 ranks, 8 to 17179869184 bytes\n"
+                   "fitted_to = broadcast on 4 x 8 ranks, 4 to 64 bytes"));
+    char *text = written();
+    CU_ASSERT(load(text));
+    CU_ASSERT(platform.nccl_version == 20800 && platform.sweep_count == 2);
+    CU_ASSERT(platform.fitted_to[0].most_bytes == 1ull << 34 && platform.fitted_to[1].nodes == 4);
+    free(text);
+}
+
+#define XML_SWITCH(port)                                                                           \
+    "<pci class='0x060400'><pci class='0x030200'><gpu sm='80'><nvlink count='12'/></gpu></pci>"    \
+    "<pci class='0x020700' link_speed='16.0 GT/s PCIe' link_width='16'>" port "</pci></pci>"
+#define XML_PORT "<nic><net speed='100000' gdr='1' latency='75.0'/></nic>"
+
+static void nccl_topology_xml_gives_a_host(void)
+{
+    CU_ASSERT(load("<?xml version='1.0'?>\r\n<system version='1'><cpu vendor='AuthenticAMD'>" //
+                   XML_SWITCH(XML_PORT) XML_SWITCH(XML_PORT) "</cpu></system>"));
+    CU_ASSERT(platform.gpus == 2 && platform.nics == 2 && platform.pci_switches == 2);
+    CU_ASSERT(platform.nic_gbps == 100 && platform.intra_gbps == 1920 && platform.gpu_direct);
+    CU_ASSERT(platform.nccl_latency_us == 75);
+    CU_ASSERT(!strcmp(platform.gpu, "ampere") && !strcmp(platform.cpu, "amd"));
+
+    /* Clouds publish files with the PCI tree alone, which NCCL fills in. */
+    CU_ASSERT(load("<system><cpu>" XML_SWITCH("") "</cpu></system>"));
+    CU_ASSERT(platform.gpus == 1 && platform.nics == 1 && platform.nic_gbps == 200);
+}
+
 static void a_bad_file_gets_its_line_and_cause(void)
 {
     static const char *const cases[][2] = {
-        {"", ":1: no 'version = 1' line"},
-        {"version = 2", ":1: version '2' is unknown"},
+        {"", ":1: no 'version = 2' line"},
+        {"version = 3", ":1: version '3' is unknown"},
+        {"version = 2\nnccl_version = 22809", ":2: nccl_version is '22809', not a release"},
+        {"version = 2\nfitted_to = all_reduce", ":2: fitted_to is not like"},
+        {"version = 2\nbase = p5\ntopology = rail", ":3: topology rail needs leaf_hosts"},
+        {"version = 2\nbase = p5\nleaf_hosts = 4", ":3: a star has no leaves"},
+        {"version = 2\nbase = p5\nnccl_buffer_kib = 1", ":3: nccl_buffer_kib must be 0, or 64"},
+        {"<system>\n<cpu></system>", ":2: mismatched tag"},
+        {"<html/>", "not NCCL's topology XML"},
+        {"<system><pci class='0x030200'/></system>", "names no NIC"},
         {"version = 1\nlatency_us = 1", "nic_gbps is missing"},
         {"version = 1\r\n\r\nnic_gbs = 1", ":3: unknown key 'nic_gbs'; did you mean nic_gbps?"},
         {"version = 1\nnic_gbps = 1,5", ":2: nic_gbps is '1,5', not a plain number"},
@@ -117,5 +156,6 @@ static void a_damaged_file_loads_soundly_or_is_refused(void)
 }
 
 UNIT_TESTS(UNIT(built_in_platforms_survive_being_written), UNIT(files_may_be_typed_in_many_ways),
+           UNIT(what_a_fit_adds_survives_being_written), UNIT(nccl_topology_xml_gives_a_host),
            UNIT(a_bad_file_gets_its_line_and_cause),
            UNIT(a_damaged_file_loads_soundly_or_is_refused));

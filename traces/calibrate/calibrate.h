@@ -1,40 +1,61 @@
-/* Fits a platform to a trace, and then has the simulator say how well it predicts. */
+/* Fits one platform to the measured times of several runs. */
 #ifndef RAILYARD_TRACES_CALIBRATE_CALIBRATE_H
 #define RAILYARD_TRACES_CALIBRATE_CALIBRATE_H
 
-#include "traces/replay/replay.h"
+#include "traces/predict/predict.h"
 
 enum {
-    /* With at least so many distinct operations, every second one is kept from the fit. */
-    CALIBRATE_LEAST_TO_HOLD_OUT = 16
+    /* Of a run with at least so many distinct operations, every second one is kept from the fit. */
+    CALIBRATE_LEAST_TO_HOLD_OUT = 16,
+    CALIBRATE_MAX_RUNS = 256,
 };
 
+struct runs {
+    struct job *jobs;
+    size_t count;
+};
+
+/* Adds a run, or each benchmark's log of a folder. */
+bool runs_add(struct runs *runs, const char *path, int ranks_per_node, struct error *error);
+void runs_free(struct runs *runs);
+
 struct calibration_point {
+    const struct job *job;
     const struct shape *shape;
-    struct schedule schedule;
-    double measured_ns, simulated_ns;
+    double measured_ns;
     bool held_out;
-    bool estimated; /* too large to replay: its time is the quick estimate's */
+
+    /* On the fitted platform. */
+    int nodes, ranks;
+    struct schedule schedule;
+    struct estimate estimate;
+    bool replayed; /* its time is the full simulation's */
 };
 
 static inline double point_error(const struct calibration_point *point)
 {
-    return point->simulated_ns / point->measured_ns - 1;
+    return point->estimate.ns / point->measured_ns - 1;
 }
 
 struct calibration {
     struct platform platform;
-    struct calibration_point *points; /* by operation, then by size */
+    struct calibration_point *points; /* by run, operation and size */
     size_t point_count;
     double fitted_error, held_out_error; /* medians; NAN without such points */
     double worst_error;
-    bool failed; /* a simulated run did not pass: the trace is not to blame */
 };
 
-/* Starts from the options' platform, and turns the job into a benchmark. */
-bool calibrate(struct job *job, const struct replay_options *options, bool hold_out,
-               struct calibration *calibration, struct error *error);
+void calibrate(const struct runs *runs, const struct platform *base, bool hold_out,
+               struct calibration *calibration);
 void calibration_free(struct calibration *calibration);
+
+/* Takes the times from a replay through the plugin, where that is not too long. `failed` says that
+ * a replay did not pass, for which the input is not to blame. */
+struct replay_options;
+bool calibration_replay(struct calibration *calibration, struct runs *runs,
+                        const struct replay_options *options, bool *failed, struct error *error);
+/* Sets the errors from the points. */
+void calibration_judge(struct calibration *calibration);
 
 /* Predicted against measured time, as SVG. */
 void calibration_plot(FILE *out, const struct calibration *calibration, const char *title);

@@ -26,7 +26,7 @@ expect_output 'no measured times'
 # The times that are held out have no say in the fit.
 jq -c 'if .bytes == 128 or .bytes == 2097152 then .duration_ns *= 9 else . end' "$scratch/on2" >"$scratch/spoilt"
 expect_status 0 railyard calibrate "$scratch/spoilt" --platform p4d -o "$scratch/again"
-cmp <(grep -v '^#' "$scratch/fitted") <(grep -v '^#' "$scratch/again") || fail "held-out times changed the fit"
+cmp <(grep -Ev '^(#|fit_error)' "$scratch/fitted") <(grep -Ev '^(#|fit_error)' "$scratch/again") || fail "held-out times changed the fit"
 
 # The published logs, without the sizes that take long and show only the bandwidth.
 samples=../shared/samples

@@ -1,31 +1,46 @@
 #include "traces/calibrate/fit.h"
 
-#include "common/units.h"
-#include "traces/calibrate/estimate.h"
-#include "traces/calibrate/solve.h"
-#include "traces/replay/replay.h"
+#include "common/random.h"
 
+#include <cminpack-1/cminpack.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
-/* GPU steps that one search may estimate: a few seconds' worth. */
-#define STEP_BUDGET 6e7
+/* An error counts by its square while small, then by its size, and ever less once it is wild: real
+ * runs have sizes that take ten times what their neighbours do. */
+#define SMALL_ERROR 0.03
+#define WILD_ERROR 0.4
+#define PROBE 0.04 /* wide, since the model is made of maxima and has corners */
+#define MOST_EVALUATIONS 60
 
 #define FIGURE(key) #key, offsetof(struct platform, key)
 
 const struct figure fit_figures[FIT_FIGURES] = {
-    {FIGURE(nic_gbps), 0.01, 1e5, 0.2},         {FIGURE(latency_us), 0.05, 1e5, 0.1},
-    {FIGURE(stream_gbps), 0.01, 1e5, 0.03},     {FIGURE(message_gap_us), 0.05, 1e4, 0.02},
-    {FIGURE(kernel_launch_us), 0.1, 1e4, 0.15}, {FIGURE(kernel_step_us), 0.01, 1e3, 0.06},
-    {FIGURE(kernel_fence_us), 0.05, 1e4, 0.04}, {FIGURE(kernel_copy_gbps), 0.1, 1e5, 0.1},
+    {FIGURE(nic_gbps), 0.01, 1e5, 0, 0.3},
+    {FIGURE(latency_us), 0.05, 1e5, 1, 0.1},
+    {FIGURE(hop_latency_us), 0.01, 1e4, 0.3, 0.15},
+    {FIGURE(stream_gbps), 0.01, 1e5, 0, 0.15},
+    {FIGURE(intra_gbps), 1, 1e5, 0, 0.3},
+    {FIGURE(intra_latency_us), 0.01, 1e3, 0.4, 0.3},
+    {FIGURE(kernel_launch_us), 0.1, 1e4, 6, 0.3},
+    {FIGURE(kernel_step_us), 0.01, 1e3, 0.2, 0.2},
+    {FIGURE(kernel_ll_us), 0.01, 1e3, 0.7, 0.2},
+    {FIGURE(kernel_ll128_us), 0.01, 1e3, 0.9, 0.2},
+    {FIGURE(kernel_simple_us), 0.01, 1e3, 2.8, 0.2},
+    {FIGURE(kernel_fence_us), 0.05, 1e4, 2.5, 0.15},
+    {FIGURE(kernel_copy_gbps), 0.1, 1e5, 160, 0.2},
+    {FIGURE(proxy_us), 0.01, 1e4, 0.5, 0.1},
+    {FIGURE(proxy_ll_gbps), 0.01, 1e5, 50, 0.1},
+    {FIGURE(proxy_p2p_gbps), 0.01, 1e6, 0, 0.05},
 };
 
 enum {
     NIC_GBPS,
     LATENCY_US,
-    STREAM_GBPS
+    HOP_LATENCY_US,
+    STREAM_GBPS,
+    PROXY_P2P_GBPS = FIT_FIGURES - 1
 };
 
 double *figure_in(struct platform *platform, int figure)
@@ -38,199 +53,185 @@ double figure_value(const struct platform *platform, int figure)
     return *(const double *)((const char *)platform + fit_figures[figure].offset);
 }
 
-double measured_ns(const struct job *job, size_t shape)
+void fit_open(struct fit *fit, const struct calibration *calibration,
+              const struct platform *platform)
 {
-    const struct measurement *measured = &job->measured[shape];
-    return measured->count ? measured->total_ns / measured->count : 0;
-}
-
-/* The unknowns are the figures' logarithms. */
-static void to_unknowns(const struct platform *platform, double *unknowns)
-{
-    for (int i = 0; i < FIT_FIGURES; i++) {
-        double value = figure_value(platform, i);
-        if (i == STREAM_GBPS && value == 0)
-            value = platform->nic_gbps;
-        unknowns[i] = log(MAX(value, fit_figures[i].least));
+    *fit = (struct fit){calibration->points, calibration->point_count};
+    struct table known = {0};
+    NEW_ARRAY(fit->traffic, fit->count);
+    for (size_t i = 0; i < fit->count; i++) {
+        const struct calibration_point *point = &fit->points[i];
+        uint32_t *site = index_at(&known, KEY((intptr_t)point->job, point->shape->comm));
+        if (*site == NO_INDEX) {
+            *site = fit->site_count;
+            *PUSH(fit->sites, fit->site_count) =
+                site_open(point->job, point->shape->comm, 0, platform, NULL);
+        }
+        fit->traffic[i] = traffic_of(fit->sites[*site], *point->shape);
     }
+    table_free(&known);
 }
 
-static void from_unknowns(struct platform *platform, const double *unknowns)
+void fit_close(struct fit *fit)
+{
+    for (size_t i = 0; i < fit->site_count; i++)
+        site_close(fit->sites[i]);
+    free(fit->sites);
+    free(fit->traffic);
+}
+
+uint64_t fit_fingerprint(const struct fit *fit)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < fit->count; i++) {
+        const struct traffic *traffic = &fit->traffic[i];
+        const struct schedule *schedule = &traffic->schedule;
+        if (fit->points[i].held_out)
+            continue;
+        hash = random_mix(hash,
+                          schedule->algorithm << 16 | schedule->protocol << 8 | schedule->channels);
+        hash = random_mix(hash,
+                          traffic->task.chunk << 24 | traffic->task.threads << 8 | traffic->parts);
+    }
+    return hash;
+}
+
+/* The unknowns are the figures' logarithms, less those of the values that they start from. */
+struct problem {
+    const struct fit *fit;
+    struct platform platform;
+    double origin[FIT_FIGURES];
+    int rows; /* the points that are not held out, and then the figures */
+};
+
+static double start_of(const struct platform *platform, int figure)
+{
+    double value = figure_value(platform, figure);
+    if (!value && figure == STREAM_GBPS)
+        value = platform->nic_gbps;
+    else if (!value && figure == PROXY_P2P_GBPS)
+        value = 2 * nccl_settings_of(platform).device_gbps;
+    return log(MAX(value ? value : fit_figures[figure].usual, fit_figures[figure].least));
+}
+
+static void set_figures(struct problem *problem, const double *unknowns)
 {
     for (int i = 0; i < FIT_FIGURES; i++)
-        *figure_in(platform, i) =
-            MIN(MAX(exp(unknowns[i]), fit_figures[i].least), fit_figures[i].most);
+        *figure_in(&problem->platform, i) = MIN(
+            MAX(exp(problem->origin[i] + unknowns[i]), fit_figures[i].least), fit_figures[i].most);
+    if (!problem->platform.leaf_hosts)
+        problem->platform.hop_latency_us = 0;
 }
 
-static void departures(const struct fit *fit, const double *unknowns, double *residuals)
+static double log_error(const struct problem *problem, const struct speeds *speeds, size_t i)
 {
-    double start[FIT_FIGURES];
-    to_unknowns(fit->base, start);
+    const struct calibration_point *point = &problem->fit->points[i];
+    double ns = quick_estimate(&problem->fit->traffic[i], speeds, timing_of(point->job)).ns;
+    return log(MAX(ns, 1) / point->measured_ns);
+}
+
+static void find_residuals(struct problem *problem, const double *unknowns, double *residuals)
+{
+    set_figures(problem, unknowns);
+    struct speeds speeds = speeds_of(&problem->platform);
+    for (size_t i = 0; i < problem->fit->count; i++) {
+        if (problem->fit->points[i].held_out)
+            continue;
+        double error = log_error(problem, &speeds, i);
+        double size = hypot(error, SMALL_ERROR) - SMALL_ERROR;
+        *residuals++ = copysign(sqrt(WILD_ERROR * log1p(size / WILD_ERROR)), error);
+    }
     for (int i = 0; i < FIT_FIGURES; i++)
-        residuals[i] = fit_figures[i].trust * (unknowns[i] - start[i]);
+        residuals[i] = fit_figures[i].trust * unknowns[i];
 }
 
-static void evaluate(void *context, const double *unknowns, double *residuals)
+static int evaluate(void *context, int rows, int columns, const double *unknowns, double *residuals,
+                    double *slopes, int stride, int wanted)
 {
-    const struct fit *fit = context;
-    struct platform platform = fit->platform;
-    from_unknowns(&platform, unknowns);
-    estimate_times(&fit->plan, &platform, fit->unused, residuals);
-    for (size_t i = 0; i < fit->job->shape_count; i++)
-        residuals[i] =
-            fit->unused[i]
-                ? 0
-                : log(MAX(residuals[i], 1) * fit->correction[i] / measured_ns(fit->job, i));
-    departures(fit, unknowns, residuals + fit->job->shape_count);
+    struct problem *problem = context;
+    if (wanted != 2) {
+        find_residuals(problem, unknowns, residuals);
+        return 0;
+    }
+    double moved[FIT_FIGURES], *below = store_zeroed(rows, sizeof *below);
+    for (int column = 0; column < columns; column++) {
+        double *above = &slopes[(size_t)column * stride];
+        for (int i = 0; i < columns; i++)
+            moved[i] = unknowns[i] + (i == column ? PROBE : 0);
+        find_residuals(problem, moved, above);
+        moved[column] -= 2 * PROBE;
+        find_residuals(problem, moved, below);
+        for (int row = 0; row < rows; row++)
+            above[row] = (above[row] - below[row]) / (2 * PROBE);
+    }
+    free(below);
+    return 0;
 }
 
-static double search(struct fit *fit, double *unknowns)
+static double minimise(struct problem *problem, double *unknowns)
 {
-    double steps = 1;
-    for (size_t i = 0; i < fit->job->shape_count; i++)
-        steps += fit->unused[i] ? 0 : fit->plan.steps[i];
-    int rounds = MIN(MAX(STEP_BUDGET / steps / (FIT_FIGURES + 2), 3), 30);
-    struct problem problem = {FIT_FIGURES, fit->job->shape_count + FIT_FIGURES, evaluate, fit};
-    return solve(&problem, unknowns, rounds);
+    int rows = problem->rows, pivots[FIT_FIGURES], evaluations, differentiations;
+    double scales[FIT_FIGURES], room[4][FIT_FIGURES];
+    double *residuals = store_zeroed((size_t)rows * (FIT_FIGURES + 2), sizeof *residuals);
+    double *spare = residuals + rows, *slopes = spare + rows;
+    for (int i = 0; i < FIT_FIGURES; i++)
+        scales[i] = 1;
+    lmder(evaluate, problem, rows, FIT_FIGURES, unknowns, residuals, slopes, rows, 1e-4, 1e-4, 0,
+          MOST_EVALUATIONS, scales, 2, 0.5, 0, &evaluations, &differentiations, pivots, room[0],
+          room[1], room[2], room[3], spare);
+    double cost = pow(enorm(rows, residuals), 2);
+    free(residuals);
+    return cost;
 }
 
-static size_t extreme_shape(const struct fit *fit, bool longest)
+static size_t extreme_point(const struct fit *fit, bool largest)
 {
     size_t best = SIZE_MAX;
-    for (size_t i = 0; i < fit->job->shape_count; i++)
-        if (!fit->unused[i] && (best == SIZE_MAX || (fit->job->shapes[i].bytes >
-                                                     fit->job->shapes[best].bytes) == longest))
+    for (size_t i = 0; i < fit->count; i++) {
+        if (fit->points[i].held_out || !fit->traffic[i].load.proxy)
+            continue;
+        if (best == SIZE_MAX ||
+            (fit->points[i].shape->bytes > fit->points[best].shape->bytes) == largest)
             best = i;
+    }
     return best;
 }
 
 /* The largest size tells the bandwidth and the smallest the latency, which puts the search in the
  * right valley. */
-static void guess(struct fit *fit, double *unknowns)
+static void guess(struct problem *problem, double *unknowns)
 {
-    double *residuals = store_zeroed(fit->job->shape_count + FIT_FIGURES, sizeof *residuals);
-    to_unknowns(fit->base, unknowns);
-    for (int i = 0; i < 2; i++) {
-        evaluate(fit, unknowns, residuals);
-        double slower = residuals[extreme_shape(fit, true)];
-        unknowns[NIC_GBPS] += slower > 0 ? MIN(slower, 0.5) : slower;
-        unknowns[LATENCY_US] -= residuals[extreme_shape(fit, false)];
+    size_t largest = extreme_point(problem->fit, true),
+           smallest = extreme_point(problem->fit, false);
+    for (int round = 0; round < 3 && largest != SIZE_MAX; round++) {
+        set_figures(problem, unknowns);
+        struct speeds speeds = speeds_of(&problem->platform);
+        double faster = MIN(log_error(problem, &speeds, largest), 0.2);
+        unknowns[NIC_GBPS] += faster;
+        unknowns[STREAM_GBPS] += faster;
+        if (problem->fit->points[smallest].shape->bytes < 1 << 16)
+            unknowns[LATENCY_US] -= log_error(problem, &speeds, smallest);
     }
-    unknowns[STREAM_GBPS] = MIN(unknowns[STREAM_GBPS], unknowns[NIC_GBPS] - 0.5);
-    free(residuals);
 }
 
-static bool plan_for(struct fit *fit, struct error *error)
+double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform)
 {
-    struct nccl_settings settings = {0};
-    replay_settings_of(&fit->platform, &settings);
-    return plan_build(&fit->plan, fit->job, &settings, error);
-}
-
-static uint64_t fingerprint(const struct fit *fit)
-{
-    uint64_t hash = 0;
-    for (size_t i = 0; i < fit->job->shape_count; i++)
-        if (!fit->unused[i])
-            hash =
-                31 * hash + 4 * fit->plan.schedules[i].algorithm + fit->plan.schedules[i].protocol;
-    return hash;
-}
-
-static double peak_bus_gbps(const struct fit *fit)
-{
-    double peak = 0;
-    for (size_t i = 0; i < fit->job->shape_count; i++) {
-        const struct shape *shape = &fit->job->shapes[i];
-        double traffic =
-            8 * shape->bytes * bus_factor(shape->op, fit->job->comms[shape->comm].size);
-        if (!fit->unused[i])
-            peak = MAX(peak, traffic / measured_ns(fit->job, i));
+    struct problem problem = {fit, *platform, .rows = FIT_FIGURES};
+    double starts[3][FIT_FIGURES] = {{0}}, least = INFINITY;
+    for (size_t i = 0; i < fit->count; i++)
+        problem.rows += !fit->points[i].held_out;
+    for (int i = 0; i < FIT_FIGURES; i++) {
+        problem.origin[i] = start_of(base, i);
+        starts[2][i] = start_of(platform, i) - problem.origin[i];
     }
-    return MIN(peak, 1e5);
-}
-
-/* NCCL's own choice comes first, and another must do clearly better to replace it. */
-static const struct choice {
-    const char *algorithm, *protocol;
-    double handicap;
-} choices[] = {
-    {"", "", 1},        {"ring", "", 1.1},        {"", "Simple", 1.1}, {"ring", "Simple", 1.1},
-    {"tree", "", 1.25}, {"tree", "Simple", 1.25},
-};
-
-bool fit_start(struct fit *fit, struct error *error)
-{
-    NEW_ARRAY(fit->correction, fit->job->shape_count);
-    for (size_t i = 0; i < fit->job->shape_count; i++)
-        fit->correction[i] = 1;
-    struct table tried = {0};
-    struct platform best = *fit->base;
-    double least = INFINITY;
-    bool planned = true;
-    for (const struct choice *choice = choices; planned && choice < choices + COUNT_OF(choices);
-         choice++) {
-        struct platform *platform = &fit->platform;
-        *platform = *fit->base;
-        platform->nccl_bus_gbps = peak_bus_gbps(fit);
-        snprintf(platform->nccl_algorithm, sizeof platform->nccl_algorithm, "%s",
-                 choice->algorithm);
-        snprintf(platform->nccl_protocol, sizeof platform->nccl_protocol, "%s", choice->protocol);
-        planned = plan_for(fit, error);
-        if (planned && ++*index_at(&tried, KEY(fingerprint(fit))) == 0) {
-            double unknowns[FIT_FIGURES];
-            guess(fit, unknowns);
-            double cost = choice->handicap * search(fit, unknowns);
-            from_unknowns(platform, unknowns);
-            best = cost < least ? *platform : best;
-            least = MIN(cost, least);
-        }
-        plan_free(&fit->plan);
+    guess(&problem, starts[1]);
+    for (int start = 0; start < 3; start++) {
+        double cost = minimise(&problem, starts[start]);
+        if (cost >= least)
+            continue;
+        least = cost;
+        set_figures(&problem, starts[start]);
+        *platform = problem.platform;
     }
-    table_free(&tried);
-    fit->platform = best;
-    planned = planned && plan_for(fit, error);
-    if (!planned)
-        free(fit->correction);
-    return planned;
-}
-
-static double *estimates_of(const struct fit *fit)
-{
-    double *times = store_zeroed(fit->job->shape_count + FIT_FIGURES, sizeof *times);
-    estimate_times(&fit->plan, &fit->platform, fit->unused, times);
-    return times;
-}
-
-double fit_cost(const struct fit *fit, const double *simulated_ns)
-{
-    double *residuals = estimates_of(fit), unknowns[FIT_FIGURES];
-    size_t count = fit->job->shape_count;
-    for (size_t i = 0; i < count; i++) {
-        double time_ns = simulated_ns[i] ? simulated_ns[i] : residuals[i];
-        residuals[i] = fit->unused[i] ? 0 : log(MAX(time_ns, 1) / measured_ns(fit->job, i));
-    }
-    to_unknowns(&fit->platform, unknowns);
-    departures(fit, unknowns, residuals + count);
-    double cost = solve_cost(residuals, count + FIT_FIGURES);
-    free(residuals);
-    return cost;
-}
-
-void fit_refine(struct fit *fit, const double *simulated_ns)
-{
-    double *estimates = estimates_of(fit), unknowns[FIT_FIGURES];
-    for (size_t i = 0; i < fit->job->shape_count; i++)
-        if (!fit->unused[i] && simulated_ns[i] > 0 && estimates[i] > 0)
-            fit->correction[i] = simulated_ns[i] / estimates[i];
-    free(estimates);
-    to_unknowns(&fit->platform, unknowns);
-    search(fit, unknowns);
-    from_unknowns(&fit->platform, unknowns);
-}
-
-void fit_free(struct fit *fit)
-{
-    plan_free(&fit->plan);
-    free(fit->correction);
+    return least;
 }

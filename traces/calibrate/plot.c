@@ -1,5 +1,6 @@
 #include "traces/calibrate/calibrate.h"
 
+#include "common/html.h"
 #include "common/units.h"
 
 #include <math.h>
@@ -35,19 +36,10 @@ static struct scale scale_for(const struct calibration *calibration)
     double least = INFINITY, most = 1;
     for (size_t i = 0; i < calibration->point_count; i++) {
         const struct calibration_point *point = &calibration->points[i];
-        least = fmin(least, fmax(fmin(point->measured_ns, point->simulated_ns), 1));
-        most = fmax(most, fmax(point->measured_ns, point->simulated_ns));
+        least = fmin(least, fmax(fmin(point->measured_ns, point->estimate.ns), 1));
+        most = fmax(most, fmax(point->measured_ns, point->estimate.ns));
     }
     return (struct scale){floor(log10(least)), floor(log10(most)) + 1};
-}
-
-static void write_escaped(FILE *out, const char *text)
-{
-    for (; *text; text++)
-        if (*text < ' ' || *text > '~')
-            fputc('?', out);
-        else
-            fprintf(out, *text == '<' || *text == '>' || *text == '&' ? "&#%d;" : "%c", *text);
 }
 
 static void draw_axes(FILE *out, struct scale scale)
@@ -69,7 +61,7 @@ static void draw_axes(FILE *out, struct scale scale)
             HEIGHT - 14);
     fprintf(
         out,
-        "<text transform='translate(16 %d) rotate(-90)' text-anchor='middle'>simulated</text>\n",
+        "<text transform='translate(16 %d) rotate(-90)' text-anchor='middle'>predicted</text>\n",
         TOP + SIDE / 2);
 }
 
@@ -97,14 +89,14 @@ void calibration_plot(FILE *out, const struct calibration *calibration, const ch
         "font-size='11'>\n<rect width='100%%' height='100%%' fill='white'/>\n"
         "<text x='%d' y='20' font-size='14' text-anchor='middle'>",
         WIDTH, HEIGHT, WIDTH / 2);
-    write_escaped(out, title);
+    html_write(out, title);
     fputs("</text>\n", out);
     draw_key(out, 34, false, calibration->fitted_error);
     draw_key(out, 210, true, calibration->held_out_error);
     draw_axes(out, scale);
     for (size_t i = 0; i < calibration->point_count; i++) {
         const struct calibration_point *point = &calibration->points[i];
-        open_dot(out, across(scale, point->measured_ns), down(scale, point->simulated_ns),
+        open_dot(out, across(scale, point->measured_ns), down(scale, point->estimate.ns),
                  point->held_out);
         fprintf(out, "<title>%s: %+.1f%%</title></circle>\n", size_text(point->shape->bytes).text,
                 100 * point_error(point));

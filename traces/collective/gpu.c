@@ -10,7 +10,8 @@ struct running_task {
     struct step step; /* the next */
     uint64_t index, count;
     uint64_t clock_ns;
-    double ns_a_byte;               /* in a step that sends */
+    double nvlink_load; /* of the GPU, if this task shares it; else 0 */
+    bool from_network;
     struct running_task *successor; /* takes its turn */
     struct running_task *next_queued;
     bool queued;
@@ -37,18 +38,6 @@ static void bump(_Atomic uint64_t *counter)
 static const struct link *link_of(const struct port *port)
 {
     return &port->gpu->plan->links[port->link];
-}
-
-struct gpu_costs gpu_costs_of(const struct platform *platform)
-{
-    return (struct gpu_costs){
-        .launch_ns = 1000 * platform->kernel_launch_us,
-        .step_ns = 1000 * platform->kernel_step_us,
-        .nvlink_ns = 1000 * platform->intra_latency_us,
-        .flush_ns = 1000 * platform->kernel_fence_us,
-        .copy_ns_a_byte = 8 / platform->kernel_copy_gbps,
-        .nvlink_ns_a_byte = 8 / platform->intra_gbps,
-    };
 }
 
 void gpu_open(struct gpu *gpu)
@@ -105,11 +94,12 @@ void port_look_again(struct port *port)
         enqueue(port->gpu->queue, port->task);
 }
 
-static void produce(struct lane *lane, uint32_t bytes, uint64_t time_ns)
+static void produce(struct lane *lane, uint32_t bytes, uint64_t ready_ns, uint64_t whole_ns)
 {
     size_t slot = load(&lane->produced) % SLOTS;
     lane->bytes[slot] = bytes;
-    lane->ready_ns[slot] = time_ns;
+    lane->ready_ns[slot] = ready_ns;
+    lane->whole_ns[slot] = whole_ns;
     bump(&lane->produced);
 }
 
@@ -124,7 +114,7 @@ void port_delivered(struct port *port, uint32_t bytes, uint64_t time_ns)
     bool flushed = bytes && port->protocol == PROTOCOL_SIMPLE;
     if (flushed)
         time_ns = port->flushed_ns = MAX(time_ns, port->flushed_ns) + port->gpu->costs->flush_ns;
-    produce(port->lane, bytes, time_ns);
+    produce(port->lane, bytes, time_ns, time_ns);
     port_look_again(port);
 }
 
@@ -188,20 +178,13 @@ static void start_task(struct running_task *running, uint64_t opened_ns, uint64_
     running->count = task_step_count(task);
     running->step = task_step(task, 0);
     running->clock_ns = start_ns;
-    for (int i = 0; i < task->input_count; i++)
+    for (int i = 0; i < task->input_count; i++) {
         running->inputs[i] = claim(running, task->inputs[i], gpu->rank, opened_ns);
+        running->from_network |= !link_of(running->inputs[i])->local;
+    }
     for (int i = 0; i < task->output_count; i++)
         running->outputs[i] = claim(running, gpu->rank, task->outputs[i], opened_ns);
     enqueue(gpu->queue, running);
-}
-
-static int local_outputs(const struct gpu *gpu, const struct task *task)
-{
-    const struct job_rank *ranks = gpu->plan->job->ranks;
-    int count = 0;
-    for (int i = 0; i < task->output_count; i++)
-        count += ranks[task->outputs[i]].node == ranks[gpu->rank].node;
-    return count;
 }
 
 static struct running_entry *expand_entry(struct gpu *gpu, size_t position)
@@ -213,14 +196,14 @@ static struct running_entry *expand_entry(struct gpu *gpu, size_t position)
     struct running_entry *entry =
         store_zeroed(1, sizeof *entry + list.count * sizeof *entry->tasks);
     *entry = (struct running_entry){.gpu = gpu, .position = position, .unfinished = list.count};
-    int sharing = 0;
+    double nvlink_load = 0;
     for (size_t i = 0; i < list.count; i++)
-        sharing += local_outputs(gpu, &list.tasks[i]);
+        nvlink_load += task_nvlink_load(&list.tasks[i], job, gpu->rank);
     for (size_t i = 0; i < list.count; i++) {
         struct running_task *running = &entry->tasks[i];
         *running = (struct running_task){.task = list.tasks[i], .entry = entry};
-        double nvlink = local_outputs(gpu, &running->task) ? gpu->costs->nvlink_ns_a_byte : 0;
-        running->ns_a_byte = MAX(gpu->costs->copy_ns_a_byte, sharing * nvlink);
+        if (task_nvlink_load(&running->task, job, gpu->rank) > 0)
+            running->nvlink_load = nvlink_load;
         if (running->task.turn)
             running[-running->task.turn].successor = running;
     }
@@ -289,8 +272,17 @@ static void take_step(struct running_task *running, uint64_t start_ns)
     const struct task *task = &running->task;
     struct step step = running->step;
     struct gpu *gpu = running->entry->gpu;
-    double ns_a_byte = step.sends ? running->ns_a_byte : gpu->costs->copy_ns_a_byte;
-    running->clock_ns = start_ns + (uint64_t)(gpu->costs->step_ns + step.message * ns_a_byte);
+    const struct gpu_costs *costs = gpu->costs;
+    uint64_t sync_ns = costs->step_ns[task->protocol];
+    running->clock_ns =
+        start_ns + sync_ns +
+        (uint64_t)kernel_copy_ns(costs, task, step, step.sends ? running->nvlink_load : 0,
+                                 step.receives && running->from_network);
+    for (int i = 0; step.receives && i < task->input_count; i++) {
+        const struct lane *lane = running->inputs[i]->lane;
+        uint64_t whole_ns = lane->whole_ns[load(&lane->consumed) % SLOTS];
+        running->clock_ns = MAX(running->clock_ns, whole_ns + sync_ns);
+    }
     for (int i = 0; step.receives && i < task->input_count; i++) {
         struct port *port = running->inputs[i];
         uint32_t got = port->lane->bytes[load(&port->lane->consumed) % SLOTS];
@@ -301,8 +293,11 @@ static void take_step(struct running_task *running, uint64_t start_ns)
     }
     for (int i = 0; step.sends && i < task->output_count; i++) {
         struct port *port = running->outputs[i];
-        uint64_t delay_ns = link_of(port)->local ? gpu->costs->nvlink_ns : 0;
-        produce(port->lane, step.message, running->clock_ns + delay_ns);
+        bool local = link_of(port)->local;
+        uint64_t delay_ns = local ? costs->nvlink_ns : 0;
+        uint64_t first_ns =
+            local && kernel_streams(costs, task) ? start_ns + sync_ns : running->clock_ns;
+        produce(port->lane, step.message, first_ns + delay_ns, running->clock_ns + delay_ns);
         tell_other_end(port);
     }
     gpu->queue->steps++;

@@ -8,27 +8,16 @@
 #ifndef RAILYARD_TRACES_COLLECTIVE_GPU_H
 #define RAILYARD_TRACES_COLLECTIVE_GPU_H
 
-#include "sim/platform/platform.h"
+#include "traces/collective/kernel.h"
 #include "traces/collective/plan.h"
 
 #include <stdatomic.h>
 
-/* All zero for a live run, where only the real clock counts. */
-struct gpu_costs {
-    double launch_ns;
-    double step_ns;          /* to synchronise with the neighbours, once for each message */
-    double nvlink_ns;        /* until the next GPU of the node sees a message */
-    double flush_ns;         /* until a Simple message from the network may be read */
-    double copy_ns_a_byte;   /* of one channel */
-    double nvlink_ns_a_byte; /* of all of a GPU's channels together */
-};
-
-struct gpu_costs gpu_costs_of(const struct platform *platform);
-
 /* One producer and one consumer, which may be in different processes. */
 struct lane {
     _Atomic uint64_t produced, consumed;
-    uint64_t ready_ns[SLOTS], freed_ns[SLOTS];
+    uint64_t ready_ns[SLOTS], whole_ns[SLOTS]; /* when its first bytes are there, and its last */
+    uint64_t freed_ns[SLOTS];
     uint32_t bytes[SLOTS];
 };
 
@@ -49,6 +38,7 @@ struct port {
     enum protocol protocol;
 
     uint64_t flushed_ns; /* a connection flushes one message at a time */
+    uint64_t due_ns;     /* when the proxy will have its next send ready; 0 before it starts */
     void *proxy;
     struct lane own_lane;
 };

@@ -1,11 +1,9 @@
 #include "traces/collective/graph.h"
 
+#include "traces/collective/paths.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
-
-enum {
-    USUAL_MAX_CHANNELS = 16
-};
 
 static int node_width(const struct graph *graph, int node)
 {
@@ -71,17 +69,29 @@ static void order_rounds(struct graph *graph)
             graph->round_of[distance] = round++;
 }
 
-void graph_build(struct graph *graph, const struct job *job, const struct comm *comm, int channels)
+static struct nccl_settings with_defaults(struct nccl_settings nccl, const struct comm *comm)
 {
-    *graph = (struct graph){.comm = comm, .size = comm->size, .channels = channels};
+    nccl.version = comm->nccl_version ?: nccl.version ?: NCCL_USUAL_VERSION;
+    nccl.buffer_bytes = nccl.buffer_bytes ?: 4 << 20;
+    nccl.nvls_chunk = MIN(nccl.nvls_chunk, nccl.buffer_bytes / 8);
+    return nccl;
+}
+
+void graph_build(struct graph *graph, const struct job *job, const struct comm *comm,
+                 const struct nccl_settings *settings)
+{
+    *graph = (struct graph){.comm = comm, .size = comm->size};
+    graph->nccl = with_defaults(*settings, comm);
     NEW_ARRAY(graph->by_node, comm->size);
     NEW_ARRAY(graph->node_start, comm->size + 1);
     NEW_ARRAY(graph->node_of, comm->size);
     NEW_ARRAY(graph->place_of, comm->size);
     group_by_node(graph, job);
     order_rounds(graph);
-    if (!channels)
-        graph->channels = MIN(2 * node_width(graph, 0), USUAL_MAX_CHANNELS);
+    graph->width = node_width(graph, 0);
+    for (int node = 1; node < graph->node_count; node++)
+        graph->width = node_width(graph, node) == graph->width ? graph->width : 0;
+    paths_search(graph, job);
     NEW_ARRAY(graph->ring_index, graph->channels * comm->size);
     NEW_ARRAY(graph->ring_order, graph->channels * comm->size);
     for (int channel = 0; channel < graph->channels; channel++)
@@ -129,12 +139,12 @@ static int label_child(int label, int count, bool upper)
     return reach ? label + reach : -1;
 }
 
-/* The second half of the channels relabels the nodes, so that the first tree's leaves do the
+/* The second tree relabels the nodes, so that the first tree's leaves do the
  * work: mirrored for an even count, else turned by one. */
-static int relabel(const struct graph *graph, int channel, int number, int turn)
+static int relabel(const struct graph *graph, bool second, int number, int turn)
 {
     int count = graph->node_count;
-    if (channel < (graph->channels + 1) / 2)
+    if (!second)
         return number;
     return count % 2 ? (number + turn + count) % count : count - 1 - number;
 }
@@ -142,27 +152,54 @@ static int relabel(const struct graph *graph, int channel, int number, int turn)
 /* A node's lower child hangs from the second GPU of its chain, its upper child from the first. */
 static int anchor(const struct graph *graph, int channel, int node, bool upper)
 {
-    return chain_member(graph, channel, node, !upper && node_width(graph, node) > 1);
+    bool second = !upper && !graph->paths.plain_tree && node_width(graph, node) > 1;
+    return chain_member(graph, channel, node, second);
 }
 
 struct tree_place graph_tree_place(const struct graph *graph, int channel, int member)
 {
     int node = graph->node_of[member], count = graph->node_count, step = 0;
+    bool second = channel >= (graph->channels + 1) / 2;
     while (chain_member(graph, channel, node, step) != member)
         step++;
     struct tree_place place = {.parent = -1};
-    int label = relabel(graph, channel, node, -1), above = label_parent(label, count);
+    int label = relabel(graph, second, node, -1), above = label_parent(label, count);
     if (step > 0)
         place.parent = chain_member(graph, channel, node, step - 1);
     else if (above >= 0)
-        place.parent = anchor(graph, channel, relabel(graph, channel, above, 1), label > above);
+        place.parent = anchor(graph, channel, relabel(graph, second, above, 1), label > above);
     if (step + 1 < node_width(graph, node))
         place.children[place.child_count++] = chain_member(graph, channel, node, step + 1);
     for (int upper = 0; upper < 2; upper++) {
         int below = label_child(label, count, upper);
         if (below >= 0 && anchor(graph, channel, node, upper) == member)
             place.children[place.child_count++] =
-                chain_member(graph, channel, relabel(graph, channel, below, 1), 0);
+                chain_member(graph, channel, relabel(graph, second, below, 1), 0);
     }
     return place;
+}
+
+struct tree_place graph_nvls_place(const struct graph *graph, int channel, int member)
+{
+    int count = graph->node_count, head = graph->place_of[member] % graph->width;
+    bool second = channel % 2;
+    int label = relabel(graph, second, graph->node_of[member], -1);
+    int above = label_parent(label, count);
+    struct tree_place place = {.parent = -1};
+    if (above >= 0)
+        place.parent = graph->by_node[relabel(graph, second, above, 1) * graph->width + head];
+    for (int upper = 0; upper < 2; upper++) {
+        int below = label_child(label, count, upper);
+        if (below >= 0)
+            place.children[place.child_count++] =
+                graph->by_node[relabel(graph, second, below, 1) * graph->width + head];
+    }
+    return place;
+}
+
+int graph_neighbour(const struct graph *graph, int member, int places)
+{
+    int node = graph->node_of[member], first = graph->node_start[node];
+    int width = node_width(graph, node);
+    return graph->by_node[first + (graph->place_of[member] - first + width + places) % width];
 }

@@ -2,17 +2,30 @@
 #ifndef RAILYARD_TRACES_COLLECTIVE_GRAPH_H
 #define RAILYARD_TRACES_COLLECTIVE_GRAPH_H
 
-#include "traces/job/job.h"
+#include "traces/collective/settings.h"
 
 enum {
     TREE_MAX_CHILDREN = 3
 };
 
+/* What NCCL's search of a host finds: paths through it, each of which becomes two channels. */
+struct paths {
+    int count;
+    /* In GB/s, as NCCL counts: of a path, and of a tree's inside the host. */
+    double rate, tree_rate;
+    int nvls_heads;
+    double nvls_rate;
+    bool plain_tree; /* both of a node's children hang from one GPU */
+};
+
 struct graph {
     const struct comm *comm;
+    struct nccl_settings nccl; /* with the comm's version, and defaults filled in */
+    struct paths paths;
     int size;
-    int channels;
+    int channels, nvls_channels;
     int node_count;
+    int width;       /* members in each node; 0 if they differ */
     int *by_node;    /* the members, node after node */
     int *node_start; /* in by_node, for each node and one more */
     int *node_of;    /* for each member, as are the next */
@@ -28,8 +41,9 @@ struct tree_place {
     int child_count;
 };
 
-/* With 0 channels it takes NCCL's usual number. */
-void graph_build(struct graph *graph, const struct job *job, const struct comm *comm, int channels);
+/* With 0 channels in the settings it takes as many as NCCL would. */
+void graph_build(struct graph *graph, const struct job *job, const struct comm *comm,
+                 const struct nccl_settings *settings);
 void graph_free(struct graph *graph);
 
 /* How many hops the ring takes from one member to another. */
@@ -37,5 +51,9 @@ int graph_ring_distance(const struct graph *graph, int channel, int from, int to
 /* The member so many hops on, which may be negative. */
 int graph_ring_walk(const struct graph *graph, int channel, int from, int hops);
 struct tree_place graph_tree_place(const struct graph *graph, int channel, int member);
+/* In the tree that joins the GPUs at the member's place in each node. */
+struct tree_place graph_nvls_place(const struct graph *graph, int channel, int member);
+/* The member so many places on in its own node, which may be negative. */
+int graph_neighbour(const struct graph *graph, int member, int places);
 
 #endif

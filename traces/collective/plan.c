@@ -81,8 +81,9 @@ static void build_graphs(struct plan *plan, const struct nccl_settings *settings
         seen[job->shapes[i].comm] = MAX(seen[job->shapes[i].comm], job->shapes[i].channels);
     NEW_ARRAY(plan->graphs, job->comm_count);
     for (size_t i = 0; i < job->comm_count; i++) {
-        int known = MAX(job->comms[i].channels, seen[i]);
-        graph_build(&plan->graphs[i], job, &job->comms[i], known ? known : settings->channels);
+        struct nccl_settings own = *settings;
+        own.channels = MAX(job->comms[i].channels, seen[i]) ?: settings->channels;
+        graph_build(&plan->graphs[i], job, &job->comms[i], &own);
     }
     free(seen);
 }
@@ -102,7 +103,7 @@ bool plan_build(struct plan *plan, const struct job *job, const struct nccl_sett
     bool fits = true;
     for (size_t i = 0; fits && i < job->shape_count; i++) {
         const struct shape *shape = &job->shapes[i];
-        plan->schedules[i] = schedule_for(shape, &plan->graphs[shape->comm], settings);
+        plan->schedules[i] = schedule_for(shape, &plan->graphs[shape->comm]);
         fits = note_links(plan, i, &list);
     }
     free(list.tasks);

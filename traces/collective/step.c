@@ -27,7 +27,7 @@ uint64_t task_message_count(const struct task *task)
     return loop_count(task) * MAX(task->hops - 1, 1) * task->slices;
 }
 
-static uint32_t on_the_wire(enum protocol protocol, uint64_t payload)
+uint32_t message_bytes(enum protocol protocol, uint64_t payload)
 {
     if (protocol == PROTOCOL_LL)
         return divide_up(payload, 8) * 16;
@@ -36,19 +36,26 @@ static uint32_t on_the_wire(enum protocol protocol, uint64_t payload)
 
 /* An all-reduce's last loop shares what is left evenly, so its last chunks may be short or empty.
  */
+uint64_t task_chunk(const struct task *task, uint64_t left)
+{
+    if (left >= loop_bytes(task))
+        return task->chunk;
+    if (!task->rotation)
+        return left;
+    return MIN(MIN(task->chunk, left), round_up(divide_up(left, task->rotation), task->alignment));
+}
+
 static uint64_t chunk_bytes(const struct task *task, uint64_t loop, uint32_t hop)
 {
-    uint64_t left = task->bytes - loop * loop_bytes(task), chunk = task->chunk;
+    uint64_t left = task->bytes - loop * loop_bytes(task), chunk = task_chunk(task, left);
     if (!task->rotation)
-        return MIN(chunk, left);
+        return chunk;
     uint32_t size = task->rotation;
-    if (left < loop_bytes(task))
-        chunk = MIN(chunk, round_up(divide_up(left, size), task->alignment));
     uint64_t start = chunk * ((task->ring_index + 2 * size - 1 - hop) % size);
     return start < left ? MIN(chunk, left - start) : 0;
 }
 
-static uint64_t first_slice(const struct task *task, uint64_t chunk)
+uint64_t task_first_slice(const struct task *task, uint64_t chunk)
 {
     if (task->slices == 1)
         return chunk;
@@ -61,14 +68,14 @@ struct step task_step(const struct task *task, uint64_t index)
     uint64_t number = task->slices == 1 ? index : index / 2;
     uint32_t hop = number % task->hops;
     uint64_t chunk = chunk_bytes(task, number / task->hops, hop);
-    uint64_t first = first_slice(task, chunk);
+    uint64_t first = task_first_slice(task, chunk);
     uint32_t payload = task->slices == 2 && index % 2 ? chunk - first : first;
     bool ring = task->hops > 1;
     return (struct step){
         .receives = task->input_count && !(ring && hop == 0),
         .sends = task->output_count && !(ring && hop == (uint32_t)task->hops - 1),
         .payload = payload,
-        .message = on_the_wire(task->protocol, payload),
+        .message = message_bytes(task->protocol, payload),
     };
 }
 
@@ -78,5 +85,5 @@ uint32_t task_largest_message(const struct task *task)
                         ? round_up(divide_up(task->bytes, task->rotation), task->alignment)
                         : task->bytes;
     uint64_t chunk = MIN(task->chunk, even);
-    return on_the_wire(task->protocol, first_slice(task, chunk));
+    return message_bytes(task->protocol, task_first_slice(task, chunk));
 }

@@ -1,18 +1,18 @@
 #include "traces/collective/task.h"
 
 #include "common/units.h"
+#include "traces/collective/cost.h"
 
 #include <math.h>
 #include <sys/param.h>
 
 enum {
-    PAIR_SLOT = 128 << 10,
     PAIR_SLOTS_A_CHANNEL = 16,
     PEERS_A_CHANNEL = 8,
 };
 
-static const uint32_t slot_bytes[] = {64 << 10, 614400, 512 << 10};
-static const uint32_t slot_payload[] = {32 << 10, 576000, 512 << 10};
+static const uint32_t flagged_slot_bytes[] = {64 << 10, 614400};
+static const uint32_t flagged_slot_payload[] = {32 << 10, 576000};
 
 struct expansion {
     struct task_list *list;
@@ -35,17 +35,14 @@ static void add(const struct expansion *expansion, struct task task, const int *
 /* NCCL 2.20 changed how chunks are cut. */
 static bool cuts_the_old_way(const struct graph *graph)
 {
-    return graph->comm->nccl_version && graph->comm->nccl_version < 22000;
+    return graph->nccl.version < 22000;
 }
 
 /* Old chunks hold whole words for every thread, so a small operation has many empty ones. */
-static int ring_alignment(const struct expansion *expansion, enum protocol protocol)
+static int ring_alignment(const struct graph *graph, const struct task *task)
 {
     static const int bytes_a_thread[] = {8, 30, 8};
-    if (!cuts_the_old_way(expansion->graph))
-        return 16;
-    return bytes_a_thread[protocol] *
-           ring_threads(protocol, expansion->graph, expansion->shape->bytes);
+    return cuts_the_old_way(graph) ? bytes_a_thread[task->protocol] * task->threads : 16;
 }
 
 static void add_ring(const struct expansion *expansion, struct task task)
@@ -66,7 +63,7 @@ static void add_ring(const struct expansion *expansion, struct task task)
     } else if (op != TRACE_REDUCE_SCATTER) {
         task.hops = 2 * graph->size - 1;
         task.rotation = graph->size;
-        task.alignment = ring_alignment(expansion, task.protocol);
+        task.alignment = ring_alignment(graph, &task);
         task.ring_index = graph_ring_distance(graph, task.channel, 0, expansion->member);
     }
     if (task.protocol == PROTOCOL_SIMPLE) {
@@ -110,11 +107,83 @@ static void add_tree(const struct expansion *expansion, struct task task)
 {
     struct tree_place place = graph_tree_place(expansion->graph, task.channel, expansion->member);
     task.chunk = tree_chunk(expansion->graph, &task);
+    task.in_tree = true;
     if (place.parent < 0) {
         add(expansion, task, place.children, place.child_count, place.children, place.child_count);
     } else {
         add(expansion, task, place.children, place.child_count, &place.parent, 1);
         add(expansion, task, &place.parent, 1, place.children, place.child_count);
+    }
+}
+
+/* `bytes` is the whole operation's, and `lanes` the channels times the heads that share it. */
+static uint64_t nvls_chunk(const struct graph *graph, uint64_t bytes, uint64_t lanes)
+{
+    static const struct {
+        uint64_t chunks, size;
+    } cuts[2][4] = {
+        {{64, 64 * KIB}, {8, 32 * KIB}, {2, 16 * KIB}},
+        {{32, 256 * KIB}, {16, 128 * KIB}, {4, 64 * KIB}, {1, 32 * KIB}},
+    };
+    uint64_t usual = graph->node_count >= 4 ? 64 * KIB : 128 * KIB;
+    uint64_t chunk = graph->nccl.nvls_chunk ?: MIN(usual, graph->nccl.buffer_bytes / SLOTS);
+    for (size_t i = 0; i < COUNT_OF(*cuts); i++)
+        if (bytes < cuts[graph->node_count > 1][i].chunks * lanes * chunk)
+            chunk = MIN(chunk, cuts[graph->node_count > 1][i].size);
+    return chunk;
+}
+
+/* Every GPU is the head of one share: the NVSwitch sums it, a tree of such heads reduces it between
+ * nodes, and the switch hands it back. A head really waits for all the GPUs of its node, which keep
+ * step; here one neighbour stands for them, so that a node needs few connections. */
+static void add_nvls(const struct expansion *expansion, struct task task, int channels)
+{
+    const struct graph *graph = expansion->graph;
+    struct tree_place place = graph_nvls_place(graph, task.channel, expansion->member);
+    int next = graph_neighbour(graph, expansion->member, 1);
+    int below[TREE_MAX_CHILDREN] = {graph_neighbour(graph, expansion->member, -1),
+                                    place.children[0], place.children[1]};
+    task.bytes = divide_up(task.bytes, graph->width);
+    task.chunk = nvls_chunk(graph, expansion->shape->bytes, (uint64_t)channels * graph->width);
+    struct task copy = task;
+    copy.copies = graph->width;
+    copy.nvlinks = 0;
+    add(expansion, copy, NULL, 0, &next, 1);
+    add(expansion, copy, &next, 1, NULL, 0);
+    task.nvlinks = (float)((graph->width + 1) / nvls_efficiency(graph));
+    if (place.parent < 0) {
+        add(expansion, task, below, 1 + place.child_count, below, 1 + place.child_count);
+    } else {
+        add(expansion, task, below, 1 + place.child_count, &place.parent, 1);
+        add(expansion, task, &place.parent, 1, below, 1 + place.child_count);
+    }
+}
+
+int pat_shares(const struct graph *graph, int dimension)
+{
+    return ((graph->size - 1) >> dimension) - ((graph->size - 1) >> (dimension + 1));
+}
+
+/* An all-gather starts with its farthest peer, which gets the fewest shares, and a reduce-scatter
+ * ends there. Each send waits for what the dimension before it brings. */
+static void add_pat(const struct expansion *expansion, struct task task)
+{
+    const struct graph *graph = expansion->graph;
+    bool gathers = expansion->shape->op == TRACE_ALL_GATHER;
+    int size = graph->size, dimensions = ilogb(size - 1) + 1;
+    uint64_t share = task.bytes;
+    while (share > 64 * KIB && task.chunk > 64 * KIB &&
+           task.chunk * (gathers ? 32 : 16) > share * size)
+        task.chunk /= 2;
+    for (int i = 0; i < dimensions; i++) {
+        int dimension = gathers ? dimensions - 1 - i : i;
+        int to = (expansion->member + (1 << dimension)) % size;
+        int from = (expansion->member + size - (1 << dimension)) % size;
+        task.bytes = share * pat_shares(graph, dimension);
+        task.turn = 0;
+        add(expansion, task, &from, 1, NULL, 0);
+        task.turn = i ? 3 : 0;
+        add(expansion, task, NULL, 0, &to, 1);
     }
 }
 
@@ -131,14 +200,47 @@ int exchange_width(const struct graph *graph)
     return PEERS_A_CHANNEL * pair_channels(graph);
 }
 
-/* A transfer takes two channels while the comm is small for its channels, else one. */
+static bool within_nvlink(const struct graph *graph)
+{
+    return graph->node_count == 1 && graph->nccl.gpu;
+}
+
+static uint64_t pair_slot(const struct graph *graph)
+{
+    uint64_t slot = within_nvlink(graph) ? 512 * KIB : graph->nccl.p2p_chunk ?: 128 * KIB;
+    return MIN(slot, graph->nccl.buffer_bytes / SLOTS);
+}
+
+/* Two, or since NCCL 2.29 one for each 14 GB/s; since 2.20 fewer if the comm is large. */
+static int channels_for_a_remote_peer(const struct graph *graph)
+{
+    int channels = pair_channels(graph), most = MIN(channels, 2);
+    if (graph->nccl.version < 22900 || !graph->nccl.gpu)
+        return graph->size > 2 * channels && !cuts_the_old_way(graph) ? 1 : most;
+    for (most = 1; 14 * 8 * most < graph->nccl.device_gbps;)
+        most *= 2;
+    while (most > 1 && most * (int)divide_up(graph->size, PEERS_A_CHANNEL) > channels)
+        most /= 2;
+    return most;
+}
+
+/* A transfer starts from its fair share of the channels, and takes more if it is long. */
 static int part_count(const struct graph *graph, uint64_t bytes)
 {
-    int channels = pair_channels(graph);
-    if (channels == 1 || graph->size > 2 * channels)
-        return 1;
-    bool plenty = 2 * graph->size <= channels;
-    return bytes > (plenty ? PAIR_SLOT / 2 : PAIR_SLOT) ? 2 : 1;
+    int channels = pair_channels(graph), most = channels_for_a_remote_peer(graph);
+    uint64_t slot = pair_slot(graph), least_part = slot / 2, longest_part = slot;
+    if (within_nvlink(graph)) {
+        most = channels;
+        least_part = slot / 8;
+        longest_part = 32 * slot;
+    }
+    int parts = most;
+    while (parts > 1 && parts * graph->size > channels)
+        parts /= 2;
+    parts = MAX(MIN((uint64_t)parts, divide_up(bytes, least_part)), 1);
+    while (divide_up(bytes, parts) > longest_part && 2 * parts <= most)
+        parts *= 2;
+    return parts;
 }
 
 /* Both ends must pick the same channel, so it follows from the distance between them. */
@@ -156,14 +258,14 @@ static void add_transfer(const struct expansion *expansion, int from, int to, ui
 {
     const struct graph *graph = expansion->graph;
     int parts = part_count(graph, bytes), channels = pair_channels(graph);
-    uint64_t each = round_up(divide_up(bytes, parts), 4 * KIB);
+    uint64_t each = round_up(divide_up(bytes, parts), 4 * KIB), slot = pair_slot(graph);
     int crowd = MIN(divide_up(peers * parts, channels), PEERS_A_CHANNEL);
     struct task task = {
         .route = expansion->shape->op == TRACE_SEND ? ROUTE_PAIR : ROUTE_EXCHANGE,
         .protocol = PROTOCOL_SIMPLE,
-        .chunk = PAIR_SLOT / (bytes < PAIR_SLOT                 ? 4
-                              : bytes < 8 * (uint64_t)PAIR_SLOT ? 2
-                                                                : 1),
+        .chunk = within_nvlink(graph) || bytes >= 8 * slot ? slot : slot / (bytes < slot ? 4 : 2),
+        .copies = 1,
+        .nvlinks = 1,
         .slices = 1,
         .element_bytes = 1,
         .hops = 1,
@@ -172,7 +274,7 @@ static void add_transfer(const struct expansion *expansion, int from, int to, ui
     bool sends = from == expansion->member;
     for (int part = 0; part < parts; part++) {
         task.channel = (first_channel(graph, from, to) + part) % channels;
-        task.bytes = MIN(each, bytes - part * each);
+        task.bytes = MIN(each, bytes - MIN(part * each, bytes));
         task.slot_bytes = MIN(task.chunk, task.bytes);
         add(expansion, task, &from, !sends, &to, sends);
     }
@@ -214,21 +316,30 @@ void tasks_expand(struct task_list *list, const struct shape *shape,
         add_exchange(&expansion, false);
         add_exchange(&expansion, true);
     }
+    bool simple = schedule->protocol == PROTOCOL_SIMPLE;
+    uint32_t simple_slot = graph->nccl.buffer_bytes / SLOTS;
     for (int channel = 0; channel < schedule->channels; channel++) {
         struct task task = {
             .protocol = schedule->protocol,
             .channel = channel,
             .bytes = schedule_share(schedule, channel),
-            .chunk = slot_payload[schedule->protocol],
+            .chunk = simple ? simple_slot : flagged_slot_payload[schedule->protocol],
             .slices = 1,
             .element_bytes = shape->element_bytes,
             .hops = 1,
             .depth = SLOTS,
-            .slot_bytes = slot_bytes[schedule->protocol],
+            .slot_bytes = simple ? simple_slot : flagged_slot_bytes[schedule->protocol],
+            .threads = schedule_threads(schedule, graph, shape->bytes),
+            .copies = 1,
+            .nvlinks = 1,
         };
         if (schedule->algorithm == ALGORITHM_TREE)
             add_tree(&expansion, task);
-        else
+        else if (schedule->algorithm == ALGORITHM_RING)
             add_ring(&expansion, task);
+        else if (schedule->algorithm == ALGORITHM_PAT)
+            add_pat(&expansion, task);
+        else
+            add_nvls(&expansion, task, schedule->channels);
     }
 }

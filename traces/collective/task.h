@@ -34,6 +34,11 @@ struct task {
     int ring_index;
     int alignment; /* of the chunks of its last loop */
 
+    int threads;
+    bool in_tree;  /* it shares them with the task that runs the other way */
+    int copies;    /* bytes that a step copies, for each of its message */
+    float nvlinks; /* bytes that then cross NVLink, for each of a message to a GPU of the node */
+
     int depth;           /* messages that a connection holds */
     uint32_t slot_bytes; /* what a receive offers */
 };
@@ -53,12 +58,19 @@ struct task_list {
 void tasks_expand(struct task_list *list, const struct shape *shape,
                   const struct schedule *schedule, const struct graph *graph, int member);
 
+/* The fullest chunk of a loop that starts with so many bytes left, and a chunk's first message. */
+uint64_t task_chunk(const struct task *task, uint64_t left);
+uint64_t task_first_slice(const struct task *task, uint64_t chunk);
+uint32_t message_bytes(enum protocol protocol, uint64_t payload);
+
 uint64_t task_step_count(const struct task *task);
 struct step task_step(const struct task *task, uint64_t index);
 /* How many messages pass each of its connections, and at least the size of the largest. */
 uint64_t task_message_count(const struct task *task);
 uint32_t task_largest_message(const struct task *task);
 
+/* How many members' shares PAT sends to the member 2^dimension places away. */
+int pat_shares(const struct graph *graph, int dimension);
 /* How many of an exchange's sends, and of its receives, run at a time. */
 int exchange_width(const struct graph *graph);
 

@@ -1,8 +1,10 @@
 #include "common/random.h"
 #include "common/unit/unit.h"
 #include "common/units.h"
+#include "traces/collective/cost.h"
 #include "traces/collective/task.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -15,6 +17,7 @@ struct cluster {
     int members[MOST_RANKS];
     struct job job;
     struct comm comm;
+    struct nccl_settings settings;
     struct graph graph;
     struct task_list list;
 };
@@ -26,11 +29,15 @@ static void build(int size, int ranks_per_node, int channels)
     for (int i = 0; i < size; i++) {
         cluster.members[i] = i;
         cluster.ranks[i].node = i / ranks_per_node;
+        cluster.ranks[i].local = i % ranks_per_node;
     }
-    cluster.job = (struct job){.rank_count = size, .ranks = cluster.ranks};
+    cluster.job =
+        (struct job){.rank_count = size, .ranks = cluster.ranks, .widest_node = ranks_per_node};
     cluster.comm = (struct comm){.size = size, .members = cluster.members};
+    struct nccl_settings settings = cluster.settings;
+    settings.channels = channels;
     graph_free(&cluster.graph);
-    graph_build(&cluster.graph, &cluster.job, &cluster.comm, channels);
+    graph_build(&cluster.graph, &cluster.job, &cluster.comm, &settings);
 }
 
 static struct shape shape_of(enum trace_op op, uint64_t bytes, enum algorithm algorithm,
@@ -42,7 +49,7 @@ static struct shape shape_of(enum trace_op op, uint64_t bytes, enum algorithm al
 
 static const struct task *expand(struct shape shape, int member)
 {
-    struct schedule schedule = schedule_for(&shape, &cluster.graph, &(struct nccl_settings){0});
+    struct schedule schedule = schedule_for(&shape, &cluster.graph);
     cluster.list.count = 0;
     tasks_expand(&cluster.list, &shape, &schedule, &cluster.graph, member);
     return cluster.list.tasks;
@@ -121,6 +128,68 @@ static void rings_leave_a_node_by_every_gpu_in_turn(void)
     CU_ASSERT_EQUAL(exits, 0xff);
 }
 
+static void build_on(const char *name, int version, int nodes, int ranks_per_node)
+{
+    struct platform platform;
+    char error[256];
+    CU_ASSERT_FATAL(platform_load(&platform, name, error, sizeof error));
+    cluster.settings = nccl_settings_of(&platform);
+    cluster.settings.version = version;
+    cluster.settings.amd = false;
+    build(nodes * ranks_per_node, ranks_per_node, 0);
+    cluster.settings = (struct nccl_settings){0};
+}
+
+static struct schedule chosen(enum trace_op op, uint64_t bytes)
+{
+    struct shape shape = shape_of(op, bytes, ALGORITHM_ANY, PROTOCOL_ANY);
+    return schedule_for(&shape, &cluster.graph);
+}
+
+/* What the released NCCL 2.30.7 chose and estimated, on two hosts of eight H100-like GPUs. */
+static void choices_and_guesses_are_those_of_a_real_nccl(void)
+{
+    static const struct {
+        uint64_t bytes;
+        enum algorithm algorithm;
+        enum protocol protocol;
+        int channels;
+        double us;
+    } answers[] = {
+        {KIB, ALGORITHM_TREE, PROTOCOL_LL, 1, 25.3},
+        {16 * KIB, ALGORITHM_TREE, PROTOCOL_LL, 4, 26.6},
+        {256 * KIB, ALGORITHM_TREE, PROTOCOL_LL128, 16, 52.0},
+        {4 * MIB, ALGORITHM_NVLS_TREE, PROTOCOL_SIMPLE, 16, 83.8},
+        {64 * MIB, ALGORITHM_NVLS_TREE, PROTOCOL_SIMPLE, 16, 339},
+        {GIB, ALGORITHM_NVLS_TREE, PROTOCOL_SIMPLE, 16, 4428},
+    };
+    build_on("p5", 23007, 2, 8);
+    for (size_t i = 0; i < COUNT_OF(answers); i++) {
+        struct shape shape = shape_of(TRACE_ALL_REDUCE, answers[i].bytes, 0, 0);
+        struct schedule schedule = chosen(shape.op, shape.bytes);
+        double us = nccl_guess_us(&shape, &cluster.graph, schedule.algorithm, schedule.protocol);
+        CU_ASSERT(schedule.algorithm == answers[i].algorithm);
+        CU_ASSERT(schedule.protocol == answers[i].protocol);
+        CU_ASSERT_EQUAL(schedule.channels, answers[i].channels);
+        CU_ASSERT(fabs(us / answers[i].us - 1) < 0.002);
+    }
+}
+
+static void a_release_has_only_its_own_algorithms(void)
+{
+    build_on("p5", 21701, 2, 8);
+    CU_ASSERT(chosen(TRACE_ALL_REDUCE, GIB).algorithm != ALGORITHM_NVLS_TREE);
+    build_on("p5", 21701, 1, 8);
+    CU_ASSERT(chosen(TRACE_ALL_REDUCE, GIB).algorithm == ALGORITHM_NVLS);
+    build_on("p4d", 22809, 2, 8);
+    CU_ASSERT(chosen(TRACE_ALL_REDUCE, GIB).algorithm != ALGORITHM_NVLS_TREE);
+    CU_ASSERT_EQUAL(cluster.graph.channels, 8);
+    build_on("p5", 22304, 64, 1);
+    CU_ASSERT(chosen(TRACE_ALL_GATHER, MIB).algorithm == ALGORITHM_PAT);
+    build_on("p5", 22203, 64, 1);
+    CU_ASSERT(chosen(TRACE_ALL_GATHER, MIB).algorithm == ALGORITHM_RING);
+}
+
 /* A hash of the message sizes on each connection, as its sender and as its receiver see them. */
 struct ledger {
     uint64_t hashes[2][MOST_COMPARED][MOST_COMPARED][JOB_MAX_CHANNELS];
@@ -155,6 +224,10 @@ static void enter(struct ledger *ledger, const struct task *task, int member)
 
 static uint64_t payload_needed(const struct shape *shape, uint64_t size)
 {
+    /* Each head's share goes to the switch and back, and up and down the tree of nodes. */
+    enum algorithm algorithm = schedule_for(shape, &cluster.graph).algorithm;
+    if (algorithm == ALGORITHM_NVLS || algorithm == ALGORITHM_NVLS_TREE)
+        return (4 * cluster.graph.node_count - 2) * shape->bytes;
     switch (shape->op) {
     case TRACE_ALL_REDUCE:
         return 2 * (size - 1) * shape->bytes;
@@ -174,12 +247,15 @@ static void both_ends_agree_and_no_byte_is_lost(void)
     struct ledger *ledger = store_zeroed(1, sizeof *ledger);
     for (int round = 0; round < 1500; round++) {
         int size = random_between(&random, 2, MOST_COMPARED);
-        build(size, random_between(&random, 1, size), random_between(&random, 1, 9));
-        cluster.comm.nccl_version = round % 2 ? 20909 : 0;
+        int width = random_between(&random, 1, size);
+        cluster.settings.version = round % 2 ? 20909 : 0;
+        cluster.settings.gpu = round % 3 ? GPU_UNKNOWN : GPU_HOPPER;
+        build(size, width, random_between(&random, 1, 9));
         uint64_t bytes =
             4 * size * (1 + random_below(&random, (uint64_t)1 << random_below(&random, 20)));
-        struct shape shape = shape_of(random_between(&random, TRACE_ALL_REDUCE, TRACE_SEND_RECV),
-                                      bytes, random_below(&random, 3), random_below(&random, 4));
+        struct shape shape =
+            shape_of(random_between(&random, TRACE_ALL_REDUCE, TRACE_SEND_RECV), bytes,
+                     random_below(&random, ALGORITHM_ANY + 1), random_below(&random, 4));
         shape.root = random_below(&random, size);
         *ledger = (struct ledger){0};
         for (int member = 0; member < size; member++) {
@@ -188,7 +264,10 @@ static void both_ends_agree_and_no_byte_is_lost(void)
                 enter(ledger, &cluster.list.tasks[i], member);
         }
         CU_ASSERT(memcmp(ledger->hashes[0], ledger->hashes[1], sizeof ledger->hashes[0]) == 0);
-        CU_ASSERT_EQUAL(ledger->payload, payload_needed(&shape, size));
+        /* NVLS rounds each head's share of each channel up. */
+        uint64_t needed = payload_needed(&shape, size), rounding = 4 * size * 16;
+        bool nvls = needed == (4 * cluster.graph.node_count - 2) * bytes;
+        CU_ASSERT(ledger->payload >= needed && ledger->payload <= needed + nvls * rounding);
     }
     free(ledger);
 }
@@ -198,4 +277,5 @@ UNIT_TESTS(UNIT(a_thousand_hosts_send_one_small_message_a_step),
            UNIT(ll128_pads_to_whole_warps_and_halves_its_chunks_in_a_tree),
            UNIT(transfers_shrink_their_chunks_with_their_size),
            UNIT(nodes_form_the_double_binary_tree), UNIT(rings_leave_a_node_by_every_gpu_in_turn),
-           UNIT(both_ends_agree_and_no_byte_is_lost));
+           UNIT(choices_and_guesses_are_those_of_a_real_nccl),
+           UNIT(a_release_has_only_its_own_algorithms), UNIT(both_ends_agree_and_no_byte_is_lost));

@@ -1,24 +1,16 @@
-/* What NCCL 2.28 decides before it launches: algorithm, protocol and each channel's share. */
+/* What NCCL decides before it launches: algorithm, protocol and each channel's share. */
 #ifndef RAILYARD_TRACES_COLLECTIVE_TUNING_H
 #define RAILYARD_TRACES_COLLECTIVE_TUNING_H
 
 #include "traces/collective/graph.h"
 
-/* They apply where the trace is silent. Zeroed leaves everything to NCCL's usual choice. */
-struct nccl_settings {
-    unsigned algorithms; /* a bit for each allowed, as NCCL_ALGO */
-    unsigned protocols;  /* as NCCL_PROTO */
-    int channels;
-    double bus_gbps; /* the bandwidth that NCCL's cost model assumes */
-};
-
-/* From lists such as "ring" and "ll,simple"; NULL, "" and "auto" allow all. */
-bool nccl_settings_parse(struct nccl_settings *settings, const char *algorithms,
-                         const char *protocols, struct error *error);
-
 struct schedule {
     enum algorithm algorithm;
     enum protocol protocol;
+    /* NCCL's second choice, and its guessed time over that of the first. */
+    enum algorithm rival_algorithm;
+    enum protocol rival_protocol;
+    double rival_cost;
     int channels;
     uint64_t share; /* bytes of each channel between the first and the last */
     uint64_t first_share;
@@ -27,12 +19,18 @@ struct schedule {
 
 /* Whether NCCL runs it as sends and receives, and not on a ring or tree. */
 bool op_is_exchange(enum trace_op op);
+bool op_is_all_reduce(enum trace_op op);
+/* Whether each member has its own share of the bytes, as in an all-gather. */
+bool op_is_split_by_member(enum trace_op op);
 
-struct schedule schedule_for(const struct shape *shape, const struct graph *graph,
-                             const struct nccl_settings *settings);
+struct schedule schedule_for(const struct shape *shape, const struct graph *graph);
 uint64_t schedule_share(const struct schedule *schedule, int channel);
-/* How many threads a channel of a ring gets for an operation of that size. */
-int ring_threads(enum protocol protocol, const struct graph *graph, uint64_t bytes);
+/* "p2p" for an exchange. */
+const char *schedule_algorithm_name(const struct schedule *schedule);
+/* The channel with the largest share. */
+int schedule_fullest(const struct schedule *schedule);
+/* How many threads a channel gets for an operation of that size. */
+int schedule_threads(const struct schedule *schedule, const struct graph *graph, uint64_t bytes);
 
 /* The factor by which nccl-tests turns bytes a second into bus bandwidth. */
 double bus_factor(enum trace_op op, int members);

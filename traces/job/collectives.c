@@ -100,9 +100,10 @@ static struct draft *draft_for(struct collective_loader *loader, uint32_t number
 }
 
 /* Until the end, an entry's `operation` holds its series. */
-static bool add_entry(struct collective_loader *loader, uint32_t number, int party, int64_t group,
-                      int64_t time_ns, struct error *error)
+static bool add_entry(struct collective_loader *loader, uint32_t number, int party,
+                      const struct trace_event *event, struct error *error)
 {
+    int64_t group = event->group, time_ns = event->time_ns;
     if (++loader->entry_count > JOB_MAX_ENTRIES)
         return error_set(error, "the ranks run over %d operations in all", JOB_MAX_ENTRIES);
     struct series *series = &loader->series[number];
@@ -112,6 +113,8 @@ static bool add_entry(struct collective_loader *loader, uint32_t number, int par
         .operation = number,
         .next = party,
         .issue_ns = time_ns,
+        .start_ns = event->start_ns,
+        .duration_ns = event->duration_ns,
         .joins = group != TRACE_NONE && group == loader->last_group[index],
     };
     loader->last_group[index] = group;
@@ -192,7 +195,8 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
     struct draft *draft = draft_for(loader, number, seq);
     describe(job, draft, series, event);
     job->unfinished += event->state != TRACE_FINISHED;
-    if (event->duration_ns > 0) {
+    /* NCCL returns from an empty operation at once, so its time says nothing of the network. */
+    if (event->duration_ns > 0 && (event->bytes || event->op == TRACE_BARRIER)) {
         draft->measured.total_ns += event->duration_ns;
         draft->measured.count++;
     }
@@ -200,20 +204,21 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
         party >= 0 || event->group != TRACE_NONE || job->comms[comm].size < job->rank_count;
     int last = party < 0 ? job->comms[comm].size - 1 : party;
     for (int each = MAX(party, 0); each <= last; each++)
-        if (!add_entry(loader, number, each, event->group, event->time_ns, error))
+        if (!add_entry(loader, number, each, event, error))
             return false;
     return true;
 }
 
 static bool complete_parties(struct collective_loader *loader, struct error *error)
 {
+    struct trace_event untimed = trace_event_of(TRACE_COLLECTIVE);
     for (size_t i = 0; i < loader->draft_count; i++) {
         const struct draft *draft = &loader->drafts[i];
         const struct series *series = &loader->series[draft->series];
         for (int party = 0; party < party_count(loader->job, series); party++) {
             if (series->entries[party] > draft->ordinal)
                 continue;
-            if (!add_entry(loader, draft->series, party, TRACE_NONE, TRACE_NONE, error))
+            if (!add_entry(loader, draft->series, party, &untimed, error))
                 return false;
             loader->job->completed += draft->usable;
         }
@@ -226,6 +231,14 @@ static int by_seq(const void *left, const void *right, void *drafts)
     int64_t a = ((struct draft *)drafts)[*(const uint32_t *)left].seq;
     int64_t b = ((struct draft *)drafts)[*(const uint32_t *)right].seq;
     return (a > b) - (a < b);
+}
+
+static void shift_spans(struct span *spans, size_t count, int64_t origin_ns)
+{
+    for (size_t i = 0; origin_ns != INT64_MAX && i < count; i++) {
+        spans[i].start_ns -= origin_ns;
+        spans[i].end_ns -= origin_ns;
+    }
 }
 
 /* A rank's n-th entry in a series is the series' n-th operation, so all parties agree. */
@@ -245,10 +258,15 @@ static void resolve_entries(struct collective_loader *loader, struct job_rank *r
         entry.joins = joins && kept > 0;
         if (entry.issue_ns != TRACE_NONE)
             entry.issue_ns -= loader->first_issue_ns;
+        bool started = entry.issue_ns != TRACE_NONE && entry.start_ns != TRACE_NONE;
+        entry.start_ns =
+            started ? MAX(entry.start_ns - loader->first_issue_ns, entry.issue_ns) : entry.issue_ns;
         rank->entries[kept++] = entry;
         joins = true;
     }
     rank->entry_count = kept;
+    shift_spans(rank->steps, rank->step_count, loader->first_issue_ns);
+    shift_spans(rank->computation, rank->computation_count, loader->first_issue_ns);
 }
 
 static uint32_t intern_shape(struct job *job, struct table *known, const struct shape *shape)

@@ -10,10 +10,11 @@
 #include <sys/param.h>
 
 enum {
-    USUAL_NODE = 8
+    USUAL_NODE = 8,
+    USUAL_ITERATIONS = 20,
 };
 
-static const char *const algorithms[] = {"ring", "tree", "auto"};
+static const char *const algorithms[] = {"ring", "tree", "nvls", "nvls_tree", "pat", "auto"};
 static const char *const protocols[] = {"ll", "ll128", "simple", "auto"};
 
 static int position_of_name(const char *const *names, int count, const char *name)
@@ -76,8 +77,11 @@ void job_isolate_shapes(struct job *job)
         rank->entry_count = 0;
         for (size_t i = 0; i < job->shape_count; i++)
             if (job_takes_part(job, &job->shapes[i], index))
-                rank->entries[rank->entry_count++] =
-                    (struct entry){.operation = i, .next = NO_INDEX, .issue_ns = TRACE_NONE};
+                rank->entries[rank->entry_count++] = (struct entry){.operation = i,
+                                                                    .next = NO_INDEX,
+                                                                    .issue_ns = TRACE_NONE,
+                                                                    .start_ns = TRACE_NONE,
+                                                                    .duration_ns = TRACE_NONE};
     }
 }
 
@@ -128,15 +132,31 @@ static void add_ring(struct comm *comm, const struct trace_event *event)
         comm->rings[event->channel][i] = event->members.items[i];
 }
 
+static void add_span(struct job_rank *rank, const struct trace_event *event)
+{
+    if (event->time_ns == TRACE_NONE || event->duration_ns == TRACE_NONE)
+        return;
+    struct span span = {event->time_ns, event->time_ns + event->duration_ns, event->count};
+    if (strcmp(event->name, "step") == 0)
+        *PUSH(rank->steps, rank->step_count) = span;
+    else if (strcmp(event->name, "compute") == 0)
+        *PUSH(rank->computation, rank->computation_count) = span;
+}
+
 static bool add_event(struct loader *loader, const struct trace_event *event, struct error *error)
 {
     struct job *job = loader->job;
     if (event->bytes > JOB_MAX_BYTES)
         return error_set(error, "%" PRId64 " bytes is over the limit of 1 TiB", event->bytes);
+    if (event->channels > JOB_MAX_CHANNELS && loader->level != JOB_CALLS)
+        return error_set(error, "%" PRId64 " channels is over the limit of %d, which is NCCL's too",
+                         event->channels, JOB_MAX_CHANNELS);
     switch (event->type) {
     case TRACE_RANK:
         if (event->host && !job->ranks[event->rank].host)
             job->ranks[event->rank].host = strdup(event->host);
+        if (event->name && !*job->gpu)
+            snprintf(job->gpu, sizeof job->gpu, "%s", event->name);
         return true;
     case TRACE_COMM:
         return add_comm(loader, event, error);
@@ -144,9 +164,14 @@ static bool add_event(struct loader *loader, const struct trace_event *event, st
         add_ring(&job->comms[index_find(&loader->comms, KEY(event->comm))], event);
         return true;
     case TRACE_COLLECTIVE:
+        job->iterations = event->iterations > 0 ? event->iterations : job->iterations;
+        job->timed_on_first_rank |= event->timed_rank == 0;
         return loader->level == JOB_CALLS ||
                collective_loader_add(loader->collectives,
                                      index_find(&loader->comms, KEY(event->comm)), event, error);
+    case TRACE_MARK:
+        add_span(&job->ranks[event->rank], event);
+        return true;
     case TRACE_CONNECTION:
         return call_loader_add(loader->calls, event, error);
     case TRACE_CALL:
@@ -232,10 +257,15 @@ static bool finish(struct loader *loader, int ranks_per_node, struct error *erro
     return true;
 }
 
+static bool is_from_nccl_tests(const struct trace_header *header)
+{
+    return header->source && strcmp(header->source, "nccl-tests") == 0;
+}
+
 /* A benchmark of so many ranks has hardly ever run with one GPU in each host. */
 static int guess_ranks_per_node(struct job *job, const struct trace_header *header)
 {
-    bool benchmark = header->source && strcmp(header->source, "nccl-tests") == 0;
+    bool benchmark = is_from_nccl_tests(header);
     for (int i = 0; i < job->rank_count; i++)
         benchmark &= !job->ranks[i].host;
     job->nodes_guessed =
@@ -252,6 +282,7 @@ static bool load_from(struct job *job, struct trace_reader *reader, const char *
                          JOB_MAX_RANKS);
     job->rank_count = ranks;
     NEW_ARRAY(job->ranks, ranks);
+    job->iterations = is_from_nccl_tests(trace_reader_header(reader)) ? USUAL_ITERATIONS : 0;
     struct loader loader = {.job = job, .level = options->level};
     loader.collectives = collective_loader_new(job);
     loader.calls = call_loader_new(job);
@@ -285,6 +316,8 @@ void job_free(struct job *job)
     for (int i = 0; i < job->rank_count; i++) {
         free(job->ranks[i].host);
         free(job->ranks[i].entries);
+        free(job->ranks[i].steps);
+        free(job->ranks[i].computation);
         free(job->ranks[i].calls);
         free(job->ranks[i].after);
     }

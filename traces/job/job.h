@@ -18,6 +18,9 @@ enum {
 enum algorithm {
     ALGORITHM_RING,
     ALGORITHM_TREE,
+    ALGORITHM_NVLS,
+    ALGORITHM_NVLS_TREE,
+    ALGORITHM_PAT,
     ALGORITHM_ANY
 };
 
@@ -66,8 +69,10 @@ struct entry {
     uint32_t operation;
     uint32_t next;    /* in its batch, the entry that starts when this one ends, or NO_INDEX */
     int64_t issue_ns; /* after the trace's first, or TRACE_NONE */
-    bool joins;       /* is in the batch of the entry before it */
-    bool follows;     /* is some entry's next */
+    /* As measured, or TRACE_NONE. The start counts as issue_ns does. */
+    int64_t start_ns, duration_ns;
+    bool joins;   /* is in the batch of the entry before it */
+    bool follows; /* is some entry's next */
 };
 
 /* A recorded connection. */
@@ -104,12 +109,20 @@ struct call {
     uint64_t key;     /* of the payload */
 };
 
+/* A training step, or a stretch in which the GPU computed. Times count as issue_ns does. */
+struct span {
+    int64_t start_ns, end_ns;
+    int64_t after; /* so many of the rank's collectives had been launched before it */
+};
+
 struct job_rank {
     int node;
     int local; /* its index among the ranks of the node */
     char *host;
     struct entry *entries;
     size_t entry_count;
+    struct span *steps, *computation;
+    size_t step_count, computation_count;
     struct call *calls;
     size_t call_count;
     uint32_t *after; /* positions in calls */
@@ -142,6 +155,11 @@ struct job {
     uint32_t *operations; /* their shapes */
     size_t operation_count;
     bool benchmark; /* its operations run in their order, each timed alone */
+    /* Of nccl-tests' output, and else 0: each time is the mean of so many runs back to back, on all
+     * ranks or on the first alone. */
+    int iterations;
+    bool timed_on_first_rank;
+    char gpu[64]; /* the product's name; may be empty */
 
     struct call_link *links;
     size_t link_count;

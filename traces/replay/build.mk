@@ -1,4 +1,4 @@
-TOOL_SOURCES += $(call sources,traces/replay traces/calibrate traces/generate)
+TOOL_SOURCES += $(call sources,traces/replay traces/generate)
 
 TEST_PRODUCTS += $(BUILD)/test/traces/replay/liblost-put.so
 $(BUILD)/test/traces/replay/liblost-put.so: $(call objects,traces/replay/fixtures/lost_put.c) \

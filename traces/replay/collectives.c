@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#define MOST_REPEATED_BYTES 256e6
+
 struct performance {
     struct proxy proxy;
     struct player *player;
@@ -30,14 +32,53 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Each operation starts on all ranks at once. Its iterations follow back to back, as in nccl-tests,
- * and their median counts. */
+static uint64_t run_again(struct proxy *proxy, size_t entry, uint64_t *clock_ns)
+{
+    uint64_t start_ns = *clock_ns;
+    proxy_run_batch(proxy, entry, start_ns);
+    *clock_ns = proxy->gpu.end_ns;
+    return *clock_ns - start_ns;
+}
+
+static uint64_t median_time(struct proxy *proxy, size_t entry, int iterations, uint64_t *clock_ns)
+{
+    uint64_t *times = store_zeroed(iterations, sizeof *times);
+    for (int i = 0; i < iterations; i++)
+        times[i] = run_again(proxy, entry, clock_ns);
+    qsort(times, iterations, sizeof *times, by_value);
+    uint64_t median_ns = times[iterations / 2];
+    free(times);
+    return median_ns;
+}
+
+/* Where every rank waits for all, the second run is like every later one. Elsewhere a sender runs
+ * ahead until the slots are full. */
+static int runs_to_play(const struct plan *plan, uint32_t shape)
+{
+    enum trace_op op = plan->job->shapes[shape].op;
+    bool all_wait = op_is_all_reduce(op) || op_is_split_by_member(op) || op == TRACE_ALL_TO_ALL;
+    double affordable = MOST_REPEATED_BYTES / (plan_network_bytes(plan, shape) + 1);
+    int runs = (int)MIN(all_wait ? 3 : 5 * SLOTS, MAX(affordable, 1));
+    return MIN(runs, plan->job->iterations);
+}
+
+/* The mean of nccl-tests' runs. Those that are not played count as the later ones that are. */
+static uint64_t mean_time(struct proxy *proxy, size_t entry, uint32_t shape, uint64_t *clock_ns)
+{
+    int runs = runs_to_play(proxy->gpu.plan, shape), iterations = proxy->gpu.plan->job->iterations;
+    int early = runs / 2;
+    double early_ns = 0, late_ns = 0;
+    for (int i = 0; i < runs; i++)
+        *(i < early ? &early_ns : &late_ns) += run_again(proxy, entry, clock_ns);
+    return (early_ns + late_ns * (iterations - early) / (runs - early)) / iterations;
+}
+
+/* Each operation starts on all ranks at once, and its iterations follow back to back. */
 static void play_benchmark(struct performance *performance)
 {
     struct player *player = performance->player;
     struct proxy *proxy = &performance->proxy;
     const struct replay_options *options = player->stage->options;
-    uint64_t *times = store_zeroed(options->iterations, sizeof *times);
     const struct job *job = player->stage->job;
     for (size_t operation = 0, next = 0; operation < job->operation_count; operation++) {
         uint32_t shape = job->operations[operation];
@@ -48,20 +89,14 @@ static void play_benchmark(struct performance *performance)
         rank_barrier(player->rank);
         if (entry == next)
             continue;
-        uint64_t start_ns = rank_now_ns(player->rank);
-        for (int i = 0; i < options->iterations; i++) {
-            proxy_run_batch(proxy, entry, start_ns);
-            times[i] = proxy->gpu.end_ns - start_ns;
-            start_ns = proxy->gpu.end_ns;
-        }
-        proxy_drain(proxy, start_ns);
-        qsort(times, options->iterations, sizeof *times, by_value);
-        player_record(player, (struct record){.kind = RECORD_SHAPE,
-                                              .index = shape,
-                                              .ns = times[options->iterations / 2],
-                                              .count = 1});
+        uint64_t clock_ns = rank_now_ns(player->rank);
+        uint64_t ns = options->as_measured
+                          ? mean_time(proxy, entry, shape, &clock_ns)
+                          : median_time(proxy, entry, options->iterations, &clock_ns);
+        proxy_drain(proxy, clock_ns);
+        player_record(player,
+                      (struct record){.kind = RECORD_SHAPE, .index = shape, .ns = ns, .count = 1});
     }
-    free(times);
 }
 
 static uint64_t play_once(struct performance *performance, uint64_t origin_ns)

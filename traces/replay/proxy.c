@@ -1,6 +1,7 @@
 #include "traces/replay/proxy.h"
 
 #include "common/random.h"
+#include "traces/collective/paths.h"
 #include "traces/replay/node.h"
 
 #include <inttypes.h>
@@ -71,6 +72,15 @@ static void size_pool(struct wiring *wiring, struct table *shared, struct wire *
     pool->slots += link->route == ROUTE_EXCHANGE && pool->slots >= most ? 0 : link->depth;
 }
 
+/* With PXN a message crosses NVLink first, and leaves by the NIC on its receiver's rail. */
+static int device_for(const struct plan *plan, const struct link *link, bool sends)
+{
+    const struct nccl_settings *nccl = &plan->graphs[link->comm].nccl;
+    if (!sends || !nccl->pxn)
+        return -1;
+    return device_of_gpu(nccl, plan->job->ranks[link->to].local, plan->job->widest_node);
+}
+
 static void lay_wires(struct proxy *proxy)
 {
     struct wiring *wiring = &proxy->wiring;
@@ -87,7 +97,7 @@ static void lay_wires(struct proxy *proxy)
             .peer = port->sends ? link->to : link->from,
             .sends = port->sends,
             .channel = link->channel,
-            .device = -1,
+            .device = device_for(gpu->plan, link, port->sends),
             .capacity = link->depth,
             .owner = port,
         };
@@ -146,6 +156,19 @@ static bool next_message(const struct wire *wire, struct message *message, uint6
     return true;
 }
 
+/* Sends take their turns at the proxy's time, in the order in which they become ready. */
+static uint64_t send_due_ns(struct proxy *proxy, struct port *port, uint32_t bytes,
+                            uint64_t ready_ns)
+{
+    if (port->due_ns)
+        return port->due_ns;
+    uint64_t cost_ns = proxy_send_ns(proxy->gpu.costs, proxy->gpu.plan->links[port->link].route,
+                                     port->protocol, bytes);
+    if (!cost_ns || ready_ns > rank_now_ns(proxy->wiring.player->rank))
+        return ready_ns;
+    return port->due_ns = proxy->busy_ns = MAX(proxy->busy_ns, ready_ns) + cost_ns;
+}
+
 struct round {
     bool advanced;
     uint64_t deadline_ns;
@@ -154,6 +177,7 @@ struct round {
 /* False once the wire has nothing left to do. */
 static bool serve(struct proxy *proxy, struct wire *wire, struct round *round)
 {
+    struct port *port = wire->owner;
     struct message message;
     uint64_t time_ns;
     while (wire_poll(&proxy->wiring, wire)) {
@@ -161,12 +185,15 @@ static bool serve(struct proxy *proxy, struct wire *wire, struct round *round)
         gpu_queue_run(proxy->gpu.queue);
     }
     while (next_message(wire, &message, &time_ns)) {
+        if (wire->sends)
+            time_ns = send_due_ns(proxy, port, message.size, time_ns);
         if (time_ns > rank_now_ns(proxy->wiring.player->rank)) {
             round->deadline_ns = MIN(round->deadline_ns, time_ns);
             return true;
         }
         if (!wire_post(&proxy->wiring, wire, &message, 1))
             return true;
+        port->due_ns = 0;
         round->advanced = true;
     }
     return wire_is_busy(wire);

@@ -10,8 +10,9 @@ struct proxy {
     struct lane *shared_lanes;
     struct wire **active; /* those with something in flight or to post */
     size_t active_count;
-    bool *is_active; /* for each wire */
-    bool stirred;    /* by another rank, since this one last looked */
+    bool *is_active;  /* for each wire */
+    bool stirred;     /* by another rank, since this one last looked */
+    uint64_t busy_ns; /* until then it works on the sends that it has begun */
     void (*entry_ended)(struct proxy *proxy, size_t entry, uint64_t start_ns, uint64_t end_ns);
 };
 

@@ -16,13 +16,6 @@ bool replay_platform(const struct world_options *world, struct platform *platfor
                          sizeof error->text);
 }
 
-void replay_settings_of(const struct platform *platform, struct nccl_settings *settings)
-{
-    struct error unused;
-    nccl_settings_parse(settings, platform->nccl_algorithm, platform->nccl_protocol, &unused);
-    settings->bus_gbps = platform->nccl_bus_gbps;
-}
-
 static void play(struct rank *rank, void *argument)
 {
     struct stage *stage = argument;
@@ -131,8 +124,8 @@ static void note_lost_rank(struct replay_result *result, int index)
     result->outcome.observed = result->loss.text;
 }
 
-/* An operation that is timed alone takes as long as its slowest rank. In an application the ranks
- * wait for one another in turn, and their mean counts, as it does for the trace's own times. */
+/* An operation that is timed alone takes as long as its slowest rank. In an application and in
+ * nccl-tests the ranks' mean counts, as it does for the trace's own times. */
 static void add_rank(const struct stage *stage, int index, struct replay_result *result,
                      struct measurement *shapes)
 {
@@ -140,8 +133,9 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
     const struct record *records = raw->data;
     bool ended = false;
     size_t shape_count = stage->job->shape_count;
-    struct measurement *own =
-        stage->job->benchmark ? store_zeroed(shape_count, sizeof *own) : shapes;
+    bool slowest = stage->job->benchmark && !stage->options->as_measured;
+    bool timed = !stage->options->as_measured || !stage->job->timed_on_first_rank || index == 0;
+    struct measurement *own = slowest ? store_zeroed(shape_count, sizeof *own) : shapes;
     for (const struct record *record = records; record < records + raw->size / sizeof *record;
          record++) {
         if (record->kind == RECORD_RUN) {
@@ -156,8 +150,8 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
         } else if (record->kind == RECORD_WARM_UP) {
             result->warm_up_messages += record->count;
         } else if (record->kind == RECORD_SHAPE) {
-            own[record->index].total_ns += record->ns;
-            own[record->index].count += record->count;
+            own[record->index].total_ns += timed ? record->ns : 0;
+            own[record->index].count += timed ? record->count : 0;
         } else {
             draw(stage, index, record);
         }
@@ -193,7 +187,7 @@ static void collect(const struct stage *stage, struct replay_result *result)
     for (size_t i = 0; i < job->shape_count; i++) {
         result->shape_ns[i] = shapes[i].count ? shapes[i].total_ns / shapes[i].count : 0;
         if (job->benchmark)
-            result->time_ns += shapes[i].total_ns * stage->options->iterations;
+            result->time_ns += result->shape_ns[i] * stage->options->iterations;
     }
     free(shapes);
     if (stage->options->world.on == WORLD_SIM)

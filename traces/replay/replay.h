@@ -12,9 +12,10 @@ struct replay_options {
     const char *plugin; /* an absolute path */
     int abi;            /* 0 for its newest */
     bool on_gpu;
-    bool warm;      /* use the connections before the timing starts */
-    bool paced;     /* no operation starts earlier than it did in the trace */
-    int iterations; /* of each operation of a benchmark, or else of the whole trace */
+    bool warm;        /* use the connections before the timing starts */
+    bool paced;       /* no operation starts earlier than it did in the trace */
+    int iterations;   /* of each operation of a benchmark, or else of the whole trace */
+    bool as_measured; /* time a benchmark as the job's iterations say, and not by the above */
     /* Simulated only: the figures for what happens inside a node. */
     const struct platform *platform;
     const bool *skipped; /* of a benchmark: the shapes to leave out; may be NULL */
@@ -44,9 +45,8 @@ bool replay_run(const struct job *job, const struct plan *plan,
                 struct error *error);
 void replay_result_free(struct replay_result *result);
 
-/* The platform that a simulated world with these options has, and NCCL's settings on it. */
+/* The platform that a simulated world with these options has. */
 bool replay_platform(const struct world_options *world, struct platform *platform,
                      struct error *error);
-void replay_settings_of(const struct platform *platform, struct nccl_settings *settings);
 
 #endif

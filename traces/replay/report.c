@@ -64,13 +64,13 @@ static json_t *describe_row(const struct plan *plan, const struct row *row)
     int members = members_of(plan->job, shape);
     double ns = row->total_ns / row->count, speed = ns > 0 ? shape->bytes / ns : 0;
     bool exchange = op_is_exchange(shape->op);
-    json_t *item = json_pack(
-        "{s:s, s:I, s:i, s:I, s:s, s:s, s:o, s:f, s:f, s:f}", "op", trace_op_name(shape->op),
-        "bytes", (json_int_t)shape->bytes, "ranks", members, "count", (json_int_t)row->count,
-        "algorithm", exchange ? "p2p" : algorithm_name(schedule->algorithm), "protocol",
-        protocol_name(schedule->protocol), "channels",
-        exchange ? json_null() : json_integer(schedule->channels), "time_us", ns / 1000, "algbw",
-        speed, "busbw", speed * bus_factor(shape->op, members));
+    json_t *item =
+        json_pack("{s:s, s:I, s:i, s:I, s:s, s:s, s:o, s:f, s:f, s:f}", "op",
+                  trace_op_name(shape->op), "bytes", (json_int_t)shape->bytes, "ranks", members,
+                  "count", (json_int_t)row->count, "algorithm", schedule_algorithm_name(schedule),
+                  "protocol", protocol_name(schedule->protocol), "channels",
+                  exchange ? json_null() : json_integer(schedule->channels), "time_us", ns / 1000,
+                  "algbw", speed, "busbw", speed * bus_factor(shape->op, members));
     if (row->measured.count) {
         double measured_ns = row->measured.total_ns / row->measured.count;
         json_object_set_new(item, "measured_us", json_real(measured_ns / 1000));

@@ -1,0 +1,144 @@
+#include "traces/calibrate/choices.h"
+
+#include "common/terminal.h"
+#include "common/units.h"
+#include "traces/calibrate/fit.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    PASSES = 2
+};
+
+enum setting {
+    RELEASE,
+    LL128,
+    CPU,
+    PLUGIN,
+    PROTOCOL,
+    ALGORITHM,
+    NVLS,
+    CHANNELS,
+    SETTINGS
+};
+
+/* Option 0 is the platform as given. Another must lower the cost by this factor to be believed. */
+static const struct {
+    int options;
+    double handicap;
+} settings[SETTINGS] = {
+    [RELEASE] = {4, 1.01}, [LL128] = {2, 1.01},    [CPU] = {2, 1.01},  [PLUGIN] = {4, 1.1},
+    [PROTOCOL] = {2, 1.1}, [ALGORITHM] = {3, 1.2}, [NVLS] = {2, 1.05}, [CHANNELS] = {3, 1.15},
+};
+
+/* aws-ofi-nccl on EFA reports a long latency, and from p5 on enlarges NCCL's buffers. */
+static void as_with_aws_ofi_nccl(struct platform *platform, int option)
+{
+    static const double latencies_us[] = {75, 35, 150};
+    platform->nccl_latency_us = latencies_us[option - 1];
+    if (nccl_settings_of(platform).gpu < GPU_HOPPER || platform->nccl_buffer_kib)
+        return;
+    platform->nccl_buffer_kib = 8192;
+    platform->nccl_p2p_chunk_kib = platform->nccl_nvls_chunk_kib = 512;
+}
+
+static int usual_channels(const struct calibration *calibration, const struct platform *platform)
+{
+    const struct calibration_point *point = &calibration->points[calibration->point_count - 1];
+    struct site *site = site_open(point->job, point->shape->comm, 0, platform, NULL);
+    int channels = site->graph.channels;
+    site_close(site);
+    return channels;
+}
+
+/* False if the platform has been given that setting. */
+static bool apply(const struct calibration *calibration, struct platform *platform,
+                  enum setting setting, int option)
+{
+    static const int releases[] = {22105, 21805, 20804};
+    const struct platform *given = &calibration->platform;
+    switch (setting) {
+    case RELEASE:
+        platform->nccl_version = releases[option - 1];
+        return !given->nccl_version;
+    case LL128:
+        platform->nccl_ll128 = false;
+        return given->nccl_ll128;
+    case CPU:
+        snprintf(platform->cpu, sizeof platform->cpu, strcmp(given->cpu, "amd") ? "amd" : "intel");
+        return true;
+    case PLUGIN:
+        as_with_aws_ofi_nccl(platform, option);
+        return !given->nccl_latency_us;
+    case PROTOCOL:
+        snprintf(platform->nccl_protocol, sizeof platform->nccl_protocol, "Simple");
+        return !*given->nccl_protocol;
+    case ALGORITHM:
+        snprintf(platform->nccl_algorithm, sizeof platform->nccl_algorithm,
+                 option == 1 ? "ring" : "tree");
+        return !*given->nccl_algorithm;
+    case NVLS:
+        platform->nccl_nvls = false;
+        return given->nccl_nvls;
+    default:
+        platform->nccl_channels = usual_channels(calibration, platform) * (option == 1 ? 4 : 1) / 2;
+        return !given->nccl_channels && platform->nccl_channels <= JOB_MAX_CHANNELS;
+    }
+}
+
+struct search {
+    const struct calibration *calibration;
+    struct table tried; /* of the least handicap with which each traffic was fitted */
+    int options[SETTINGS];
+    struct platform best;
+    double cost;
+};
+
+static void try_options(struct search *search, const int *options)
+{
+    const struct platform *given = &search->calibration->platform;
+    struct platform platform = *given;
+    double handicap = 1;
+    for (enum setting setting = 0; setting < SETTINGS; setting++) {
+        if (options[setting] && !apply(search->calibration, &platform, setting, options[setting]))
+            return;
+        handicap *= options[setting] ? settings[setting].handicap : 1;
+    }
+    for (int i = 0; i < FIT_FIGURES; i++)
+        *figure_in(&platform, i) = figure_value(&search->best, i);
+    struct fit fit;
+    fit_open(&fit, search->calibration, &platform);
+    double *least = table_get(&search->tried, KEY(fit_fingerprint(&fit)), NULL);
+    if (!*least || handicap < *least) {
+        *least = handicap;
+        double cost = handicap * fit_solve(&fit, given, &platform);
+        if (cost < search->cost) {
+            search->cost = cost;
+            search->best = platform;
+            memcpy(search->options, options, sizeof search->options);
+        }
+    }
+    fit_close(&fit);
+}
+
+void choices_search(struct calibration *calibration)
+{
+    struct search search = {calibration, TABLE_OF(double), .best = calibration->platform,
+                            .cost = INFINITY};
+    int options[SETTINGS] = {0};
+    /* These two move the same boundaries, so neither shows until the other is right. */
+    for (options[RELEASE] = 0; options[RELEASE] < settings[RELEASE].options; options[RELEASE]++)
+        for (options[LL128] = 0; options[LL128] < settings[LL128].options; options[LL128]++)
+            try_options(&search, options);
+    for (int round = 0; round < PASSES * SETTINGS; round++) {
+        enum setting setting = (CPU + round) % SETTINGS;
+        progress_show(round, PASSES * SETTINGS, "fitting");
+        memcpy(options, search.options, sizeof options);
+        for (options[setting] = 0; options[setting] < settings[setting].options; options[setting]++)
+            try_options(&search, options);
+    }
+    progress_clear();
+    table_free(&search.tried);
+    calibration->platform = search.best;
+}

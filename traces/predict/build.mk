@@ -1,0 +1,2 @@
+TOOL_SOURCES += $(call sources,traces/predict traces/calibrate)
+TOOL_LIBS += -lcminpack

@@ -1,0 +1,143 @@
+#include "traces/predict/site.h"
+
+#include "traces/collective/paths.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+static void copy_members(struct site *site, const struct job *job, const struct comm *comm)
+{
+    site->comm = *comm;
+    NEW_ARRAY(site->job.ranks, comm->size);
+    for (int i = 0; i < comm->size; i++) {
+        const struct job_rank *rank = &job->ranks[comm->members[i]];
+        site->job.ranks[i] = (struct job_rank){.node = rank->node, .local = rank->local};
+    }
+}
+
+/* Repeats the comm's first node, as far apart as its first two were. */
+static void repeat_members(struct site *site, const struct job *job, const struct comm *comm)
+{
+    int first = job->ranks[comm->members[0]].node, width = 0, stride = site->hosts;
+    int *locals = store_zeroed(comm->size, sizeof *locals);
+    for (int i = 0; i < comm->size; i++) {
+        const struct job_rank *rank = &job->ranks[comm->members[i]];
+        if (rank->node == first)
+            locals[width++] = rank->local;
+        else
+            stride = MIN(stride, abs(rank->node - first));
+    }
+    int nodes = MAX((int64_t)howmany(comm->size, width) * site->hosts / job->node_count, 1);
+    stride = job->node_count == 1 ? 1 : MIN(stride, MAX(site->hosts / nodes, 1));
+    site->comm = (struct comm){.size = nodes * width, .nccl_version = comm->nccl_version};
+    site->comm.channels = job->node_count > 1 && nodes > 1 ? comm->channels : 0;
+    NEW_ARRAY(site->job.ranks, site->comm.size);
+    for (int i = 0; i < site->comm.size; i++)
+        site->job.ranks[i] =
+            (struct job_rank){.node = i / width * stride, .local = locals[i % width]};
+    free(locals);
+}
+
+static bool spans_nodes(const struct job *job, const struct comm *comm)
+{
+    for (int i = 1; i < comm->size; i++)
+        if (job->ranks[comm->members[i]].node != job->ranks[comm->members[0]].node)
+            return true;
+    return job->node_count == 1;
+}
+
+/* A comm that does not say how many channels it has, has as many as it is seen to use. */
+static int channels_seen(const struct job *job, uint32_t comm)
+{
+    int channels = 0;
+    for (size_t i = 0; i < job->shape_count; i++)
+        channels = MAX(channels, job->shapes[i].comm == comm ? job->shapes[i].channels : 0);
+    return channels;
+}
+
+struct site *site_open(const struct job *job, uint32_t number, int nodes,
+                       const struct platform *platform, const struct fault_list *faults)
+{
+    const struct comm *comm = &job->comms[number];
+    struct site *site = store_zeroed(1, sizeof *site);
+    struct nccl_settings settings = nccl_settings_of(platform);
+    site->hosts = nodes ?: job->node_count;
+    site->faults = faults;
+    site->rails = platform->nics / settings.devices;
+    site->star_is_oversubscribed = !platform->leaf_hosts && platform->oversubscription > 1;
+    if (site->hosts == job->node_count || !spans_nodes(job, comm)) {
+        copy_members(site, job, comm);
+        site->comm.channels = MAX(comm->channels, channels_seen(job, number));
+    } else {
+        repeat_members(site, job, comm);
+    }
+    site->job.rank_count = site->comm.size;
+    site->job.widest_node = job->widest_node;
+    NEW_ARRAY(site->comm.members, site->comm.size);
+    for (int i = 0; i < site->comm.size; i++)
+        site->comm.members[i] = i;
+    settings.channels = site->comm.channels ?: settings.channels;
+    graph_build(&site->graph, &site->job, &site->comm, &settings);
+    if (!switches_open(&site->switches, platform, MAX(site->hosts, job->node_count)))
+        must_have(NULL);
+    return site;
+}
+
+void site_close(struct site *site)
+{
+    if (!site)
+        return;
+    switches_close(&site->switches);
+    graph_free(&site->graph);
+    free(site->comm.members);
+    free(site->job.ranks);
+    free(site);
+}
+
+int site_device(const struct site *site, int member)
+{
+    return device_of_gpu(&site->graph.nccl, site->job.ranks[member].local, site->job.widest_node);
+}
+
+static bool strikes_nic(const struct site *site, const struct fault *fault, int host, int nic)
+{
+    int widest = site->job.widest_node;
+    if (fault->rail != FAULT_ANY && (int)fault->rail != nic % site->rails)
+        return false;
+    return fault->rank == FAULT_ANY ||
+           ((int)fault->rank / widest == host &&
+            device_of_gpu(&site->graph.nccl, fault->rank % widest, widest) == nic / site->rails);
+}
+
+double site_nic_share(const struct site *site, int host, int nic)
+{
+    double share = 1;
+    for (size_t i = 0; site->faults && i < site->faults->count; i++) {
+        const struct fault *fault = &site->faults->faults[i];
+        if (strikes_nic(site, fault, host, nic))
+            share *= fault->kind == FAULT_SLOW_RAIL ? 1.0 / fault->amount : 0;
+    }
+    return share;
+}
+
+double site_uplink_share(const struct site *site, enum tier tier, int number)
+{
+    (void)site, (void)tier, (void)number;
+    return 1;
+}
+
+bool site_faults_check(const struct fault_list *faults, const struct platform *platform, int hosts,
+                       struct error *error)
+{
+    (void)platform, (void)hosts;
+    bool lasting = true;
+    for (enum fault_severity severity = 0; severity < FAULT_SEVERITIES; severity++)
+        lasting &= !faults->random[severity];
+    for (const struct fault *fault = faults->faults; fault < faults->faults + faults->count;
+         fault++)
+        lasting &= (fault->kind == FAULT_SLOW_RAIL || fault->kind == FAULT_RAIL_DOWN ||
+                    fault->kind == FAULT_RAIL_SILENT) &&
+                   !fault->at_ns && !fault->after && fault->for_ns == FAULT_FOREVER;
+    return lasting || error_set(error, "the quick model takes only slow or lost rails, links and "
+                                       "switches that stay so; use replay for other faults");
+}

@@ -1,0 +1,35 @@
+/* One comm on one platform's hosts, perhaps on more or fewer of them than in its trace. */
+#ifndef RAILYARD_TRACES_PREDICT_SITE_H
+#define RAILYARD_TRACES_PREDICT_SITE_H
+
+#include "sim/faults/spec.h"
+#include "sim/platform/switches.h"
+#include "traces/collective/graph.h"
+
+struct site {
+    struct job job; /* has only the comm's ranks, numbered as its members */
+    struct comm comm;
+    struct graph graph;
+    struct switches switches;
+    int hosts;
+    int rails; /* of one device */
+    bool star_is_oversubscribed;
+    const struct fault_list *faults; /* lasting ones only; may be NULL */
+};
+
+/* Grows or shrinks the comm as if the whole job had that many nodes; 0 leaves it as it is.
+ * It keeps its ranks on each node, and a comm inside one node of several stays there. */
+struct site *site_open(const struct job *job, uint32_t comm, int nodes,
+                       const struct platform *platform, const struct fault_list *faults);
+void site_close(struct site *site);
+
+int site_device(const struct site *site, int member);
+/* What the faults leave of a NIC's bandwidth, and of a switch's uplinks. */
+double site_nic_share(const struct site *site, int host, int nic);
+double site_uplink_share(const struct site *site, enum tier tier, int number);
+
+/* Refuses faults whose lasting effect on time the quick model cannot tell. */
+bool site_faults_check(const struct fault_list *faults, const struct platform *platform, int hosts,
+                       struct error *error);
+
+#endif

@@ -1,0 +1,160 @@
+#include "traces/predict/steps.h"
+
+#include "traces/predict/waits.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+struct runner {
+    const struct job_rank *rank;
+    struct waits waits;
+    size_t issued, settled; /* entries that it has begun, and whose results it has */
+    double delay_ns;        /* of the real clock over the work's */
+};
+
+struct operation {
+    int missing;            /* ranks that have yet to begin it */
+    uint32_t before, after; /* on its stream, or NO_INDEX */
+    bool ended;
+    double time_ns; /* of its latest rank so far, and then of its end */
+};
+
+struct run {
+    const struct job *job;
+    const double *shape_ns;
+    struct runner *runners;
+    size_t runner_count;
+    struct operation *operations;
+};
+
+static bool is_timed(const struct job_rank *rank)
+{
+    for (size_t i = 0; i < rank->entry_count; i++)
+        if (rank->entries[i].issue_ns != TRACE_NONE)
+            return true;
+    return false;
+}
+
+/* A comm's collectives run in turn, and so do one pair's sends. */
+static void link_streams(struct run *run, const struct job_rank *rank)
+{
+    struct table latest = {0};
+    for (size_t i = 0; i < rank->entry_count; i++) {
+        const struct shape *shape = job_shape_of(run->job, &rank->entries[i]);
+        uint32_t number = rank->entries[i].operation;
+        uint32_t *before = index_at(
+            &latest, KEY(shape->comm, shape->op == TRACE_SEND ? shape->root : -1, shape->target));
+        run->operations[number].missing++;
+        if (*before != NO_INDEX) {
+            run->operations[number].before = *before;
+            run->operations[*before].after = number;
+        }
+        *before = number;
+    }
+    table_free(&latest);
+}
+
+/* Ranks that the trace has no times for are taken to keep step with those that it has. */
+static void find_runners(struct run *run)
+{
+    const struct job *job = run->job;
+    bool any_timed = false;
+    for (int i = 0; i < job->rank_count; i++)
+        any_timed |= is_timed(&job->ranks[i]);
+    NEW_ARRAY(run->runners, job->rank_count);
+    NEW_ARRAY(run->operations, job->operation_count);
+    for (size_t i = 0; i < job->operation_count; i++)
+        run->operations[i].before = run->operations[i].after = NO_INDEX;
+    for (const struct job_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
+        if (any_timed ? !is_timed(rank) : !rank->entry_count)
+            continue;
+        run->runners[run->runner_count++] = (struct runner){rank, waits_of(rank)};
+        link_streams(run, rank);
+    }
+}
+
+static void end_what_can(struct run *run, uint32_t number)
+{
+    for (; number != NO_INDEX; number = run->operations[number].after) {
+        struct operation *own = &run->operations[number];
+        const struct operation *before =
+            own->before == NO_INDEX ? NULL : &run->operations[own->before];
+        if (own->ended || own->missing || (before && !before->ended))
+            return;
+        own->time_ns = MAX(own->time_ns, before ? before->time_ns : 0) +
+                       run->shape_ns[run->job->operations[number]];
+        own->ended = true;
+    }
+}
+
+static void issue(struct run *run, struct runner *runner)
+{
+    uint32_t number = runner->rank->entries[runner->issued].operation;
+    struct operation *operation = &run->operations[number];
+    double ready_ns = runner->waits.of[runner->issued++].ready_ns + runner->delay_ns;
+    operation->time_ns = MAX(operation->time_ns, ready_ns);
+    operation->missing--;
+    end_what_can(run, number);
+}
+
+static bool issues_next(const struct runner *runner)
+{
+    if (runner->issued == runner->rank->entry_count)
+        return false;
+    return runner->issued == runner->settled || runner->rank->entries[runner->issued].joins ||
+           runner->waits.of[runner->issued].ready_ns < runner->waits.of[runner->settled].needed_ns;
+}
+
+static bool advance(struct run *run, struct runner *runner)
+{
+    size_t before = runner->issued + runner->settled;
+    while (runner->settled < runner->rank->entry_count) {
+        const struct operation *oldest =
+            &run->operations[runner->rank->entries[runner->settled].operation];
+        if (issues_next(runner)) {
+            issue(run, runner);
+        } else if (oldest->ended) {
+            double needed_ns = runner->waits.of[runner->settled++].needed_ns;
+            runner->delay_ns = MAX(runner->delay_ns, oldest->time_ns - needed_ns);
+        } else {
+            break;
+        }
+    }
+    return runner->issued + runner->settled > before;
+}
+
+/* Where the waits that were read from the trace would deadlock, one of them was not real. */
+static void play(struct run *run)
+{
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (size_t i = 0; i < run->runner_count; i++)
+            moved |= advance(run, &run->runners[i]);
+        for (size_t i = 0; !moved && i < run->runner_count; i++)
+            if ((moved = run->runners[i].issued < run->runners[i].rank->entry_count))
+                issue(run, &run->runners[i]);
+    }
+}
+
+struct step_time step_time_of(const struct job *job, const double *shape_ns)
+{
+    struct run run = {job, shape_ns};
+    struct step_time time = {0};
+    double work_ns = 0, delay_ns = 0;
+    find_runners(&run);
+    play(&run);
+    for (struct runner *runner = run.runners; runner < run.runners + run.runner_count; runner++) {
+        double steps = MAX(runner->rank->step_count, 1);
+        time.ns = MAX(time.ns, (runner->waits.work_ns + runner->delay_ns) / steps);
+        time.recorded_ns = MAX(time.recorded_ns, runner->waits.recorded_ns / steps);
+        time.steps = MAX(time.steps, runner->rank->step_count);
+        time.sees_computation |= runner->rank->computation_count > 0;
+        work_ns += runner->waits.work_ns;
+        delay_ns += runner->delay_ns;
+        free(runner->waits.of);
+    }
+    time.exposed = delay_ns > 0 ? delay_ns / (work_ns + delay_ns) : 0;
+    free(run.runners);
+    free(run.operations);
+    return time;
+}
