@@ -3,7 +3,7 @@
 source scripts/testing.sh
 
 trace=$scratch/ring.trace
-railyard generate all_reduce --ranks 4 --ranks-per-node 1 --bytes 1MiB -o "$trace" >/dev/null
+railyard generate all_reduce --ranks 4 --ranks-per-node 1 --bytes 1MiB --channels 2 -o "$trace" >/dev/null
 
 digest() {
     "$1/bin/railyard" replay "$trace" --json - "${@:2}" 2>"$scratch/table" | jq -er .digest

@@ -24,7 +24,7 @@ expect_status 2 on_hosts host1:1,host2:2,host3:2 replay "$scratch/expert" --on l
 expect_output 'share a node in the trace, but not in this run'
 
 # The links are slowed, so that the run is still going when the first megabytes have been seen.
-railyard generate all_reduce --ranks 2 --bytes 4M --steps 12 -o "$scratch/long"
+railyard generate all_reduce --ranks 2 --bytes 4M --protocol simple --steps 12 -o "$scratch/long"
 for rail in rail0 rail1; do
     tc qdisc add dev "host1-$rail" root tbf rate 400mbit burst 256k latency 50ms
 done
