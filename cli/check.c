@@ -1,16 +1,20 @@
 #include "cli/cli.h"
-#include "common/output.h"
+#include "common/units.h"
 #include "conformance/report/report.h"
 #include "conformance/runner/crew.h"
+#include "conformance/runner/earlier.h"
 #include "conformance/runner/shrink.h"
 #include "conformance/runner/waivers.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct check_options check;
 static struct cli_list abis, rules, cases;
-static const char *junit_path, *html_path, *waiver_path;
+static struct cli_reports reports = {"check"};
+static const char *waiver_path, *accepted_path, *earlier_path, *without;
 static uint64_t stall_ns;
 static bool list, rule_book, no_shrink;
 
@@ -19,15 +23,21 @@ static const struct cli_option options[] = {
     {"rule", "PREFIX", "only this rule, or the rules that start so; may be repeated",
      .list = &rules},
     {"case", "NAME", "only this case; may be repeated", .list = &cases},
+    {"own-cases", NULL, "with --rule, leave out the other rules' cases that can break it too",
+     .flag = &check.own_cases},
     {"list", NULL, "list the rules and their cases, and run nothing", .flag = &list},
     {"rule-book", NULL, "print all rules in full, as Markdown", .flag = &rule_book},
     {"seeds", "COUNT", "also run so many seeds, from --seed on, each under its own random faults",
      .count = &check.seeds, .min = 1, .max = 100000000},
     {"fail-fast", NULL, "stop at the first failure", .flag = &check.fail_fast},
     {"waive", "FILE", "accept the failures that this file lists", .text = &waiver_path},
-    {"junit", "FILE", "write the results as JUnit XML", .output = &junit_path},
+    {"write-waivers", "FILE", "accept today's failures, by adding their signatures to this file",
+     .output = &accepted_path, .may_replace = "waive"},
+    {"against", "FILE", "fail what passed in this earlier --json and is skipped now",
+     .text = &earlier_path},
+    {"junit", "FILE", "write the results as JUnit XML", .output = &reports.junit},
     {"html", "FILE", "write one page with all results and a diagram of each failure",
-     .output = &html_path},
+     .output = &reports.html},
     {"long", NULL, "full effort at every version, and messages of 1 GiB", .flag = &check.long_run},
     {"brief", NULL, "the lesser effort that older versions get, at every version",
      .flag = &check.brief},
@@ -35,6 +45,11 @@ static const struct cli_option options[] = {
      .max = 64},
     {"messages", "N", "messages, in the cases that take any number", .count = &check.messages,
      .min = 1, .max = 10000000},
+    {"without", "LIST",
+     "leave these out of random traffic: groups, gpu, hints, small, large, devices, reconnects, "
+     "refusals",
+     .text = &without},
+    {"round", "N", "start a sweep at this round", .count = &check.first_round},
     {"no-shrink", NULL, "report failures as they were found", .flag = &no_shrink},
     {"stall", "TIME", "real time without progress that makes a hang; 8s by default",
      .duration = &stall_ns, .min = 1000000},
@@ -61,6 +76,11 @@ static void print_arguments(FILE *out, const struct plan *plan, const struct att
         fprintf(out, " --ranks %d", job->ranks);
     if (job->messages != job_default_messages(job))
         fprintf(out, " --messages %lu", job->messages);
+    if (job->first_round)
+        fprintf(out, " --round %lu", job->first_round);
+    for (int i = 0; i < FEATURES; i++)
+        if (job->without >> i & 1)
+            fprintf(out, "%s%s", job->without % (1U << i) ? "," : " --without ", feature_names[i]);
     if (stall_ns)
         fprintf(out, " --stall %luus", stall_ns / 1000);
 
@@ -97,53 +117,61 @@ static char *command_for(const struct plan *plan, const struct attempt *attempt,
 static void add_commands(struct ledger *ledger)
 {
     for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
-        if (record->status >= STATUS_MISSED)
-            record->repeat = command_for(ledger->plan, &record->attempt, false);
-        if (record->shown && attempt_is_simulated(ledger->plan, &record->attempt))
+        if (!*record->finding.id.signature || !record->attempt.job.ranks)
+            continue;
+        record->repeat = command_for(ledger->plan, &record->attempt, false);
+        if (record->shown && record->finding.verdict != WORLD_SKIPPED &&
+            attempt_is_simulated(ledger->plan, &record->attempt))
             record->debug = command_for(ledger->plan, &record->attempt, true);
     }
 }
 
-static bool write_report(const char *path, void (*report)(FILE *, const struct ledger *),
-                         const struct ledger *ledger, struct error *error)
+static void write_junit(FILE *out, const void *ledger)
 {
-    if (!path || !world_is_leader())
-        return true;
-    FILE *out = output_open(path, error);
-    if (!out)
-        return false;
-    report(out, ledger);
-    return output_commit(out, error);
+    report_junit(out, ledger);
 }
 
-static bool is_standard_output(const char *path)
+static void write_html(FILE *out, const void *ledger)
 {
-    return path && strcmp(path, "-") == 0;
+    report_html(out, ledger);
 }
 
-static int run_plan(const struct cli_call *call, struct ledger *ledger)
+static int conclude(const struct cli_call *call, struct ledger *ledger)
 {
-    struct error error;
-    FILE *out =
-        is_standard_output(junit_path) || is_standard_output(html_path) ? stderr : call->out;
-    report_heading(out, ledger->plan);
-    if (!crew_run(ledger, &error))
-        return cli_failed("%s", error.text);
-    ledger_close(ledger);
     if (!no_shrink && !call->world.debug && !call->world.verbose)
         shrink_failures(ledger);
-    if (html_path)
+    if (reports.html && !world_cluster_failure())
         narrate_failures(ledger);
     add_commands(ledger);
-    report_text(out, ledger);
+    report_text(cli_text_beside(call, &reports), ledger);
 
-    size_t totals[STATUSES];
-    ledger_totals(ledger, totals);
-    int status = totals[STATUS_FAIL] ? CLI_FAILED : CLI_OK;
-    if (!write_report(junit_path, report_junit, ledger, &error) ||
-        !write_report(html_path, report_html, ledger, &error))
-        status = cli_bad_input("%s", error.text);
-    return cli_finish(call, report_json(ledger), status);
+    int status = (int)ledger_verdict(ledger);
+    if (ledger_obstacle(ledger) && world_is_leader())
+        cli_bad_input("no verdict: %s", ledger_obstacle(ledger));
+    status = cli_write_report(reports.junit, write_junit, ledger, status);
+    status = cli_write_report(reports.html, write_html, ledger, status);
+    json_t *document = report_json(ledger);
+    if (!plan_is_simulated(ledger->plan))
+        json_object_set_new(document, "hosts", cli_json_hosts(ledger->plan->options.world.on, 2));
+    return cli_finish(call, document, status);
+}
+
+static int run_plan(const struct cli_call *call, struct ledger *ledger, const json_t *earlier)
+{
+    struct error error;
+    FILE *out = cli_text_beside(call, &reports);
+    report_heading(out, ledger->plan);
+    if (!crew_run(ledger, &error))
+        ledger->stopped = error.text;
+    if (earlier && !ledger->stopped)
+        earlier_compare(earlier, ledger);
+    size_t added = 0;
+    if (accepted_path && !waivers_accept(ledger->waivers, ledger, accepted_path, &added, &error))
+        return cli_no_verdict(&reports, error.text);
+    if (accepted_path)
+        fprintf(out, "Added %zu waiver%s to %s.\n", added, added == 1 ? "" : "s", accepted_path);
+    ledger_close(ledger);
+    return conclude(call, ledger);
 }
 
 static int run_check(const struct cli_call *call, struct waivers *waivers)
@@ -151,13 +179,49 @@ static int run_check(const struct cli_call *call, struct waivers *waivers)
     static struct plan plan;
     struct error error;
     if (!plan_make(&plan, &check, &error))
-        return cli_bad_input("%s", error.text);
+        return cli_no_verdict(&reports, error.text);
+    json_t *earlier = earlier_path ? earlier_read(earlier_path, &plan, &error) : NULL;
     struct ledger *ledger = ledger_new(&plan);
     ledger->waivers = waivers;
-    int status = run_plan(call, ledger);
+    int status = earlier || !earlier_path ? run_plan(call, ledger, earlier)
+                                          : cli_no_verdict(&reports, error.text);
+    json_decref(earlier);
     ledger_free(ledger);
     plan_release(&plan);
     return status;
+}
+
+static bool read_features(const char *words, struct error *error)
+{
+    for (size_t length; words && *(words += strspn(words, ", ")); words += length) {
+        length = strcspn(words, ", ");
+        int i = 0;
+        while (i < FEATURES &&
+               strcasecmp(feature_names[i], phrase("%.*s", (int)length, words).text) != 0)
+            i++;
+        if (i == FEATURES)
+            return error_set(error, "--without: there is no feature '%.*s'; --help lists them",
+                             (int)length, words);
+        check.without |= 1U << i;
+    }
+    return true;
+}
+
+/* A file that is to get more waivers keeps those that it has. */
+static struct waivers *read_waivers(struct error *error)
+{
+    bool extends = accepted_path && access(accepted_path, F_OK) == 0;
+    char one[PATH_MAX] = "", other[PATH_MAX] = "";
+    if (extends && waiver_path &&
+        (!realpath(accepted_path, one) || !realpath(waiver_path, other) ||
+         strcmp(one, other) != 0)) {
+        error_set(error, "%s exists, and is not the file of --waive; name one file, or a new one",
+                  accepted_path);
+        return NULL;
+    }
+    if (waiver_path)
+        world_note_input(waiver_path);
+    return waivers_read(extends ? accepted_path : waiver_path, error);
 }
 
 static int run(const struct cli_call *call)
@@ -168,10 +232,12 @@ static int run(const struct cli_call *call)
     check.abis = abis.items;
     check.rules = rules.items;
     check.cases = cases.items;
+    check.accepting = accepted_path;
+    reports.json = call->json;
 
     struct error error;
-    if (!selection_check(&check, &error))
-        return cli_bad_input("%s", error.text);
+    if (!selection_check(&check, &error) || !read_features(without, &error))
+        return cli_no_verdict(&reports, error.text);
     if (rule_book)
         report_rule_book(call->out);
     else if (list)
@@ -179,10 +245,9 @@ static int run(const struct cli_call *call)
     if (rule_book || list)
         return cli_finish(call, report_list_json(&check), CLI_OK);
 
-    struct waivers *waivers = NULL;
-    if (waiver_path && !(waivers = waivers_read(waiver_path, &error)))
-        return cli_bad_input("%s", error.text);
-    int status = run_check(call, waivers);
+    cli_withdraw_reports(&reports);
+    struct waivers *waivers = read_waivers(&error);
+    int status = waivers ? run_check(call, waivers) : cli_no_verdict(&reports, error.text);
     waivers_free(waivers);
     return status;
 }
@@ -202,7 +267,9 @@ CLI_COMMAND(.name = "check", .summary = "Check a plugin against the rules that N
                 "simulated multi-rail platform with fake GPUs. Without a plugin it checks "
                 "Railyard's own, with both transports, and the native API. A plugin that does not "
                 "use libfabric is checked live.\n"
-                "A broken MUST fails the check. A missed SHOULD, and what an UNSPECIFIED rule "
+                "A broken MUST fails the check, and so do a crash and a call that never returns. A "
+                "check that reaches no verdict gives status 2. A missed SHOULD, and what an "
+                "UNSPECIFIED rule "
                 "showed, are notes. A simulated failure is shrunk, and comes with the command that "
                 "repeats it.",
             .max_arguments = 1, .options = options, .examples = examples,

@@ -129,6 +129,21 @@ int cli_failed(const char *format, ...) PRINTF_LIKE(1, 2);
  * CLI_BAD_INPUT after saying why it could not. */
 int cli_finish(const struct cli_call *call, json_t *document, int status);
 
+/* The files that a command with a verdict was asked for. Each path may be NULL. */
+struct cli_reports {
+    const char *command, *junit, *html, *json;
+};
+
+/* Before long work: files of an earlier run now say "no verdict", should this one be killed. */
+void cli_withdraw_reports(const struct cli_reports *reports);
+/* As cli_bad_input, and every report says "no verdict" with that cause. */
+int cli_no_verdict(const struct cli_reports *reports, const char *cause);
+/* `call->out`, unless a report takes standard output. */
+FILE *cli_text_beside(const struct cli_call *call, const struct cli_reports *reports);
+typedef void cli_report(FILE *out, const void *subject);
+/* Does nothing without a path. Returns `status`, or CLI_BAD_INPUT after saying why it could not. */
+int cli_write_report(const char *path, cli_report *report, const void *subject, int status);
+
 /* A JSON string from any bytes: what is not UTF-8 becomes '?'. NULL gives null. */
 json_t *cli_json_text(const char *text);
 

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+const char *const feature_names[FEATURES] = {"groups", "gpu",     "hints",      "small",
+                                             "large",  "devices", "reconnects", "refusals"};
+
 struct phrase phrase(const char *format, ...)
 {
     struct phrase made;
@@ -30,4 +33,14 @@ void trial_blame(struct rank *rank, const char *rule, const char *expected,
     va_end(arguments);
     rank_label(rank, rule);
     rank_fail(rank, expected, "%s", observed);
+}
+
+void trial_round(struct rank *rank, uint64_t number)
+{
+    rank_result(rank, &(struct trial_round){number, false}, sizeof(struct trial_round));
+}
+
+void trial_go_on_after(struct rank *rank, uint64_t number)
+{
+    rank_result(rank, &(struct trial_round){number, true}, sizeof(struct trial_round));
 }

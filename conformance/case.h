@@ -24,6 +24,22 @@ struct rule {
     const char *text;  /* the whole rule, in Markdown, for the rule book */
 };
 
+/* What random traffic can do without. A defect that needs one of these then hides no other. */
+enum feature {
+    FEATURE_GROUPS = 1 << 0,
+    FEATURE_GPU = 1 << 1,
+    FEATURE_HINTS = 1 << 2,
+    FEATURE_SMALL = 1 << 3, /* messages that plugins send eagerly */
+    FEATURE_LARGE = 1 << 4, /* and those that they stripe */
+    FEATURE_DEVICES = 1 << 5,
+    FEATURE_RECONNECTS = 1 << 6,
+    FEATURE_REFUSALS = 1 << 7, /* among random faults */
+    FEATURES = 8
+};
+
+/* As --without spells them, by bit. */
+extern const char *const feature_names[FEATURES];
+
 /* What one run of a case is given. Ranks share it, so it never changes. */
 struct trial {
     const struct check_case *check;
@@ -32,6 +48,8 @@ struct trial {
     const char *transport; /* RAILYARD_TRANSPORT, or NULL for a plugin that is not ours */
     int rails;             /* of the simulated platform; 1 in a live world */
     uint64_t messages;     /* how many to send: the case's figure, or fewer while shrinking */
+    uint64_t first_round;  /* of a sweep */
+    unsigned without;      /* features that random traffic leaves out */
     bool thorough;         /* false at the older versions of a check of many: do less */
     bool long_run;         /* --long: minutes and GiB are fine */
     bool faulty;           /* the world has faults from the start */
@@ -51,7 +69,9 @@ enum case_flag {
     CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
     CASE_COLD =
         1 << 8, /* needs a libfabric that has not read its variables yet, so it runs first */
-    CASE_APART = 1 << 9,     /* live, never runs beside another rule's case that has this flag */
+    CASE_APART = 1 << 9,  /* live, never runs beside another rule's case that has this flag */
+    CASE_SWEEP = 1 << 13, /* has independent rounds, from first_round on, told with trial_round */
+    CASE_SWARM = 1 << 14, /* heeds `without` */
     CASE_UNLOADED = 1 << 15, /* with CASE_COLD: for our plugin too, libfabric is not even loaded */
 };
 
@@ -100,9 +120,19 @@ struct phrase phrase(const char *format, ...) PRINTF_LIKE(1, 2);
 /* As calloc; running out of memory skips the case. */
 void *trial_alloc(struct rank *rank, size_t size);
 
-/* As rank_fail, but charged to a rule other than the case's own. */
+/* As rank_fail, but charged to another rule: one that rule_holds_everywhere lists. */
 _Noreturn void trial_blame(struct rank *rank, const char *rule, const char *expected,
                            const char *observed_format, ...) PRINTF_LIKE(4, 5);
+
+struct trial_round {
+    uint64_t number;
+    bool ends_the_run;
+};
+
+/* A sweep starts this round. If it fails, another run goes on with the next. */
+void trial_round(struct rank *rank, uint64_t number);
+/* The sweep has more rounds, and the next needs a run of its own. */
+void trial_go_on_after(struct rank *rank, uint64_t number);
 
 /* A step on this rank's line in the sequence diagram. Does nothing unless trial->narrate. */
 void trial_narrate(struct rank *rank, const struct trial *trial, const char *format, ...)

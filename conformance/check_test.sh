@@ -21,7 +21,7 @@ for faults in $(jq -r '[.rules[].cases[].faults // empty] | unique[]' "$json"); 
 done
 
 # A whole id is that rule alone; anything else is a prefix, in any letter case.
-check 0 '' --rule conn-1 --rule PROP --abi v8 --brief
+check 0 '' --rule conn-1 --rule PROP --abi v8 --brief --own-cases
 expect_json "$json" '[.results[] | [.rule, .abi, .status]] ==
     [["PROP-1", 8, "pass"], ["PROP-2", 8, "pass"], ["PROP-3", 8, "pass"], ["CONN-1", 8, "pass"]]'
 [[ $(tail -n 1 "$scratch/output") == '4 passed, 0 failed, 0 skipped' ]] || fail "no closing totals"
@@ -32,7 +32,7 @@ expect_json "$json" '.results[0] | .status == "note" and .missed'
 
 # Which run ends first leaves no mark on the report.
 for jobs in 1 16; do
-    check 0 '' --rule GRP --rule CONN --brief --jobs "$jobs"
+    check 0 '' --rule GRP --rule CONN --own-cases --brief --jobs "$jobs"
     jq 'del(.. | .seconds?)' "$json" >"$scratch/jobs-$jobs.json"
 done
 cmp "$scratch"/jobs-{1,16}.json || fail "the report depends on --jobs"
@@ -56,7 +56,7 @@ repeat=$(sed -n 's/^  repeat *//p' "$scratch/output")
 expect_status 1 bash -c "$repeat --no-shrink --json '$json'"
 expect_json "$json" ".results[0].cases[0].digest == \"$digest\""
 grep -q '<testsuite tests="1" failures="1"' "$scratch/check.xml" || fail "wrong JUnit totals"
-grep -q '<td class="fail".*href="#GRP-1"' "$scratch/check.html" || fail "no failed cell in the page"
+grep -q '<td class="fail".*href="#wrong-' "$scratch/check.html" || fail "no failed cell in the page"
 grep -q 'class="wire' "$scratch/check.html" || fail "no wire messages in the diagram"
 
 # Shrinking keeps the one fault that matters, and drops ranks.
@@ -93,5 +93,6 @@ PROP-2|needs a reason
 PORP-2 a typo|did you mean PROP-2
 PROP-2 v12-v8 backwards|not a version
 PROP-2 case=nope why|no case
-railyard-waivers 2|version 1
+* no signature|needs a signature
+railyard-waivers 3|version 1 to 2
 END

@@ -3,7 +3,7 @@
 source scripts/testing.sh
 
 if [[ ${SANITIZED:-} ]]; then
-    simulated=(--abi 12 --brief --rule SEQ --rule GRP --rule CLOSE --rule ERR --rule RES-3 --rule THR)
+    simulated=(--abi 12 --brief --own-cases --rule SEQ --rule GRP --rule CLOSE --rule ERR --rule RES-3 --rule THR)
     live=(--abi 12 --brief --rule SEQ --rule CLOSE-2)
     seeds=5
 else
@@ -41,7 +41,7 @@ expect_json "$scratch/seeds.json" ".runs >= 2 * $seeds"
 [[ ${SANITIZED:-} ]] && exit
 
 for profile in tcp efa; do
-    passes "$profile-profile" --provider "$profile" --abi 12 --brief --rule ORD --rule GRP --rule LL \
+    passes "$profile-profile" --provider "$profile" --abi 12 --brief --own-cases --rule ORD --rule GRP --rule LL \
         --rule PROG --rule CLOSE --rule ERR-1 --rule FA --rule SEQ --rule SURV-3
 done
 expect_json "$scratch/simulated.json" \

@@ -134,7 +134,10 @@ bool plugin_loads_in(struct plugin_file *file, const struct world_options *world
 {
     if (world->on != WORLD_SIM)
         return plugin_try_loading(file, error);
-    struct world_options alone = {WORLD_SIM, world->provider, world->platform, .ranks = 1};
+    struct world_options alone = *world;
+    alone.ranks = 1;
+    alone.faults = NULL;
+    alone.debug = false;
     struct world_outcome outcome;
     if (!world_run(&alone, open_library, file->path, &outcome, error))
         return false;

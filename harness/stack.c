@@ -36,6 +36,14 @@ void stack_capture(char stack[STACK_TEXT_MAX], const ucontext_t *interrupted)
         first++;
 
     Dl_info harness, file;
+#ifdef __x86_64__
+    /* After a call through a bad pointer nothing can be unwound, but the caller is on the stack. */
+    if (interrupted && !dladdr(instruction_of(interrupted), &file)) {
+        frames[0] = *(char **)interrupted->uc_mcontext.gregs[REG_RSP] - 1;
+        first = 0;
+        count = 1;
+    }
+#endif
     dladdr((void *)stack_capture, &harness);
     bool left_harness = false;
     size_t used = 0;

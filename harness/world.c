@@ -92,7 +92,7 @@ static _Noreturn void repeat_in_this_process(struct ledger *ledger)
     child_main();
 }
 
-static bool is_failure(enum world_verdict verdict)
+bool world_verdict_is_failure(enum world_verdict verdict)
 {
     return verdict != WORLD_PASSED && verdict != WORLD_SKIPPED && verdict != WORLD_UNSUPPORTED;
 }
@@ -122,7 +122,7 @@ bool world_run(const struct world_options *given, world_function *function, void
         return false;
 
     struct ledger *ledger;
-    if (options.debug && options.on == WORLD_SIM && is_failure(outcome->verdict) &&
+    if (options.debug && options.on == WORLD_SIM && world_verdict_is_failure(outcome->verdict) &&
         (ledger = ledger_create(options.ranks, error)))
         repeat_in_this_process(ledger);
     return true;

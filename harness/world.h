@@ -135,6 +135,8 @@ void world_outcome_free(struct world_outcome *outcome);
 uint64_t world_outcome_counter(const struct world_outcome *outcome, const char *name);
 const char *world_outcome_setting(const struct world_outcome *outcome, const char *name);
 
+/* Whether it counts against the code under test. */
+bool world_verdict_is_failure(enum world_verdict verdict);
 /* "passed", "failed", "skipped", "crashed", "hung", "misused" or "unsupported". */
 const char *world_verdict_name(enum world_verdict verdict);
 

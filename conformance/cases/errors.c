@@ -58,7 +58,8 @@ static void setup_errors(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver->tolerant = true;
-    for (uint64_t round = 0; round < trial->messages; round++) {
+    for (uint64_t round = trial->first_round; round < trial->messages; round++) {
+        trial_round(rank, round);
         if (driver->index == (int)(round % 2))
             driver_inject(driver, "fail:rank=%d:after=%lu", driver->index, round / 2);
         struct link *link = link_new(driver, 0, 1);
@@ -162,7 +163,8 @@ static const struct check_case cases[] = {
      transfer_errors, CASE_SIMULATED | CASE_ONCE, .variant = LATER_REQUEST_FAILS},
     {"ERR-1", "setup-errors",
      "Fails each libfabric call of a connection's set-up in turn, at each end.", setup_errors,
-     CASE_SIMULATED | CASE_ONCE, .first_abi = 5, .messages = 80, .includes = "CLOSE-3"},
+     CASE_SIMULATED | CASE_ONCE | CASE_SWEEP, .first_abi = 5, .messages = 80,
+     .includes = "CLOSE-3"},
     {"ERR-2", "error-codes", "Kills the receiver, and reads the sender's error and log.",
      error_codes, .flags = 0},
     {"ERR-3", "sender-outlives", "Kills the receiver.", peer_death, CASE_ONCE, .variant = true},

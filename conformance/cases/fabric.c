@@ -16,7 +16,8 @@ static void each_fault(struct rank *rank, const struct trial *trial)
         "stall:rank=1:after=20",
     };
     struct driver *driver = driver_start(rank, trial, 0);
-    for (size_t i = 0; i < (trial->thorough ? COUNT_OF(faults) : 3); i++) {
+    for (size_t i = trial->first_round; i < (trial->thorough ? COUNT_OF(faults) : 3); i++) {
+        trial_round(rank, i);
         if (driver->index == 0)
             driver_inject(driver, "%s", faults[i]);
         struct link *link = link_open(driver, 0, 1);
@@ -32,7 +33,8 @@ static void each_fault(struct rank *rank, const struct trial *trial)
 static void refused_handshake(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    for (int passed = 0; passed < 3; passed++) {
+    for (int passed = (int)trial->first_round; passed < 3; passed++) {
+        trial_round(rank, passed);
         driver_inject(driver, "eagain:rank=%d:call=transmit:after=%d:count=30", driver->index,
                       passed);
         link_exercise(link_open(driver, passed % 2, 1 - passed % 2));
@@ -92,14 +94,14 @@ static const struct rule rules[] = {
 
 static const struct check_case cases[] = {
     {"SEQ-1", "random-calls", "Runs episodes of random connections and traffic among all ranks.",
-     random_calls, CASE_SEEDED | CASE_ANY_RANKS, .ranks = 3, .messages = 1600},
+     random_calls, CASE_SEEDED | CASE_ANY_RANKS | CASE_SWARM, .ranks = 3, .messages = 1600},
     {"FAULT-1", "each-fault", "Connects and transfers under each survivable fault in turn.",
-     each_fault, .flags = CASE_SIMULATED},
+     each_fault, .flags = CASE_SIMULATED | CASE_SWEEP},
     {"FAULT-1", "random-faults", "Runs random traffic under a mix of faults that the seed picks.",
-     random_calls, CASE_SIMULATED | CASE_ANY_RANKS | CASE_ONCE, .ranks = 3, .messages = 800,
-     .faults = "random"},
+     random_calls, CASE_SIMULATED | CASE_ANY_RANKS | CASE_ONCE | CASE_SWARM, .ranks = 3,
+     .messages = 800, .faults = "random"},
     {"FAULT-1", "refused-handshake", "Refuses each early message of a connection many times over.",
-     refused_handshake, .flags = CASE_SIMULATED},
+     refused_handshake, .flags = CASE_SIMULATED | CASE_SWEEP},
     {"FAULT-1", "unreadable-error", "Announces error entries that cannot be read.",
      unreadable_error, .flags = CASE_SIMULATED | CASE_ONCE},
     {"FAB-1", "whole-life", "Connects, moves host and GPU memory, meets errors, and closes.",

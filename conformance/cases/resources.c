@@ -197,7 +197,8 @@ static void abort_anywhere(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, FREE_LENT | FREE_HANDLES);
     struct link *bystander = link_open(driver, 0, 1);
-    for (uint64_t round = 0; round < trial->messages; round++) {
+    for (uint64_t round = trial->first_round; round < trial->messages; round++) {
+        trial_round(rank, round);
         driver->tolerant = true;
         abort_once(driver, round);
         driver->tolerant = false;
@@ -235,7 +236,7 @@ static const struct check_case cases[] = {
     {"RES-2", "posted-buffers", "Counts what the provider holds while early messages keep coming.",
      posted_buffers, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 600},
     {"RES-3", "abort-anywhere", "Aborts after a random number of calls, and unmaps the buffers.",
-     abort_anywhere, CASE_SEEDED | CASE_ONCE, .first_abi = 5, .messages = 60},
+     abort_anywhere, CASE_SEEDED | CASE_ONCE | CASE_SWEEP, .first_abi = 5, .messages = 60},
     {"RES-4", "soak", "Repeats random flows four times in real processes; --messages lengthens it.",
      soak, CASE_LIVE | CASE_ONCE | CASE_NO_FAULTS, .messages = 2000},
     {0},

@@ -156,8 +156,9 @@ static void finalize_after_failure(struct rank *rank, const struct trial *trial)
 
 static void fail_each_init_step(struct rank *rank, const struct trial *trial)
 {
-    int failures = 0, successes = 0;
-    for (int step = 0; step < MOST_SETUP_STEPS && successes < 3; step += 1 + step / 8) {
+    int failures = 0, successes = 0, step = (int)trial->first_round;
+    for (; step < MOST_SETUP_STEPS && successes < 3; step += 1 + step / 8) {
+        trial_round(rank, step);
         struct driver *driver = driver_load(rank, trial, 0);
         driver_inject(driver, "fail:after=%d", step);
         bool failed = plugin_init(driver->plugin, &driver->context, 1, -1) != ncclSuccess;
@@ -273,7 +274,7 @@ static const struct check_case cases[] = {
     {"VER-3", "finalize-after-failure", "Takes all devices away, then calls init and finalize.",
      finalize_after_failure, CASE_MISUSES | CASE_COLD, .first_abi = 11, .ranks = 1},
     {"VER-3", "fail-each-init-step", "Fails each libfabric call of init in turn.",
-     fail_each_init_step, CASE_SIMULATED | CASE_MISUSES, .first_abi = 11, .ranks = 1},
+     fail_each_init_step, CASE_SIMULATED | CASE_MISUSES | CASE_SWEEP, .first_abi = 11, .ranks = 1},
     {"VER-4", "init-again", "Three lives with traffic: the last follows an unload and a wait.",
      init_again, .first_abi = 11, .includes = "VER-1"},
     {"VER-4", "unload-unannounced", "Unloads with no finalize, waits, and loads again.",

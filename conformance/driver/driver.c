@@ -12,6 +12,7 @@ void driver_reload(struct driver *driver)
         rank_fail(driver->rank, "the library loads", "%s", error.text);
     driver->abi = plugin_abi_of(driver->plugin);
     plugin_pass_nulls(driver->plugin, driver->hostility & NULL_ARGUMENTS);
+    plugin_guard_arguments(driver->plugin, driver->hostility & GUARD_HANDLES);
 }
 
 void driver_unload(struct driver *driver)

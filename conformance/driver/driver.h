@@ -20,7 +20,7 @@ enum {
 enum hostility {
     STALE_REQUEST = 1 << 0,   /* *request holds junk on entry */
     STALE_DONE = 1 << 1,      /* so does *done */
-    GUARD_HANDLES = 1 << 2,   /* handles start as junk and end at a guard page */
+    GUARD_HANDLES = 1 << 2,   /* handles start as junk; they and arrays end at a guard page */
     FREE_HANDLES = 1 << 3,    /* a handle is unmapped once connect has finished */
     CLOSE_LISTENERS = 1 << 4, /* straight after accept */
     NULL_ARGUMENTS = 1 << 5,  /* devComm and the array of profiler handles are NULL */

@@ -4,10 +4,16 @@
 
 enum {
     MOST_LINKS = 5,
-    MOST_IN_FLOW = 48
+    MOST_IN_FLOW = 48,
+    ABOVE_EAGER = 32 * KIB
 };
 
-static size_t draw_size(struct random *random, int most_bits)
+static bool has(const struct driver *driver, enum feature feature)
+{
+    return !(driver->trial->without & feature);
+}
+
+static size_t draw_any_size(struct random *random, int most_bits)
 {
     size_t edge = (size_t)1 << random_between(random, 1, most_bits);
     switch (random_below(random, 8)) {
@@ -23,6 +29,14 @@ static size_t draw_size(struct random *random, int most_bits)
     }
 }
 
+static size_t draw_size(const struct flow *flow, struct random *random, int most_bits)
+{
+    const struct driver *driver = flow->link->driver;
+    size_t size =
+        draw_any_size(random, has(driver, FEATURE_LARGE) ? most_bits : MIN(most_bits, 14));
+    return has(driver, FEATURE_SMALL) ? size : size + ABOVE_EAGER;
+}
+
 static void draw_receives(struct flow *flow, struct random *random, int lanes, int most_bits)
 {
     unsigned taken = 0; /* the lanes of the receive being built */
@@ -31,7 +45,7 @@ static void draw_receives(struct flow *flow, struct random *random, int lanes, i
         int lane = (int)random_below(random, lanes);
         bool joins = random_chance(random, joining) && taken && !(taken >> lane & 1);
         taken = (joins ? taken : 0) | 1U << lane;
-        (joins ? flow_join : flow_offer)(flow, lane, draw_size(random, most_bits));
+        (joins ? flow_join : flow_offer)(flow, lane, draw_size(flow, random, most_bits));
         if (random_chance(random, lateness))
             flow_make_late(flow);
     }
@@ -44,7 +58,8 @@ static void draw_sends(struct flow *flow, struct random *random, int lanes, int 
     for (int lane = 0; flow->model.send_count < flow->model.buffer_count;) {
         const struct model_buffer *target = model_target(&flow->model, lane);
         if (target) {
-            size_t size = random_chance(random, 0.5) ? target->room : draw_size(random, most_bits);
+            size_t size =
+                random_chance(random, 0.5) ? target->room : draw_size(flow, random, most_bits);
             flow_send(flow, lane, MIN(size, target->room));
         }
         if (!target || !random_chance(random, staying))
@@ -61,14 +76,15 @@ static void draw_habits(struct flow *flow, struct random *random)
         random_chance(random, 0.5) ? NCCL_STEPS : 1 + random_below(random, NCCL_STEPS);
     flow->unaligned = random_chance(random, 0.5);
     flow->pause_chance = random_chance(random, 0.3) ? 0.1 : 0;
-    flow->hinted = random_chance(random, 0.15) && driver->abi->optional_completion;
+    flow->hinted = random_chance(random, 0.15) && driver->abi->optional_completion &&
+                   has(driver, FEATURE_HINTS);
     if (random_chance(random, 0.3))
         flow->send_delay = random_below(random, driver_moment(driver) / 2);
     if (random_chance(random, 0.3))
         flow->receive_delay = random_below(random, driver_moment(driver) / 2);
-    if (random_chance(random, 0.3) && driver_has_gpu(driver))
+    if (random_chance(random, 0.3) && has(driver, FEATURE_GPU) && driver_has_gpu(driver))
         flow->send_memory = RANK_DEVICE;
-    if (random_chance(random, 0.3) && driver_has_gpu(driver))
+    if (random_chance(random, 0.3) && has(driver, FEATURE_GPU) && driver_has_gpu(driver))
         flow->receive_memory = RANK_DEVICE;
 }
 
@@ -82,7 +98,8 @@ struct flow *generator_flow(struct link *link, size_t count, uint64_t stream)
     for (int lane = 0; lane < MODEL_LANES; lane++)
         flow->tags[lane] =
             (int)(random_mix(link->id, lane) >> (52 + link->id % 12)) * MODEL_LANES + lane;
-    int lanes = 1 + (int)random_below(&random, link->driver->max_group);
+    int lanes = 1 + (int)random_below(
+                        &random, has(link->driver, FEATURE_GROUPS) ? link->driver->max_group : 1);
     int most_bits = (const int[]){7, 14, 14, 17, 20}[random_below(&random, 5)];
     draw_receives(flow, &random, lanes, most_bits);
     draw_sends(flow, &sends, lanes, most_bits);
@@ -95,7 +112,7 @@ static struct link *draw_link(struct driver *driver, struct random *random)
     int to = random_chance(random, 0.1) ? from
                                         : (from + 1 + (int)random_below(random, ranks - 1)) % ranks;
     struct link *link = link_new(driver, from, to);
-    if (random_chance(random, 0.15)) {
+    if (random_chance(random, 0.15) && has(driver, FEATURE_DEVICES)) {
         link->send.device = (int)random_below(random, driver->device_count);
         link->receive.device = (int)random_below(random, driver->device_count);
     }
@@ -112,7 +129,7 @@ static bool run_episode(struct driver *driver, struct link *links[], uint64_t ep
     for (size_t wanted = 1 + random_below(&random, MOST_LINKS); count < wanted && *left; count++) {
         uint64_t size = 1 + random_below(&random, MOST_IN_FLOW);
         *left -= sizes[count] = MIN(size, *left);
-        if (links[count] && random_chance(&random, 0.7))
+        if (links[count] && (random_chance(&random, 0.7) || !has(driver, FEATURE_RECONNECTS)))
             continue;
         if (links[count])
             link_destroy(links[count]);

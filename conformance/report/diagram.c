@@ -1,5 +1,6 @@
 #include "conformance/report/diagram.h"
 
+#include "common/html.h"
 #include "common/units.h"
 #include "conformance/report/words.h"
 
@@ -64,7 +65,7 @@ static void print_label(FILE *out, const char *kind, int rank, int y, const char
     fprintf(out, "<circle class=\"%s\" cx=\"%d\" cy=\"%d\" r=\"3.5\"/>", kind, x_of(rank), y);
     fprintf(out, "<text class=\"%s\" x=\"%d\" y=\"%d\" text-anchor=\"%s\">", kind,
             x_of(rank) + (rank ? 9 : -9), y + 4, rank ? "start" : "end");
-    markup_print(out, "%s", text);
+    html_print(out, "%s", text);
     fputs("</text>\n", out);
 }
 
@@ -83,8 +84,8 @@ static void print_message(FILE *out, const struct row rows[], size_t arrival)
     /* The arrival's row is the message's own, so labels never collide. */
     fprintf(out, "<text class=\"rail%d\" x=\"%d\" y=\"%d\" text-anchor=\"%s\">", colour,
             to + (message->peer ? 9 : -9), y_of(arrival) + 4, message->peer ? "start" : "end");
-    markup_print(out, "%.*s %s, rail %d", (int)sizeof message->what, message->what,
-                 size_text(message->bytes).text, message->rail);
+    html_print(out, "%.*s %s, rail %d", (int)sizeof message->what, message->what,
+               size_text(message->bytes).text, message->rail);
     fputs("</text>\n", out);
 }
 

@@ -31,12 +31,17 @@ static void describe(json_t *object, const struct record *record)
     set_text(object, "status", status_name(record->status));
     set_text(object, "case", record->attempt.job.check->name);
     set_text(object, broken ? "observed" : "reason", finding->observed);
+    set_text(object, "signature", finding->id.signature);
+    if (record->status == STATUS_NO_VERDICT)
+        json_object_set_new(object, "no_verdict", json_true());
     if (!broken)
         return;
     if (record->status == STATUS_MISSED)
         json_object_set_new(object, "missed", json_true());
     set_text(object, "expected", finding->expected);
     set_text(object, "detail", finding->detail);
+    set_text(object, "where", finding->id.where);
+    set_text(object, "struck", finding->struck);
     set_text(object, "verdict", world_verdict_name(finding->verdict));
     set_text(object, "repeat", record->repeat);
     set_text(object, "debug", record->debug);
@@ -46,11 +51,18 @@ static void describe(json_t *object, const struct record *record)
 static json_t *case_json(const struct record *record)
 {
     const struct job *job = &record->attempt.job;
+    uint64_t runs = 0, failures = 0, wall_ns = 0;
+    for (const struct record *other = record->result->records; other; other = other->next)
+        if (other->attempt.job.check == job->check) {
+            runs += other->runs;
+            failures += other->failures;
+            wall_ns += other->wall_ns;
+        }
     char faults[FAULT_TEXT_MAX];
     fault_list_print(&record->attempt.faults, faults);
     json_t *object =
-        json_pack("{sI sI sf ss si sI ss sb}", "runs", (json_int_t)record->runs, "failures",
-                  (json_int_t)record->failures, "seconds", (double)record->wall_ns / 1e9, "seed",
+        json_pack("{sI sI sf ss si sI ss sb}", "runs", (json_int_t)runs, "failures",
+                  (json_int_t)failures, "seconds", (double)wall_ns / 1e9, "seed",
                   phrase("%lu", job->seed).text, "ranks", job->ranks, "messages",
                   (json_int_t)job->messages, "faults", faults, "shrunk", record->shrunk);
     describe(object, record);
@@ -67,8 +79,30 @@ static json_t *result_json(const struct plan *plan, const struct result *result)
                                text(plan->transports[result->transport]));
     describe(object, result_heaviest(result));
     for (const struct record *record = result->records; record; record = record->next)
-        json_array_append_new(cases, case_json(record));
+        if (record == result_heaviest_of(result, record->attempt.job.check))
+            json_array_append_new(cases, case_json(record));
     json_object_set_new(object, "cases", cases);
+    return object;
+}
+
+static json_t *defect_json(const struct ledger *ledger, const struct record *defect)
+{
+    json_t *rules = json_array();
+    const struct rule *last = NULL;
+    uint64_t runs = 0;
+    unsigned versions = 0;
+    for (const struct record *each = NULL; (each = ledger_next_alike(ledger, defect, each));) {
+        if (each->result->rule != last)
+            json_array_append_new(rules, json_string(each->result->rule->id));
+        last = each->result->rule;
+        runs += each->runs;
+        versions |= 1U << each->result->abi;
+    }
+    json_t *object = json_pack("{ss so ss ss ss sI}", "signature", defect->finding.id.signature,
+                               "rules", rules, "observed", defect->finding.observed, "repeat", "",
+                               "versions", words_versions(versions).text, "runs", (json_int_t)runs);
+    describe(object, defect);
+    set_text(object, "repeat", defect->repeat);
     return object;
 }
 
@@ -101,7 +135,16 @@ json_t *report_json(const struct ledger *ledger)
                   (int)totals[STATUS_NOTE], "waived", (int)totals[STATUS_WAIVED], "runs",
                   (json_int_t)ledger->runs, "seconds", (double)ledger->wall_ns / 1e9,
                   "unneeded_waivers", unneeded_waivers(ledger), "results", results);
+    json_t *defects = json_array();
+    for (size_t i = 0; i < ledger->defect_count; i++)
+        if (ledger->defects[i]->status != STATUS_NO_VERDICT)
+            json_array_append_new(defects, defect_json(ledger, ledger->defects[i]));
+    json_object_set_new(document, "defects", defects);
+    set_text(document, "verdict", check_verdict_name(ledger_verdict(ledger)));
+    set_text(document, "reason", ledger_obstacle(ledger));
     set_text(document, "platform", plan->platform);
+    if (plan_is_simulated(plan))
+        set_text(document, "libfabric", *plan->libfabric ? plan->libfabric : "simulated");
     set_text(document, "provider",
              plan_is_simulated(plan) ? plan->profile : plan->options.world.provider);
     set_text(document, "stopped", ledger->stopped);

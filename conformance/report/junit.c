@@ -1,9 +1,13 @@
+#include "common/html.h"
+#include "conformance/report/page.h"
 #include "conformance/report/report.h"
 #include "conformance/report/words.h"
 
+#include <string.h>
+
 static void print_remark(FILE *out, const struct record *record)
 {
-    FILE *text = markup_open(out);
+    FILE *text = html_open(out);
     if (record->status == STATUS_WAIVED)
         fputs("waived: ", text);
     words_remark(text, record);
@@ -17,8 +21,10 @@ static void print_outcome(FILE *out, const struct ledger *ledger, const struct r
                 world_verdict_name(record->finding.verdict));
         print_remark(out, record);
         fputs("\">", out);
-        FILE *text = markup_open(out);
-        words_failure(text, ledger, record);
+        FILE *text = html_open(out);
+        for (const struct record *each = record->result->records; each; each = each->next)
+            if (each->status == STATUS_FAIL)
+                words_failure(text, ledger, each);
         fclose(text);
         fputs("</failure>", out);
     } else if (record->status == STATUS_NOTE || record->status == STATUS_MISSED) {
@@ -39,8 +45,8 @@ static void print_result(FILE *out, const struct ledger *ledger, const struct re
         wall_ns += record->wall_ns;
     fprintf(out, "<testcase time=\"%.3f\" classname=\"%s\" name=\"", (double)wall_ns / 1e9,
             result->rule->id);
-    markup_print(out, "%s %s (%s)", result->rule->id, result->rule->title,
-                 words_variant(ledger->plan, result).text);
+    html_print(out, "%s %s (%s)", result->rule->id, result->rule->title,
+               words_variant(ledger->plan, result).text);
     fputs("\">", out);
     print_outcome(out, ledger, result_heaviest(result));
     fputs("</testcase>\n", out);
@@ -51,16 +57,17 @@ void report_junit(FILE *out, const struct ledger *ledger)
     size_t totals[STATUSES];
     ledger_totals(ledger, totals);
     size_t skipped = totals[STATUS_SKIP] + totals[STATUS_WAIVED];
-    struct phrase counts =
-        phrase("tests=\"%zu\" failures=\"%zu\" errors=\"0\" skipped=\"%zu\" time=\"%.3f\"",
-               totals[STATUS_PASS] + totals[STATUS_NOTE] + totals[STATUS_FAIL] + skipped,
-               totals[STATUS_FAIL], skipped, (double)ledger->wall_ns / 1e9);
-    fprintf(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n", counts.text);
-    fprintf(out, "<testsuite %s name=\"", counts.text);
-    markup_print(out, "%s: %s", ledger->plan->file.path, words_world(ledger->plan).text);
-    fputs("\">\n", out);
+    const char *obstacle = ledger_obstacle(ledger);
+    size_t tests = totals[STATUS_PASS] + totals[STATUS_NOTE] + totals[STATUS_FAIL] + skipped;
+    junit_begin(
+        out, "check",
+        phrase("%s, %s", basename(ledger->plan->file.path), words_world(ledger->plan).text).text,
+        (struct junit_totals){tests + !!obstacle, totals[STATUS_FAIL], !!obstacle, skipped,
+                              (double)ledger->wall_ns / 1e9});
+    if (obstacle)
+        junit_no_verdict(out, obstacle);
     for (size_t i = 0; i < ledger->result_count; i++)
         if (ledger->results[i].records)
             print_result(out, ledger, &ledger->results[i]);
-    fputs("</testsuite>\n</testsuites>\n", out);
+    junit_end(out);
 }

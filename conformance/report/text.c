@@ -35,10 +35,12 @@ static void print_heading(FILE *out, enum status status, const struct rule *rule
 
 static bool same_remark(const struct record *one, const struct record *other)
 {
+    if (one->status == STATUS_FAIL || one->status == STATUS_WAIVED)
+        return one->status == other->status && one->waiver == other->waiver &&
+               (one->waiver || strcmp(one->finding.id.signature, other->finding.id.signature) == 0);
     return one->status == other->status && one->attempt.job.check == other->attempt.job.check &&
            (one->status == STATUS_MISSED ||
-            (one->waiver == other->waiver &&
-             (one->waiver || strcmp(one->finding.observed, other->finding.observed) == 0)));
+            strcmp(one->finding.observed, other->finding.observed) == 0);
 }
 
 /* "v2-v12", or "v2-v12 with rdma" if the transports differ. */
@@ -72,7 +74,10 @@ static void print_remark(FILE *out, const struct ledger *ledger, const struct re
     fputs("       ", out);
     if (record->status == STATUS_SKIP && result_heaviest(record->result)->status != STATUS_SKIP)
         fprintf(out, "skipped %s: ", record->attempt.job.check->name);
-    words_remark(out, record);
+    if (record->status == STATUS_FAIL)
+        fprintf(out, "defect %s", record->finding.id.signature);
+    else
+        words_remark(out, record);
     if (memcmp(versions, heading, sizeof versions) != 0)
         fprintf(out, " (%s)", places(ledger->plan, versions).text);
     fputc('\n', out);
@@ -121,29 +126,29 @@ static void print_unneeded_waivers(FILE *out, const struct ledger *ledger)
 
 void report_text(FILE *out, const struct ledger *ledger)
 {
-    const struct rule *rule;
-    bool first = true;
-    for (size_t i = 0; (rule = rule_at(i)); i++)
-        for (enum status status = STATUS_FAIL; status-- > 0;)
-            print_rule(out, ledger, rule, status, &first);
-
-    for (const struct record *record = NULL; (record = ledger_next(ledger, record));) {
-        if (!record->shown)
-            continue;
+    size_t shown = 0;
+    for (; shown < ledger->defect_count && ledger->defects[shown]->shown; shown++) {
+        const struct record *record = ledger->defects[shown];
         fputc('\n', out);
         print_heading(out, STATUS_FAIL, record->result->rule,
                       words_setting(ledger->plan, record).text);
         words_failure(out, ledger, record);
     }
 
+    const struct rule *rule;
+    bool first = true;
+    for (size_t i = 0; (rule = rule_at(i)); i++)
+        for (enum status status = STATUSES; status-- > 0;)
+            print_rule(out, ledger, rule, status, &first);
+
     size_t totals[STATUSES];
     ledger_totals(ledger, totals);
     fputc('\n', out);
     print_unneeded_waivers(out, ledger);
     if (ledger->stopped)
-        fprintf(out, "%lu left out: %s\n", plan_job_count(ledger->plan) - ledger->runs,
-                ledger->stopped);
-    fprintf(out, "%lu run%s in %s; %zu noted, %zu waived\n%s\n", ledger->runs,
-            ledger->runs == 1 ? "" : "s", duration_text((double)ledger->wall_ns).text,
-            totals[STATUS_NOTE], totals[STATUS_WAIVED], words_totals(ledger).text);
+        fprintf(out, "%lu left out: %s\n", ledger->planned_runs - ledger->runs, ledger->stopped);
+    fprintf(out, "%lu run%s in %s; %zu distinct failure%s, %zu noted, %zu waived\n%s\n",
+            ledger->runs, ledger->runs == 1 ? "" : "s", duration_text((double)ledger->wall_ns).text,
+            shown, shown == 1 ? "" : "s", totals[STATUS_NOTE], totals[STATUS_WAIVED],
+            words_totals(ledger).text);
 }

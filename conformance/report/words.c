@@ -1,6 +1,5 @@
 #include "conformance/report/words.h"
 
-#include <jansson.h>
 #include <string.h>
 
 struct phrase words_versions(unsigned mask)
@@ -33,7 +32,8 @@ static struct phrase fabric(const struct plan *plan)
 {
     const char *provider = plan->options.world.provider;
     if (plan_is_simulated(plan))
-        return phrase("%s, %d rail%s", plan->profile, plan->rails, plan->rails == 1 ? "" : "s");
+        return phrase("%s, %d rail%s%s%s", plan->profile, plan->rails, plan->rails == 1 ? "" : "s",
+                      *plan->libfabric ? ", libfabric " : "", plan->libfabric);
     return phrase("live%s%s", provider ? ", " : "", provider ? provider : "");
 }
 
@@ -41,7 +41,10 @@ struct phrase words_world(const struct plan *plan)
 {
     if (plan_is_simulated(plan))
         return phrase("simulated %s, %s", plan->platform, fabric(plan).text);
-    return fabric(plan);
+    const char *first = world_host_of(plan->options.world.on, 2, 0);
+    const char *second = world_host_of(plan->options.world.on, 2, 1);
+    bool two = strcmp(first, second) != 0;
+    return phrase("%s, on %s%s%s", fabric(plan).text, first, two ? " and " : "", two ? second : "");
 }
 
 struct phrase words_variant(const struct plan *plan, const struct result *result)
@@ -74,7 +77,8 @@ void words_remark(FILE *out, const struct record *record)
     else if (record->status == STATUS_MISSED || record->status == STATUS_FAIL)
         fprintf(out, "expected that %s; observed: %s", finding->expected, finding->observed);
     else
-        fputs(finding->observed, out);
+        fprintf(out, "%s%s", record->status == STATUS_NO_VERDICT ? "no verdict: " : "",
+                finding->observed);
 }
 
 static void print_lines(FILE *out, const char *label, const char *text)
@@ -89,22 +93,20 @@ static void print_lines(FILE *out, const char *label, const char *text)
 
 static void print_extent(FILE *out, const struct ledger *ledger, const struct record *shown)
 {
-    const struct result *results = ledger_results(ledger, shown->result->rule);
     unsigned versions[MOST_TRANSPORTS] = {0};
-    uint64_t runs = 0, failures = 0, places = 0;
-    for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-        for (const struct record *record = results[i].records; record; record = record->next) {
-            if (record->attempt.job.check != shown->attempt.job.check)
-                continue;
-            runs += record->runs;
-            failures += record->failures;
-            places += record->failures > 0;
-            versions[results[i].transport] |= (unsigned)(record->failures > 0) << results[i].abi;
-        }
-    if (failures < 2 && runs < 2)
-        return;
-    fprintf(out, "  fails     %lu of %lu runs", failures, runs);
-    for (int i = 0; i < ledger->plan->transport_count && places; i++) {
+    uint64_t runs = 0;
+    const struct rule *last = NULL;
+    fprintf(out, "  defect    %s, under", shown->finding.id.signature);
+    for (const struct record *each = NULL; (each = ledger_next_alike(ledger, shown, each));) {
+        if (each->result->rule != last)
+            fprintf(out, " %s", each->result->rule->id);
+        last = each->result->rule;
+        runs += each->runs;
+        versions[each->result->transport] |= 1U << each->result->abi;
+    }
+    if (runs > 1)
+        fprintf(out, "; seen %lu times", runs);
+    for (int i = 0; i < ledger->plan->transport_count && runs > 1; i++) {
         const char *transport = ledger->plan->transports[i];
         if (versions[i])
             fprintf(out, "; %s%s%s", words_versions(versions[i]).text, transport ? " with " : "",
@@ -119,8 +121,10 @@ static void print_needs(FILE *out, const struct record *record)
     char faults[FAULT_TEXT_MAX];
     fault_list_print(&attempt->faults, faults);
     fprintf(out, "  %-8s  %s; %d rank%s", record->shrunk ? "needs" : "ran with",
-            attempt->faults.count ? faults : "no added fault", attempt->job.ranks,
-            attempt->job.ranks == 1 ? "" : "s");
+            attempt->faults.count     ? faults
+            : *record->finding.struck ? "the case's own faults"
+                                      : "no added fault",
+            attempt->job.ranks, attempt->job.ranks == 1 ? "" : "s");
     if (attempt->job.messages)
         fprintf(out, ", %lu message%s", attempt->job.messages,
                 attempt->job.messages == 1 ? "" : "s");
@@ -132,42 +136,15 @@ void words_failure(FILE *out, const struct ledger *ledger, const struct record *
     const struct check_case *check = record->attempt.job.check;
     print_lines(out, "expected", record->finding.expected);
     print_lines(out, "observed", record->finding.observed);
+    print_lines(out, "where", record->finding.id.where);
+    print_lines(out, "struck", record->finding.struck);
     print_lines(out, "detail", record->finding.detail);
     fprintf(out, "  case      %s: %s\n", check->name, check->summary);
     print_extent(out, ledger, record);
-    print_needs(out, record);
+    if (record->finding.verdict != WORLD_SKIPPED)
+        print_needs(out, record);
     if (record->debug)
         print_lines(out, "debug", record->debug);
     if (record->repeat)
         print_lines(out, "repeat", record->repeat);
-}
-
-static ssize_t write_escaped(void *out, const char *text, size_t size)
-{
-    json_t *as_utf8 = json_stringn(text, size);
-    unsigned limit = as_utf8 ? 0x100 : 0x7f;
-    json_decref(as_utf8);
-    for (size_t i = 0; i < size; i++) {
-        unsigned char byte = text[i];
-        if (strchr("<>&\"'", byte) && byte)
-            fprintf(out, "&#%d;", byte);
-        else
-            fputc(byte == '\n' || (byte >= ' ' && byte < limit) ? byte : '?', out);
-    }
-    return (ssize_t)size;
-}
-
-FILE *markup_open(FILE *out)
-{
-    return fopencookie(out, "w", (cookie_io_functions_t){.write = write_escaped});
-}
-
-void markup_print(FILE *out, const char *format, ...)
-{
-    FILE *text = markup_open(out);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(text, format, arguments);
-    va_end(arguments);
-    fclose(text);
 }

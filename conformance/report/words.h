@@ -18,9 +18,4 @@ void words_remark(FILE *out, const struct record *record);
 /* The indented lines under a failure's heading. The last is the command that repeats it. */
 void words_failure(FILE *out, const struct ledger *ledger, const struct record *record);
 
-/* A stream that passes text on as the content of an XML or HTML element or attribute. Close it
- * before writing to `out` again. */
-FILE *markup_open(FILE *out);
-void markup_print(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
-
 #endif

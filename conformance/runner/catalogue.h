@@ -22,6 +22,8 @@ const struct check_case *case_lookup(const char *name, struct error *error);
 
 /* A whole id selects that rule alone, so CONN-1 leaves out CONN-10; anything else is a prefix. */
 bool rule_matches(const struct rule *rule, const char *selector);
+/* Whether the case of any other rule can break it, since the driver checks it all the time. */
+bool rule_holds_everywhere(const struct rule *rule);
 const char *rule_level_name(enum rule_level level);
 bool case_applies(const struct check_case *check, int abi);
 

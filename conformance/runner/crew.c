@@ -4,10 +4,12 @@
 #include "common/units.h"
 #include "conformance/runner/preload.h"
 
+#include <err.h>
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -17,7 +19,8 @@
 
 enum {
     MOST_WORKERS = 64,
-    HANGS_BEFORE_IMPATIENCE = 8
+    HANGS_BEFORE_IMPATIENCE = 8,
+    FOLLOW_UP_BITS = 16 /* of a run's place in the order, which its follow-ups count up */
 };
 
 /* Hangs may take this much of each worker's time, so that any plugin gets its verdict soon. */
@@ -38,6 +41,11 @@ struct crew {
     size_t size;
     uint64_t next, total, failures;
     uint64_t hangs, hung_ns;
+    struct follow_up {
+        struct job job;
+        uint64_t order;
+    } * follow_ups; /* a stack */
+    size_t follow_up_count;
 };
 
 static bool must_wait(const struct crew *crew, const struct check_case *check)
@@ -55,19 +63,41 @@ static bool must_wait(const struct crew *crew, const struct check_case *check)
 
 static bool take_job(struct crew *crew, struct worker *worker)
 {
-    if (crew->next == crew->total || crew->ledger->stopped)
+    if ((crew->next == crew->total && !crew->follow_up_count) || crew->ledger->stopped)
         return false;
     const struct plan *plan = crew->ledger->plan;
-    struct job job = plan_job(plan, crew->next);
+    const struct follow_up *follow_up =
+        crew->follow_up_count ? &crew->follow_ups[crew->follow_up_count - 1] : NULL;
+    struct job job = follow_up ? follow_up->job : plan_job(plan, crew->next);
     if (must_wait(crew, job.check))
         return false;
     attempt_prepare(plan, &job, &worker->attempt);
     worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
-    worker->order = crew->next++;
+    worker->order = follow_up ? follow_up->order : crew->next++ << FOLLOW_UP_BITS;
+    crew->follow_up_count -= follow_up != NULL;
     worker->started_ns = monotonic_ns();
-    progress_show(crew->ledger->runs, crew->total, "%s %s%s", job.check->rule, job.check->name,
+    progress_show(crew->ledger->runs, crew->ledger->planned_runs, "%s %s%s", job.check->rule,
+                  job.check->name,
                   crew->failures ? phrase(" (%lu failed)", crew->failures).text : "");
     return true;
+}
+
+static void follow_up(struct crew *crew, const struct worker *worker, const struct finding *finding)
+{
+    struct job jobs[MOST_FOLLOW_UPS];
+    int count =
+        plan_follow_ups(crew->ledger->plan, &worker->attempt.job,
+                        world_verdict_is_failure(finding->verdict), finding->next_round, jobs);
+    if (count == 0)
+        return;
+    crew->follow_ups =
+        reallocarray(crew->follow_ups, crew->follow_up_count + count, sizeof *crew->follow_ups);
+    if (!crew->follow_ups)
+        err(2, "no memory for further runs");
+    for (int i = 0; i < count; i++)
+        crew->follow_ups[crew->follow_up_count++] =
+            (struct follow_up){jobs[i], worker->order + 1 + i};
+    crew->ledger->planned_runs += count;
 }
 
 static void take_finding(struct crew *crew, const struct worker *worker,
@@ -77,10 +107,14 @@ static void take_finding(struct crew *crew, const struct worker *worker,
     const struct check_options *options = &ledger->plan->options;
     ledger->runs++;
     bool failed = ledger_add(ledger, worker->order, &worker->attempt, finding);
-    crew->failures += failed;
+    crew->failures += failed && !options->accepting;
+    follow_up(crew, worker, finding);
+    if (world_cluster_failure())
+        ledger->stopped = world_cluster_failure();
     if (failed && options->fail_fast)
         ledger->stopped = "--fail-fast stopped the check";
-    if (finding->verdict != WORLD_HUNG)
+    /* Most simulated hangs take no time to find. */
+    if (finding->verdict != WORLD_HUNG || finding->wall_ns < SECOND)
         return;
     crew->hangs += failed;
     crew->hung_ns += finding->wall_ns;
@@ -94,7 +128,7 @@ static _Noreturn void serve(const struct plan *plan, int socket)
     struct finding finding;
     while (TEMP_FAILURE_RETRY(recv(socket, &attempt, sizeof attempt, 0)) == sizeof attempt) {
         unsigned flags = attempt.job.check->flags;
-        if (!(flags & CASE_COLD) || (plan->file.is_ours && !(flags & CASE_UNLOADED)))
+        if (!(flags & CASE_COLD) || (plan->file.is_railyard && !(flags & CASE_UNLOADED)))
             preload_apply();
         attempt_run(plan, &attempt, &finding, NULL);
         TEMP_FAILURE_RETRY(send(socket, &finding, sizeof finding, MSG_NOSIGNAL));
@@ -213,6 +247,7 @@ bool crew_run(struct ledger *ledger, struct error *error)
 {
     static struct crew crew;
     crew = (struct crew){.ledger = ledger, .total = plan_job_count(ledger->plan)};
+    ledger->planned_runs = crew.total;
     uint64_t start = monotonic_ns();
     size_t size = wanted_size(&crew);
     bool good = true;
@@ -222,6 +257,7 @@ bool crew_run(struct ledger *ledger, struct error *error)
         good = hire(&crew, error);
     good = good && supervise(&crew, error);
     dismiss(&crew);
+    free(crew.follow_ups);
     progress_clear();
     ledger->wall_ns = monotonic_ns() - start;
     return good;

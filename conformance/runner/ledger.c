@@ -6,10 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    SHOWN_PER_RULE = 3
-};
-
 static void *allocate(size_t count, size_t size)
 {
     void *memory = calloc(count, size);
@@ -40,6 +36,7 @@ void ledger_free(struct ledger *ledger)
         story_free(record->story);
         free(record);
     }
+    free(ledger->defects);
     free(ledger->results);
     free(ledger);
 }
@@ -73,51 +70,45 @@ static bool outweighs(const struct record *one, const struct record *other)
     return is_own(one) != is_own(other) ? is_own(one) : one->order < other->order;
 }
 
-struct record *result_heaviest(const struct result *result)
+struct record *ledger_next_alike(const struct ledger *ledger, const struct record *defect,
+                                 const struct record *after)
+{
+    struct record *record = ledger_next(ledger, after);
+    while (record && strcmp(record->finding.id.signature, defect->finding.id.signature) != 0)
+        record = ledger_next(ledger, record);
+    return record;
+}
+
+struct record *result_heaviest_of(const struct result *result, const struct check_case *check)
 {
     struct record *heaviest = NULL;
     for (struct record *record = result->records; record; record = record->next)
-        if (outweighs(record, heaviest))
+        if ((!check || record->attempt.job.check == check) && outweighs(record, heaviest))
             heaviest = record;
     return heaviest;
 }
 
-enum status finding_status(const struct plan *plan, const struct attempt *attempt,
-                           const struct finding *finding, const struct rule *rule)
+struct record *result_heaviest(const struct result *result)
 {
-    const struct check_case *check = attempt->job.check;
-    const struct rule *own = rule_find(check->rule);
-    if (rule == finding->charged || (*finding->misuse && strcmp(rule->id, MISUSE_RULE) == 0 &&
-                                     plan_binds(plan, own) && !(check->flags & CASE_MISUSES)))
-        return STATUS_FAIL;
-    return rule == own ? finding->status : STATUS_SKIP;
+    return result_heaviest_of(result, NULL);
 }
 
-void record_set(struct record *record, const struct attempt *attempt, const struct finding *finding)
+static int compare_keys(const struct record *record, const struct job *job, const char *signature)
 {
-    record->attempt = *attempt;
-    record->finding = *finding;
-    struct finding *kept = &record->finding;
-    if (*finding->misuse && strcmp(record->result->rule->id, MISUSE_RULE) == 0) {
-        snprintf(kept->expected, sizeof kept->expected, "no misuse of libfabric or CUDA");
-        snprintf(kept->observed, sizeof kept->observed, "%s", finding->misuse);
-        *kept->detail = '\0';
-    } else if (record->status == STATUS_UNJUDGED && *finding->expected) {
-        snprintf(kept->observed, sizeof kept->observed, "no verdict: %s failed first",
-                 finding->charged ? finding->charged->id : "another rule");
-    }
+    return strcmp(record->attempt.job.check->name, job->check->name)
+               ?: strcmp(record->finding.id.signature, signature);
 }
 
-static struct record *record_for(struct ledger *ledger, const struct rule *rule,
-                                 const struct job *job)
+static struct record *record_for(struct ledger *ledger, const struct job *job,
+                                 const struct charge *charge)
 {
     struct result *result =
-        ledger_results(ledger, rule) + job->abi * MOST_TRANSPORTS + job->transport;
-    /* By name, so that a report does not depend on which run ended first. */
+        ledger_results(ledger, charge->rule) + job->abi * MOST_TRANSPORTS + job->transport;
+    /* Sorted, so that a report does not depend on which run ended first. */
     struct record **place = &result->records;
-    while (*place && strcmp((*place)->attempt.job.check->name, job->check->name) < 0)
+    while (*place && compare_keys(*place, job, charge->finding.id.signature) < 0)
         place = &(*place)->next;
-    if (!*place || (*place)->attempt.job.check != job->check) {
+    if (!*place || compare_keys(*place, job, charge->finding.id.signature) != 0) {
         struct record *record = allocate(1, sizeof *record);
         record->result = result;
         record->next = *place;
@@ -126,39 +117,33 @@ static struct record *record_for(struct ledger *ledger, const struct rule *rule,
     return *place;
 }
 
-static bool enter(struct ledger *ledger, const struct rule *rule, uint64_t order,
-                  const struct attempt *attempt, const struct finding *finding)
+bool ledger_enter(struct ledger *ledger, uint64_t order, const struct attempt *attempt,
+                  const struct charge *charge)
 {
-    enum status status = finding_status(ledger->plan, attempt, finding, rule);
-    bool own = strcmp(rule->id, attempt->job.check->rule) == 0;
-    if (!own && status != STATUS_FAIL)
-        return false;
-    struct record *record = record_for(ledger, rule, &attempt->job);
+    enum status status = charge->status;
+    struct record *record = record_for(ledger, &attempt->job, charge);
     record->failures += status == STATUS_FAIL;
-    record->wall_ns += own ? finding->wall_ns : 0;
-    if (status == STATUS_FAIL && ledger->waivers &&
-        (record->waiver = waivers_use(ledger->waivers, rule, &attempt->job)))
+    if ((status == STATUS_FAIL || status == STATUS_NO_VERDICT) && ledger->waivers &&
+        (record->waiver = waivers_use(ledger->waivers, &attempt->job, charge)))
         status = STATUS_WAIVED;
     if (!record->runs++ || status > record->status ||
         (status == record->status && order < record->order)) {
         record->status = status;
         record->order = order;
-        record_set(record, attempt, finding);
+        record->attempt = *attempt;
+        record->finding = charge->finding;
     }
+    record->wall_ns += is_own(record) ? charge->finding.wall_ns : 0;
     return status == STATUS_FAIL;
 }
 
 bool ledger_add(struct ledger *ledger, uint64_t order, const struct attempt *attempt,
                 const struct finding *finding)
 {
-    const struct rule *own = rule_find(attempt->job.check->rule), *misuse = rule_find(MISUSE_RULE);
-    bool failed = enter(ledger, own, order, attempt, finding);
-    if (finding->charged)
-        failed |= enter(ledger, finding->charged, order, attempt, finding);
-    /* --case is how such a failure is repeated, so it brings the rule in too. */
-    if (*finding->misuse && misuse != own && attempt->job.abi &&
-        (*ledger->plan->options.cases || plan_covers(ledger->plan, misuse)))
-        failed |= enter(ledger, misuse, order, attempt, finding);
+    struct charge charges[MOST_CHARGES];
+    bool failed = false;
+    for (int i = verdict_charges(ledger->plan, attempt, finding, charges); i-- > 0;)
+        failed |= ledger_enter(ledger, order, attempt, &charges[i]);
     return failed;
 }
 
@@ -173,44 +158,57 @@ static void skip_if_absent(struct ledger *ledger, const struct rule *rule)
     for (size_t i = 0; !attempt.job.check; i++)
         if (strcmp(case_at(i)->rule, rule->id) == 0)
             attempt.job.check = case_at(i);
-    struct finding finding = {.verdict = WORLD_SKIPPED};
-    snprintf(finding.observed, sizeof finding.observed, "%s",
-             ledger->stopped ? ledger->stopped : "it applies to none of the versions checked");
+    struct charge skip = {rule, STATUS_SKIP, {.verdict = WORLD_SKIPPED}};
+    APPEND(skip.finding.observed, "%s",
+           ledger->stopped ? ledger->stopped : "it applies to none of the versions checked");
     for (; attempt.job.transport < plan->transport_count; attempt.job.transport++)
-        enter(ledger, rule, 0, &attempt, &finding);
+        ledger_enter(ledger, 0, &attempt, &skip);
 }
 
-static bool case_is_shown(const struct result *results, const struct check_case *check)
+static void list_defect(struct ledger *ledger, struct record *record)
 {
-    for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-        for (const struct record *record = results[i].records; record; record = record->next)
-            if (record->shown && record->attempt.job.check == check)
-                return true;
-    return false;
+    struct record **place = ledger->defects, **end = place + ledger->defect_count;
+    while (place < end && strcmp((*place)->finding.id.signature, record->finding.id.signature) != 0)
+        place++;
+    ledger->defect_count += place == end;
+    if (outweighs(record, *place))
+        *place = record;
 }
 
-static void pick_failures(struct result *results)
+static int gravity(const struct record *record)
 {
-    for (int shown = 0; shown < SHOWN_PER_RULE; shown++) {
-        struct record *best = NULL;
-        for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-            for (struct record *record = results[i].records; record; record = record->next)
-                if (record->status == STATUS_FAIL && (is_own(record) || !shown) &&
-                    outweighs(record, best) && !case_is_shown(results, record->attempt.job.check))
-                    best = record;
-        if (best)
-            best->shown = true;
-    }
+    enum status status = record->status;
+    int weight = status == STATUS_FAIL         ? STATUSES + 1
+                 : status == STATUS_NO_VERDICT ? STATUSES
+                                               : status;
+    return 2 * weight + (record->finding.verdict == WORLD_CRASHED);
+}
+
+static int by_gravity(const void *left, const void *right)
+{
+    const struct record *one = *(struct record *const *)left,
+                        *other = *(struct record *const *)right;
+    return gravity(other) - gravity(one)
+               ?: (int)rule_index(one->result->rule) - (int)rule_index(other->result->rule)
+               ?: strcmp(one->finding.id.signature, other->finding.id.signature);
 }
 
 void ledger_close(struct ledger *ledger)
 {
     const struct rule *rule;
-    for (size_t i = 0; (rule = rule_at(i)); i++) {
+    for (size_t i = 0; (rule = rule_at(i)); i++)
         if (plan_covers(ledger->plan, rule))
             skip_if_absent(ledger, rule);
-        pick_failures(ledger_results(ledger, rule));
-    }
+    size_t records = 1;
+    for (struct record *record = NULL; (record = ledger_next(ledger, record));)
+        records++;
+    ledger->defects = allocate(records, sizeof *ledger->defects);
+    for (struct record *record = NULL; (record = ledger_next(ledger, record));)
+        if (*record->finding.id.signature)
+            list_defect(ledger, record);
+    qsort(ledger->defects, ledger->defect_count, sizeof *ledger->defects, by_gravity);
+    for (size_t i = 0; i < ledger->defect_count; i++)
+        ledger->defects[i]->shown = ledger->defects[i]->status == STATUS_FAIL;
 }
 
 void ledger_totals(const struct ledger *ledger, size_t totals[STATUSES])
@@ -219,6 +217,24 @@ void ledger_totals(const struct ledger *ledger, size_t totals[STATUSES])
     for (size_t i = 0; i < ledger->result_count; i++)
         if (ledger->results[i].records)
             totals[result_heaviest(&ledger->results[i])->status]++;
-    totals[STATUS_SKIP] += totals[STATUS_UNJUDGED];
+    totals[STATUS_SKIP] += totals[STATUS_UNJUDGED] + totals[STATUS_NO_VERDICT];
     totals[STATUS_NOTE] += totals[STATUS_MISSED];
+}
+
+enum check_verdict ledger_verdict(const struct ledger *ledger)
+{
+    size_t counts[STATUSES] = {0};
+    for (const struct record *record = NULL; (record = ledger_next(ledger, record));)
+        counts[record->status] += record->runs;
+    return verdict_on_check(counts, ledger->stopped);
+}
+
+const char *ledger_obstacle(const struct ledger *ledger)
+{
+    if (ledger_verdict(ledger) != CHECK_NO_VERDICT)
+        return NULL;
+    for (const struct record *record = NULL; (record = ledger_next(ledger, record));)
+        if (record->status == STATUS_NO_VERDICT && !ledger->stopped)
+            return record->finding.observed;
+    return ledger->stopped;
 }

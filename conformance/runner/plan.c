@@ -1,5 +1,6 @@
 #include "conformance/runner/plan.h"
 
+#include "common/random.h"
 #include "common/units.h"
 #include "conformance/runner/survey.h"
 
@@ -68,6 +69,11 @@ static bool takes_all_versions(const struct check_options *options)
     return all;
 }
 
+bool plan_takes_all_versions(const struct plan *plan)
+{
+    return takes_all_versions(&plan->options);
+}
+
 bool plan_covers(const struct plan *plan, const struct rule *rule)
 {
     const struct check_options *options = &plan->options;
@@ -79,7 +85,7 @@ bool plan_covers(const struct plan *plan, const struct rule *rule)
 
 bool plan_binds(const struct plan *plan, const struct rule *rule)
 {
-    return rule->level == RULE_MUST || (rule->level == RULE_PROMISE && plan->file.is_ours);
+    return rule->level == RULE_MUST || (rule->level == RULE_PROMISE && plan->file.is_railyard);
 }
 
 bool plan_is_simulated(const struct plan *plan)
@@ -150,30 +156,56 @@ static int versions_of(const struct plan *plan, const struct check_case *check, 
     return count;
 }
 
-static bool repeats_for_seeds(const struct plan *plan, const struct check_case *check)
+static bool repeats_for_seeds(const struct plan *plan, const struct job *job)
 {
+    const struct check_case *check = job->check;
     const struct rule *rule = rule_find(check->rule);
     if (!plan->options.seeds || (check->flags & CASE_SIMULATED && !plan_is_simulated(plan)))
         return false;
-    return is_narrowed(&plan->options) || (check->flags & CASE_SEEDED && plan_binds(plan, rule));
+    return (is_narrowed(&plan->options) && !job->borrowed) ||
+           (check->flags & CASE_SEEDED && plan_binds(plan, rule));
+}
+
+/* Whether a rule is selected that the cases of others can break. */
+static bool borrows(const struct plan *plan)
+{
+    const struct rule *rule;
+    for (size_t i = 0; !*plan->options.cases && !plan->options.own_cases && (rule = rule_at(i));
+         i++)
+        if (rule_holds_everywhere(rule) && plan_binds(plan, rule) && plan_covers(plan, rule))
+            return true;
+    return false;
+}
+
+static bool is_wanted(const struct plan *plan, const struct check_case *check, bool borrowed)
+{
+    const struct rule *rule = rule_find(check->rule);
+    bool selected = selection_has_case(&plan->options, check) && plan_covers(plan, rule);
+    return borrowed ? !selected && plan_binds(plan, rule) && !rule_topic(rule)->native : selected;
 }
 
 /* Adds the case's run at its `age`-th newest version. */
-static void add_jobs(struct plan *plan, const struct check_case *check, int age)
+static void add_jobs(struct plan *plan, const struct check_case *check, int age, bool borrowed)
 {
     const struct check_options *options = &plan->options;
     int abis[PLUGIN_MAX_VERSIONS];
     unsigned once = CASE_ONCE | (plan_is_simulated(plan) ? CASE_LIVE : 0);
-    if (!selection_has_case(options, check) || !plan_covers(plan, rule_find(check->rule)) ||
+    if (!is_wanted(plan, check, borrowed) ||
         (check->flags & CASE_LONG && !options->long_run && !*options->cases) ||
         age >= versions_of(plan, check, abis) || (age > 0 && check->flags & once))
         return;
     for (int transport = 0; transport < plan->transport_count; transport++) {
-        struct job job = {check, abis[age], transport, options->world.seed,
-                          .thorough = !options->brief && (age == 0 || options->long_run)};
+        struct job job = {check,
+                          abis[age],
+                          transport,
+                          options->world.seed,
+                          .thorough = !options->brief && (age == 0 || options->long_run),
+                          .first_round = check->flags & CASE_SWEEP ? options->first_round : 0,
+                          .without = check->flags & CASE_SWARM ? options->without : 0,
+                          .borrowed = borrowed};
         scale(plan, &job);
         plan->fixed[plan->fixed_count++] = job;
-        if (age == 0 && repeats_for_seeds(plan, check))
+        if (age == 0 && repeats_for_seeds(plan, &job))
             plan->seeded[plan->seeded_count++] = job;
     }
 }
@@ -188,11 +220,12 @@ static bool list_jobs(struct plan *plan, struct error *error)
     if (!plan->fixed || !plan->seeded)
         return error_set(error, "out of memory");
     /* Every case has its turn before any has a second, so a cut-short check still says the most. */
-    for (int cold = 1; cold >= 0; cold--)
-        for (int age = 0; age < plan->abi_count; age++)
-            for (size_t i = 0; i < cases; i++)
-                if (!!(case_at(i)->flags & CASE_COLD) == cold)
-                    add_jobs(plan, case_at(i), age);
+    for (int cold = 1, passes = 1 + borrows(plan); cold >= 0; cold--)
+        for (int borrowed = 0; borrowed < passes; borrowed++)
+            for (int age = 0; age < plan->abi_count; age++)
+                for (size_t i = 0; i < cases; i++)
+                    if (!!(case_at(i)->flags & CASE_COLD) == cold)
+                        add_jobs(plan, case_at(i), age, borrowed);
     return true;
 }
 
@@ -236,6 +269,14 @@ uint64_t plan_job_count(const struct plan *plan)
     return plan->fixed_count + plan->seeded_count * plan->options.seeds;
 }
 
+/* A third of the seeds have every feature. The rest lack about a quarter, or a half. */
+static unsigned swarm(uint64_t seed)
+{
+    struct random random = random_seeded(seed, FEATURES);
+    uint64_t kind = random_below(&random, 3), half = random_next(&random);
+    return (kind == 0 ? 0 : kind == 1 ? half & random_next(&random) : half) % (1 << FEATURES);
+}
+
 struct job plan_job(const struct plan *plan, uint64_t index)
 {
     if (index < plan->fixed_count)
@@ -249,6 +290,29 @@ struct job plan_job(const struct plan *plan, uint64_t index)
     job.abi = abis[job.seed % 2 || count < 2 ? 0 : job.seed / 2 % count];
     job.random_faults = true;
     job.thorough = plan->options.long_run;
+    job.without |= job.check->flags & CASE_SWARM ? swarm(job.seed) : 0;
     scale(plan, &job);
     return job;
+}
+
+int plan_follow_ups(const struct plan *plan, const struct job *job, bool failed,
+                    uint64_t next_round, struct job follow_ups[MOST_FOLLOW_UPS])
+{
+    int count = 0;
+    if (plan->options.world.debug)
+        return 0;
+    if (next_round > job->first_round && !plan->options.first_round) {
+        follow_ups[count] = *job;
+        follow_ups[count++].first_round = next_round;
+        return count;
+    }
+    /* Seeds leave features out by themselves, and --case asks for that one run. */
+    if (!failed || !(job->check->flags & CASE_SWARM) || job->without || job->random_faults ||
+        *plan->options.cases || job->abi != plan->abis[0])
+        return 0;
+    for (; count < FEATURES; count++) {
+        follow_ups[count] = *job;
+        follow_ups[count].without = 1U << count;
+    }
+    return count;
 }

@@ -18,7 +18,10 @@ struct check_options {
     uint64_t seeds;
     uint64_t ranks, messages; /* in place of the cases' own, if not 0 */
     uint64_t workers;
-    bool brief, long_run, fail_fast;
+    uint64_t first_round;
+    unsigned without;
+    bool brief, long_run, fail_fast, own_cases;
+    bool accepting; /* failures are about to be waived */
 };
 
 /* One run of one case. */
@@ -29,7 +32,9 @@ struct job {
     uint64_t seed;
     bool random_faults, thorough;
     int ranks;
-    uint64_t messages;
+    uint64_t messages, first_round;
+    unsigned without;
+    bool borrowed; /* its own rule is not selected, but it can break one that is */
 };
 
 struct plan {
@@ -42,6 +47,7 @@ struct plan {
     struct fault_list faults; /* from --fault */
 
     char platform[PATH_MAX], profile[32]; /* of a simulated world */
+    char libfabric[16];                   /* its version, or empty for the fake provider */
     int rails;
     char remarks[2048]; /* lines for the user on what was chosen, and why */
 
@@ -56,6 +62,14 @@ void plan_release(struct plan *plan);
 uint64_t plan_job_count(const struct plan *plan);
 struct job plan_job(const struct plan *plan, uint64_t index);
 
+enum {
+    MOST_FOLLOW_UPS = FEATURES
+};
+
+/* The runs that go on where this one stopped, or around what it met. Gives how many. */
+int plan_follow_ups(const struct plan *plan, const struct job *job, bool failed,
+                    uint64_t next_round, struct job follow_ups[MOST_FOLLOW_UPS]);
+
 /* Whether the selectors are known, and whether they take in a rule or a case. */
 bool selection_check(const struct check_options *options, struct error *error);
 bool selection_has_rule(const struct check_options *options, const struct rule *rule);
@@ -65,6 +79,7 @@ bool selection_has_case(const struct check_options *options, const struct check_
 bool plan_covers(const struct plan *plan, const struct rule *rule);
 /* Whether breaking the rule fails this plugin. */
 bool plan_binds(const struct plan *plan, const struct rule *rule);
+bool plan_takes_all_versions(const struct plan *plan);
 bool plan_is_simulated(const struct plan *plan);
 /* How many messages the case sends when left alone. */
 uint64_t job_default_messages(const struct job *job);

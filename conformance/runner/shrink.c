@@ -3,6 +3,7 @@
 #include "common/terminal.h"
 #include "common/units.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -27,11 +28,18 @@ static uint64_t effort_ns(void)
            (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND + monotonic_ns() / 16;
 }
 
+/* Rewords the finding for the record's rule, if it shows the record's defect. */
 static bool fails_alike(const struct plan *plan, const struct record *record,
-                        const struct attempt *attempt, const struct finding *finding)
+                        const struct attempt *attempt, struct finding *finding)
 {
-    return finding_status(plan, attempt, finding, record->result->rule) == STATUS_FAIL &&
-           finding->verdict == record->finding.verdict;
+    struct charge charges[MOST_CHARGES];
+    for (int i = verdict_charges(plan, attempt, finding, charges); i-- > 0;)
+        if (charges[i].rule == record->result->rule && charges[i].status == STATUS_FAIL &&
+            strcmp(charges[i].finding.id.signature, record->finding.id.signature) == 0) {
+            *finding = charges[i].finding;
+            return true;
+        }
+    return false;
 }
 
 /* Keeps the candidate if it fails as the original did. */
@@ -47,7 +55,8 @@ static bool adopt(struct shrinker *shrinker, const struct attempt *candidate)
     attempt_run(shrinker->plan, &hurried, &finding, NULL);
     if (!fails_alike(shrinker->plan, shrinker->record, candidate, &finding))
         return false;
-    record_set(shrinker->record, candidate, &finding);
+    shrinker->record->attempt = *candidate;
+    shrinker->record->finding = finding;
     return true;
 }
 
@@ -105,7 +114,8 @@ static void shrink(struct shrinker *shrinker)
 
 static bool can_shrink(const struct plan *plan, const struct record *record)
 {
-    return record->shown && attempt_is_simulated(plan, &record->attempt);
+    return record->shown && record->finding.verdict != WORLD_SKIPPED &&
+           attempt_is_simulated(plan, &record->attempt);
 }
 
 void shrink_failures(struct ledger *ledger)
@@ -131,7 +141,8 @@ void narrate_failures(struct ledger *ledger)
 {
     uint64_t end = effort_ns() + NARRATION_BUDGET;
     for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
-        if (!record->shown || effort_ns() > end || !(record->story = story_begin()))
+        if (!record->shown || record->finding.verdict == WORLD_SKIPPED || effort_ns() > end ||
+            !(record->story = story_begin()))
             continue;
         struct finding finding;
         progress_show(0, 0, "drawing %s", record->attempt.job.check->name);

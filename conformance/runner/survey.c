@@ -20,7 +20,7 @@ static bool choose_world(struct plan *plan, struct error *error)
     struct world_options *world = &plan->options.world;
     if (plan->file.uses_libfabric || world->on != WORLD_SIM)
         return true;
-    if (world->platform || (world->faults && *world->faults))
+    if (world->platform || world->libfabric || (world->faults && *world->faults))
         return error_set(error,
                          "%.800s does not use libfabric, so no simulated platform or fault can "
                          "reach it; check it with --on live",
@@ -65,6 +65,7 @@ static void read_settings(struct plan *plan, const struct world_outcome *outcome
     char rails[16] = "1";
     copy_setting(outcome, "platform", plan->platform, sizeof plan->platform);
     copy_setting(outcome, "profile", plan->profile, sizeof plan->profile);
+    copy_setting(outcome, "libfabric", plan->libfabric, sizeof plan->libfabric);
     copy_setting(outcome, "rails", rails, sizeof rails);
     plan->rails = (int)strtol(rails, NULL, 10);
 }
@@ -73,8 +74,8 @@ static void read_settings(struct plan *plan, const struct world_outcome *outcome
 static bool choose_transports(struct plan *plan, struct error *error)
 {
     const struct world_options *world = &plan->options.world;
-    const char *chosen = plan->file.is_ours ? getenv("RAILYARD_TRANSPORT") : NULL;
-    bool both = plan->file.is_ours && !(chosen && *chosen);
+    const char *chosen = plan->file.is_railyard ? getenv("RAILYARD_TRANSPORT") : NULL;
+    bool both = plan->file.is_railyard && !(chosen && *chosen);
     const char *candidates[MOST_TRANSPORTS] = {both ? "rdma" : chosen, "sendrecv"};
     for (int i = 0; i <= both; i++) {
         struct world_outcome outcome;
@@ -86,9 +87,9 @@ static bool choose_transports(struct plan *plan, struct error *error)
         bool last_chance = i == both && plan->transport_count == 0;
         bool carried = outcome.verdict != WORLD_UNSUPPORTED;
         if (!carried)
-            error_set(error, "the simulator cannot carry this plugin: %s; check it with --on live",
-                      outcome.observed);
-        if (outcome.verdict == WORLD_FAILED && (world->platform || world->provider) && !last_chance)
+            error_set(error, "%s", outcome.observed);
+        if (outcome.verdict == WORLD_FAILED &&
+            (world->platform || world->provider || world->libfabric) && !last_chance)
             remark(plan, "The %s transport does not start here, and is left out: %s\n",
                    candidates[i], outcome.observed);
         else
@@ -103,7 +104,7 @@ static bool choose_transports(struct plan *plan, struct error *error)
 bool survey(struct plan *plan, struct error *error)
 {
     /* Left alone, ofi_rxm clears hundreds of MiB of buffers for each endpoint of each case. */
-    if (!plan_is_simulated(plan) && plan->file.uses_libfabric && !plan->file.is_ours) {
+    if (!plan_is_simulated(plan) && plan->file.uses_libfabric && !plan->file.is_railyard) {
         setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", false);
         setenv("FI_OFI_RXM_BUFFER_SIZE", "4096", false);
     }
@@ -112,8 +113,7 @@ bool survey(struct plan *plan, struct error *error)
             remark(plan, "It also exports v%d, which is unknown here and goes unchecked.\n",
                    plan->file.versions[i]);
     char complaint[FAULT_ERROR_MAX];
-    if (!choose_world(plan, error) ||
-        (!plan_is_simulated(plan) && !plugin_try_loading(&plan->file, error)) ||
+    if (!choose_world(plan, error) || !plugin_loads_in(&plan->file, &plan->options.world, error) ||
         !choose_transports(plan, error))
         return false;
     if (plan_is_simulated(plan) && !fault_list_fits(&plan->faults, INT_MAX, plan->rails, complaint))

@@ -1,15 +1,19 @@
 #include "conformance/runner/waivers.h"
 
+#include "common/output.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define HEADER "railyard-waivers"
 #define SEPARATORS " \t:,;|"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
+    WORD_MAX = 96,
     MOST_BYTES = 4 << 20
 };
 
@@ -19,10 +23,10 @@ static char *skip_separators(char *text)
 }
 
 /* Copies the word at the start of `text`, and returns what follows it. */
-static char *take_word(char *text, char word[64])
+static char *take_word(char *text, char word[WORD_MAX])
 {
     size_t length = strcspn(text, SEPARATORS);
-    snprintf(word, 64, "%.*s", (int)length, text);
+    snprintf(word, WORD_MAX, "%.*s", (int)length, text);
     return skip_separators(text + length);
 }
 
@@ -47,11 +51,16 @@ static bool parse_versions(struct waiver *waiver, const char *word, struct error
     return true;
 }
 
+const char *waiver_subject(const struct waiver *waiver)
+{
+    return *waiver->signature ? waiver->signature : waiver->rule->id;
+}
+
 static bool parse_entry(struct waiver *waiver, char *text, struct error *error)
 {
-    char word[64];
+    char word[WORD_MAX];
     text = take_word(text, word);
-    if (!(waiver->rule = rule_lookup(word, error)))
+    if (strcmp(word, "*") != 0 && !(waiver->rule = rule_lookup(word, error)))
         return false;
     for (;;) {
         char *rest = take_word(text, word);
@@ -61,14 +70,20 @@ static bool parse_entry(struct waiver *waiver, char *text, struct error *error)
         } else if (strncasecmp(word, "case=", strlen("case=")) == 0) {
             if (!(waiver->check = case_lookup(word + strlen("case="), error)))
                 return false;
+        } else if (strncasecmp(word, "signature=", strlen("signature=")) == 0) {
+            snprintf(waiver->signature, sizeof waiver->signature, "%.79s", strchr(word, '=') + 1);
+            if (!*waiver->signature)
+                return error_set(error, "signature= needs a value, with no space before it");
         } else {
             break;
         }
         text = rest;
     }
     text += strspn(text, "# \t");
+    if (!waiver->rule && !*waiver->signature)
+        return error_set(error, "a waiver for any rule, *, needs a signature=");
     if (!*text)
-        return error_set(error, "the waiver of %s needs a reason", waiver->rule->id);
+        return error_set(error, "the waiver of %s needs a reason", waiver_subject(waiver));
     waiver->reason = strdup(text);
     return waiver->reason || error_set(error, "out of memory");
 }
@@ -96,11 +111,11 @@ static bool parse_line(struct waivers *waivers, char *text, unsigned line, struc
     if (!*text || *text == '#')
         return true;
 
-    char word[64];
+    char word[WORD_MAX];
     char *rest = take_word(text, word);
-    if (strcasecmp(word, "railyard-waivers") == 0)
-        return strcmp(rest, phrase("%d", FORMAT_VERSION).text) == 0 ||
-               error_set(error, "this Railyard reads waivers of version %d, not '%.20s'",
+    if (strcasecmp(word, HEADER) == 0)
+        return (rest[0] >= '1' && rest[0] <= '0' + FORMAT_VERSION && !rest[1]) ||
+               error_set(error, "this Railyard reads waivers of version 1 to %d, not '%.20s'",
                          FORMAT_VERSION, rest);
     if (waivers->count == MOST_WAIVERS)
         return error_set(error, "more than %d waivers", MOST_WAIVERS);
@@ -148,7 +163,9 @@ struct waivers *waivers_read(const char *path, struct error *error)
         waivers->path = path;
     else
         error_set(error, "out of memory");
-    good = good && read_text(path, text, error) && parse(waivers, text, error);
+    good = good && (!path || read_text(path, text, error)) &&
+           ((waivers->text = strdup(text)) || error_set(error, "out of memory")) &&
+           parse(waivers, text, error);
     free(text);
     if (good)
         return waivers;
@@ -160,36 +177,111 @@ void waivers_free(struct waivers *waivers)
 {
     for (size_t i = 0; waivers && i < waivers->count; i++)
         free(waivers->entries[i].reason);
+    if (waivers)
+        free(waivers->text);
     free(waivers);
 }
 
 static bool covers(const struct waiver *waiver, const struct rule *rule, const struct job *job)
 {
-    return waiver->rule == rule && (!waiver->check || waiver->check == job->check) &&
+    return (!waiver->rule || waiver->rule == rule) &&
+           (!waiver->check || waiver->check == job->check) &&
            (!waiver->first_abi || (job->abi >= waiver->first_abi && job->abi <= waiver->last_abi));
 }
 
-const char *waivers_use(struct waivers *waivers, const struct rule *rule, const struct job *job)
+/* Only a signature accepts the lack of a verdict. */
+static bool names(const struct waiver *waiver, const struct charge *charge)
+{
+    return *waiver->signature ? strcasecmp(waiver->signature, charge->finding.id.signature) == 0
+                              : charge->status == STATUS_FAIL;
+}
+
+const char *waivers_use(struct waivers *waivers, const struct job *job, const struct charge *charge)
 {
     const char *reason = NULL;
     for (size_t i = waivers->count; i-- > 0;) {
-        if (covers(&waivers->entries[i], rule, job)) {
-            waivers->entries[i].used = true;
-            reason = waivers->entries[i].reason;
+        struct waiver *waiver = &waivers->entries[i];
+        if (covers(waiver, charge->rule, job) && names(waiver, charge)) {
+            waiver->used = true;
+            reason = waiver->reason;
         }
     }
     return reason;
 }
 
+/* A place in the code is the same defect under any rule. A symptom under another may be new. */
+static bool add_entry(struct waivers *waivers, const struct record *record, FILE *out)
+{
+    const struct finding *finding = &record->finding;
+    if (waivers->count == MOST_WAIVERS)
+        return false;
+    struct waiver *waiver = &waivers->entries[waivers->count++];
+    waiver->rule = finding->id.located ? NULL : record->result->rule;
+    memcpy(waiver->signature, finding->id.signature, sizeof waiver->signature);
+    waiver->reason = strdup(phrase("known: %s%s%s", finding->id.where,
+                                   *finding->id.where ? ": " : "", finding->observed)
+                                .text);
+    if (waiver->reason)
+        fprintf(out, "%-8s signature=%s  %s\n", waiver->rule ? waiver->rule->id : "*",
+                waiver->signature, waiver->reason);
+    return waiver->reason;
+}
+
+/* The user's lines stay as they are, under today's header. */
+static void copy_lines(const char *text, FILE *out)
+{
+    fprintf(out, HEADER " %d\n", FORMAT_VERSION);
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        text += strlen(BYTE_ORDER_MARK);
+    for (size_t length; *text; text += length) {
+        length = strcspn(text, "\r\n");
+        if (strncasecmp(text + strspn(text, SEPARATORS), HEADER, strlen(HEADER)) != 0)
+            fprintf(out, "%.*s\n", (int)length, text);
+        length += (text[length] != '\0') + (text[length] == '\r' && text[length + 1] == '\n');
+    }
+}
+
+bool waivers_accept(struct waivers *waivers, struct ledger *ledger, const char *path, size_t *added,
+                    struct error *error)
+{
+    FILE *out = output_open(world_is_leader() ? path : "/dev/null", error);
+    if (!out)
+        return false;
+    copy_lines(waivers->text, out);
+    size_t before = waivers->count;
+    for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
+        struct charge charge = {record->result->rule, record->status, record->finding};
+        if (record->status != STATUS_FAIL)
+            continue;
+        if (!waivers_use(waivers, &record->attempt.job, &charge) &&
+            !add_entry(waivers, record, out)) {
+            output_discard(out);
+            return error_set(error, "%s would have more than %d waivers", path, MOST_WAIVERS);
+        }
+        record->waiver = waivers_use(waivers, &record->attempt.job, &charge);
+        record->status = STATUS_WAIVED;
+    }
+    *added = waivers->count - before;
+    return output_commit(out, error);
+}
+
 bool waiver_is_unneeded(const struct waiver *waiver, const struct ledger *ledger)
 {
-    if (waiver->used || ledger->stopped)
+    /* A signature may need a rare seed, and a rule may fail in a case that was left out. */
+    const struct check_options *options = &ledger->plan->options;
+    if (waiver->used || ledger->stopped || *waiver->signature ||
+        (!waiver->check &&
+         (*options->cases || (options->own_cases && rule_holds_everywhere(waiver->rule)))))
         return false;
     const struct result *results = ledger_results(ledger, waiver->rule);
     bool tried = false;
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-        for (const struct record *record = results[i].records; record; record = record->next)
-            tried |= record->status != STATUS_SKIP && record->status != STATUS_UNJUDGED &&
-                     covers(waiver, waiver->rule, &record->attempt.job);
+        for (const struct record *record = results[i].records; record; record = record->next) {
+            if (!covers(waiver, waiver->rule, &record->attempt.job))
+                continue;
+            if (record->status == STATUS_UNJUDGED || record->status == STATUS_NO_VERDICT)
+                return false;
+            tried |= record->status != STATUS_SKIP;
+        }
     return tried;
 }

@@ -10,7 +10,8 @@ enum {
 };
 
 struct waiver {
-    const struct rule *rule;
+    const struct rule *rule;                               /* NULL for any */
+    char signature[sizeof(struct defect_id){0}.signature]; /* empty for any */
     int first_abi, last_abi;
     const struct check_case *check; /* NULL for any */
     char *reason;
@@ -20,16 +21,24 @@ struct waiver {
 
 struct waivers {
     const char *path;
+    char *text; /* as it was read */
     size_t count;
     struct waiver entries[MOST_WAIVERS];
 };
 
-/* NULL, with the line and the cause, for a bad file. */
+/* NULL, with the line and the cause, for a bad file. No path gives no waivers. */
 struct waivers *waivers_read(const char *path, struct error *error);
 void waivers_free(struct waivers *waivers);
 
+/* Its signature, or else its rule. */
+const char *waiver_subject(const struct waiver *waiver);
 /* The reason for which this failure is waived, or NULL. */
-const char *waivers_use(struct waivers *waivers, const struct rule *rule, const struct job *job);
+const char *waivers_use(struct waivers *waivers, const struct job *job,
+                        const struct charge *charge);
+/* Waives each of the ledger's failures by its signature, and writes the file: all that `waivers`
+ * was read from, and then the new entries. `*added` is their number. */
+bool waivers_accept(struct waivers *waivers, struct ledger *ledger, const char *path, size_t *added,
+                    struct error *error);
 /* Whether the check tried what the waiver covers, and found nothing to waive. */
 bool waiver_is_unneeded(const struct waiver *waiver, const struct ledger *ledger);
 

@@ -17,7 +17,7 @@ expect_status 0 make -s -j"$(nproc)" tests install BUILD="$tree" PREFIX="$scratc
 
 expect_status 2 "${emulator[@]}" "$scratch/installed/bin/railyard" check --on sim
 expect_output 'x86-64 only'
-expect_status 0 "${emulator[@]}" "$scratch/installed/bin/railyard" check --on live --rule CONN-1 --abi 12
+expect_status 0 "${emulator[@]}" "$scratch/installed/bin/railyard" check --on live --rule CONN-3 --abi 12
 
 ran=0 failed=()
 while read -r test; do

@@ -18,10 +18,10 @@ while read -r file; do
 done < <(find "$tree/bin/railyard" "$tree/lib" -type f ! -name '*.pc' ! -name '*.cmake')
 expect_status 0 ldd "$tree/lib/railyard/librailyard-sim.so"
 expect_output 'libsimgrid.* => .*/a folder/'
-expect_status 0 "$tree/bin/railyard" check --on live --rule CONN-1 --abi 12
+expect_status 0 "$tree/bin/railyard" check --on live --rule CONN-3 --abi 12
 
 INPUT_ARCHIVE=$archive INPUT_PLUGIN=$BUILD/lib/libnccl-net-railyard.so INPUT_JUNIT=$scratch/junit.xml \
-    INPUT_ARGUMENTS=$'--rule CONN-1\n--abi 12' RUNNER_TEMP=$scratch expect_status 0 packaging/run-action
+    INPUT_ARGUMENTS=$'--rule CONN-3\n--abi 12' RUNNER_TEMP=$scratch expect_status 0 packaging/run-action
 grep -q '<testcase' "$scratch/junit.xml" || fail "the action wrote no JUnit file"
 
 for root in ${BARE_ROOTS:-}; do

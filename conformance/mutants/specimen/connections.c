@@ -97,6 +97,8 @@ static ncclResult_t start_connecting(void *context, int device, struct handle *h
 ncclResult_t connection_connect(void *context, int device, struct handle *handle, void **result)
 {
     *result = NULL;
+    if ((unsigned)handle->device >= MAX_DEVICES)
+        return specimen_warn("reading the handle", -FI_EINVAL);
     ncclResult_t status =
         handle->connecting ? ncclSuccess : start_connecting(context, device, handle);
     struct comm *comm = handle->connecting;
