@@ -160,7 +160,10 @@ static bool leaves_no_sign(const struct fault *fault)
     switch (fault->kind) {
     case FAULT_LOSE:
         return true;
+    case FAULT_UPLINK_DOWN:
+        return fault->percent == 100 && fault->for_ns == FAULT_FOREVER;
     case FAULT_STALL:
+    case FAULT_SWITCH_DOWN:
     case FAULT_RAIL_SILENT:
     case FAULT_RAIL_LATE:
         return fault->for_ns == FAULT_FOREVER;

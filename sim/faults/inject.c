@@ -3,6 +3,7 @@
 #include "sim/engine/engine.h"
 #include "sim/engine/events.h"
 #include "sim/faults/kinds.h"
+#include "sim/faults/switching.h"
 #include "sim/net/net.h"
 
 #include <string.h>
@@ -68,6 +69,46 @@ static int nic_count(void)
     return sim_host_count() * sim_config()->platform.nics;
 }
 
+/* What the faults leave of a switch's uplinks, or else of a leaf's links to its NICs. */
+static double switch_share(bool uplinks, enum tier tier, int number)
+{
+    double share = 1;
+    const struct injected *injected;
+    for (enum fault_kind kind = FAULT_SLOW_UPLINK; kind <= FAULT_SWITCH_DOWN; kind++)
+        TAILQ_FOREACH (injected, &by_kind[kind], entry)
+            if (injected->phase == ACTIVE)
+                share *= uplinks ? fault_uplink_share(&injected->fault, tier, number)
+                                 : fault_downlink_share(&injected->fault, number);
+    return share;
+}
+
+static double leaf_share(const struct sim_nic *nic)
+{
+    if (!net_switches()->tiers)
+        return 1;
+    return switch_share(false, TIER_LEAF,
+                        switches_above(net_switches(), TIER_LEAF, nic->host, nic->index));
+}
+
+bool faults_cut_between(const struct sim_nic *from, const struct sim_nic *to)
+{
+    if (TAILQ_EMPTY(&by_kind[FAULT_SWITCH_DOWN]) && TAILQ_EMPTY(&by_kind[FAULT_UPLINK_DOWN]))
+        return false;
+    struct crossing crossing =
+        switches_cross(net_switches(), from->host, from->index, to->host, to->index);
+    double share = leaf_share(from) * leaf_share(to);
+    for (int tier = 0; tier < crossing.tiers; tier++)
+        share *= switch_share(true, tier, crossing.from[tier]) *
+                 switch_share(true, tier, crossing.to[tier]);
+    return share == 0;
+}
+
+/* A link that is cut keeps its speed: what is sent over it is lost on arrival. */
+static double speed_for(double share)
+{
+    return share > 0 ? share : 1;
+}
+
 /* Runs as a timer, since the step that sets it off may be inside the network. */
 static void set_link_speeds(struct sim_timer *timer)
 {
@@ -78,8 +119,12 @@ static void set_link_speeds(struct sim_timer *timer)
         TAILQ_FOREACH (slow, &by_kind[FAULT_SLOW_LINK], entry)
             if (slow->phase == ACTIVE && covers_nic(&slow->fault, id))
                 mbps = MIN(mbps, (double)slow->fault.amount);
-        sim_nic_set_speed(sim_nic_by_id(id), mbps / full);
+        const struct sim_nic *nic = sim_nic_by_id(id);
+        sim_nic_set_speed(nic, mbps / full * speed_for(leaf_share(nic)));
     }
+    for (int tier = 0; tier < net_switches()->tiers; tier++)
+        for (int number = 0; number < net_switches()->count[tier]; number++)
+            sim_uplinks_set_speed(tier, number, speed_for(switch_share(true, tier, number)));
 }
 
 static void set_starvation(void)
@@ -109,7 +154,7 @@ static void end(struct injected *injected)
     injected->phase = ENDED;
     sim_timer_stop(&injected->timer);
     sim_timer_stop(&injected->next_burst);
-    if (phase == ACTIVE && kind == FAULT_SLOW_LINK)
+    if (phase == ACTIVE && (kind == FAULT_SLOW_LINK || fault_is_of_switches(kind)))
         sim_timer_start(&speed_change, 0, set_link_speeds);
     if (phase == ACTIVE && kind == FAULT_STARVE)
         set_starvation();
@@ -146,7 +191,7 @@ static void activate(struct injected *injected)
     injected->phase = ACTIVE;
     if (fault_is_state(fault->kind))
         record(injected, fault->rank == FAULT_ANY ? 0 : (int)fault->rank);
-    if (fault->kind == FAULT_SLOW_LINK)
+    if (fault->kind == FAULT_SLOW_LINK || fault_is_of_switches(fault->kind))
         sim_timer_start(&speed_change, 0, set_link_speeds);
     if (fault->kind == FAULT_STARVE)
         set_starvation();
@@ -190,7 +235,9 @@ bool faults_read(struct fault_list *list, const char *const *specs, const struct
         if (!fault_list_parse(list, *specs, error))
             return false;
     fault_list_choose(list, config->seed, config->ranks, rails);
-    return fault_list_fits(list, config->ranks, rails, error);
+    return fault_list_fits(list, config->ranks, rails, error) &&
+           fault_list_fits_switches(list, &config->platform,
+                                    howmany(config->ranks, MAX(config->ranks_per_host, 1)), error);
 }
 
 bool faults_inject(const char *const *specs, char error[FAULT_ERROR_MAX])

@@ -36,6 +36,9 @@ struct fault_site {
 const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call);
 /* The fault that holds the site in that state, or null. */
 const struct fault *fault_state(enum fault_kind kind, struct fault_site site);
+/* Whether faults of switches or their uplinks leave no way between the two. */
+struct sim_nic;
+bool faults_cut_between(const struct sim_nic *from, const struct sim_nic *to);
 /* A number below the bound, from the stream of a fault that the two above returned. */
 uint64_t fault_random(const struct fault *fault, uint64_t bound);
 

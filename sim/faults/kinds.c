@@ -4,6 +4,7 @@
 #define STATE (KEY_RANK | KEY_RAIL | START | KEY_FOR)
 #define HITS (STATE | KEY_COUNT | KEY_PERCENT)
 #define CALLS (HITS | KEY_CALL)
+#define SWITCH (KEY_LEAF | START | KEY_FOR)
 
 #define BACKLOG_NS 60000000000 /* that a slow link may hold */
 #define STEPS_A_MESSAGE 20     /* that may each be held up, with its connection's set-up */
@@ -30,6 +31,13 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
                              .amount = 100000000},
     [FAULT_STARVE] = {"starve", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR | KEY_BY,
                       .amount = 100000000},
+    [FAULT_SLOW_UPLINK] = {"slow-uplink", FAULT_SURVIVABLE, SWITCH | KEY_POD | KEY_FACTOR,
+                           .amount = 2},
+    [FAULT_UPLINK_DOWN] = {"uplink-down", FAULT_SURVIVABLE, SWITCH | KEY_POD | KEY_PERCENT,
+                           .percent = 25},
+    [FAULT_SLOW_SWITCH] = {"slow-switch", FAULT_SURVIVABLE, SWITCH | KEY_FACTOR, KEY_LEAF,
+                           .amount = 2},
+    [FAULT_SWITCH_DOWN] = {"switch-down", FAULT_FATAL, SWITCH, KEY_LEAF},
     [FAULT_RAIL_DOWN] = {"rail-down", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_SILENT] = {"rail-silent", FAULT_FAILOVER, STATE},
     [FAULT_RAIL_LATE] = {"rail-late", FAULT_FAILOVER, STATE, .for_ns = 3000000000},
@@ -50,6 +58,8 @@ struct fault fault_default(enum fault_kind kind)
         .kind = kind,
         .rank = FAULT_ANY,
         .rail = FAULT_ANY,
+        .leaf = FAULT_ANY,
+        .pod = FAULT_ANY,
         .calls = info->calls,
         .for_ns = info->for_ns ? info->for_ns : FAULT_FOREVER,
         .count = info->count ? info->count : FAULT_FOREVER,
@@ -63,7 +73,8 @@ enum fault_severity fault_severity_of(const struct fault *fault)
     enum fault_severity severity = fault_kinds[fault->kind].severity;
     bool lasting_stall = fault->kind == FAULT_STALL && fault->for_ns == FAULT_FOREVER;
     bool every_rail = severity == FAULT_FAILOVER && fault->rail == FAULT_ANY;
-    return lasting_stall || every_rail ? FAULT_FATAL : severity;
+    bool every_uplink = fault->kind == FAULT_UPLINK_DOWN && fault->percent == 100;
+    return lasting_stall || every_rail || every_uplink ? FAULT_FATAL : severity;
 }
 
 uint64_t fault_list_delay_ns(const struct fault_list *list)

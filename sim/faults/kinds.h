@@ -18,6 +18,8 @@ enum fault_key {
     KEY_DEPTH = 1 << 9,
     KEY_FACTOR = 1 << 10,
     KEY_MBPS = 1 << 11,
+    KEY_LEAF = 1 << 12,
+    KEY_POD = 1 << 13,
 };
 
 struct fault_kind_info {

@@ -28,6 +28,8 @@ static const struct key {
 } keys[] = {
     {"rank", KEY_RANK, NUMBER, offsetof(struct fault, rank), 0, 1000000, NULL},
     {"rail", KEY_RAIL, NUMBER, offsetof(struct fault, rail), 0, 1000, NULL},
+    {"leaf", KEY_LEAF, NUMBER, offsetof(struct fault, leaf), 0, 100000000, NULL},
+    {"pod", KEY_POD, NUMBER, offsetof(struct fault, pod), 0, 1000000, NULL},
     {"call", KEY_CALL, CALLS, offsetof(struct fault, calls), 0, 0, NULL},
     {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
     {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},

@@ -22,6 +22,10 @@ enum fault_kind {
     FAULT_SLOW_LINK,
     FAULT_CROSS_TRAFFIC,
     FAULT_STARVE,
+    FAULT_SLOW_UPLINK,
+    FAULT_UPLINK_DOWN,
+    FAULT_SLOW_SWITCH,
+    FAULT_SWITCH_DOWN,
     FAULT_RAIL_DOWN,
     FAULT_RAIL_SILENT,
     FAULT_RAIL_LATE,
@@ -66,12 +70,13 @@ enum fault_call {
     FAULT_CALL_SETUP = (1 << 15) - FAULT_CALL_GETINFO,
 };
 
-#define FAULT_ANY UINT64_MAX     /* rank, rail */
+#define FAULT_ANY UINT64_MAX     /* rank, rail, leaf, pod */
 #define FAULT_FOREVER UINT64_MAX /* count, for_ns */
 
 struct fault {
     enum fault_kind kind;
     uint64_t rank, rail; /* whose endpoints */
+    uint64_t leaf, pod;  /* which switch */
     uint64_t calls;      /* enum fault_call bits */
     uint64_t at_ns;      /* starts this long after it is injected, */
     uint64_t after;      /* once this many further events have passed, */

@@ -75,9 +75,15 @@ using Completed = s4u::Activity;
 const char time_precision[] = "--cfg=surf/precision:1e-12";
 #endif
 
-struct Port {
-    s4u::Host *host;
+struct Cable {
     s4u::Link *up, *down;
+};
+
+// A star gives each host one way to its centre and one back. So a NIC has a host for each number
+// of tiers that a flow may climb, and any tree is a star of those.
+struct Port {
+    std::vector<s4u::Host *> hosts;
+    Cable cable;
     s4u::CommPtr flow;
     double rate, end; // of the flow, when last asked
 };
@@ -88,7 +94,40 @@ struct Network {
     std::vector<Port> ports;
     std::vector<int> sending, ended;
     void (*finished)(int from);
+    std::vector<std::vector<Cable>> uplinks;
 } * network;
+
+Cable add_cable(s4u::NetZone *zone, const std::string &name, double rate)
+{
+    return {add_link(zone, name + " up", rate), add_link(zone, name + " down", rate)};
+}
+
+void set_rate(const Cable &cable, double rate)
+{
+    cable.up->set_bandwidth(rate);
+    cable.down->set_bandwidth(rate);
+}
+
+Port add_port(s4u::NetZone *zone, const flow_network *layout, int nic, const s4u::Link *core)
+{
+    std::string name = std::to_string(nic);
+    Port port = {{}, add_cable(zone, name, layout->nic_rate)};
+    std::vector<s4u::LinkInRoute> out{s4u::LinkInRoute(port.cable.up)};
+    std::vector<s4u::LinkInRoute> in{s4u::LinkInRoute(port.cable.down)};
+    if (core)
+        out.emplace_back(core);
+    for (int tier = 0; tier <= layout->tiers; tier++) {
+        port.hosts.push_back(add_host(zone, name + "/" + std::to_string(tier)));
+        add_route(zone, port.hosts.back(), nullptr, out);
+        add_route(zone, nullptr, port.hosts.back(), in);
+        if (tier == layout->tiers)
+            break;
+        const Cable &uplink = network->uplinks[tier][layout->switch_above(nic, tier)];
+        out.emplace_back(uplink.up);
+        in.emplace(in.begin(), uplink.down);
+    }
+    return port;
+}
 
 s4u::Engine *make_engine()
 {
@@ -121,22 +160,20 @@ s4u::Engine *make_engine()
 
 } // namespace
 
-void flows_open(int nics, double nic_rate, double core_rate, void (*finished)(int from))
+void flows_open(const flow_network *layout)
 {
-    network = new Network{make_engine(), {}, {}, {}, finished};
+    network = new Network{make_engine(), {}, {}, {}, layout->finished, {}};
     s4u::NetZone *zone = add_star(network->engine, "fabric");
-    const s4u::Link *core = core_rate > 0 ? add_link(zone, "core", core_rate) : nullptr;
-    for (int nic = 0; nic < nics; nic++) {
-        std::string name = std::to_string(nic);
-        Port port = {add_host(zone, name), add_link(zone, name + " up", nic_rate),
-                     add_link(zone, name + " down", nic_rate)};
-        std::vector<s4u::LinkInRoute> out{s4u::LinkInRoute(port.up)};
-        if (core)
-            out.emplace_back(core);
-        add_route(zone, port.host, nullptr, out);
-        add_route(zone, nullptr, port.host, {s4u::LinkInRoute(port.down)});
-        network->ports.push_back(port);
-    }
+    const s4u::Link *core =
+        layout->core_rate > 0 ? add_link(zone, "core", layout->core_rate) : nullptr;
+    network->uplinks.resize(layout->tiers);
+    for (int tier = 0; tier < layout->tiers; tier++)
+        for (int number = 0; number < layout->switch_counts[tier]; number++)
+            network->uplinks[tier].push_back(add_cable(
+                zone, "tier " + std::to_string(tier) + " switch " + std::to_string(number),
+                layout->nic_rate));
+    for (int nic = 0; nic < layout->nics; nic++)
+        network->ports.push_back(add_port(zone, layout, nic, core));
     zone->seal();
     Completed::on_completion_cb([](const Completed &flow) {
         network->ended.push_back(static_cast<int>(flow.get_data<Port>() - network->ports.data()));
@@ -145,14 +182,18 @@ void flows_open(int nics, double nic_rate, double core_rate, void (*finished)(in
 
 void flows_set_rate(int nic, double rate)
 {
-    network->ports[nic].up->set_bandwidth(rate);
-    network->ports[nic].down->set_bandwidth(rate);
+    set_rate(network->ports[nic].cable, rate);
 }
 
-void flows_start(int from, int to, size_t bytes)
+void flows_set_uplink_rate(int tier, int number, double rate)
+{
+    set_rate(network->uplinks[tier][number], rate);
+}
+
+void flows_start(int from, int to, int tiers, size_t bytes)
 {
     Port &port = network->ports[from];
-    port.flow = s4u::Comm::sendto_async(port.host, network->ports[to].host, bytes);
+    port.flow = s4u::Comm::sendto_async(port.hosts[tiers], network->ports[to].hosts[tiers], bytes);
     port.flow->set_data(&port);
     port.rate = -1;
     network->sending.push_back(from);
@@ -187,7 +228,7 @@ double flows_next_end(void)
         return now;
     for (int from : network->sending) {
         Port &port = network->ports[from];
-        double rate = load(port.up);
+        double rate = load(port.cable.up);
         if (rate != port.rate) {
             port.rate = rate;
             port.end = now + port.flow->get_remaining() / rate;

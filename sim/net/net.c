@@ -1,8 +1,10 @@
 /* Each NIC sends one transfer at a time, because many concurrent flows are ruinous in SimGrid. A
  * transfer of a packet or two is over before sharing could matter, so it is timed directly; so is
- * a long one for as long as it has no rival. */
+ * a long one for as long as it has no rival. But whatever crosses uplinks that can fill is a
+ * flow, however short. */
 #include "sim/net/net.h"
 
+#include "sim/engine/engine.h"
 #include "sim/engine/timers.h"
 #include "sim/net/flows.h"
 #include "sim/platform/pci.h"
@@ -44,6 +46,9 @@ struct net_port {
 static const struct platform *platform;
 static struct net_port **ports;
 static int port_count;
+static struct switches switches;
+static double *uplink_speeds[TIERS];
+static bool can_fill[TIERS]; /* the tier's uplinks, of which some are narrower than what is below */
 static bool flows_ready;
 static struct sim_timer flow_timer;
 
@@ -59,6 +64,29 @@ void net_start(void)
     platform = &sim_config()->platform;
     port_count = sim_host_count() * platform->nics;
     ports = sim_alloc(port_count * sizeof *ports);
+    if (!platform->leaf_hosts)
+        return;
+    if (!switches_open(&switches, platform, sim_host_count()))
+        sim_fail(SIM_UNSUPPORTED, "out of memory for the cluster's switches");
+    can_fill[TIER_LEAF] = platform->oversubscription > 1;
+    can_fill[TIER_POD] = platform->pod_oversubscription > 1;
+    for (int tier = 0; tier < switches.tiers; tier++) {
+        uplink_speeds[tier] = sim_alloc(switches.count[tier] * sizeof(double));
+        for (int number = 0; number < switches.count[tier]; number++)
+            uplink_speeds[tier][number] = 1;
+    }
+}
+
+const struct switches *net_switches(void)
+{
+    return &switches;
+}
+
+static int tiers_between(const struct sim_nic *from, const struct sim_nic *to)
+{
+    return switches.tiers
+               ? switches_cross(&switches, from->host, from->index, to->host, to->index).tiers
+               : 0;
 }
 
 const struct sim_nic *sim_nic_by_id(int id)
@@ -86,8 +114,8 @@ const struct sim_nic *sim_nic(int host, int index)
 
 sim_time sim_latency(const struct sim_nic *from, const struct sim_nic *to)
 {
-    (void)from, (void)to;
-    return nanoseconds(platform->latency_us);
+    int hops = switches.tiers ? switches_extra_hops(&switches, tiers_between(from, to)) : 0;
+    return nanoseconds(platform->latency_us + hops * platform->hop_latency_us);
 }
 
 static void push(struct transfer_queue *queue, struct sim_transfer *transfer)
@@ -181,11 +209,38 @@ static void follow_flows(struct sim_timer *timer)
                         follow_flows);
 }
 
+static int switch_above(int id, int tier)
+{
+    return switches_above(&switches, tier, id / platform->nics, id % platform->nics);
+}
+
+static bool has_narrow_core(void)
+{
+    return !switches.tiers && platform->oversubscription > 1;
+}
+
+static void set_uplink_rate(enum tier tier, int number)
+{
+    flows_set_uplink_rate(tier, number,
+                          byte_rate(switches.uplinks[tier] * uplink_speeds[tier][number]));
+}
+
 /* Many runs share no link, and are spared SimGrid's start. */
 static void open_flows(void)
 {
-    double ratio = platform->oversubscription;
-    flows_open(port_count, byte_rate(1), ratio > 1 ? byte_rate(port_count) / ratio : 0, flow_left);
+    struct flow_network network = {
+        .nics = port_count,
+        .nic_rate = byte_rate(1),
+        .core_rate = has_narrow_core() ? byte_rate(port_count) / platform->oversubscription : 0,
+        .tiers = switches.tiers,
+        .switch_counts = switches.count,
+        .switch_above = switch_above,
+        .finished = flow_left,
+    };
+    flows_open(&network);
+    for (int tier = 0; tier < switches.tiers; tier++)
+        for (int number = 0; number < switches.count[tier]; number++)
+            set_uplink_rate(tier, number);
     for (int id = 0; id < port_count; id++)
         if (ports[id] && ports[id]->speed != 1)
             flows_set_rate(id, byte_rate(ports[id]->speed));
@@ -198,7 +253,8 @@ static void start_flow(struct net_port *port, size_t bytes)
         open_flows();
     catch_up();
     receiver_of(port)->flows_in++;
-    flows_start(port->nic.id, receiver_of(port)->nic.id, bytes);
+    flows_start(port->nic.id, receiver_of(port)->nic.id,
+                tiers_between(&port->nic, &receiver_of(port)->nic), bytes);
     sim_timer_start(&flow_timer, 0, follow_flows);
 }
 
@@ -226,12 +282,22 @@ static void start_sharing(struct net_port *to)
     start_flow(port, (size_t)(seconds * byte_rate(unshared_speed(port))) + 1);
 }
 
+static bool meets_others_at_a_switch(const struct sim_transfer *transfer)
+{
+    if (!switches.tiers)
+        return false;
+    int tiers = tiers_between(transfer->from, transfer->to);
+    const struct net_port *to = ports[transfer->to->id];
+    return (tiers > TIER_LEAF && can_fill[TIER_LEAF]) || (tiers > TIER_POD && can_fill[TIER_POD]) ||
+           to->flows_in || to->sole_sender;
+}
+
 static void start_long(struct sim_timer *timer)
 {
     struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender), *to = receiver_of(port);
     size_t bytes = port->outgoing.head->bytes;
     start_sharing(to);
-    if (to->flows_in || platform->oversubscription > 1) {
+    if (to->flows_in || has_narrow_core() || meets_others_at_a_switch(port->outgoing.head)) {
         start_flow(port, bytes + HEADER_BYTES);
         return;
     }
@@ -245,7 +311,8 @@ static void send_next(struct net_port *port)
     struct sim_transfer *transfer = port->outgoing.head;
     transfer->started = later(transfer->started, later(sim_now(), port->occupied_until));
     sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
-    if (transfer->bytes > LONGEST_DIRECT && transfer->from != transfer->to)
+    if ((transfer->bytes > LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
+        transfer->from != transfer->to)
         sim_timer_start(&port->sender, gap, start_long);
     else
         sim_timer_start(&port->sender,
@@ -275,6 +342,22 @@ void sim_nic_set_speed(const struct sim_nic *nic, double share)
         return;
     catch_up();
     flows_set_rate(nic->id, byte_rate(share));
+    sim_timer_start(&flow_timer, 0, follow_flows);
+}
+
+void sim_uplinks_set_speed(enum tier tier, int number, double share)
+{
+    if (uplink_speeds[tier][number] == share)
+        return;
+    uplink_speeds[tier][number] = share;
+    for (int id = 0; !can_fill[tier] && id < port_count; id++)
+        if (ports[id])
+            start_sharing(ports[id]);
+    can_fill[tier] = true;
+    if (!flows_ready)
+        return;
+    catch_up();
+    set_uplink_rate(tier, number);
     sim_timer_start(&flow_timer, 0, follow_flows);
 }
 

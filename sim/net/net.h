@@ -2,6 +2,7 @@
 #ifndef RAILYARD_SIM_NET_H
 #define RAILYARD_SIM_NET_H
 
+#include "sim/platform/switches.h"
 #include "sim/sim.h"
 
 struct sim_pci {
@@ -47,6 +48,10 @@ double sim_nic_rate(const struct sim_nic *nic);
 /* Other people's traffic has the NIC for so long: it starts no transfer meanwhile. */
 void sim_nic_occupy(const struct sim_nic *nic, sim_time duration);
 
+/* Scales a switch's uplinks both ways. The share must be above 0. */
+void sim_uplinks_set_speed(enum tier tier, int number, double share);
+
+const struct switches *net_switches(void);
 void net_start(void);
 /* What the host's NIC N has sent so far: nic.N.bytes, nic.N.packets or nic.N.busy_ns. */
 bool net_counter(int host, const char *name, uint64_t *value);

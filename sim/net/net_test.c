@@ -9,6 +9,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +27,8 @@ static struct sim_config config;
 static struct sim_transfer transfers[TRANSFERS];
 static sim_time arrivals[TRANSFERS];
 
+static const char *topology = "star";
+
 static void run_forked(void (*body)(void), double oversubscription)
 {
     fflush(stdout);
@@ -36,6 +39,9 @@ static void run_forked(void (*body)(void), double oversubscription)
                                             .nic_gbps = 8,
                                             .latency_us = LATENCY / 1000.0,
                                             .oversubscription = oversubscription};
+        snprintf(config.platform.topology, sizeof config.platform.topology, "%s", topology);
+        config.platform.leaf_hosts = strcmp(topology, "star") ? 2 : 0;
+        config.platform.hop_latency_us = 1;
         engine_configure(&config);
         net_start();
         body();
@@ -109,6 +115,48 @@ static void share_the_core(void)
         send(host, host, (host + 1) % HOSTS, MEGABYTE);
     drain();
     REQUIRE(took(0, 2e6) && took(3, 2e6));
+}
+
+/* Hosts 0 and 1 have one leaf, and 2 and 3 the other. The way between passes two more switches. */
+static void share_an_uplink(void)
+{
+    send(0, 0, 2, MEGABYTE);
+    send(1, 1, 3, MEGABYTE);
+    send(2, 2, 0, MEGABYTE);
+    drain();
+    REQUIRE(took(0, 2e6 + 2000) && took(1, 2e6 + 2000) && took(2, 1e6 + 2000));
+}
+
+static void stay_below_a_leaf(void)
+{
+    send(0, 0, 1, MEGABYTE);
+    send(1, 1, 0, MEGABYTE);
+    drain();
+    REQUIRE(took(0, 1e6) && took(1, 1e6));
+}
+
+static void crowd_an_uplink_with_short_ones(void)
+{
+    send(0, 0, 2, MEGABYTE);
+    for (int i = 1; i <= 100; i++)
+        send(i, 1, 3, 1000 - 64);
+    drain();
+    REQUIRE(took(0, 1.1e6 + 2000));
+}
+
+static void slow_an_uplink(struct sim_timer *timer)
+{
+    (void)timer;
+    sim_uplinks_set_speed(TIER_LEAF, 1, 0.125);
+}
+
+static void slow_an_uplink_midway(void)
+{
+    static struct sim_timer timer;
+    send(0, 0, 2, MEGABYTE);
+    sim_timer_start(&timer, 500 * SIM_US, slow_an_uplink);
+    drain();
+    REQUIRE(took(0, 2.5e6 + 2000));
 }
 
 static void slow_down(struct sim_timer *timer)
@@ -187,10 +235,21 @@ static void links_are_shared_fairly(void)
     run_forked(wait_for_other_traffic, 1);
 }
 
+static void leaves_have_uplinks(void)
+{
+    topology = "fat-tree";
+    run_forked(share_an_uplink, 2);
+    run_forked(stay_below_a_leaf, 2);
+    run_forked(crowd_an_uplink_with_short_ones, 2);
+    run_forked(slow_an_uplink_midway, 1);
+    run_forked(keep_order, 2);
+    topology = "star";
+}
+
 static void received_bytes_reach_a_gpu_late_unless_flushed(void)
 {
     run_forked(write_to_devices, 1);
 }
 
 UNIT_TESTS(UNIT(a_nic_sends_one_transfer_at_a_time), UNIT(links_are_shared_fairly),
-           UNIT(received_bytes_reach_a_gpu_late_unless_flushed));
+           UNIT(leaves_have_uplinks), UNIT(received_bytes_reach_a_gpu_late_unless_flushed));

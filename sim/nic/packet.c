@@ -32,10 +32,15 @@ static bool rail_is(enum fault_kind kind, const struct nic_path *path)
     return path->from.nic != path->to.nic && either_end(kind, path);
 }
 
+static bool is_silent(const struct nic_path *path)
+{
+    return rail_is(FAULT_RAIL_SILENT, path) ||
+           (path->from.nic != path->to.nic && faults_cut_between(path->from.nic, path->to.nic));
+}
+
 static bool is_held_up(const struct nic_path *path)
 {
-    return rail_is(FAULT_RAIL_LATE, path) ||
-           (path->protocol->resends && rail_is(FAULT_RAIL_SILENT, path));
+    return rail_is(FAULT_RAIL_LATE, path) || (path->protocol->resends && is_silent(path));
 }
 
 void packet_deliver(struct nic_packet *packet)
@@ -45,7 +50,7 @@ void packet_deliver(struct nic_packet *packet)
         TAILQ_INSERT_TAIL(&held, packet, held_entry);
     else if (rail_is(FAULT_RAIL_DOWN, path) || either_end(FAULT_NIC_GONE, path))
         path->protocol->lost(packet, false);
-    else if (rail_is(FAULT_RAIL_SILENT, path))
+    else if (is_silent(path))
         path->protocol->lost(packet, true);
     else
         path->protocol->arrived(packet);

@@ -16,12 +16,12 @@ static void shuffle(int *seats, int hosts, int cluster)
     }
 }
 
-bool switches_open(struct switches *switches, const struct platform *platform, int hosts)
+struct switches switches_of(const struct platform *platform, int hosts)
 {
     int leaf = MAX(platform->leaf_hosts, 1), pod = platform->pod_hosts;
     int leaves = howmany(MAX(platform->cluster_hosts, hosts), leaf), cluster = leaves * leaf;
     bool by_rail = !strcmp(platform->topology, "rail");
-    *switches = (struct switches){
+    return (struct switches){
         .tiers = (platform->leaf_hosts > 0) + (pod > 0),
         .by_rail = by_rail,
         .dragonfly = !strcmp(platform->topology, "dragonfly"),
@@ -31,8 +31,15 @@ bool switches_open(struct switches *switches, const struct platform *platform, i
         .uplinks = {(by_rail ? leaf : leaf * platform->nics) / platform->oversubscription,
                     pod * platform->nics / platform->oversubscription /
                         platform->pod_oversubscription},
-        .seats = calloc(cluster, sizeof *switches->seats),
     };
+}
+
+bool switches_open(struct switches *switches, const struct platform *platform, int hosts)
+{
+    *switches = switches_of(platform, hosts);
+    int leaf = switches->hosts_below[TIER_LEAF];
+    int leaves = howmany(MAX(platform->cluster_hosts, hosts), leaf), cluster = leaves * leaf;
+    switches->seats = calloc(cluster, sizeof *switches->seats);
     if (!switches->seats)
         return false;
     bool spread = !strcmp(platform->placement, "spread");

@@ -31,7 +31,9 @@ struct crossing {
     int from[TIERS], to[TIERS];
 };
 
-/* Places so many hosts. False if memory is short. */
+/* With enough of them for so many hosts, which have no seats yet. */
+struct switches switches_of(const struct platform *platform, int hosts);
+/* The same, with the hosts placed. False if memory is short. */
 bool switches_open(struct switches *switches, const struct platform *platform, int hosts);
 void switches_close(struct switches *switches);
 

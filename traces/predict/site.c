@@ -63,6 +63,7 @@ struct site *site_open(const struct job *job, uint32_t number, int nodes,
     struct nccl_settings settings = nccl_settings_of(platform);
     site->hosts = nodes ?: job->node_count;
     site->faults = faults;
+    site->nic_mbps = 1000 * platform->nic_gbps;
     site->rails = platform->nics / settings.devices;
     site->star_is_oversubscribed = !platform->leaf_hosts && platform->oversubscription > 1;
     if (site->hosts == job->node_count || !spans_nodes(job, comm)) {
@@ -99,45 +100,65 @@ int site_device(const struct site *site, int member)
     return device_of_gpu(&site->graph.nccl, site->job.ranks[member].local, site->job.widest_node);
 }
 
+/* A link belongs to a host, and the other faults of a rail to a rank's own device. */
 static bool strikes_nic(const struct site *site, const struct fault *fault, int host, int nic)
 {
-    int widest = site->job.widest_node;
+    int widest = site->job.widest_node, local = (int)(fault->rank % widest);
     if (fault->rail != FAULT_ANY && (int)fault->rail != nic % site->rails)
         return false;
     return fault->rank == FAULT_ANY ||
            ((int)fault->rank / widest == host &&
-            device_of_gpu(&site->graph.nccl, fault->rank % widest, widest) == nic / site->rails);
+            (fault->kind == FAULT_SLOW_LINK ||
+             device_of_gpu(&site->graph.nccl, local, widest) == nic / site->rails));
+}
+
+static double nic_share(const struct site *site, const struct fault *fault, int host, int nic)
+{
+    if (fault_is_of_switches(fault->kind))
+        return fault_downlink_share(fault, switches_above(&site->switches, TIER_LEAF, host, nic));
+    if (!strikes_nic(site, fault, host, nic))
+        return 1;
+    if (fault->kind == FAULT_SLOW_LINK)
+        return MIN(fault->amount / site->nic_mbps, 1);
+    return fault->kind == FAULT_SLOW_RAIL ? 1.0 / fault->amount : 0;
 }
 
 double site_nic_share(const struct site *site, int host, int nic)
 {
     double share = 1;
-    for (size_t i = 0; site->faults && i < site->faults->count; i++) {
-        const struct fault *fault = &site->faults->faults[i];
-        if (strikes_nic(site, fault, host, nic))
-            share *= fault->kind == FAULT_SLOW_RAIL ? 1.0 / fault->amount : 0;
-    }
+    for (size_t i = 0; site->faults && i < site->faults->count; i++)
+        share *= nic_share(site, &site->faults->faults[i], host, nic);
     return share;
 }
 
 double site_uplink_share(const struct site *site, enum tier tier, int number)
 {
-    (void)site, (void)tier, (void)number;
-    return 1;
+    double share = 1;
+    for (size_t i = 0; site->faults && i < site->faults->count; i++)
+        share *= fault_uplink_share(&site->faults->faults[i], tier, number);
+    return share;
+}
+
+static bool only_takes_bandwidth(const struct fault *fault)
+{
+    enum fault_kind kind = fault->kind;
+    return (fault_is_of_switches(kind) || kind == FAULT_SLOW_RAIL || kind == FAULT_SLOW_LINK ||
+            kind == FAULT_RAIL_DOWN || kind == FAULT_RAIL_SILENT || kind == FAULT_NIC_GONE) &&
+           !fault->at_ns && !fault->after && fault->for_ns == FAULT_FOREVER;
 }
 
 bool site_faults_check(const struct fault_list *faults, const struct platform *platform, int hosts,
                        struct error *error)
 {
-    (void)platform, (void)hosts;
-    bool lasting = true;
-    for (enum fault_severity severity = 0; severity < FAULT_SEVERITIES; severity++)
-        lasting &= !faults->random[severity];
-    for (const struct fault *fault = faults->faults; fault < faults->faults + faults->count;
-         fault++)
-        lasting &= (fault->kind == FAULT_SLOW_RAIL || fault->kind == FAULT_RAIL_DOWN ||
-                    fault->kind == FAULT_RAIL_SILENT) &&
-                   !fault->at_ns && !fault->after && fault->for_ns == FAULT_FOREVER;
-    return lasting || error_set(error, "the quick model takes only slow or lost rails, links and "
-                                       "switches that stay so; use replay for other faults");
+    char cause[FAULT_ERROR_MAX];
+    bool known = true;
+    for (int word = 0; word < FAULT_RANDOM_WORDS; word++)
+        known &= !faults->random[word];
+    for (size_t i = 0; i < faults->count; i++)
+        known &= only_takes_bandwidth(&faults->faults[i]);
+    if (!known)
+        return error_set(error, "the quick model takes only slow or lost rails, links and switches "
+                                "that stay so; use replay for other faults");
+    return fault_list_fits_switches(faults, platform, hosts, cause) ||
+           error_set(error, "%s", cause);
 }

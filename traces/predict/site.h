@@ -2,8 +2,7 @@
 #ifndef RAILYARD_TRACES_PREDICT_SITE_H
 #define RAILYARD_TRACES_PREDICT_SITE_H
 
-#include "sim/faults/spec.h"
-#include "sim/platform/switches.h"
+#include "sim/faults/switching.h"
 #include "traces/collective/graph.h"
 
 struct site {
@@ -13,6 +12,7 @@ struct site {
     struct switches switches;
     int hosts;
     int rails; /* of one device */
+    double nic_mbps;
     bool star_is_oversubscribed;
     const struct fault_list *faults; /* lasting ones only; may be NULL */
 };
