@@ -4,7 +4,7 @@ TOOL_SOURCES += $(PLATFORM_SOURCES)
 TOOL_LIBS += -lexpat
 $(call objects,sim/platform/builtin.c): $(wildcard sim/platform/builtin/*.platform)
 
-SIM_OBJECTS := $(call objects,common/spelling.c $(call sources,sim \
+SIM_OBJECTS := $(call objects,common/spelling.c common/units.c $(call sources,sim \
 	$(addprefix sim/,engine faults gpu guest guest/libc guest/loader net nic platform provider) \
 	$(addprefix sim/provider/,carriers discovery objects transfers)))
 # hwloc is for the guests: loaded once here, it need not be loaded again in every run.

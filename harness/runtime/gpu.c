@@ -1,6 +1,6 @@
 #include "harness/runtime/gpu.h"
 
-#include "common/units.h"
+#include "harness/cuda.h"
 #include "harness/runtime/child.h"
 
 #include <dlfcn.h>
@@ -13,7 +13,6 @@ enum {
 
 /* Each returns 0 for success. */
 static struct {
-    int (*count_devices)(int *count);
     int (*set_device)(int device);
     int (*alloc)(void **buffer, size_t size);
     int (*free)(void *buffer);
@@ -24,18 +23,13 @@ static struct {
 
 static void load_runtime(void)
 {
-    static const char *const names[] = {"libcudart.so", "libcudart.so.13", "libcudart.so.12",
-                                        "libcudart.so.11.0"};
-    void *library = NULL;
-    for (size_t i = 0; i < COUNT_OF(names) && !library; i++)
-        library = dlopen(names[i], RTLD_NOW);
-    bool complete = library && (cuda.count_devices = dlsym(library, "cudaGetDeviceCount")) &&
-                    (cuda.set_device = dlsym(library, "cudaSetDevice")) &&
+    void *library = cuda_runtime_open(rank_current(), &cuda.devices);
+    bool complete = library && (cuda.set_device = dlsym(library, "cudaSetDevice")) &&
                     (cuda.alloc = dlsym(library, "cudaMalloc")) &&
                     (cuda.free = dlsym(library, "cudaFree")) &&
                     (cuda.copy = dlsym(library, "cudaMemcpy")) &&
                     (cuda.synchronize = dlsym(library, "cudaStreamSynchronize"));
-    if (!complete || cuda.count_devices(&cuda.devices) != 0)
+    if (!complete)
         cuda.devices = 0;
 }
 

@@ -1,6 +1,8 @@
 /* The text of --fault: KIND[:KEY=VALUE]...[,KIND...] */
 #include "sim/faults/kinds.h"
 
+#include "common/units.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -8,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define HOUR_NS 3600000000000
 #define MOST_EVENTS 1000000000000
 
@@ -133,22 +134,13 @@ static bool parse_amount(const struct key *key, char *text, uint64_t *value, cha
         *value = UINT64_MAX;
         return true;
     }
-    char *end;
-    double number = strtod(text, &end);
-    bool valid =
-        isdigit((unsigned char)*text) &&
-        (size_t)(end - text) <= strspn(text, key->type == TIME ? "0123456789." : "0123456789");
-    if (key->type == TIME) {
-        const struct word *unit = find_word(units, COUNT_OF(units), trim(end));
-        valid = valid && (unit || (number == 0 && !*end));
-        number *= unit ? (double)unit->value : 1;
-    } else {
-        valid = valid && !*end;
-    }
-    if (valid && number >= (double)key->least && number <= (double)key->most) {
-        *value = (uint64_t)(2 * number + 1) / 2;
+    struct error ignored;
+    bool is_whole = !text[strspn(text, "0123456789")];
+    bool valid = key->type == TIME && !is_whole ? duration_parse(text, value, &ignored)
+                                                : is_whole && count_parse(text, value, &ignored);
+    bool lacks_unit = valid && key->type == TIME && is_whole && *value != 0;
+    if (valid && !lacks_unit && *value >= key->least && *value <= key->most)
         return true;
-    }
     if (key->type == TIME)
         COMPLAIN("%s=%.40s is not a time from %" PRIu64 "ns to 3600s with its unit (ns, us, ms, s)",
                  key->name, text, key->least);
