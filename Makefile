@@ -5,6 +5,8 @@
 #   make tests                                          also the unit tests and their fixtures
 #   make BUILD=build/asan SANITIZE=address,undefined    a sanitised tree beside the plain one
 
+MAKEFLAGS += --no-builtin-rules
+
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g

@@ -16,7 +16,8 @@ railyard check --list --json "$json" >/dev/null
 expect_json "$json" '[.rules[] | select(.cases == [])] == []'
 expect_json "$json" '[.rules[].rule] | length == (unique | length)'
 expect_json "$json" '[.rules[].cases[].case] | length == (unique | length)'
-for faults in $(jq -r '[.rules[].cases[].faults // empty] | unique[]' "$json"); do
+own_faults=$(jq -er '[.rules[].cases[].faults // empty] | unique[]' "$json")
+for faults in $own_faults; do
     [[ ${SANITIZED:-} ]] || check 0 '' --abi 12 --case close-null --fault "$faults"
 done
 

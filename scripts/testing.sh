@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Sourced by every *_test.sh: a scratch folder, the command under test and a few assertions.
 set -euo pipefail
+shopt -s inherit_errexit
 
 BUILD=$(realpath "${BUILD:-build}")
 scratch=$(mktemp -d)

@@ -49,15 +49,18 @@ expect_output 'would both write'
 [[ ! -e new ]] || fail "a refused command left a file"
 
 # An option that says that it writes is declared as an output.
+tried=0
 for command in $(railyard --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]\+\) .*/\1/p'); do
     help=$(railyard "$command" --help)
     arguments=(t)
     [[ $help =~ OPTION...\]\ [^$'\n'] ]] || arguments=()
     while read -r option; do
         refused "$command" "${arguments[@]}" "$option" x.so
+        tried=$((tried + 1))
     done < <(sed -En 's/^  (-., )?(--[a-z-]+) (FILE|TRACE) +(also )?(write|draw|the .* to write).*/\2/p' \
         <<<"$help")
 done
+((tried >= 15)) || fail "only $tried options were found"
 
 # A command may be run again, over its own earlier output.
 mkdir again && cd again && cp "$fixtures/nccl.log" z.log

@@ -5,4 +5,4 @@ $(BUILD)/test/conformance/load/all_to_all: $(call objects,conformance/load/all_t
 		conformance/runner/story.c $(call sources,conformance conformance/driver) \
 		$(addprefix sim/faults/,choose.c kinds.c spec.c)) $(HARNESS_OBJECTS) $(COMMON_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(LINK) -o $@ $^ $(HARNESS_LIBS)
+	$(CC) $(LINK) -o $@ $^ $(HARNESS_LIBS) -ljansson

@@ -33,7 +33,7 @@ static struct world_outcome run(struct scenario scenario, int ranks, uint64_t se
 {
     bool spins = strstr(scenario.name, "counts");
     struct world_options options = {
-        .on = WORLD_SIM, .ranks = ranks, .seed = seed, .spin_ns = spins ? 400 * MILLISECOND : 0};
+        .on = WORLD_SIM, .ranks = ranks, .seed = seed, .spin_ns = spins ? SECOND : 0};
     struct world_outcome outcome;
     struct error error;
     CU_ASSERT_FATAL(world_run(&options, play, &scenario, &outcome, &error));

@@ -16,14 +16,14 @@ fi
 export LTTNG_HOME=$scratch
 lttng-sessiond --no-kernel --quiet &
 daemon=$!
-trap 'kill "$daemon"; wait; rm -rf "$scratch"' EXIT
+trap 'kill "$daemon"; wait "$daemon" || true; rm -rf "$scratch"' EXIT
 lttng() { command lttng --no-sessiond "$@"; }
 for _ in {1..200}; do
     lttng list >/dev/null 2>&1 && break
     sleep 0.05
 done
 
-railyard generate all_reduce --ranks 2 --bytes 4M -o "$scratch/traffic" >/dev/null
+railyard generate all_reduce --ranks 2 --bytes 4M --protocol simple -o "$scratch/traffic" >/dev/null
 expect_status 0 lttng create job --output "$scratch/lttng"
 expect_status 0 lttng enable-event --userspace 'railyard:*'
 expect_status 0 lttng start

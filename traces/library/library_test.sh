@@ -12,7 +12,8 @@ for trace in traces/library/*.jsonl; do
 done
 
 for trace in traces/library/regressions/*.jsonl; do
-    read -ra options < <(head -n 1 "$trace" | jq -r '.note | split("Replay with: ")[1]')
+    note=$(head -n 1 "$trace" | jq -er '.note | split("Replay with: ")[1]')
+    read -ra options <<<"$note"
     expect_status 0 railyard replay "$trace" "${options[@]}" --json "$scratch/faulty.json"
     expect_json "$scratch/faulty.json" '.faults | length > 0'
 done

@@ -45,7 +45,7 @@ recorder=$!
 stuck='.stalled_ranks == [1] and .waits[0].seq == 3 and .waits[0].entered == [0, 2]'
 eventually shown "$stuck"
 kill -KILL "$recorder" "$(cat "$scratch/pid")"
-wait "$recorder" 2>/dev/null || true
+expect_status 137 wait "$recorder"
 expect_shown "$stuck"
 expect_output "rank 1 on $(uname -n)"
 cp -r "$trace.parts" "$scratch/parts"
