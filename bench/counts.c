@@ -7,14 +7,14 @@ enum {
     DATA_RAIL_DIVISOR = 100
 };
 
-static uint64_t counter(struct pair *pair, const char *name)
+static uint64_t counter(struct bench_pair *pair, const char *name)
 {
     uint64_t value = 0;
     rank_counter(pair->rank, name, &value);
     return value;
 }
 
-static uint64_t numbered_counter(struct pair *pair, const char *before, int number,
+static uint64_t numbered_counter(struct bench_pair *pair, const char *before, int number,
                                  const char *after)
 {
     char name[32];
@@ -22,7 +22,7 @@ static uint64_t numbered_counter(struct pair *pair, const char *before, int numb
     return counter(pair, name);
 }
 
-struct counts counts_read(struct pair *pair)
+struct counts counts_read(struct bench_pair *pair)
 {
     struct counts counts = {
         .calls = counter(pair, "provider_calls") - counter(pair, "empty_polls"),
@@ -35,8 +35,8 @@ struct counts counts_read(struct pair *pair)
     return counts;
 }
 
-static void report_each(struct pair *pair, enum bench_test test, const char *key, const char *title,
-                        size_t size, double mine)
+static void report_each(struct bench_pair *pair, enum bench_test test, const char *key,
+                        const char *title, size_t size, double mine)
 {
     struct bench_metric metric = {.unit = BENCH_COUNT};
     snprintf(metric.key, sizeof metric.key, "%s_%s", bench_test_name(test), key);
@@ -48,8 +48,8 @@ static void report_each(struct pair *pair, enum bench_test test, const char *key
 }
 
 /* A rail's capacity is the rate that it showed while busy, so a slowed rail counts for less. */
-static void report_rails(struct pair *pair, const struct counts *before, const struct counts *after,
-                         uint64_t payload_bytes, double bytes_per_ns)
+static void report_rails(struct bench_pair *pair, const struct counts *before,
+                         const struct counts *after, uint64_t payload_bytes, double bytes_per_ns)
 {
     double capacity = 0, rails = 0;
     /* A device's rails are on neighbouring NICs, in order. */
@@ -70,7 +70,7 @@ static void report_rails(struct pair *pair, const struct counts *before, const s
         bytes_per_ns / capacity);
 }
 
-void counts_report(struct pair *pair, enum bench_test test, const struct counts *before,
+void counts_report(struct bench_pair *pair, enum bench_test test, const struct counts *before,
                    uint64_t messages, size_t size, double each_ns)
 {
     struct counts after = counts_read(pair);

@@ -14,9 +14,9 @@ struct counts {
     uint64_t rail_bytes[COUNTS_MAX_NICS], nic_busy_ns[COUNTS_MAX_NICS];
 };
 
-struct counts counts_read(struct pair *pair);
+struct counts counts_read(struct bench_pair *pair);
 /* Both ranks call it after a stream of `messages`. */
-void counts_report(struct pair *pair, enum bench_test test, const struct counts *before,
+void counts_report(struct bench_pair *pair, enum bench_test test, const struct counts *before,
                    uint64_t messages, size_t size, double each_ns);
 
 #endif

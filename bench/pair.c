@@ -18,12 +18,12 @@ enum {
 
 typedef char handle[BENCH_HANDLE_BYTES];
 
-static int other(const struct pair *pair)
+static int other(const struct bench_pair *pair)
 {
     return pair->leads ? 1 : 0;
 }
 
-static void after_poll(struct pair *pair, bool advanced)
+static void after_poll(struct bench_pair *pair, bool advanced)
 {
     if (advanced) {
         pair->empty_polls = 0;
@@ -35,14 +35,14 @@ static void after_poll(struct pair *pair, bool advanced)
     }
 }
 
-uint64_t pair_agree(struct pair *pair, uint64_t value)
+uint64_t pair_agree(struct bench_pair *pair, uint64_t value)
 {
     uint64_t both[2];
     rank_all_gather(pair->rank, &value, sizeof value, both);
     return both[0];
 }
 
-double pair_swap(struct pair *pair, double value)
+double pair_swap(struct bench_pair *pair, double value)
 {
     double both[2];
     rank_all_gather(pair->rank, &value, sizeof value, both);
@@ -51,7 +51,7 @@ double pair_swap(struct pair *pair, double value)
 
 /* Two spinning ranks on one CPU would measure the scheduler. Threads that a plugin has already
  * started stay free. */
-static void take_a_cpu(struct pair *pair)
+static void take_a_cpu(struct bench_pair *pair)
 {
     cpu_set_t allowed;
     if (rank_is_simulated(pair->rank) || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
@@ -70,7 +70,8 @@ static void take_a_cpu(struct pair *pair)
     pair->patience = POLLS_BEFORE_IDLE;
 }
 
-static char *slot_memory(const struct pair *pair, const struct lane *lane, uint64_t number)
+static char *slot_memory(const struct bench_pair *pair, const struct bench_ring *lane,
+                         uint64_t number)
 {
     return lane->memory + number % BENCH_DEPTH * pair->slot_bytes;
 }
@@ -81,7 +82,7 @@ static size_t last_stamp(size_t size)
     return size < 2 * STAMP_BYTES ? 0 : size - STAMP_BYTES;
 }
 
-static bool post_send(struct pair *pair, struct lane *lane, size_t size)
+static bool post_send(struct bench_pair *pair, struct bench_ring *lane, size_t size)
 {
     char *data = slot_memory(pair, lane, lane->posted);
     uint64_t stamp = lane->posted + 1;
@@ -92,7 +93,7 @@ static bool post_send(struct pair *pair, struct lane *lane, size_t size)
     return posted;
 }
 
-static bool post_receive(struct pair *pair, struct lane *lane, size_t size)
+static bool post_receive(struct bench_pair *pair, struct bench_ring *lane, size_t size)
 {
     bool posted =
         pair->driver->post(lane->channel, (int)(lane->posted % BENCH_DEPTH),
@@ -101,7 +102,7 @@ static bool post_receive(struct pair *pair, struct lane *lane, size_t size)
     return posted;
 }
 
-static bool test_oldest(struct pair *pair, struct lane *lane)
+static bool test_oldest(struct bench_pair *pair, struct bench_ring *lane)
 {
     bool done = lane->finished < lane->posted &&
                 pair->driver->test(lane->channel, (int)(lane->finished % BENCH_DEPTH));
@@ -109,7 +110,7 @@ static bool test_oldest(struct pair *pair, struct lane *lane)
     return done;
 }
 
-static void check_newest(struct pair *pair, const struct lane *lane, size_t size)
+static void check_newest(struct bench_pair *pair, const struct bench_ring *lane, size_t size)
 {
     const char *data = slot_memory(pair, lane, lane->finished - 1);
     uint64_t first, last;
@@ -121,14 +122,14 @@ static void check_newest(struct pair *pair, const struct lane *lane, size_t size
                   lane->finished, size, first, last);
 }
 
-static bool has_room(const struct lane *lane, uint64_t end)
+static bool has_room(const struct bench_ring *lane, uint64_t end)
 {
     return lane->posted < end && lane->posted - lane->finished < BENCH_DEPTH;
 }
 
 /* Sends may be `lead` messages ahead of the finished receives. */
-static void exchange(struct pair *pair, struct lane *out, uint64_t sends, struct lane *in,
-                     uint64_t receives, uint64_t lead, size_t size)
+static void exchange(struct bench_pair *pair, struct bench_ring *out, uint64_t sends,
+                     struct bench_ring *in, uint64_t receives, uint64_t lead, size_t size)
 {
     uint64_t sends_end = out->finished + sends, receives_end = in->finished + receives;
     uint64_t allowed = out->finished + lead;
@@ -147,17 +148,17 @@ static void exchange(struct pair *pair, struct lane *out, uint64_t sends, struct
     }
 }
 
-static void move_one_way(struct pair *pair, struct lane *lane, bool sending, uint64_t count,
-                         size_t size)
+static void move_one_way(struct bench_pair *pair, struct bench_ring *lane, bool sending,
+                         uint64_t count, size_t size)
 {
-    struct lane none = {0};
+    struct bench_ring none = {0};
     if (sending)
         exchange(pair, lane, count, &none, 0, UNLIMITED_LEAD, size);
     else
         exchange(pair, &none, 0, lane, count, 0, size);
 }
 
-uint64_t pair_ping_pong(struct pair *pair, uint64_t count, size_t size)
+uint64_t pair_ping_pong(struct bench_pair *pair, uint64_t count, size_t size)
 {
     /* The first trip brings the ranks into step. */
     exchange(pair, &pair->out, 1, &pair->in, 1, pair->leads, size);
@@ -166,10 +167,10 @@ uint64_t pair_ping_pong(struct pair *pair, uint64_t count, size_t size)
     return rank_now_ns(pair->rank) - start;
 }
 
-uint64_t pair_stream(struct pair *pair, uint64_t count, size_t size)
+uint64_t pair_stream(struct bench_pair *pair, uint64_t count, size_t size)
 {
-    struct lane *forth = pair->leads ? &pair->out : &pair->in;
-    struct lane *back = pair->leads ? &pair->in : &pair->out;
+    struct bench_ring *forth = pair->leads ? &pair->out : &pair->in;
+    struct bench_ring *back = pair->leads ? &pair->in : &pair->out;
     move_one_way(pair, back, !pair->leads, 1, STAMP_BYTES);
     uint64_t start = rank_now_ns(pair->rank);
     move_one_way(pair, forth, pair->leads, count, size);
@@ -178,23 +179,24 @@ uint64_t pair_stream(struct pair *pair, uint64_t count, size_t size)
 }
 
 /* Returns the time in the driver, without that of passing the handles on. */
-static uint64_t open_lanes(struct pair *pair, struct lane *lanes, size_t count, bool sending,
-                           char *memory)
+static uint64_t open_lanes(struct bench_pair *pair, struct bench_ring *lanes, size_t count,
+                           bool sending, char *memory)
 {
     _Alignas(max_align_t) handle handles[PAIR_MAX_CONNECTIONS] = {0};
     if (sending)
         rank_receive(pair->rank, other(pair), handles, sizeof handles);
     uint64_t start = rank_now_ns(pair->rank);
     for (size_t i = 0; i < count; i++)
-        lanes[i] = (struct lane){pair->driver->channel_open(pair->session, sending, handles[i]),
-                                 memory, 0, 0};
+        lanes[i] = (struct bench_ring){
+            pair->driver->channel_open(pair->session, sending, handles[i]), memory, 0, 0};
     uint64_t spent = rank_now_ns(pair->rank) - start;
     if (!sending)
         rank_send(pair->rank, other(pair), handles, count * sizeof *handles);
     return spent;
 }
 
-static void establish(struct pair *pair, struct lane *lanes, size_t count, size_t memory_bytes)
+static void establish(struct bench_pair *pair, struct bench_ring *lanes, size_t count,
+                      size_t memory_bytes)
 {
     bool ready[PAIR_MAX_CONNECTIONS] = {0};
     for (size_t left = count; left > 0;) {
@@ -208,21 +210,21 @@ static void establish(struct pair *pair, struct lane *lanes, size_t count, size_
         pair->driver->channel_attach(lanes[i].channel, lanes[i].memory, memory_bytes);
 }
 
-static char *forward_memory(const struct pair *pair)
+static char *forward_memory(const struct bench_pair *pair)
 {
     return pair->leads ? pair->out.memory : pair->in.memory;
 }
 
-static void use_once(struct pair *pair, struct lane *lane, size_t size)
+static void use_once(struct bench_pair *pair, struct bench_ring *lane, size_t size)
 {
     if (!pair->leads)
         memset(lane->memory, 0, STAMP_BYTES);
     move_one_way(pair, lane, pair->leads, 1, size);
 }
 
-static uint64_t cycle_connection(struct pair *pair, size_t size)
+static uint64_t cycle_connection(struct bench_pair *pair, size_t size)
 {
-    struct lane lane;
+    struct bench_ring lane;
     uint64_t opening = open_lanes(pair, &lane, 1, pair->leads, forward_memory(pair));
     rank_barrier(pair->rank);
     uint64_t start = rank_now_ns(pair->rank);
@@ -234,7 +236,7 @@ static uint64_t cycle_connection(struct pair *pair, size_t size)
     return (uint64_t)MAX(spent, theirs);
 }
 
-uint64_t pair_cycle_connections(struct pair *pair, uint64_t count, size_t size)
+uint64_t pair_cycle_connections(struct bench_pair *pair, uint64_t count, size_t size)
 {
     /* A rank that spun would keep the barrier's message from the other. */
     unsigned patience = pair->patience;
@@ -246,20 +248,21 @@ uint64_t pair_cycle_connections(struct pair *pair, uint64_t count, size_t size)
     return spent;
 }
 
-uint64_t pair_add_connections(struct pair *pair, uint64_t count, size_t size)
+uint64_t pair_add_connections(struct bench_pair *pair, uint64_t count, size_t size)
 {
-    struct lane lanes[PAIR_MAX_CONNECTIONS];
+    struct bench_ring lanes[PAIR_MAX_CONNECTIONS];
     uint64_t start = rank_now_ns(pair->rank);
     open_lanes(pair, lanes, count, pair->leads, forward_memory(pair));
     establish(pair, lanes, count, pair->slot_bytes);
-    for (struct lane *lane = lanes; lane < lanes + count; lane++)
+    for (struct bench_ring *lane = lanes; lane < lanes + count; lane++)
         use_once(pair, lane, size);
     return rank_now_ns(pair->rank) - start;
 }
 
-void pair_open(struct pair *pair, struct rank *rank, const struct bench_job *job, size_t largest)
+void pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_job *job,
+               size_t largest)
 {
-    *pair = (struct pair){
+    *pair = (struct bench_pair){
         .rank = rank,
         .options = job->options,
         .driver = job->subject->driver,
@@ -272,11 +275,11 @@ void pair_open(struct pair *pair, struct rank *rank, const struct bench_job *job
     pair->in.memory = memset(rank_alloc(rank, RANK_HOST, bytes), 0, bytes);
 }
 
-void pair_connect(struct pair *pair)
+void pair_connect(struct bench_pair *pair)
 {
     for (int sender = 0; sender < 2; sender++) {
         bool sending = rank_index(pair->rank) == sender;
-        struct lane *lane = sending ? &pair->out : &pair->in;
+        struct bench_ring *lane = sending ? &pair->out : &pair->in;
         open_lanes(pair, lane, 1, sending, lane->memory);
         establish(pair, lane, 1, BENCH_DEPTH * pair->slot_bytes);
     }

@@ -5,30 +5,31 @@
 #include "bench/bench.h"
 
 /* A channel and its ring of buffers. */
-struct lane {
+struct bench_ring {
     void *channel;
     char *memory;
     uint64_t posted, finished;
 };
 
-struct pair {
+struct bench_pair {
     struct rank *rank;
     const struct bench_options *options;
     const struct bench_driver *driver;
     void *session;
     bool leads; /* rank 0, which sends streams and keeps the time */
     size_t slot_bytes;
-    struct lane out, in;
+    struct bench_ring out, in;
     unsigned empty_polls, patience;
 };
 
 /* Opens the driver, for messages of up to `largest` bytes. */
-void pair_open(struct pair *pair, struct rank *rank, const struct bench_job *job, size_t largest);
+void pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_job *job,
+               size_t largest);
 /* Opens a channel each way, which ping-pongs and streams need. */
-void pair_connect(struct pair *pair);
+void pair_connect(struct bench_pair *pair);
 
 /* Both ranks make the same calls. Each returns the nanoseconds that it took on this rank. */
-typedef uint64_t pair_work(struct pair *pair, uint64_t count, size_t size);
+typedef uint64_t pair_work(struct bench_pair *pair, uint64_t count, size_t size);
 
 pair_work pair_ping_pong;
 /* From rank 0 to rank 1, and one small message back. */
@@ -43,8 +44,8 @@ enum {
 }; /* in one call of the last */
 
 /* Rank 0's value, on both. */
-uint64_t pair_agree(struct pair *pair, uint64_t value);
+uint64_t pair_agree(struct bench_pair *pair, uint64_t value);
 /* The other rank's value. */
-double pair_swap(struct pair *pair, double value);
+double pair_swap(struct bench_pair *pair, double value);
 
 #endif

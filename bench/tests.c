@@ -24,7 +24,7 @@ enum {
 };
 
 /* Warms up with ever longer runs, and from the last finds how many fill a sample's time. */
-static uint64_t calibrate(struct pair *pair, pair_work *work, size_t size, uint64_t most)
+static uint64_t calibrate(struct bench_pair *pair, pair_work *work, size_t size, uint64_t most)
 {
     if (rank_is_simulated(pair->rank)) {
         work(pair, 2 * (uint64_t)BENCH_DEPTH, size);
@@ -38,13 +38,13 @@ static uint64_t calibrate(struct pair *pair, pair_work *work, size_t size, uint6
     return MAX((uint64_t)MIN(fitting, (double)most), least);
 }
 
-static double nanoseconds_each(struct pair *pair, pair_work *work, size_t size, uint64_t most)
+static double nanoseconds_each(struct bench_pair *pair, pair_work *work, size_t size, uint64_t most)
 {
     uint64_t count = calibrate(pair, work, size, most);
     return (double)work(pair, count, size) / (double)count;
 }
 
-static void report(struct pair *pair, struct bench_metric metric, double value)
+static void report(struct bench_pair *pair, struct bench_metric metric, double value)
 {
     if (pair->leads)
         bench_report(pair->rank, &metric, value);
@@ -65,12 +65,12 @@ struct bench_metric bench_standard_metric(const struct bench_options *options, e
     return metric;
 }
 
-static double half_round_trip_us(struct pair *pair)
+static double half_round_trip_us(struct bench_pair *pair)
 {
     return nanoseconds_each(pair, pair_ping_pong, pair->options->small_bytes, MAX_MESSAGES) / 2e3;
 }
 
-static void run_test(struct pair *pair, enum bench_test test)
+static void run_test(struct bench_pair *pair, enum bench_test test)
 {
     const struct bench_options *options = pair->options;
     struct bench_metric metric = bench_standard_metric(options, test);
@@ -91,7 +91,7 @@ static void run_tests(struct rank *rank, void *argument)
 {
     const struct bench_job *job = argument;
     const struct bench_options *options = job->options;
-    struct pair pair;
+    struct bench_pair pair;
     pair_open(&pair, rank, job,
               MAX(options->small_bytes, job->tests & BENCH_BANDWIDTH ? options->large_bytes : 0));
     pair_connect(&pair);
@@ -104,7 +104,7 @@ static void run_tests(struct rank *rank, void *argument)
     }
 }
 
-static double cycle_us(struct pair *pair)
+static double cycle_us(struct bench_pair *pair)
 {
     return nanoseconds_each(pair, pair_cycle_connections, pair->options->small_bytes, MAX_CYCLES) /
            1e3;
@@ -117,7 +117,7 @@ static void run_connect_test(struct rank *rank, void *argument)
                                               BENCH_MICROSECONDS};
     static const struct bench_metric beside = {
         "connect_beside", "The same, beside an open connection to that peer", BENCH_MICROSECONDS};
-    struct pair pair;
+    struct bench_pair pair;
     pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->small_bytes);
     rank_label(rank, bench_test_name(BENCH_CONNECT));
     report(&pair, alone, cycle_us(&pair));
@@ -125,7 +125,7 @@ static void run_connect_test(struct rank *rank, void *argument)
     report(&pair, beside, cycle_us(&pair));
 }
 
-static void count_instructions(struct pair *pair, const char *key, size_t size)
+static void count_instructions(struct bench_pair *pair, const char *key, size_t size)
 {
     const struct bench_driver *plain = pair->driver;
     calibrate(pair, pair_stream, size, MAX_MESSAGES);
@@ -148,7 +148,7 @@ static void count_instructions(struct pair *pair, const char *key, size_t size)
 static void run_instruction_test(struct rank *rank, void *argument)
 {
     const struct bench_options *options = ((struct bench_job *)argument)->options;
-    struct pair pair;
+    struct bench_pair pair;
     pair_open(&pair, rank, argument, MAX(options->small_bytes, options->large_bytes));
     rank_label(rank, bench_test_name(BENCH_INSTRUCTIONS));
     pair_connect(&pair);
@@ -177,7 +177,7 @@ static double open_descriptors(void)
     return count;
 }
 
-static void add_idle_connections(struct pair *pair)
+static void add_idle_connections(struct bench_pair *pair)
 {
     uint64_t wanted = pair->options->idle_connections, spent = 0;
     for (uint64_t made = 0; made < wanted; made += IDLE_BATCH) {
@@ -188,7 +188,7 @@ static void add_idle_connections(struct pair *pair)
     }
 }
 
-static double on_the_costlier_side(struct pair *pair, double growth)
+static double on_the_costlier_side(struct bench_pair *pair, double growth)
 {
     double theirs = pair_swap(pair, growth);
     return MAX(growth, theirs) / (double)pair->options->idle_connections;
@@ -197,7 +197,7 @@ static double on_the_costlier_side(struct pair *pair, double growth)
 /* In processes of its own, so that no earlier test has left memory to reuse. */
 static void run_idle_test(struct rank *rank, void *argument)
 {
-    struct pair pair;
+    struct bench_pair pair;
     pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->small_bytes);
     rank_label(rank, bench_test_name(BENCH_IDLE));
     pair_connect(&pair);

@@ -58,9 +58,9 @@ static const struct cli_option options[] = {
     {0},
 };
 
-static void print_arguments(FILE *out, const struct plan *plan, const struct attempt *attempt)
+static void print_arguments(FILE *out, const struct check_plan *plan, const struct attempt *attempt)
 {
-    const struct job *job = &attempt->job;
+    const struct case_run *job = &attempt->job;
     cli_print_word(out, program_invocation_name);
     fputs(" check", out);
     if (plan->options.plugin) {
@@ -94,7 +94,8 @@ static void print_arguments(FILE *out, const struct plan *plan, const struct att
     cli_print_world_options(out, &world);
 }
 
-static char *command_for(const struct plan *plan, const struct attempt *attempt, bool debugged)
+static char *command_for(const struct check_plan *plan, const struct attempt *attempt,
+                         bool debugged)
 {
     char *text = NULL;
     size_t size;
@@ -114,79 +115,81 @@ static char *command_for(const struct plan *plan, const struct attempt *attempt,
     return text;
 }
 
-static void add_commands(struct ledger *ledger)
+static void add_commands(struct scorecard *scorecard)
 {
-    for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
+    for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));) {
         if (!*record->finding.id.signature || !record->attempt.job.ranks)
             continue;
-        record->repeat = command_for(ledger->plan, &record->attempt, false);
+        record->repeat = command_for(scorecard->plan, &record->attempt, false);
         if (record->shown && record->finding.verdict != WORLD_SKIPPED &&
-            attempt_is_simulated(ledger->plan, &record->attempt))
-            record->debug = command_for(ledger->plan, &record->attempt, true);
+            attempt_is_simulated(scorecard->plan, &record->attempt))
+            record->debug = command_for(scorecard->plan, &record->attempt, true);
     }
 }
 
-static void write_junit(FILE *out, const void *ledger)
+static void write_junit(FILE *out, const void *scorecard)
 {
-    report_junit(out, ledger);
+    report_junit(out, scorecard);
 }
 
-static void write_html(FILE *out, const void *ledger)
+static void write_html(FILE *out, const void *scorecard)
 {
-    report_html(out, ledger);
+    report_html(out, scorecard);
 }
 
-static int conclude(const struct cli_call *call, struct ledger *ledger)
+static int conclude(const struct cli_call *call, struct scorecard *scorecard)
 {
     if (!no_shrink && !call->world.debug && !call->world.verbose)
-        shrink_failures(ledger);
+        shrink_failures(scorecard);
     if (reports.html && !world_cluster_failure())
-        narrate_failures(ledger);
-    add_commands(ledger);
-    report_text(cli_text_beside(call, &reports), ledger);
+        narrate_failures(scorecard);
+    add_commands(scorecard);
+    report_text(cli_text_beside(call, &reports), scorecard);
 
-    int status = (int)ledger_verdict(ledger);
-    if (ledger_obstacle(ledger) && world_is_leader())
-        cli_bad_input("no verdict: %s", ledger_obstacle(ledger));
-    status = cli_write_report(reports.junit, write_junit, ledger, status);
-    status = cli_write_report(reports.html, write_html, ledger, status);
-    json_t *document = report_json(ledger);
-    if (!plan_is_simulated(ledger->plan))
-        json_object_set_new(document, "hosts", cli_json_hosts(ledger->plan->options.world.on, 2));
+    int status = (int)scorecard_verdict(scorecard);
+    if (scorecard_obstacle(scorecard) && world_is_leader())
+        cli_bad_input("no verdict: %s", scorecard_obstacle(scorecard));
+    status = cli_write_report(reports.junit, write_junit, scorecard, status);
+    status = cli_write_report(reports.html, write_html, scorecard, status);
+    json_t *document = report_json(scorecard);
+    if (!plan_is_simulated(scorecard->plan))
+        json_object_set_new(document, "hosts",
+                            cli_json_hosts(scorecard->plan->options.world.on, 2));
     return cli_finish(call, document, status);
 }
 
-static int run_plan(const struct cli_call *call, struct ledger *ledger, const json_t *earlier)
+static int run_plan(const struct cli_call *call, struct scorecard *scorecard, const json_t *earlier)
 {
     struct error error;
     FILE *out = cli_text_beside(call, &reports);
-    report_heading(out, ledger->plan);
-    if (!crew_run(ledger, &error))
-        ledger->stopped = error.text;
-    if (earlier && !ledger->stopped)
-        earlier_compare(earlier, ledger);
+    report_heading(out, scorecard->plan);
+    if (!crew_run(scorecard, &error))
+        scorecard->stopped = error.text;
+    if (earlier && !scorecard->stopped)
+        earlier_compare(earlier, scorecard);
     size_t added = 0;
-    if (accepted_path && !waivers_accept(ledger->waivers, ledger, accepted_path, &added, &error))
+    if (accepted_path &&
+        !waivers_accept(scorecard->waivers, scorecard, accepted_path, &added, &error))
         return cli_no_verdict(&reports, error.text);
     if (accepted_path)
         fprintf(out, "Added %zu waiver%s to %s.\n", added, added == 1 ? "" : "s", accepted_path);
-    ledger_close(ledger);
-    return conclude(call, ledger);
+    scorecard_close(scorecard);
+    return conclude(call, scorecard);
 }
 
 static int run_check(const struct cli_call *call, struct waivers *waivers)
 {
-    static struct plan plan;
+    static struct check_plan plan;
     struct error error;
     if (!plan_make(&plan, &check, &error))
         return cli_no_verdict(&reports, error.text);
     json_t *earlier = earlier_path ? earlier_read(earlier_path, &plan, &error) : NULL;
-    struct ledger *ledger = ledger_new(&plan);
-    ledger->waivers = waivers;
-    int status = earlier || !earlier_path ? run_plan(call, ledger, earlier)
+    struct scorecard *scorecard = scorecard_new(&plan);
+    scorecard->waivers = waivers;
+    int status = earlier || !earlier_path ? run_plan(call, scorecard, earlier)
                                           : cli_no_verdict(&reports, error.text);
     json_decref(earlier);
-    ledger_free(ledger);
+    scorecard_free(scorecard);
     plan_release(&plan);
     return status;
 }

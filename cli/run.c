@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "common/units.h"
-#include "harness/launch.h"
+#include "harness/program.h"
 
 #include <inttypes.h>
 
@@ -91,7 +91,7 @@ static int run_simulated(const struct cli_call *call, struct world_options *worl
     for (uint64_t left = seeds;; left--, world->seed++) {
         struct world_outcome outcome;
         struct error error;
-        if (!launch_simulated(world, program, &outcome, &error))
+        if (!program_run_simulated(world, program, &outcome, &error))
             return cli_bad_input("%s", error.text);
         bool last = left == 1 || outcome.verdict != WORLD_PASSED;
         int status = last ? conclude(call, world, &outcome) : CLI_OK;
@@ -107,7 +107,7 @@ static int run_live(const struct cli_call *call, const struct world_options *wor
     struct error failure, error;
     if (ranks_per_node || seeds > 1 || stall_ns)
         return cli_bad_input("--ranks-per-node, --seeds and --stall need --on sim");
-    if (!launch_live(world, program, &failure, &error))
+    if (!program_run_live(world, program, &failure, &error))
         return cli_bad_input("%s", error.text);
     bool failed = failure.text[0];
     return cli_finish(call,

@@ -14,7 +14,7 @@ static const char *cell_kind(enum status status)
 
 static void print_cell(FILE *out, const struct result *result)
 {
-    const struct record *record = result_heaviest(result);
+    const struct case_score *record = result_heaviest(result);
     if (!record) {
         fputs("<td></td>", out);
         return;
@@ -29,23 +29,23 @@ static void print_cell(FILE *out, const struct result *result)
         fprintf(out, "\">%s</td>", cell_kind(record->status));
 }
 
-static bool has_result(const struct ledger *ledger, const struct rule *rule, int transport)
+static bool has_result(const struct scorecard *scorecard, const struct rule *rule, int transport)
 {
-    const struct result *results = ledger_results(ledger, rule);
+    const struct result *results = scorecard_results(scorecard, rule);
     for (size_t i = transport; i < RESULTS_PER_RULE; i += MOST_TRANSPORTS)
         if (results[i].records)
             return true;
     return false;
 }
 
-static void print_row(FILE *out, const struct ledger *ledger, const struct rule *rule,
+static void print_row(FILE *out, const struct scorecard *scorecard, const struct rule *rule,
                       int transport, const int abis[], int count)
 {
     fprintf(out, "<tr><th scope=\"row\"><b>%s</b> ", rule->id);
     html_print(out, "%s", rule->title);
     fprintf(out, "</th><td class=\"dim\">%s</td>", rule_level_name(rule->level));
     for (int i = count; i-- > 0;)
-        print_cell(out, ledger_results(ledger, rule) + abis[i] * MOST_TRANSPORTS + transport);
+        print_cell(out, scorecard_results(scorecard, rule) + abis[i] * MOST_TRANSPORTS + transport);
     fputs("</tr>\n", out);
 }
 
@@ -60,16 +60,16 @@ static void print_table_head(FILE *out, const char *transport, const int abis[],
     fputs("</tr></thead><tbody>\n", out);
 }
 
-static void print_matrix(FILE *out, const struct ledger *ledger, int transport, bool native)
+static void print_matrix(FILE *out, const struct scorecard *scorecard, int transport, bool native)
 {
-    const struct plan *plan = ledger->plan;
+    const struct check_plan *plan = scorecard->plan;
     const int *abis = native ? (const int[]){0} : plan->abis;
     int count = native ? 1 : plan->abi_count;
     const struct topic *current = NULL;
     const struct rule *rule;
     for (size_t i = 0; (rule = rule_at(i)); i++) {
         const struct topic *topic = rule_topic(rule);
-        if (topic->native != native || !has_result(ledger, rule, transport))
+        if (topic->native != native || !has_result(scorecard, rule, transport))
             continue;
         if (!current)
             print_table_head(out, plan->transports[transport], abis, count);
@@ -77,22 +77,23 @@ static void print_matrix(FILE *out, const struct ledger *ledger, int transport, 
             fprintf(out, "<tr><th class=\"topic\" colspan=\"%d\">%s</th></tr>\n", count + 2,
                     topic->title);
         current = topic;
-        print_row(out, ledger, rule, transport, abis, count);
+        print_row(out, scorecard, rule, transport, abis, count);
     }
     if (current)
         fputs("</tbody></table></div>\n", out);
 }
 
-static void print_failure(FILE *out, const struct ledger *ledger, const struct record *record)
+static void print_failure(FILE *out, const struct scorecard *scorecard,
+                          const struct case_score *record)
 {
     const struct rule *rule = record->result->rule;
     fprintf(out, "<h3 id=\"%s\">", record->finding.id.signature);
     html_print(out, "%s %s", rule->id, rule->title);
     fputs(" <span>", out);
-    html_print(out, "%s", words_setting(ledger->plan, record).text);
+    html_print(out, "%s", words_setting(scorecard->plan, record).text);
     fputs("</span></h3>\n<pre>", out);
     FILE *text = html_open(out);
-    words_failure(text, ledger, record);
+    words_failure(text, scorecard, record);
     fclose(text);
     fputs("</pre>\n", out);
     if (record->finding.verdict == WORLD_SKIPPED)
@@ -102,7 +103,7 @@ static void print_failure(FILE *out, const struct ledger *ledger, const struct r
               out);
         return;
     }
-    bool simulated = attempt_is_simulated(ledger->plan, &record->attempt);
+    bool simulated = attempt_is_simulated(scorecard->plan, &record->attempt);
     fprintf(out, "<p class=\"dim\">%s</p>\n<div class=\"scroll\">",
             simulated ? "Calls and wire messages, in simulated time."
                       : "Calls, in real time. A live run does not show the wire.");
@@ -113,29 +114,30 @@ static void print_failure(FILE *out, const struct ledger *ledger, const struct r
     fputs("</div>\n", out);
 }
 
-void report_html(FILE *out, const struct ledger *ledger)
+void report_html(FILE *out, const struct scorecard *scorecard)
 {
-    const struct plan *plan = ledger->plan;
+    const struct check_plan *plan = scorecard->plan;
     page_begin(out, "check", basename(plan->file.path));
     fputs("<p class=\"dim\">", out);
     html_print(out, "Railyard %s; %s; %lu runs. %s%s", RAILYARD_VERSION, words_world(plan).text,
-               ledger->runs, plan->remarks,
-               ledger->stopped ? phrase("The rest were left out: %s.", ledger->stopped).text : "");
-    fprintf(out, "</p>\n<p class=\"totals\">%s</p>\n", words_totals(ledger).text);
-    if (ledger_obstacle(ledger)) {
+               scorecard->runs, plan->remarks,
+               scorecard->stopped ? phrase("The rest were left out: %s.", scorecard->stopped).text
+                                  : "");
+    fprintf(out, "</p>\n<p class=\"totals\">%s</p>\n", words_totals(scorecard).text);
+    if (scorecard_obstacle(scorecard)) {
         fputs("<pre>", out);
-        html_print(out, "no verdict: %s", ledger_obstacle(ledger));
+        html_print(out, "no verdict: %s", scorecard_obstacle(scorecard));
         fputs("</pre>\n", out);
     }
-    for (size_t i = 0; i < ledger->defect_count && ledger->defects[i]->shown; i++) {
+    for (size_t i = 0; i < scorecard->defect_count && scorecard->defects[i]->shown; i++) {
         fputs(i ? "" : "<h2>Defects</h2>\n", out);
-        print_failure(out, ledger, ledger->defects[i]);
+        print_failure(out, scorecard, scorecard->defects[i]);
     }
     fputs("<p class=\"dim\">Point at a cell for its reason. A failed cell leads to its report. An "
           "empty one does not apply, or is tried at the newest version only.</p>\n",
           out);
     for (int native = 0; native < 2; native++)
         for (int transport = 0; transport < plan->transport_count; transport++)
-            print_matrix(out, ledger, transport, native);
+            print_matrix(out, scorecard, transport, native);
     fputs("</html>\n", out);
 }

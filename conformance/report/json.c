@@ -24,7 +24,7 @@ static void set_text(json_t *object, const char *key, const char *value)
         json_object_set_new(object, key, text(value));
 }
 
-static void describe(json_t *object, const struct record *record)
+static void describe(json_t *object, const struct case_score *record)
 {
     const struct finding *finding = &record->finding;
     bool broken = record->status >= STATUS_MISSED;
@@ -48,11 +48,11 @@ static void describe(json_t *object, const struct record *record)
     set_text(object, "waiver", record->waiver);
 }
 
-static json_t *case_json(const struct record *record)
+static json_t *case_json(const struct case_score *record)
 {
-    const struct job *job = &record->attempt.job;
+    const struct case_run *job = &record->attempt.job;
     uint64_t runs = 0, failures = 0, wall_ns = 0;
-    for (const struct record *other = record->result->records; other; other = other->next)
+    for (const struct case_score *other = record->result->records; other; other = other->next)
         if (other->attempt.job.check == job->check) {
             runs += other->runs;
             failures += other->failures;
@@ -71,27 +71,28 @@ static json_t *case_json(const struct record *record)
     return object;
 }
 
-static json_t *result_json(const struct plan *plan, const struct result *result)
+static json_t *result_json(const struct check_plan *plan, const struct result *result)
 {
     json_t *cases = json_array();
     json_t *object = json_pack("{ss si ss so}", "rule", result->rule->id, "abi", result->abi,
                                "level", rule_level_name(result->rule->level), "transport",
                                text(plan->transports[result->transport]));
     describe(object, result_heaviest(result));
-    for (const struct record *record = result->records; record; record = record->next)
+    for (const struct case_score *record = result->records; record; record = record->next)
         if (record == result_heaviest_of(result, record->attempt.job.check))
             json_array_append_new(cases, case_json(record));
     json_object_set_new(object, "cases", cases);
     return object;
 }
 
-static json_t *defect_json(const struct ledger *ledger, const struct record *defect)
+static json_t *defect_json(const struct scorecard *scorecard, const struct case_score *defect)
 {
     json_t *rules = json_array();
     const struct rule *last = NULL;
     uint64_t runs = 0;
     unsigned versions = 0;
-    for (const struct record *each = NULL; (each = ledger_next_alike(ledger, defect, each));) {
+    for (const struct case_score *each = NULL;
+         (each = scorecard_next_alike(scorecard, defect, each));) {
         if (each->result->rule != last)
             json_array_append_new(rules, json_string(each->result->rule->id));
         last = each->result->rule;
@@ -106,47 +107,47 @@ static json_t *defect_json(const struct ledger *ledger, const struct record *def
     return object;
 }
 
-static json_t *unneeded_waivers(const struct ledger *ledger)
+static json_t *unneeded_waivers(const struct scorecard *scorecard)
 {
     json_t *list = json_array();
-    for (size_t i = 0; ledger->waivers && i < ledger->waivers->count; i++) {
-        const struct waiver *waiver = &ledger->waivers->entries[i];
-        if (waiver_is_unneeded(waiver, ledger))
+    for (size_t i = 0; scorecard->waivers && i < scorecard->waivers->count; i++) {
+        const struct waiver *waiver = &scorecard->waivers->entries[i];
+        if (waiver_is_unneeded(waiver, scorecard))
             json_array_append_new(
                 list, json_pack("{ss si}", "rule", waiver->rule->id, "line", waiver->line));
     }
     return list;
 }
 
-json_t *report_json(const struct ledger *ledger)
+json_t *report_json(const struct scorecard *scorecard)
 {
-    const struct plan *plan = ledger->plan;
+    const struct check_plan *plan = scorecard->plan;
     json_t *results = json_array();
-    for (size_t i = 0; i < ledger->result_count; i++)
-        if (ledger->results[i].records)
-            json_array_append_new(results, result_json(plan, &ledger->results[i]));
+    for (size_t i = 0; i < scorecard->result_count; i++)
+        if (scorecard->results[i].records)
+            json_array_append_new(results, result_json(plan, &scorecard->results[i]));
     size_t totals[STATUSES];
-    ledger_totals(ledger, totals);
+    scorecard_totals(scorecard, totals);
     json_t *document =
         json_pack("{si so so ss si si si si si sI sf so so}", "version", FORMAT_VERSION, "plugin",
                   text(plan->file.path), "name", text(plan->file.name), "on",
                   plan_is_simulated(plan) ? "sim" : "live", "passed", (int)totals[STATUS_PASS],
                   "failed", (int)totals[STATUS_FAIL], "skipped", (int)totals[STATUS_SKIP], "noted",
                   (int)totals[STATUS_NOTE], "waived", (int)totals[STATUS_WAIVED], "runs",
-                  (json_int_t)ledger->runs, "seconds", (double)ledger->wall_ns / 1e9,
-                  "unneeded_waivers", unneeded_waivers(ledger), "results", results);
+                  (json_int_t)scorecard->runs, "seconds", (double)scorecard->wall_ns / 1e9,
+                  "unneeded_waivers", unneeded_waivers(scorecard), "results", results);
     json_t *defects = json_array();
-    for (size_t i = 0; i < ledger->defect_count; i++)
-        if (ledger->defects[i]->status != STATUS_NO_VERDICT)
-            json_array_append_new(defects, defect_json(ledger, ledger->defects[i]));
+    for (size_t i = 0; i < scorecard->defect_count; i++)
+        if (scorecard->defects[i]->status != STATUS_NO_VERDICT)
+            json_array_append_new(defects, defect_json(scorecard, scorecard->defects[i]));
     json_object_set_new(document, "defects", defects);
-    set_text(document, "verdict", check_verdict_name(ledger_verdict(ledger)));
-    set_text(document, "reason", ledger_obstacle(ledger));
+    set_text(document, "verdict", check_verdict_name(scorecard_verdict(scorecard)));
+    set_text(document, "reason", scorecard_obstacle(scorecard));
     set_text(document, "platform", plan->platform);
     if (plan_is_simulated(plan))
         set_text(document, "libfabric", *plan->libfabric ? plan->libfabric : "simulated");
     set_text(document, "provider",
              plan_is_simulated(plan) ? plan->profile : plan->options.world.provider);
-    set_text(document, "stopped", ledger->stopped);
+    set_text(document, "stopped", scorecard->stopped);
     return document;
 }

@@ -2,16 +2,16 @@
 #ifndef RAILYARD_CONFORMANCE_REPORT_H
 #define RAILYARD_CONFORMANCE_REPORT_H
 
-#include "conformance/runner/ledger.h"
+#include "conformance/runner/scorecard.h"
 
 #include <jansson.h>
 
 /* What is about to be checked, and where. */
-void report_heading(FILE *out, const struct plan *plan);
-void report_text(FILE *out, const struct ledger *ledger);
-json_t *report_json(const struct ledger *ledger);
-void report_junit(FILE *out, const struct ledger *ledger);
-void report_html(FILE *out, const struct ledger *ledger);
+void report_heading(FILE *out, const struct check_plan *plan);
+void report_text(FILE *out, const struct scorecard *scorecard);
+json_t *report_json(const struct scorecard *scorecard);
+void report_junit(FILE *out, const struct scorecard *scorecard);
+void report_html(FILE *out, const struct scorecard *scorecard);
 
 /* The selected rules and their cases, without running any. */
 void report_list(FILE *out, const struct check_options *options);

@@ -10,7 +10,7 @@ enum {
     HEADING_WIDTH = 58
 };
 
-void report_heading(FILE *out, const struct plan *plan)
+void report_heading(FILE *out, const struct check_plan *plan)
 {
     unsigned versions = 0;
     for (int i = 0; i < plan->abi_count; i++)
@@ -33,7 +33,7 @@ static void print_heading(FILE *out, enum status status, const struct rule *rule
             HEADING_WIDTH - (int)strlen(word), phrase("%s %s", rule->id, rule->title).text, where);
 }
 
-static bool same_remark(const struct record *one, const struct record *other)
+static bool same_remark(const struct case_score *one, const struct case_score *other)
 {
     if (one->status == STATUS_FAIL || one->status == STATUS_WAIVED)
         return one->status == other->status && one->waiver == other->waiver &&
@@ -44,7 +44,7 @@ static bool same_remark(const struct record *one, const struct record *other)
 }
 
 /* "v2-v12", or "v2-v12 with rdma" if the transports differ. */
-static struct phrase places(const struct plan *plan, const unsigned versions[MOST_TRANSPORTS])
+static struct phrase places(const struct check_plan *plan, const unsigned versions[MOST_TRANSPORTS])
 {
     if (plan->transport_count == 1 || versions[0] == versions[1])
         return words_versions(versions[0]);
@@ -57,14 +57,14 @@ static struct phrase places(const struct plan *plan, const unsigned versions[MOS
 }
 
 /* Prints the remark if this is the last record to make it. */
-static void print_remark(FILE *out, const struct ledger *ledger, const struct record *record,
-                         const unsigned heading[MOST_TRANSPORTS])
+static void print_remark(FILE *out, const struct scorecard *scorecard,
+                         const struct case_score *record, const unsigned heading[MOST_TRANSPORTS])
 {
-    const struct result *results = ledger_results(ledger, record->result->rule);
+    const struct result *results = scorecard_results(scorecard, record->result->rule);
     unsigned versions[MOST_TRANSPORTS] = {0};
-    const struct record *last = NULL;
+    const struct case_score *last = NULL;
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-        for (const struct record *other = results[i].records; other; other = other->next)
+        for (const struct case_score *other = results[i].records; other; other = other->next)
             if (same_remark(record, other) && heading[results[i].transport] >> results[i].abi & 1) {
                 versions[results[i].transport] |= 1U << results[i].abi;
                 last = other;
@@ -79,25 +79,26 @@ static void print_remark(FILE *out, const struct ledger *ledger, const struct re
     else
         words_remark(out, record);
     if (memcmp(versions, heading, sizeof versions) != 0)
-        fprintf(out, " (%s)", places(ledger->plan, versions).text);
+        fprintf(out, " (%s)", places(scorecard->plan, versions).text);
     fputc('\n', out);
     if (record->status == STATUS_MISSED && record->repeat)
         fprintf(out, "       repeat with %s\n", record->repeat);
 }
 
-static bool said_before(const struct record *record)
+static bool said_before(const struct case_score *record)
 {
-    for (const struct record *other = record->result->records; other != record; other = other->next)
+    for (const struct case_score *other = record->result->records; other != record;
+         other = other->next)
         if (other->status == record->status && record->status < STATUS_MISSED &&
             strcmp(other->finding.observed, record->finding.observed) == 0)
             return true;
     return false;
 }
 
-static void print_rule(FILE *out, const struct ledger *ledger, const struct rule *rule,
+static void print_rule(FILE *out, const struct scorecard *scorecard, const struct rule *rule,
                        enum status status, bool *first)
 {
-    const struct result *results = ledger_results(ledger, rule);
+    const struct result *results = scorecard_results(scorecard, rule);
     unsigned versions[MOST_TRANSPORTS] = {0};
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
         if (results[i].records && result_heaviest(&results[i])->status == status)
@@ -107,48 +108,49 @@ static void print_rule(FILE *out, const struct ledger *ledger, const struct rule
     if (*first)
         fputc('\n', out);
     *first = false;
-    print_heading(out, status, rule, places(ledger->plan, versions).text);
+    print_heading(out, status, rule, places(scorecard->plan, versions).text);
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-        for (const struct record *record = results[i].records; record; record = record->next)
+        for (const struct case_score *record = results[i].records; record; record = record->next)
             if (!said_before(record))
-                print_remark(out, ledger, record, versions);
+                print_remark(out, scorecard, record, versions);
 }
 
-static void print_unneeded_waivers(FILE *out, const struct ledger *ledger)
+static void print_unneeded_waivers(FILE *out, const struct scorecard *scorecard)
 {
-    for (size_t i = 0; ledger->waivers && i < ledger->waivers->count; i++) {
-        const struct waiver *waiver = &ledger->waivers->entries[i];
-        if (waiver_is_unneeded(waiver, ledger))
-            fprintf(out, "%s:%u: the waiver of %s is no longer needed\n", ledger->waivers->path,
+    for (size_t i = 0; scorecard->waivers && i < scorecard->waivers->count; i++) {
+        const struct waiver *waiver = &scorecard->waivers->entries[i];
+        if (waiver_is_unneeded(waiver, scorecard))
+            fprintf(out, "%s:%u: the waiver of %s is no longer needed\n", scorecard->waivers->path,
                     waiver->line, waiver->rule->id);
     }
 }
 
-void report_text(FILE *out, const struct ledger *ledger)
+void report_text(FILE *out, const struct scorecard *scorecard)
 {
     size_t shown = 0;
-    for (; shown < ledger->defect_count && ledger->defects[shown]->shown; shown++) {
-        const struct record *record = ledger->defects[shown];
+    for (; shown < scorecard->defect_count && scorecard->defects[shown]->shown; shown++) {
+        const struct case_score *record = scorecard->defects[shown];
         fputc('\n', out);
         print_heading(out, STATUS_FAIL, record->result->rule,
-                      words_setting(ledger->plan, record).text);
-        words_failure(out, ledger, record);
+                      words_setting(scorecard->plan, record).text);
+        words_failure(out, scorecard, record);
     }
 
     const struct rule *rule;
     bool first = true;
     for (size_t i = 0; (rule = rule_at(i)); i++)
         for (enum status status = STATUSES; status-- > 0;)
-            print_rule(out, ledger, rule, status, &first);
+            print_rule(out, scorecard, rule, status, &first);
 
     size_t totals[STATUSES];
-    ledger_totals(ledger, totals);
+    scorecard_totals(scorecard, totals);
     fputc('\n', out);
-    print_unneeded_waivers(out, ledger);
-    if (ledger->stopped)
-        fprintf(out, "%lu left out: %s\n", ledger->planned_runs - ledger->runs, ledger->stopped);
+    print_unneeded_waivers(out, scorecard);
+    if (scorecard->stopped)
+        fprintf(out, "%lu left out: %s\n", scorecard->planned_runs - scorecard->runs,
+                scorecard->stopped);
     fprintf(out, "%lu run%s in %s; %zu distinct failure%s, %zu noted, %zu waived\n%s\n",
-            ledger->runs, ledger->runs == 1 ? "" : "s", duration_text((double)ledger->wall_ns).text,
-            shown, shown == 1 ? "" : "s", totals[STATUS_NOTE], totals[STATUS_WAIVED],
-            words_totals(ledger).text);
+            scorecard->runs, scorecard->runs == 1 ? "" : "s",
+            duration_text((double)scorecard->wall_ns).text, shown, shown == 1 ? "" : "s",
+            totals[STATUS_NOTE], totals[STATUS_WAIVED], words_totals(scorecard).text);
 }

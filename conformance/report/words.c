@@ -28,7 +28,7 @@ struct phrase words_case_versions(const struct check_case *check)
     return words_versions(mask);
 }
 
-static struct phrase fabric(const struct plan *plan)
+static struct phrase fabric(const struct check_plan *plan)
 {
     const char *provider = plan->options.world.provider;
     if (plan_is_simulated(plan))
@@ -37,7 +37,7 @@ static struct phrase fabric(const struct plan *plan)
     return phrase("live%s%s", provider ? ", " : "", provider ? provider : "");
 }
 
-struct phrase words_world(const struct plan *plan)
+struct phrase words_world(const struct check_plan *plan)
 {
     if (plan_is_simulated(plan))
         return phrase("simulated %s, %s", plan->platform, fabric(plan).text);
@@ -47,29 +47,29 @@ struct phrase words_world(const struct plan *plan)
     return phrase("%s, on %s%s%s", fabric(plan).text, first, two ? " and " : "", two ? second : "");
 }
 
-struct phrase words_variant(const struct plan *plan, const struct result *result)
+struct phrase words_variant(const struct check_plan *plan, const struct result *result)
 {
     const char *transport = plan->transports[result->transport];
     return phrase("%s%s%s", words_versions(1U << result->abi).text, transport ? ", " : "",
                   transport ? transport : "");
 }
 
-struct phrase words_setting(const struct plan *plan, const struct record *record)
+struct phrase words_setting(const struct check_plan *plan, const struct case_score *record)
 {
     bool moved = plan_is_simulated(plan) && !attempt_is_simulated(plan, &record->attempt);
     return phrase("%s, %s", words_variant(plan, record->result).text,
                   moved ? "live" : fabric(plan).text);
 }
 
-struct phrase words_totals(const struct ledger *ledger)
+struct phrase words_totals(const struct scorecard *scorecard)
 {
     size_t totals[STATUSES];
-    ledger_totals(ledger, totals);
+    scorecard_totals(scorecard, totals);
     return phrase("%zu passed, %zu failed, %zu skipped", totals[STATUS_PASS], totals[STATUS_FAIL],
                   totals[STATUS_SKIP]);
 }
 
-void words_remark(FILE *out, const struct record *record)
+void words_remark(FILE *out, const struct case_score *record)
 {
     const struct finding *finding = &record->finding;
     if (record->status == STATUS_WAIVED)
@@ -91,13 +91,15 @@ static void print_lines(FILE *out, const char *label, const char *text)
     }
 }
 
-static void print_extent(FILE *out, const struct ledger *ledger, const struct record *shown)
+static void print_extent(FILE *out, const struct scorecard *scorecard,
+                         const struct case_score *shown)
 {
     unsigned versions[MOST_TRANSPORTS] = {0};
     uint64_t runs = 0;
     const struct rule *last = NULL;
     fprintf(out, "  defect    %s, under", shown->finding.id.signature);
-    for (const struct record *each = NULL; (each = ledger_next_alike(ledger, shown, each));) {
+    for (const struct case_score *each = NULL;
+         (each = scorecard_next_alike(scorecard, shown, each));) {
         if (each->result->rule != last)
             fprintf(out, " %s", each->result->rule->id);
         last = each->result->rule;
@@ -106,8 +108,8 @@ static void print_extent(FILE *out, const struct ledger *ledger, const struct re
     }
     if (runs > 1)
         fprintf(out, "; seen %lu times", runs);
-    for (int i = 0; i < ledger->plan->transport_count && runs > 1; i++) {
-        const char *transport = ledger->plan->transports[i];
+    for (int i = 0; i < scorecard->plan->transport_count && runs > 1; i++) {
+        const char *transport = scorecard->plan->transports[i];
         if (versions[i])
             fprintf(out, "; %s%s%s", words_versions(versions[i]).text, transport ? " with " : "",
                     transport ? transport : "");
@@ -115,7 +117,7 @@ static void print_extent(FILE *out, const struct ledger *ledger, const struct re
     fputc('\n', out);
 }
 
-static void print_needs(FILE *out, const struct record *record)
+static void print_needs(FILE *out, const struct case_score *record)
 {
     const struct attempt *attempt = &record->attempt;
     char faults[FAULT_TEXT_MAX];
@@ -131,7 +133,7 @@ static void print_needs(FILE *out, const struct record *record)
     fputc('\n', out);
 }
 
-void words_failure(FILE *out, const struct ledger *ledger, const struct record *record)
+void words_failure(FILE *out, const struct scorecard *scorecard, const struct case_score *record)
 {
     const struct check_case *check = record->attempt.job.check;
     print_lines(out, "expected", record->finding.expected);
@@ -140,7 +142,7 @@ void words_failure(FILE *out, const struct ledger *ledger, const struct record *
     print_lines(out, "struck", record->finding.struck);
     print_lines(out, "detail", record->finding.detail);
     fprintf(out, "  case      %s: %s\n", check->name, check->summary);
-    print_extent(out, ledger, record);
+    print_extent(out, scorecard, record);
     if (record->finding.verdict != WORLD_SKIPPED)
         print_needs(out, record);
     if (record->debug)

@@ -12,12 +12,13 @@ enum {
     MOST_VARIABLES = 16
 };
 
-bool attempt_is_simulated(const struct plan *plan, const struct attempt *attempt)
+bool attempt_is_simulated(const struct check_plan *plan, const struct attempt *attempt)
 {
     return plan_is_simulated(plan) && !(attempt->job.check->flags & CASE_LIVE);
 }
 
-void attempt_prepare(const struct plan *plan, const struct job *job, struct attempt *attempt)
+void attempt_prepare(const struct check_plan *plan, const struct case_run *job,
+                     struct attempt *attempt)
 {
     const struct check_options *options = &plan->options;
     *attempt = (struct attempt){.job = *job};
@@ -40,7 +41,7 @@ void attempt_prepare(const struct plan *plan, const struct job *job, struct atte
             fault_list_remove(&attempt->faults, i);
 }
 
-static bool may_fail(const struct plan *plan, const struct attempt *attempt)
+static bool may_fail(const struct check_plan *plan, const struct attempt *attempt)
 {
     const char *transport = plan->transports[attempt->job.transport];
     const char *rails = getenv("RAILYARD_RAILS");
@@ -49,7 +50,7 @@ static bool may_fail(const struct plan *plan, const struct attempt *attempt)
     return fault_list_severity(&attempt->faults) > (fails_over ? FAULT_FAILOVER : FAULT_SURVIVABLE);
 }
 
-static const char *obstacle(const struct plan *plan, const struct attempt *attempt,
+static const char *obstacle(const struct check_plan *plan, const struct attempt *attempt,
                             char complaint[FAULT_ERROR_MAX])
 {
     unsigned flags = attempt->job.check->flags;
@@ -62,7 +63,7 @@ static const char *obstacle(const struct plan *plan, const struct attempt *attem
     return NULL;
 }
 
-static struct world_options world_of(const struct plan *plan, const struct attempt *attempt)
+static struct world_options world_of(const struct check_plan *plan, const struct attempt *attempt)
 {
     struct world_options world = plan->options.world;
     bool simulated = attempt_is_simulated(plan, attempt);
@@ -91,10 +92,10 @@ static void run_case(struct rank *rank, void *argument)
     trial->check->run(rank, trial);
 }
 
-static void run_in_world(const struct plan *plan, const struct attempt *attempt,
+static void run_in_world(const struct check_plan *plan, const struct attempt *attempt,
                          struct finding *finding, struct story *story)
 {
-    const struct job *job = &attempt->job;
+    const struct case_run *job = &attempt->job;
     char faults[FAULT_TEXT_MAX];
     fault_list_print(&attempt->faults, faults);
     struct trial trial = {
@@ -142,8 +143,8 @@ static void run_in_world(const struct plan *plan, const struct attempt *attempt,
     world_outcome_free(&outcome);
 }
 
-void attempt_run(const struct plan *plan, const struct attempt *attempt, struct finding *finding,
-                 struct story *story)
+void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
+                 struct finding *finding, struct story *story)
 {
     *finding = (struct finding){.status = STATUS_SKIP, .verdict = WORLD_SKIPPED};
     char complaint[FAULT_ERROR_MAX];

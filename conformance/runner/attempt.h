@@ -8,15 +8,16 @@
 
 /* A job with its faults spelt out, so that each part can be changed. */
 struct attempt {
-    struct job job;
+    struct case_run job;
     struct fault_list faults;
     bool impatient; /* the plugin is known to fail, so a hang is called sooner */
 };
 
-void attempt_prepare(const struct plan *plan, const struct job *job, struct attempt *attempt);
+void attempt_prepare(const struct check_plan *plan, const struct case_run *job,
+                     struct attempt *attempt);
 /* `story` may be NULL. */
-void attempt_run(const struct plan *plan, const struct attempt *attempt, struct finding *finding,
-                 struct story *story);
-bool attempt_is_simulated(const struct plan *plan, const struct attempt *attempt);
+void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
+                 struct finding *finding, struct story *story);
+bool attempt_is_simulated(const struct check_plan *plan, const struct attempt *attempt);
 
 #endif

@@ -36,13 +36,13 @@ struct worker {
 };
 
 struct crew {
-    struct ledger *ledger;
+    struct scorecard *scorecard;
     struct worker workers[MOST_WORKERS];
     size_t size;
     uint64_t next, total, failures;
     uint64_t hangs, hung_ns;
     struct follow_up {
-        struct job job;
+        struct case_run job;
         uint64_t order;
     } * follow_ups; /* a stack */
     size_t follow_up_count;
@@ -50,7 +50,7 @@ struct crew {
 
 static bool must_wait(const struct crew *crew, const struct check_case *check)
 {
-    if (!(check->flags & CASE_APART) || plan_is_simulated(crew->ledger->plan))
+    if (!(check->flags & CASE_APART) || plan_is_simulated(crew->scorecard->plan))
         return false;
     for (size_t i = 0; i < crew->size; i++) {
         const struct check_case *running = crew->workers[i].attempt.job.check;
@@ -63,12 +63,12 @@ static bool must_wait(const struct crew *crew, const struct check_case *check)
 
 static bool take_job(struct crew *crew, struct worker *worker)
 {
-    if ((crew->next == crew->total && !crew->follow_up_count) || crew->ledger->stopped)
+    if ((crew->next == crew->total && !crew->follow_up_count) || crew->scorecard->stopped)
         return false;
-    const struct plan *plan = crew->ledger->plan;
+    const struct check_plan *plan = crew->scorecard->plan;
     const struct follow_up *follow_up =
         crew->follow_up_count ? &crew->follow_ups[crew->follow_up_count - 1] : NULL;
-    struct job job = follow_up ? follow_up->job : plan_job(plan, crew->next);
+    struct case_run job = follow_up ? follow_up->job : plan_job(plan, crew->next);
     if (must_wait(crew, job.check))
         return false;
     attempt_prepare(plan, &job, &worker->attempt);
@@ -76,7 +76,7 @@ static bool take_job(struct crew *crew, struct worker *worker)
     worker->order = follow_up ? follow_up->order : crew->next++ << FOLLOW_UP_BITS;
     crew->follow_up_count -= follow_up != NULL;
     worker->started_ns = monotonic_ns();
-    progress_show(crew->ledger->runs, crew->ledger->planned_runs, "%s %s%s", job.check->rule,
+    progress_show(crew->scorecard->runs, crew->scorecard->planned_runs, "%s %s%s", job.check->rule,
                   job.check->name,
                   crew->failures ? phrase(" (%lu failed)", crew->failures).text : "");
     return true;
@@ -84,9 +84,9 @@ static bool take_job(struct crew *crew, struct worker *worker)
 
 static void follow_up(struct crew *crew, const struct worker *worker, const struct finding *finding)
 {
-    struct job jobs[MOST_FOLLOW_UPS];
+    struct case_run jobs[MOST_FOLLOW_UPS];
     int count =
-        plan_follow_ups(crew->ledger->plan, &worker->attempt.job,
+        plan_follow_ups(crew->scorecard->plan, &worker->attempt.job,
                         world_verdict_is_failure(finding->verdict), finding->next_round, jobs);
     if (count == 0)
         return;
@@ -97,32 +97,32 @@ static void follow_up(struct crew *crew, const struct worker *worker, const stru
     for (int i = 0; i < count; i++)
         crew->follow_ups[crew->follow_up_count++] =
             (struct follow_up){jobs[i], worker->order + 1 + i};
-    crew->ledger->planned_runs += count;
+    crew->scorecard->planned_runs += count;
 }
 
 static void take_finding(struct crew *crew, const struct worker *worker,
                          const struct finding *finding)
 {
-    struct ledger *ledger = crew->ledger;
-    const struct check_options *options = &ledger->plan->options;
-    ledger->runs++;
-    bool failed = ledger_add(ledger, worker->order, &worker->attempt, finding);
+    struct scorecard *scorecard = crew->scorecard;
+    const struct check_options *options = &scorecard->plan->options;
+    scorecard->runs++;
+    bool failed = scorecard_add(scorecard, worker->order, &worker->attempt, finding);
     crew->failures += failed && !options->accepting;
     follow_up(crew, worker, finding);
     if (world_cluster_failure())
-        ledger->stopped = world_cluster_failure();
+        scorecard->stopped = world_cluster_failure();
     if (failed && options->fail_fast)
-        ledger->stopped = "--fail-fast stopped the check";
+        scorecard->stopped = "--fail-fast stopped the check";
     /* Most simulated hangs take no time to find. */
     if (finding->verdict != WORLD_HUNG || finding->wall_ns < SECOND)
         return;
     crew->hangs += failed;
     crew->hung_ns += finding->wall_ns;
     if (crew->failures && !options->long_run && crew->hung_ns > HANG_BUDGET * MAX(crew->size, 1))
-        ledger->stopped = "too many cases hung; choose rules with --rule, or use --long";
+        scorecard->stopped = "too many cases hung; choose rules with --rule, or use --long";
 }
 
-static _Noreturn void serve(const struct plan *plan, int socket)
+static _Noreturn void serve(const struct check_plan *plan, int socket)
 {
     struct attempt attempt;
     struct finding finding;
@@ -148,7 +148,7 @@ static bool hire(struct crew *crew, struct error *error)
         close(pair[0]);
         for (size_t i = 0; i < crew->size; i++)
             close(crew->workers[i].socket);
-        serve(crew->ledger->plan, pair[1]);
+        serve(crew->scorecard->plan, pair[1]);
     }
     if (pid < 0) {
         error_set(error, "cannot start a worker: %m");
@@ -222,7 +222,7 @@ static void work_alone(struct crew *crew)
     struct worker *self = &crew->workers[0];
     struct finding finding;
     while (take_job(crew, self)) {
-        attempt_run(crew->ledger->plan, &self->attempt, &finding, NULL);
+        attempt_run(crew->scorecard->plan, &self->attempt, &finding, NULL);
         take_finding(crew, self, &finding);
     }
 }
@@ -230,7 +230,7 @@ static void work_alone(struct crew *crew)
 /* With no workers, this process runs the jobs. */
 static size_t wanted_size(const struct crew *crew)
 {
-    const struct check_options *options = &crew->ledger->plan->options;
+    const struct check_options *options = &crew->scorecard->plan->options;
     if (options->world.debug || options->world.verbose || options->world.on == WORLD_CLUSTER ||
         crew->total < 2)
         return 0;
@@ -243,11 +243,11 @@ static size_t wanted_size(const struct crew *crew)
     return MIN(MIN(size, MOST_WORKERS), crew->total);
 }
 
-bool crew_run(struct ledger *ledger, struct error *error)
+bool crew_run(struct scorecard *scorecard, struct error *error)
 {
     static struct crew crew;
-    crew = (struct crew){.ledger = ledger, .total = plan_job_count(ledger->plan)};
-    ledger->planned_runs = crew.total;
+    crew = (struct crew){.scorecard = scorecard, .total = plan_job_count(scorecard->plan)};
+    scorecard->planned_runs = crew.total;
     uint64_t start = monotonic_ns();
     size_t size = wanted_size(&crew);
     bool good = true;
@@ -259,6 +259,6 @@ bool crew_run(struct ledger *ledger, struct error *error)
     dismiss(&crew);
     free(crew.follow_ups);
     progress_clear();
-    ledger->wall_ns = monotonic_ns() - start;
+    scorecard->wall_ns = monotonic_ns() - start;
     return good;
 }

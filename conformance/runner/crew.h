@@ -2,9 +2,9 @@
 #ifndef RAILYARD_CONFORMANCE_CREW_H
 #define RAILYARD_CONFORMANCE_CREW_H
 
-#include "conformance/runner/ledger.h"
+#include "conformance/runner/scorecard.h"
 
-/* Fills the ledger. False only if a worker could not be started or was lost. */
-bool crew_run(struct ledger *ledger, struct error *error);
+/* Fills the scorecard. False only if a worker could not be started or was lost. */
+bool crew_run(struct scorecard *scorecard, struct error *error);
 
 #endif

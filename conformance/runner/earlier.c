@@ -12,7 +12,7 @@ static const char *text_of(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key)) ?: "";
 }
 
-static bool fits(const json_t *earlier, const struct plan *plan, struct error *error)
+static bool fits(const json_t *earlier, const struct check_plan *plan, struct error *error)
 {
     const char *on = plan_is_simulated(plan) ? "sim" : "live";
     if (strcmp(text_of(earlier, "verdict"), check_verdict_name(CHECK_NO_VERDICT)) == 0)
@@ -25,7 +25,7 @@ static bool fits(const json_t *earlier, const struct plan *plan, struct error *e
            error_set(error, "that check was not made with --on %s, so other cases ran", on);
 }
 
-json_t *earlier_read(const char *path, const struct plan *plan, struct error *error)
+json_t *earlier_read(const char *path, const struct check_plan *plan, struct error *error)
 {
     json_t *earlier = json_file_read(path, MOST_BYTES, "check's results", error);
     if (!earlier || fits(earlier, plan, error))
@@ -35,11 +35,11 @@ json_t *earlier_read(const char *path, const struct plan *plan, struct error *er
     return NULL;
 }
 
-static void compare_case(struct ledger *ledger, const struct result *result,
+static void compare_case(struct scorecard *scorecard, const struct result *result,
                          const struct check_case *check)
 {
-    const struct plan *plan = ledger->plan;
-    const struct record *now = result_heaviest_of(result, check);
+    const struct check_plan *plan = scorecard->plan;
+    const struct case_score *now = result_heaviest_of(result, check);
     bool gone = result->abi && plan_takes_all_versions(plan) &&
                 !plugin_file_exports(&plan->file, result->abi) &&
                 selection_has_case(&plan->options, check);
@@ -51,30 +51,30 @@ static void compare_case(struct ledger *ledger, const struct result *result,
     APPEND(charge.finding.observed, "it is skipped: %s",
            now ? now->finding.observed : "the version is no longer exported");
     charge.finding.id = signature_of_text("skipped", charge.finding.observed);
-    ledger_enter(ledger, now ? now->order : 0, now ? &now->attempt : &attempt, &charge);
+    scorecard_enter(scorecard, now ? now->order : 0, now ? &now->attempt : &attempt, &charge);
 }
 
-static const struct result *result_like(const struct ledger *ledger, const json_t *then)
+static const struct result *result_like(const struct scorecard *scorecard, const json_t *then)
 {
-    const struct plan *plan = ledger->plan;
+    const struct check_plan *plan = scorecard->plan;
     const struct rule *rule = rule_find(text_of(then, "rule"));
     json_int_t abi = json_integer_value(json_object_get(then, "abi"));
     for (int i = 0; rule && abi >= 0 && abi <= PLUGIN_NEWEST && i < plan->transport_count; i++)
         if (strcmp(plan->transports[i] ?: "", text_of(then, "transport")) == 0)
-            return ledger_results(ledger, rule) + abi * MOST_TRANSPORTS + i;
+            return scorecard_results(scorecard, rule) + abi * MOST_TRANSPORTS + i;
     return NULL;
 }
 
-void earlier_compare(const json_t *earlier, struct ledger *ledger)
+void earlier_compare(const json_t *earlier, struct scorecard *scorecard)
 {
     size_t i, j;
     json_t *then, *run;
     json_array_foreach (json_object_get(earlier, "results"), i, then) {
-        const struct result *result = result_like(ledger, then);
+        const struct result *result = result_like(scorecard, then);
         json_array_foreach (json_object_get(then, "cases"), j, run) {
             const struct check_case *check = case_find(text_of(run, "case"));
             if (result && check && strcmp(text_of(run, "status"), "pass") == 0)
-                compare_case(ledger, result, check);
+                compare_case(scorecard, result, check);
         }
     }
 }

@@ -69,12 +69,12 @@ static bool takes_all_versions(const struct check_options *options)
     return all;
 }
 
-bool plan_takes_all_versions(const struct plan *plan)
+bool plan_takes_all_versions(const struct check_plan *plan)
 {
     return takes_all_versions(&plan->options);
 }
 
-bool plan_covers(const struct plan *plan, const struct rule *rule)
+bool plan_covers(const struct check_plan *plan, const struct rule *rule)
 {
     const struct check_options *options = &plan->options;
     if (rule_topic(rule)->native &&
@@ -83,17 +83,17 @@ bool plan_covers(const struct plan *plan, const struct rule *rule)
     return selection_has_rule(options, rule);
 }
 
-bool plan_binds(const struct plan *plan, const struct rule *rule)
+bool plan_binds(const struct check_plan *plan, const struct rule *rule)
 {
     return rule->level == RULE_MUST || (rule->level == RULE_PROMISE && plan->file.is_railyard);
 }
 
-bool plan_is_simulated(const struct plan *plan)
+bool plan_is_simulated(const struct check_plan *plan)
 {
     return plan->options.world.on == WORLD_SIM;
 }
 
-static bool want_version(const struct plan *plan, const char *word, bool wanted[],
+static bool want_version(const struct check_plan *plan, const char *word, bool wanted[],
                          struct error *error)
 {
     uint64_t abi;
@@ -113,7 +113,7 @@ static bool want_version(const struct plan *plan, const char *word, bool wanted[
     return true;
 }
 
-static bool choose_versions(struct plan *plan, struct error *error)
+static bool choose_versions(struct check_plan *plan, struct error *error)
 {
     bool wanted[PLUGIN_NEWEST + 1] = {false};
     for (const char *const *word = plan->options.abis; *word; word++)
@@ -126,13 +126,13 @@ static bool choose_versions(struct plan *plan, struct error *error)
     return true;
 }
 
-uint64_t job_default_messages(const struct job *job)
+uint64_t job_default_messages(const struct case_run *job)
 {
     uint64_t full = job->check->messages;
     return job->thorough ? full : MAX(full / BRIEF_SHARE, MIN(full, 1));
 }
 
-static void scale(const struct plan *plan, struct job *job)
+static void scale(const struct check_plan *plan, struct case_run *job)
 {
     const struct check_options *options = &plan->options;
     const struct check_case *check = job->check;
@@ -144,7 +144,7 @@ static void scale(const struct plan *plan, struct job *job)
 }
 
 /* The versions at which the case runs, newest first. */
-static int versions_of(const struct plan *plan, const struct check_case *check, int abis[])
+static int versions_of(const struct check_plan *plan, const struct check_case *check, int abis[])
 {
     int count = 0;
     if (rule_topic(rule_find(check->rule))->native)
@@ -156,7 +156,7 @@ static int versions_of(const struct plan *plan, const struct check_case *check, 
     return count;
 }
 
-static bool repeats_for_seeds(const struct plan *plan, const struct job *job)
+static bool repeats_for_seeds(const struct check_plan *plan, const struct case_run *job)
 {
     const struct check_case *check = job->check;
     const struct rule *rule = rule_find(check->rule);
@@ -167,7 +167,7 @@ static bool repeats_for_seeds(const struct plan *plan, const struct job *job)
 }
 
 /* Whether a rule is selected that the cases of others can break. */
-static bool borrows(const struct plan *plan)
+static bool borrows(const struct check_plan *plan)
 {
     const struct rule *rule;
     for (size_t i = 0; !*plan->options.cases && !plan->options.own_cases && (rule = rule_at(i));
@@ -177,7 +177,7 @@ static bool borrows(const struct plan *plan)
     return false;
 }
 
-static bool is_wanted(const struct plan *plan, const struct check_case *check, bool borrowed)
+static bool is_wanted(const struct check_plan *plan, const struct check_case *check, bool borrowed)
 {
     const struct rule *rule = rule_find(check->rule);
     bool selected = selection_has_case(&plan->options, check) && plan_covers(plan, rule);
@@ -185,7 +185,8 @@ static bool is_wanted(const struct plan *plan, const struct check_case *check, b
 }
 
 /* Adds the case's run at its `age`-th newest version. */
-static void add_jobs(struct plan *plan, const struct check_case *check, int age, bool borrowed)
+static void add_jobs(struct check_plan *plan, const struct check_case *check, int age,
+                     bool borrowed)
 {
     const struct check_options *options = &plan->options;
     int abis[PLUGIN_MAX_VERSIONS];
@@ -195,14 +196,14 @@ static void add_jobs(struct plan *plan, const struct check_case *check, int age,
         age >= versions_of(plan, check, abis) || (age > 0 && check->flags & once))
         return;
     for (int transport = 0; transport < plan->transport_count; transport++) {
-        struct job job = {check,
-                          abis[age],
-                          transport,
-                          options->world.seed,
-                          .thorough = !options->brief && (age == 0 || options->long_run),
-                          .first_round = check->flags & CASE_SWEEP ? options->first_round : 0,
-                          .without = check->flags & CASE_SWARM ? options->without : 0,
-                          .borrowed = borrowed};
+        struct case_run job = {check,
+                               abis[age],
+                               transport,
+                               options->world.seed,
+                               .thorough = !options->brief && (age == 0 || options->long_run),
+                               .first_round = check->flags & CASE_SWEEP ? options->first_round : 0,
+                               .without = check->flags & CASE_SWARM ? options->without : 0,
+                               .borrowed = borrowed};
         scale(plan, &job);
         plan->fixed[plan->fixed_count++] = job;
         if (age == 0 && repeats_for_seeds(plan, &job))
@@ -210,7 +211,7 @@ static void add_jobs(struct plan *plan, const struct check_case *check, int age,
     }
 }
 
-static bool list_jobs(struct plan *plan, struct error *error)
+static bool list_jobs(struct check_plan *plan, struct error *error)
 {
     size_t cases = 1;
     while (case_at(cases))
@@ -229,7 +230,7 @@ static bool list_jobs(struct plan *plan, struct error *error)
     return true;
 }
 
-static bool covers_anything(const struct plan *plan, struct error *error)
+static bool covers_anything(const struct check_plan *plan, struct error *error)
 {
     const struct rule *rule;
     for (size_t i = 0; (rule = rule_at(i)); i++)
@@ -238,7 +239,7 @@ static bool covers_anything(const struct plan *plan, struct error *error)
     return error_set(error, "those rules are the native API's; leave out the plugin to check them");
 }
 
-static bool read_faults(struct plan *plan, struct error *error)
+static bool read_faults(struct check_plan *plan, struct error *error)
 {
     char complaint[FAULT_ERROR_MAX];
     for (const char *const *spec = plan->options.world.faults; spec && *spec; spec++)
@@ -247,9 +248,9 @@ static bool read_faults(struct plan *plan, struct error *error)
     return true;
 }
 
-bool plan_make(struct plan *plan, const struct check_options *options, struct error *error)
+bool plan_make(struct check_plan *plan, const struct check_options *options, struct error *error)
 {
-    *plan = (struct plan){.options = *options};
+    *plan = (struct check_plan){.options = *options};
     if (selection_check(options, error) && read_faults(plan, error) &&
         plugin_inspect(options->plugin, &plan->file, error) && choose_versions(plan, error) &&
         covers_anything(plan, error) && survey(plan, error) && list_jobs(plan, error))
@@ -258,13 +259,13 @@ bool plan_make(struct plan *plan, const struct check_options *options, struct er
     return false;
 }
 
-void plan_release(struct plan *plan)
+void plan_release(struct check_plan *plan)
 {
     free(plan->fixed);
     free(plan->seeded);
 }
 
-uint64_t plan_job_count(const struct plan *plan)
+uint64_t plan_job_count(const struct check_plan *plan)
 {
     return plan->fixed_count + plan->seeded_count * plan->options.seeds;
 }
@@ -277,12 +278,12 @@ static unsigned swarm(uint64_t seed)
     return (kind == 0 ? 0 : kind == 1 ? half & random_next(&random) : half) % (1 << FEATURES);
 }
 
-struct job plan_job(const struct plan *plan, uint64_t index)
+struct case_run plan_job(const struct check_plan *plan, uint64_t index)
 {
     if (index < plan->fixed_count)
         return plan->fixed[index];
     index -= plan->fixed_count;
-    struct job job = plan->seeded[index % plan->seeded_count];
+    struct case_run job = plan->seeded[index % plan->seeded_count];
     int abis[PLUGIN_MAX_VERSIONS] = {0};
     int count = versions_of(plan, job.check, abis);
     job.seed += index / plan->seeded_count;
@@ -295,8 +296,8 @@ struct job plan_job(const struct plan *plan, uint64_t index)
     return job;
 }
 
-int plan_follow_ups(const struct plan *plan, const struct job *job, bool failed,
-                    uint64_t next_round, struct job follow_ups[MOST_FOLLOW_UPS])
+int plan_follow_ups(const struct check_plan *plan, const struct case_run *job, bool failed,
+                    uint64_t next_round, struct case_run follow_ups[MOST_FOLLOW_UPS])
 {
     int count = 0;
     if (plan->options.world.debug)

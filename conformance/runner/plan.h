@@ -25,7 +25,7 @@ struct check_options {
 };
 
 /* One run of one case. */
-struct job {
+struct case_run {
     const struct check_case *check;
     int abi;       /* 0 for the native API */
     int transport; /* in the plan's list */
@@ -37,7 +37,7 @@ struct job {
     bool borrowed; /* its own rule is not selected, but it can break one that is */
 };
 
-struct plan {
+struct check_plan {
     struct check_options options;
     struct plugin_file file;
     int abis[PLUGIN_MAX_VERSIONS]; /* newest first */
@@ -51,24 +51,24 @@ struct plan {
     int rails;
     char remarks[2048]; /* lines for the user on what was chosen, and why */
 
-    struct job *fixed, *seeded; /* the latter are repeated for each seed */
+    struct case_run *fixed, *seeded; /* the latter are repeated for each seed */
     size_t fixed_count, seeded_count;
 };
 
 /* False, with nothing to free, for bad options or a file that is no plugin. */
-bool plan_make(struct plan *plan, const struct check_options *options, struct error *error);
-void plan_release(struct plan *plan);
+bool plan_make(struct check_plan *plan, const struct check_options *options, struct error *error);
+void plan_release(struct check_plan *plan);
 
-uint64_t plan_job_count(const struct plan *plan);
-struct job plan_job(const struct plan *plan, uint64_t index);
+uint64_t plan_job_count(const struct check_plan *plan);
+struct case_run plan_job(const struct check_plan *plan, uint64_t index);
 
 enum {
     MOST_FOLLOW_UPS = FEATURES
 };
 
 /* The runs that go on where this one stopped, or around what it met. Gives how many. */
-int plan_follow_ups(const struct plan *plan, const struct job *job, bool failed,
-                    uint64_t next_round, struct job follow_ups[MOST_FOLLOW_UPS]);
+int plan_follow_ups(const struct check_plan *plan, const struct case_run *job, bool failed,
+                    uint64_t next_round, struct case_run follow_ups[MOST_FOLLOW_UPS]);
 
 /* Whether the selectors are known, and whether they take in a rule or a case. */
 bool selection_check(const struct check_options *options, struct error *error);
@@ -76,12 +76,12 @@ bool selection_has_rule(const struct check_options *options, const struct rule *
 bool selection_has_case(const struct check_options *options, const struct check_case *check);
 
 /* Whether the plan reports on the rule. */
-bool plan_covers(const struct plan *plan, const struct rule *rule);
+bool plan_covers(const struct check_plan *plan, const struct rule *rule);
 /* Whether breaking the rule fails this plugin. */
-bool plan_binds(const struct plan *plan, const struct rule *rule);
-bool plan_takes_all_versions(const struct plan *plan);
-bool plan_is_simulated(const struct plan *plan);
+bool plan_binds(const struct check_plan *plan, const struct rule *rule);
+bool plan_takes_all_versions(const struct check_plan *plan);
+bool plan_is_simulated(const struct check_plan *plan);
 /* How many messages the case sends when left alone. */
-uint64_t job_default_messages(const struct job *job);
+uint64_t job_default_messages(const struct case_run *job);
 
 #endif

@@ -12,8 +12,8 @@
 #define NARRATION_BUDGET (15 * SECOND)
 
 struct shrinker {
-    const struct plan *plan;
-    struct record *record;
+    const struct check_plan *plan;
+    struct case_score *record;
     uint64_t deadline;
     bool ran_out;
 };
@@ -29,7 +29,7 @@ static uint64_t effort_ns(void)
 }
 
 /* Rewords the finding for the record's rule, if it shows the record's defect. */
-static bool fails_alike(const struct plan *plan, const struct record *record,
+static bool fails_alike(const struct check_plan *plan, const struct case_score *record,
                         const struct attempt *attempt, struct finding *finding)
 {
     struct charge charges[MOST_CHARGES];
@@ -89,7 +89,7 @@ static bool drop_ranks(struct shrinker *shrinker)
 /* Doubles up to the first count that fails, since short runs are cheap, and then bisects. */
 static bool drop_messages(struct shrinker *shrinker)
 {
-    const struct job *best = &shrinker->record->attempt.job;
+    const struct case_run *best = &shrinker->record->attempt.job;
     uint64_t before = best->messages, passing = 0;
     while (passing + 1 < best->messages && !shrinker->ran_out) {
         struct attempt candidate = shrinker->record->attempt;
@@ -112,20 +112,20 @@ static void shrink(struct shrinker *shrinker)
     shrinker->record->shrunk = !shrinker->ran_out;
 }
 
-static bool can_shrink(const struct plan *plan, const struct record *record)
+static bool can_shrink(const struct check_plan *plan, const struct case_score *record)
 {
     return record->shown && record->finding.verdict != WORLD_SKIPPED &&
            attempt_is_simulated(plan, &record->attempt);
 }
 
-void shrink_failures(struct ledger *ledger)
+void shrink_failures(struct scorecard *scorecard)
 {
-    const struct plan *plan = ledger->plan;
+    const struct check_plan *plan = scorecard->plan;
     size_t left = 0;
-    for (struct record *record = NULL; (record = ledger_next(ledger, record));)
+    for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));)
         left += can_shrink(plan, record);
     uint64_t end = effort_ns() + SHRINK_BUDGET * (plan->options.long_run ? 30 : 1);
-    for (struct record *record = NULL; left && (record = ledger_next(ledger, record));) {
+    for (struct case_score *record = NULL; left && (record = scorecard_next(scorecard, record));) {
         uint64_t now = effort_ns();
         if (!can_shrink(plan, record) || now >= end)
             continue;
@@ -137,18 +137,18 @@ void shrink_failures(struct ledger *ledger)
     progress_clear();
 }
 
-void narrate_failures(struct ledger *ledger)
+void narrate_failures(struct scorecard *scorecard)
 {
     uint64_t end = effort_ns() + NARRATION_BUDGET;
-    for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
+    for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));) {
         if (!record->shown || record->finding.verdict == WORLD_SKIPPED || effort_ns() > end ||
             !(record->story = story_begin()))
             continue;
         struct finding finding;
         progress_show(0, 0, "drawing %s", record->attempt.job.check->name);
         record->attempt.impatient = true;
-        attempt_run(ledger->plan, &record->attempt, &finding, record->story);
-        if (!fails_alike(ledger->plan, record, &record->attempt, &finding)) {
+        attempt_run(scorecard->plan, &record->attempt, &finding, record->story);
+        if (!fails_alike(scorecard->plan, record, &record->attempt, &finding)) {
             story_free(record->story);
             record->story = NULL;
         }

@@ -2,10 +2,10 @@
 #ifndef RAILYARD_CONFORMANCE_SHRINK_H
 #define RAILYARD_CONFORMANCE_SHRINK_H
 
-#include "conformance/runner/ledger.h"
+#include "conformance/runner/scorecard.h"
 
 /* Only simulated failures repeat reliably enough to be shrunk. */
-void shrink_failures(struct ledger *ledger);
-void narrate_failures(struct ledger *ledger);
+void shrink_failures(struct scorecard *scorecard);
+void narrate_failures(struct scorecard *scorecard);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-PRINTF_LIKE(2, 3) static void remark(struct plan *plan, const char *format, ...)
+PRINTF_LIKE(2, 3) static void remark(struct check_plan *plan, const char *format, ...)
 {
     size_t used = strlen(plan->remarks);
     va_list arguments;
@@ -15,7 +15,7 @@ PRINTF_LIKE(2, 3) static void remark(struct plan *plan, const char *format, ...)
     va_end(arguments);
 }
 
-static bool choose_world(struct plan *plan, struct error *error)
+static bool choose_world(struct check_plan *plan, struct error *error)
 {
     struct world_options *world = &plan->options.world;
     if (plan->file.uses_libfabric || world->on != WORLD_SIM)
@@ -38,8 +38,8 @@ static void start_and_stop(struct rank *rank, void *trial)
     driver_finish(driver);
 }
 
-static bool try_transport(struct plan *plan, const char *transport, struct world_outcome *outcome,
-                          struct error *error)
+static bool try_transport(struct check_plan *plan, const char *transport,
+                          struct world_outcome *outcome, struct error *error)
 {
     struct phrase setting = phrase("RAILYARD_TRANSPORT=%s", transport ? transport : "");
     struct trial trial = {.plugin = plan->file.path, .abi = plan->abis[0]};
@@ -60,7 +60,7 @@ static void copy_setting(const struct world_outcome *outcome, const char *name, 
         snprintf(to, size, "%s", value);
 }
 
-static void read_settings(struct plan *plan, const struct world_outcome *outcome)
+static void read_settings(struct check_plan *plan, const struct world_outcome *outcome)
 {
     char rails[16] = "1";
     copy_setting(outcome, "platform", plan->platform, sizeof plan->platform);
@@ -71,7 +71,7 @@ static void read_settings(struct plan *plan, const struct world_outcome *outcome
 }
 
 /* On a fabric that the user chose, one of our transports may have nothing to run on. */
-static bool choose_transports(struct plan *plan, struct error *error)
+static bool choose_transports(struct check_plan *plan, struct error *error)
 {
     const struct world_options *world = &plan->options.world;
     const char *chosen = plan->file.is_railyard ? getenv("RAILYARD_TRANSPORT") : NULL;
@@ -101,7 +101,7 @@ static bool choose_transports(struct plan *plan, struct error *error)
     return true;
 }
 
-bool survey(struct plan *plan, struct error *error)
+bool survey(struct check_plan *plan, struct error *error)
 {
     /* Left alone, ofi_rxm clears hundreds of MiB of buffers for each endpoint of each case. */
     if (!plan_is_simulated(plan) && plan->file.uses_libfabric && !plan->file.is_railyard) {

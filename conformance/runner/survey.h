@@ -4,6 +4,6 @@
 
 #include "conformance/runner/plan.h"
 
-bool survey(struct plan *plan, struct error *error);
+bool survey(struct check_plan *plan, struct error *error);
 
 #endif

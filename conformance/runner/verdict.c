@@ -36,7 +36,7 @@ static void note_what_happened(const struct world_outcome *outcome, struct findi
     finding->status = STATUS_NOTE;
 }
 
-static void judge_failure(const struct plan *plan, const struct trial *trial,
+static void judge_failure(const struct check_plan *plan, const struct trial *trial,
                           const struct world_outcome *outcome, struct finding *finding)
 {
     const struct rule *own = rule_find(trial->check->rule), *blamed = rule_find(outcome->label);
@@ -58,7 +58,7 @@ static void judge_failure(const struct plan *plan, const struct trial *trial,
     }
 }
 
-void verdict_on_run(const struct plan *plan, const struct trial *trial,
+void verdict_on_run(const struct check_plan *plan, const struct trial *trial,
                     const struct world_outcome *outcome, struct finding *finding)
 {
     bool unspecified = rule_find(trial->check->rule)->level == RULE_UNSPECIFIED;
@@ -97,10 +97,10 @@ static struct charge misuse_charge(const struct finding *finding, int index)
     return charge;
 }
 
-int verdict_charges(const struct plan *plan, const struct attempt *attempt,
+int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
                     const struct finding *finding, struct charge charges[MOST_CHARGES])
 {
-    const struct job *job = &attempt->job;
+    const struct case_run *job = &attempt->job;
     const struct rule *own = rule_find(job->check->rule);
     int count = 0;
     if (!job->borrowed)

@@ -7,7 +7,7 @@
 #define MISUSE_RULE "FAB-1"
 
 /* Sets the status of a described finding, and the rule that it is charged to. */
-void verdict_on_run(const struct plan *plan, const struct trial *trial,
+void verdict_on_run(const struct check_plan *plan, const struct trial *trial,
                     const struct world_outcome *outcome, struct finding *finding);
 
 /* What a run says of one rule. */
@@ -22,7 +22,7 @@ enum {
 };
 
 /* Gives how many there are: on the case's own rule, on the one charged, and for each misuse. */
-int verdict_charges(const struct plan *plan, const struct attempt *attempt,
+int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
                     const struct finding *finding, struct charge charges[MOST_CHARGES]);
 
 /* In the order of the exit statuses. */

@@ -182,7 +182,7 @@ void waivers_free(struct waivers *waivers)
     free(waivers);
 }
 
-static bool covers(const struct waiver *waiver, const struct rule *rule, const struct job *job)
+static bool covers(const struct waiver *waiver, const struct rule *rule, const struct case_run *job)
 {
     return (!waiver->rule || waiver->rule == rule) &&
            (!waiver->check || waiver->check == job->check) &&
@@ -196,7 +196,8 @@ static bool names(const struct waiver *waiver, const struct charge *charge)
                               : charge->status == STATUS_FAIL;
 }
 
-const char *waivers_use(struct waivers *waivers, const struct job *job, const struct charge *charge)
+const char *waivers_use(struct waivers *waivers, const struct case_run *job,
+                        const struct charge *charge)
 {
     const char *reason = NULL;
     for (size_t i = waivers->count; i-- > 0;) {
@@ -210,7 +211,7 @@ const char *waivers_use(struct waivers *waivers, const struct job *job, const st
 }
 
 /* A place in the code is the same defect under any rule. A symptom under another may be new. */
-static bool add_entry(struct waivers *waivers, const struct record *record, FILE *out)
+static bool add_entry(struct waivers *waivers, const struct case_score *record, FILE *out)
 {
     const struct finding *finding = &record->finding;
     if (waivers->count == MOST_WAIVERS)
@@ -241,15 +242,15 @@ static void copy_lines(const char *text, FILE *out)
     }
 }
 
-bool waivers_accept(struct waivers *waivers, struct ledger *ledger, const char *path, size_t *added,
-                    struct error *error)
+bool waivers_accept(struct waivers *waivers, struct scorecard *scorecard, const char *path,
+                    size_t *added, struct error *error)
 {
     FILE *out = output_open(world_is_leader() ? path : "/dev/null", error);
     if (!out)
         return false;
     copy_lines(waivers->text, out);
     size_t before = waivers->count;
-    for (struct record *record = NULL; (record = ledger_next(ledger, record));) {
+    for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));) {
         struct charge charge = {record->result->rule, record->status, record->finding};
         if (record->status != STATUS_FAIL)
             continue;
@@ -265,18 +266,18 @@ bool waivers_accept(struct waivers *waivers, struct ledger *ledger, const char *
     return output_commit(out, error);
 }
 
-bool waiver_is_unneeded(const struct waiver *waiver, const struct ledger *ledger)
+bool waiver_is_unneeded(const struct waiver *waiver, const struct scorecard *scorecard)
 {
     /* A signature may need a rare seed, and a rule may fail in a case that was left out. */
-    const struct check_options *options = &ledger->plan->options;
-    if (waiver->used || ledger->stopped || *waiver->signature ||
+    const struct check_options *options = &scorecard->plan->options;
+    if (waiver->used || scorecard->stopped || *waiver->signature ||
         (!waiver->check &&
          (*options->cases || (options->own_cases && rule_holds_everywhere(waiver->rule)))))
         return false;
-    const struct result *results = ledger_results(ledger, waiver->rule);
+    const struct result *results = scorecard_results(scorecard, waiver->rule);
     bool tried = false;
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
-        for (const struct record *record = results[i].records; record; record = record->next) {
+        for (const struct case_score *record = results[i].records; record; record = record->next) {
             if (!covers(waiver, waiver->rule, &record->attempt.job))
                 continue;
             if (record->status == STATUS_UNJUDGED || record->status == STATUS_NO_VERDICT)

@@ -2,7 +2,7 @@
 #ifndef RAILYARD_CONFORMANCE_WAIVERS_H
 #define RAILYARD_CONFORMANCE_WAIVERS_H
 
-#include "conformance/runner/ledger.h"
+#include "conformance/runner/scorecard.h"
 
 enum {
     MOST_WAIVERS = 4096,
@@ -33,13 +33,13 @@ void waivers_free(struct waivers *waivers);
 /* Its signature, or else its rule. */
 const char *waiver_subject(const struct waiver *waiver);
 /* The reason for which this failure is waived, or NULL. */
-const char *waivers_use(struct waivers *waivers, const struct job *job,
+const char *waivers_use(struct waivers *waivers, const struct case_run *job,
                         const struct charge *charge);
-/* Waives each of the ledger's failures by its signature, and writes the file: all that `waivers`
+/* Waives each of the scorecard's failures by its signature, and writes the file: all that `waivers`
  * was read from, and then the new entries. `*added` is their number. */
-bool waivers_accept(struct waivers *waivers, struct ledger *ledger, const char *path, size_t *added,
-                    struct error *error);
+bool waivers_accept(struct waivers *waivers, struct scorecard *scorecard, const char *path,
+                    size_t *added, struct error *error);
 /* Whether the check tried what the waiver covers, and found nothing to waive. */
-bool waiver_is_unneeded(const struct waiver *waiver, const struct ledger *ledger);
+bool waiver_is_unneeded(const struct waiver *waiver, const struct scorecard *scorecard);
 
 #endif

@@ -30,8 +30,8 @@ static _Noreturn void conclude(void)
     const struct world_backend *backend = child.backend;
     if (backend->conclude)
         backend->conclude();
-    struct record end = {RECORD_DIGEST, .rank = -1, .time_ns = backend->now_ns(),
-                         .value = backend->digest ? backend->digest() : 0};
+    struct ledger_record end = {RECORD_DIGEST, .rank = -1, .time_ns = backend->now_ns(),
+                                .value = backend->digest ? backend->digest() : 0};
     ledger_write(child.ledger, end, NULL);
     leave();
 }
@@ -60,7 +60,7 @@ void child_refuse(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(error.text, sizeof error.text, format, arguments);
     va_end(arguments);
-    ledger_write_text(child.ledger, (struct record){RECORD_REFUSAL, .rank = -1}, error.text);
+    ledger_write_text(child.ledger, (struct ledger_record){RECORD_REFUSAL, .rank = -1}, error.text);
     leave();
 }
 
@@ -130,7 +130,7 @@ static bool wants_stack(enum world_entry_kind kind, uint64_t value)
            taken[kind]++ < MAX_STACKS_OF_A_KIND;
 }
 
-static void write_with_stack(struct record record, const char *text)
+static void write_with_stack(struct ledger_record record, const char *text)
 {
     char both[2 * STACK_TEXT_MAX];
     snprintf(both, STACK_TEXT_MAX, "%s", text);
@@ -143,7 +143,7 @@ static void write_with_stack(struct record record, const char *text)
 static void host_entry(enum world_entry_kind kind, int rank, uint64_t value, const char *text)
 {
     uint64_t now = child.backend->now_ns();
-    struct record record = {RECORD_ENTRY, kind, rank, now, value, 0};
+    struct ledger_record record = {RECORD_ENTRY, kind, rank, now, value, 0};
     if (wants_stack(kind, value))
         write_with_stack(record, text);
     else if (has_room_for(kind, value))
@@ -157,7 +157,8 @@ static void host_entry(enum world_entry_kind kind, int rank, uint64_t value, con
 static void host_event(const struct world_event *event)
 {
     if (child.host.options->record_events)
-        ledger_write(child.ledger, (struct record){RECORD_EVENT, .rank = -1, .size = sizeof *event},
+        ledger_write(child.ledger,
+                     (struct ledger_record){RECORD_EVENT, .rank = -1, .size = sizeof *event},
                      event);
 }
 

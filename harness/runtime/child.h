@@ -8,7 +8,7 @@
 
 struct rank {
     int index, node, local_index;
-    struct slot *slot;
+    struct ledger_slot *slot;
     _Atomic unsigned warning_count;
     char last_warning[1024];
 };

@@ -63,7 +63,8 @@ static void record_crash(int signal, const char *event, const char *circumstance
     }
     verdict.observed = observed;
     ledger_write_verdict(child.ledger, &verdict);
-    ledger_write_text(child.ledger, (struct record){RECORD_STACK, .rank = verdict.rank}, stack);
+    ledger_write_text(child.ledger, (struct ledger_record){RECORD_STACK, .rank = verdict.rank},
+                      stack);
     child.ledger->decided = true;
 }
 

@@ -12,7 +12,7 @@ enum {
 
 static size_t ledger_bytes(int ranks)
 {
-    return sizeof(struct ledger) + (size_t)ranks * sizeof(struct slot);
+    return sizeof(struct ledger) + (size_t)ranks * sizeof(struct ledger_slot);
 }
 
 struct ledger *ledger_create(int ranks, struct error *error)
@@ -57,13 +57,13 @@ static void append(struct ledger *ledger, size_t span, struct iovec *parts, int 
     }
 }
 
-void ledger_write(struct ledger *ledger, struct record record, const void *data)
+void ledger_write(struct ledger *ledger, struct ledger_record record, const void *data)
 {
     struct iovec parts[] = {{&record, sizeof record}, {(void *)data, record.size}};
     append(ledger, record_span(&record), parts, 2);
 }
 
-void ledger_write_text(struct ledger *ledger, struct record record, const char *text)
+void ledger_write_text(struct ledger *ledger, struct ledger_record record, const char *text)
 {
     record.size = strlen(text);
     ledger_write(ledger, record, text);
@@ -71,8 +71,8 @@ void ledger_write_text(struct ledger *ledger, struct record record, const char *
 
 void ledger_write_verdict(struct ledger *ledger, const struct verdict *verdict)
 {
-    struct record record = {RECORD_VERDICT, verdict->verdict, verdict->rank, verdict->time_ns,
-                            .value = verdict->signal};
+    struct ledger_record record = {RECORD_VERDICT, verdict->verdict, verdict->rank,
+                                   verdict->time_ns, .value = verdict->signal};
     const char *label = ledger->slots[verdict->rank < 0 ? 0 : verdict->rank].label;
     const char *texts[MAX_PARTS] = {label, verdict->expected, verdict->observed, verdict->detail,
                                     verdict->call};

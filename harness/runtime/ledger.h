@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-enum rank_state {
+enum ledger_rank_state {
     RANK_RUNNING,
     RANK_PAUSED,
     RANK_RETURNED,
@@ -19,12 +19,12 @@ enum rank_state {
 /* Decades; it keeps sums of times from wrapping. */
 #define LONGEST_REST_NS (UINT64_MAX / 8)
 
-struct slot {
+struct ledger_slot {
     _Alignas(64) _Atomic uint64_t advances;
     _Atomic uint64_t rest_until_ns;
     _Atomic(const char *) call;   /* the plugin's function that it is in, as a string literal */
     _Atomic uint64_t call_age_ns; /* for how long the watchdog has seen it in that one call */
-    _Atomic enum rank_state state;
+    _Atomic enum ledger_rank_state state;
 
     atomic_flag writing;
     int awaited_peer;
@@ -41,10 +41,10 @@ struct ledger {
     _Atomic uint64_t heartbeat; /* moves while the simulator's clock does */
     _Atomic uint32_t entry_counts[WORLD_ENTRY_KINDS + 1];
     atomic_bool decided; /* the journal holds a verdict */
-    struct slot slots[];
+    struct ledger_slot slots[];
 };
 
-enum record_kind {
+enum ledger_record_kind {
     RECORD_HOLE,    /* reserved by a process that died before it wrote */
     RECORD_VERDICT, /* `value` is the signal; label, expected, observed, detail, call follow */
     RECORD_STACK,   /* of this rank's crash */
@@ -58,7 +58,7 @@ enum record_kind {
 };
 
 /* Records are padded with zeros to a multiple of this header's size. */
-struct record {
+struct ledger_record {
     uint16_t kind;
     uint16_t subkind; /* a verdict, or an entry's kind */
     int32_t rank;
@@ -79,8 +79,8 @@ struct ledger *ledger_create(int ranks, struct error *error);
 void ledger_destroy(struct ledger *ledger);
 
 /* These are safe in a signal handler. */
-void ledger_write(struct ledger *ledger, struct record record, const void *data);
-void ledger_write_text(struct ledger *ledger, struct record record, const char *text);
+void ledger_write(struct ledger *ledger, struct ledger_record record, const void *data);
+void ledger_write_text(struct ledger *ledger, struct ledger_record record, const char *text);
 void ledger_write_verdict(struct ledger *ledger, const struct verdict *verdict);
 
 /* Appends another host's journal. */
@@ -93,7 +93,7 @@ bool outcome_from_journal(void *journal, size_t size, const struct world_options
                           struct world_outcome *outcome, struct error *error);
 
 /* At least one zero follows the data, so text is always terminated. */
-static inline size_t record_span(const struct record *record)
+static inline size_t record_span(const struct ledger_record *record)
 {
     return (record->size / sizeof *record + 2) * sizeof *record;
 }

@@ -7,15 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct journal {
+struct ledger_reader {
     char *bytes;
     size_t size, at;
 };
 
-static struct record *next_record(struct journal *journal, int ranks)
+static struct ledger_record *next_record(struct ledger_reader *journal, int ranks)
 {
-    while (journal->size - journal->at >= sizeof(struct record)) {
-        struct record *record = (struct record *)(journal->bytes + journal->at);
+    while (journal->size - journal->at >= sizeof(struct ledger_record)) {
+        struct ledger_record *record = (struct ledger_record *)(journal->bytes + journal->at);
         size_t left = journal->size - journal->at;
         if (record->kind == RECORD_HOLE) {
             journal->at += sizeof *record;
@@ -31,26 +31,26 @@ static struct record *next_record(struct journal *journal, int ranks)
     return NULL;
 }
 
-static const char *record_text(const struct record *record)
+static const char *record_text(const struct ledger_record *record)
 {
     return (const char *)(record + 1);
 }
 
 /* The text after `text` in the record, or the empty one at its end. */
-static const char *next_text(const struct record *record, const char *text)
+static const char *next_text(const struct ledger_record *record, const char *text)
 {
     const char *end = record_text(record) + record->size;
     text += strnlen(text, end - text);
     return text < end ? text + 1 : end;
 }
 
-static bool allocate(struct journal *journal, struct world_outcome *outcome)
+static bool allocate(struct ledger_reader *journal, struct world_outcome *outcome)
 {
     size_t entries = 0, events = 0;
     outcome->results = calloc(outcome->ranks, sizeof *outcome->results);
     if (!outcome->results)
         return false;
-    for (struct record *record; (record = next_record(journal, outcome->ranks));) {
+    for (struct ledger_record *record; (record = next_record(journal, outcome->ranks));) {
         entries += record->kind == RECORD_ENTRY || record->kind == RECORD_VERDICT;
         events += record->kind == RECORD_EVENT;
         if (record->kind == RECORD_RESULT && record->rank >= 0)
@@ -67,7 +67,7 @@ static bool allocate(struct journal *journal, struct world_outcome *outcome)
     return outcome->entries && outcome->events;
 }
 
-static void add_entry(struct world_outcome *outcome, const struct record *record,
+static void add_entry(struct world_outcome *outcome, const struct ledger_record *record,
                       enum world_entry_kind kind, const char *text)
 {
     const char *stack = kind == WORLD_ECHO ? "" : next_text(record, text);
@@ -76,18 +76,19 @@ static void add_entry(struct world_outcome *outcome, const struct record *record
 }
 
 /* One host's journal is in order. Several hosts' are joined as they arrive, so time must decide. */
-static const struct record *first_verdict(struct journal *journal,
-                                          const struct world_options *options)
+static const struct ledger_record *first_verdict(struct ledger_reader *journal,
+                                                 const struct world_options *options)
 {
-    const struct record *first = NULL;
-    for (const struct record *record; (record = next_record(journal, options->ranks));)
+    const struct ledger_record *first = NULL;
+    for (const struct ledger_record *record; (record = next_record(journal, options->ranks));)
         if (record->kind == RECORD_VERDICT &&
             (!first || (options->on == WORLD_CLUSTER && record->time_ns < first->time_ns)))
             first = record;
     return first;
 }
 
-static void add_verdict(struct world_outcome *outcome, const struct record *record, bool is_first)
+static void add_verdict(struct world_outcome *outcome, const struct ledger_record *record,
+                        bool is_first)
 {
     const char *label = record_text(record);
     const char *expected = next_text(record, label);
@@ -107,15 +108,15 @@ static void add_verdict(struct world_outcome *outcome, const struct record *reco
     outcome->call = next_text(record, outcome->detail);
 }
 
-static void add_result(struct world_result *result, const struct record *record)
+static void add_result(struct world_result *result, const struct ledger_record *record)
 {
     if (result->data)
         memcpy((char *)result->data + result->size, record + 1, record->size);
     result->size += record->size;
 }
 
-static void add_record(struct world_outcome *outcome, const struct record *record,
-                       const struct record *verdict)
+static void add_record(struct world_outcome *outcome, const struct ledger_record *record,
+                       const struct ledger_record *verdict)
 {
     if (record->time_ns > outcome->time_ns)
         outcome->time_ns = record->time_ns;
@@ -162,15 +163,15 @@ bool outcome_from_journal(void *bytes, size_t size, const struct world_options *
                           struct world_outcome *outcome, struct error *error)
 {
     int ranks = options->ranks;
-    struct journal journal = {bytes, size, 0};
+    struct ledger_reader journal = {bytes, size, 0};
     *outcome = (struct world_outcome){.rank = -1, .ranks = ranks, .storage = bytes};
     outcome->label = outcome->expected = outcome->observed = outcome->detail = outcome->output = "";
     outcome->call = outcome->stack = "";
 
-    const struct record *verdict = first_verdict(&journal, options);
+    const struct ledger_record *verdict = first_verdict(&journal, options);
     bool built =
         allocate(&journal, outcome) || error_set(error, "out of memory for the run's results");
-    for (struct record *record; built && (record = next_record(&journal, ranks));) {
+    for (struct ledger_record *record; built && (record = next_record(&journal, ranks));) {
         ((char *)(record + 1))[record->size] = '\0';
         if (record->kind == RECORD_REFUSAL)
             built = error_set(error, "%s", record_text(record));

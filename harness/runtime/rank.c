@@ -192,7 +192,7 @@ void rank_advanced(struct rank *rank)
 
 void rank_waiting(struct rank *rank, int peer, const char *format, ...)
 {
-    struct slot *slot = rank->slot;
+    struct ledger_slot *slot = rank->slot;
     if (atomic_flag_test_and_set(&slot->writing))
         return; /* another of its threads is saying what it waits for */
     FORMAT_INTO(slot->awaited, format);
@@ -313,7 +313,7 @@ void rank_note(struct rank *rank, const char *format, ...)
 
 void rank_label(struct rank *rank, const char *label)
 {
-    struct slot *slot = rank->slot;
+    struct ledger_slot *slot = rank->slot;
     while (atomic_flag_test_and_set(&slot->writing))
         continue;
     snprintf(slot->label, sizeof slot->label, "%s", label);
@@ -322,6 +322,6 @@ void rank_label(struct rank *rank, const char *label)
 
 void rank_result(struct rank *rank, const void *data, size_t size)
 {
-    ledger_write(child.ledger, (struct record){RECORD_RESULT, .rank = rank->index, .size = size},
-                 data);
+    ledger_write(child.ledger,
+                 (struct ledger_record){RECORD_RESULT, .rank = rank->index, .size = size}, data);
 }

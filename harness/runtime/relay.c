@@ -13,8 +13,8 @@
 struct status {
     uint64_t advances, rest_until_ns, awaited_since;
     int32_t state, awaited_peer;
-    char awaited[sizeof((struct slot *)0)->awaited];
-    char label[sizeof((struct slot *)0)->label];
+    char awaited[sizeof((struct ledger_slot *)0)->awaited];
+    char label[sizeof((struct ledger_slot *)0)->label];
 };
 
 static bool is_leader(const struct supervisor *supervisor)
@@ -60,7 +60,7 @@ static void spread_gone(struct supervisor *supervisor, int rank, const struct li
             link_send(link_at(supervisor, i), (struct frame){FRAME_GONE, .from = rank}, NULL);
 }
 
-static void take_status(struct slot *slot, const void *data)
+static void take_status(struct ledger_slot *slot, const void *data)
 {
     struct status status;
     memcpy(&status, data, sizeof status);
@@ -77,7 +77,7 @@ void relay_status(struct supervisor *supervisor)
 {
     for (int i = 0; i < supervisor->process_count; i++) {
         int rank = supervisor->processes[i].rank;
-        const struct slot *slot = &supervisor->ledger->slots[rank];
+        const struct ledger_slot *slot = &supervisor->ledger->slots[rank];
         struct status status = {slot->advances, slot->rest_until_ns, slot->awaited_since,
                                 slot->state, .awaited_peer = slot->awaited_peer};
         memcpy(status.awaited, slot->awaited, sizeof status.awaited);
@@ -96,7 +96,7 @@ void relay_status(struct supervisor *supervisor)
 static void take_journal(struct supervisor *supervisor, const struct link *source, const void *data,
                          size_t size)
 {
-    ledger_merge(supervisor->ledger, data, size - size % sizeof(struct record));
+    ledger_merge(supervisor->ledger, data, size - size % sizeof(struct ledger_record));
     supervisor->reported[source - supervisor->cluster->links] = true;
     supervisor->stopped = true;
 }

@@ -98,7 +98,8 @@ static void start_processes(struct supervisor *supervisor)
         return;
     struct error error;
     error_set(&error, "cannot start a process for every rank: %m");
-    ledger_write_text(supervisor->ledger, (struct record){RECORD_REFUSAL, .rank = -1}, error.text);
+    ledger_write_text(supervisor->ledger, (struct ledger_record){RECORD_REFUSAL, .rank = -1},
+                      error.text);
     supervisor->ledger->decided = true;
 }
 
@@ -168,7 +169,7 @@ static void continue_paused(struct supervisor *supervisor, uint64_t now)
 {
     for (int i = 0; i < supervisor->process_count; i++) {
         const struct process *process = &supervisor->processes[i];
-        const struct slot *slot = &supervisor->ledger->slots[MAX(process->rank, 0)];
+        const struct ledger_slot *slot = &supervisor->ledger->slots[MAX(process->rank, 0)];
         if (process->id && process->rank >= 0 && slot->state == RANK_PAUSED &&
             now >= slot->rest_until_ns)
             kill(process->id, SIGCONT);
@@ -252,9 +253,10 @@ static void watch(struct supervisor *supervisor, struct pollfd *interests)
         if (due && !is_over(supervisor))
             tick(supervisor, now);
     }
-    ledger_write(supervisor->ledger,
-                 (struct record){RECORD_ENDED, .rank = -1, .time_ns = world_time_ns(supervisor)},
-                 NULL);
+    ledger_write(
+        supervisor->ledger,
+        (struct ledger_record){RECORD_ENDED, .rank = -1, .time_ns = world_time_ns(supervisor)},
+        NULL);
 }
 
 static void end_processes(struct supervisor *supervisor)
@@ -278,8 +280,8 @@ static void keep_output(struct supervisor *supervisor)
     char text[OUTPUT_KEPT + 1];
     size_t got = read_output(supervisor, text);
     if (got > 0)
-        ledger_write(supervisor->ledger, (struct record){RECORD_OUTPUT, .rank = -1, .size = got},
-                     text);
+        ledger_write(supervisor->ledger,
+                     (struct ledger_record){RECORD_OUTPUT, .rank = -1, .size = got}, text);
 }
 
 void *supervise(struct cluster *cluster, size_t *journal_size, struct error *error)

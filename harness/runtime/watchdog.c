@@ -11,7 +11,7 @@ enum {
 uint64_t watchdog_quiet_ns(struct watchdog *watchdog, struct ledger *ledger, uint64_t now_ns)
 {
     uint64_t advances = 0, elapsed = watchdog->looked_ns ? now_ns - watchdog->looked_ns : 0;
-    for (struct slot *slot = ledger->slots; slot < ledger->slots + ledger->ranks; slot++) {
+    for (struct ledger_slot *slot = ledger->slots; slot < ledger->slots + ledger->ranks; slot++) {
         advances += slot->advances;
         if (slot->call)
             slot->call_age_ns += elapsed;
@@ -24,12 +24,12 @@ uint64_t watchdog_quiet_ns(struct watchdog *watchdog, struct ledger *ledger, uin
     return now_ns - watchdog->moved_ns;
 }
 
-static bool is_waiting(const struct slot *slot)
+static bool is_waiting(const struct ledger_slot *slot)
 {
     return slot->state < RANK_RETURNED && slot->awaited_since == slot->advances;
 }
 
-int watchdog_awaited_peer(const struct slot *slot)
+int watchdog_awaited_peer(const struct ledger_slot *slot)
 {
     return is_waiting(slot) ? slot->awaited_peer : -1;
 }
@@ -48,7 +48,7 @@ static int root_of_waits(const struct ledger *ledger)
     }
     /* In a circle, one that waits on the network tells more than one at a barrier. */
     for (int steps = 0; steps < ledger->ranks; steps++) {
-        const struct slot *slot = &ledger->slots[rank];
+        const struct ledger_slot *slot = &ledger->slots[rank];
         int peer = watchdog_awaited_peer(slot);
         if (peer < 0 || peer >= ledger->ranks || !strstr(slot->awaited, "out-of-band"))
             break;
@@ -59,7 +59,7 @@ static int root_of_waits(const struct ledger *ledger)
 
 static void describe(FILE *out, const struct ledger *ledger, int rank)
 {
-    const struct slot *slot = &ledger->slots[rank];
+    const struct ledger_slot *slot = &ledger->slots[rank];
     const char *call = slot->call;
     fprintf(out, "rank %d", rank);
     if (slot->state >= RANK_RETURNED) {
@@ -80,7 +80,7 @@ static void describe(FILE *out, const struct ledger *ledger, int rank)
 static int stuck_in_a_call(const struct ledger *ledger, int first, uint64_t limit_ns)
 {
     for (int i = 0; i < ledger->ranks; i++) {
-        const struct slot *slot = &ledger->slots[(first + i) % ledger->ranks];
+        const struct ledger_slot *slot = &ledger->slots[(first + i) % ledger->ranks];
         if (slot->call && slot->state == RANK_RUNNING && slot->call_age_ns >= limit_ns / 2)
             return (first + i) % ledger->ranks;
     }

@@ -13,7 +13,7 @@ struct watchdog {
 uint64_t watchdog_quiet_ns(struct watchdog *watchdog, struct ledger *ledger, uint64_t now_ns);
 
 /* -1 for nobody in particular. */
-int watchdog_awaited_peer(const struct slot *slot);
+int watchdog_awaited_peer(const struct ledger_slot *slot);
 
 /* Writes the verdict on a run that was quiet for `limit_ns`. `more` is added to the detail, and may
  * be NULL. */

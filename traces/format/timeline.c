@@ -12,12 +12,12 @@ enum {
 };
 
 /* Perfetto drops slices that overlap on one thread without nesting, so each lane is a thread. */
-struct lane {
+struct timeline_thread {
     int64_t thread, busy_until;
 };
 
 struct track {
-    VECTOR(struct lane) lanes;
+    VECTOR(struct timeline_thread) lanes;
 };
 
 struct timeline {
@@ -79,7 +79,7 @@ void timeline_name_rank(struct timeline *timeline, int64_t rank, const char *hos
     *host_of(timeline, rank) = host ? table_intern(&timeline->quoted, host, strlen(host)) : NULL;
 }
 
-static struct lane *lane_for(struct timeline *timeline, const struct timeline_span *span)
+static struct timeline_thread *lane_for(struct timeline *timeline, const struct timeline_span *span)
 {
     int64_t name = (intptr_t)quote(timeline, span->track);
     struct track *track = table_get(&timeline->tracks, KEY(span->rank, name), NULL);
@@ -87,7 +87,7 @@ static struct lane *lane_for(struct timeline *timeline, const struct timeline_sp
         if (track->lanes.items[i].busy_until <= span->start_ns || span->duration_ns < 0 ||
             i == MAX_LANES - 1)
             return &track->lanes.items[i];
-    struct lane *lane = vector_push(&track->lanes);
+    struct timeline_thread *lane = vector_push(&track->lanes);
     lane->thread = (1 << 21) + timeline->threads++; /* above every process's number */
     host_of(timeline, span->rank);
     add_title(timeline, "thread_name", span->rank, lane->thread, span->track);
@@ -102,7 +102,7 @@ static void print_microseconds(FILE *output, const char *key, int64_t ns)
 void timeline_add(struct timeline *timeline, const struct timeline_span *span)
 {
     FILE *output = timeline->output;
-    struct lane *lane = lane_for(timeline, span);
+    struct timeline_thread *lane = lane_for(timeline, span);
     begin_event(timeline, span->duration_ns < 0 ? 'i' : 'X', span->name, span->rank, lane->thread);
     print_microseconds(output, "ts", span->start_ns < 0 ? 0 : span->start_ns);
     if (span->duration_ns >= 0) {

@@ -158,7 +158,7 @@ static void other_tools_files(void)
 static void the_recorders_files(void)
 {
     static const struct {
-        struct record_header header;
+        struct part_header header;
         struct record records[16];
     } file = {
         {RECORD_MAGIC, RECORD_VERSION, .host = "gpu-a"},

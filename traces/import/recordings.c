@@ -74,7 +74,7 @@ static struct process *process_for(struct recordings *recordings, const char *pa
 enum reading recordings_add_file(struct recordings *recordings, const char *path)
 {
     struct importer *importer = recordings->importer;
-    struct record_header header = {0};
+    struct part_header header = {0};
     struct stat status;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool whole = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
@@ -111,7 +111,7 @@ bool recordings_add_record(struct recordings *recordings, const char *host, int6
         if (!process->spool)
             return false;
         process->count = RECORD_FIRST;
-        fseek(process->spool, sizeof(struct record_header), SEEK_SET);
+        fseek(process->spool, sizeof(struct part_header), SEEK_SET);
     }
     fwrite_unlocked(record, sizeof *record, 1, process->spool);
     process->count++;

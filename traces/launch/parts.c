@@ -134,7 +134,7 @@ struct parts_census parts_count(const struct parts *parts, const char *host)
             continue;
         }
         census.files++;
-        census.unwritten += (size_t)status.st_size < sizeof(struct record_header);
+        census.unwritten += (size_t)status.st_size < sizeof(struct part_header);
         census.running += is_being_written(parts->folder, name);
     }
     if (listing)

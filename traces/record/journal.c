@@ -72,7 +72,7 @@ static uint64_t byte_limit(void)
 
 static int create_file(const char *folder)
 {
-    struct record_header header = {
+    struct part_header header = {
         .version = RECORD_VERSION, .pid = getpid(), .hint = launcher_rank()};
     memcpy(header.magic, RECORD_MAGIC, sizeof header.magic);
     gethostname(header.host, sizeof header.host - 1);
@@ -155,7 +155,7 @@ static bool make_room(uint64_t end)
         fprintf(stderr, "railyard record: process %d goes on unrecorded: %s: %s\n", getpid(),
                 folder ? folder : RECORD_FOLDER_VARIABLE " is not set", strerror(failure));
         if (journal.records)
-            ((struct record_header *)journal.records)->stopped = failure;
+            ((struct part_header *)journal.records)->stopped = failure;
         journal.stopped = true;
     }
     pthread_mutex_unlock(&journal.lock);

@@ -96,7 +96,7 @@ struct record {
     };
 };
 
-struct record_header {
+struct part_header {
     char magic[16];
     uint32_t version;
     uint32_t stopped; /* the errno that ended the recording early, or 0 */
@@ -106,7 +106,7 @@ struct record_header {
 };
 
 _Static_assert(sizeof(struct record) == 48, "the size of a record");
-_Static_assert(sizeof(struct record_header) == RECORD_FIRST * sizeof(struct record),
+_Static_assert(sizeof(struct part_header) == RECORD_FIRST * sizeof(struct record),
                "the size of the header");
 
 #endif

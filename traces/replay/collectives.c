@@ -22,8 +22,8 @@ static void entry_ended(struct proxy *proxy, size_t entry, uint64_t start_ns, ui
     performance->shapes[shape].total_ns += end_ns - start_ns;
     performance->shapes[shape].count++;
     if (player->stage->options->timeline)
-        player_record(player,
-                      (struct record){RECORD_ENTRY, entry, start_ns, end_ns - start_ns, 0, 0});
+        player_tell(player,
+                    (struct player_report){PLAYED_ENTRY, entry, start_ns, end_ns - start_ns, 0, 0});
 }
 
 static int by_value(const void *left, const void *right)
@@ -94,8 +94,8 @@ static void play_benchmark(struct performance *performance)
                           ? mean_time(proxy, entry, shape, &clock_ns)
                           : median_time(proxy, entry, options->iterations, &clock_ns);
         proxy_drain(proxy, clock_ns);
-        player_record(player,
-                      (struct record){.kind = RECORD_SHAPE, .index = shape, .ns = ns, .count = 1});
+        player_tell(player, (struct player_report){
+                                .kind = PLAYED_SHAPE, .index = shape, .ns = ns, .count = 1});
     }
 }
 
@@ -123,12 +123,12 @@ static void play_application(struct performance *performance)
     for (int i = 0; i < player->stage->options->iterations; i++)
         end_ns = play_once(performance, end_ns);
     proxy_drain(&performance->proxy, end_ns);
-    player_record(player, (struct record){RECORD_RUN, 0, start_ns, end_ns - start_ns, 0, 0});
+    player_tell(player, (struct player_report){PLAYED_RUN, 0, start_ns, end_ns - start_ns, 0, 0});
     for (size_t i = 0; i < player->stage->job->shape_count; i++) {
         const struct measurement *shape = &performance->shapes[i];
         if (shape->count)
-            player_record(player,
-                          (struct record){RECORD_SHAPE, i, 0, shape->total_ns, shape->count, 0});
+            player_tell(player, (struct player_report){PLAYED_SHAPE, i, 0, shape->total_ns,
+                                                       shape->count, 0});
     }
 }
 

@@ -109,9 +109,9 @@ static void completed(const ry_status *status, void *argument)
     pending->finished = true;
     performer->completions++;
     if (player->stage->options->timeline)
-        player_record(player,
-                      (struct record){RECORD_CALL, position, pending->posted_ns,
-                                      rank_now_ns(player->rank) - pending->posted_ns, 0, 0});
+        player_tell(player,
+                    (struct player_report){PLAYED_CALL, position, pending->posted_ns,
+                                           rank_now_ns(player->rank) - pending->posted_ns, 0, 0});
 }
 
 static const struct window_layout *layout_of(const struct player *player)
@@ -396,8 +396,8 @@ void play_native_calls(struct player *player)
 
     uint64_t start_ns = rank_now_ns(player->rank);
     play(&performer);
-    player_record(player, (struct record){RECORD_RUN, 0, start_ns,
-                                          rank_now_ns(player->rank) - start_ns, 0, 0});
+    player_tell(player, (struct player_report){PLAYED_RUN, 0, start_ns,
+                                               rank_now_ns(player->rank) - start_ns, 0, 0});
 
     while (performer.checks_done < layout_of(player)->checks)
         if (drive(&performer))

@@ -6,7 +6,7 @@
 
 #define LONG_WAIT (2 * MILLISECOND)
 
-void player_record(struct player *player, struct record record)
+void player_tell(struct player *player, struct player_report record)
 {
     rank_result(player->rank, &record, sizeof record);
 }

@@ -25,15 +25,15 @@ struct stage {
 };
 
 /* A rank's result is a series of these. */
-struct record {
+struct player_report {
     enum {
-        RECORD_RUN,     /* from `start_ns` for `ns` */
-        RECORD_END,     /* the rank played all of its part */
-        RECORD_DEVICE,  /* `count` messages and `bytes` sent on device `index` */
-        RECORD_WARM_UP, /* `count` messages */
-        RECORD_SHAPE,   /* `count` operations of shape `index` took `ns` */
-        RECORD_ENTRY,   /* for the timeline, as is the next */
-        RECORD_CALL,
+        PLAYED_RUN,     /* from `start_ns` for `ns` */
+        PLAYED_END,     /* the rank played all of its part */
+        PLAYED_DEVICE,  /* `count` messages and `bytes` sent on device `index` */
+        PLAYED_WARM_UP, /* `count` messages */
+        PLAYED_SHAPE,   /* `count` operations of shape `index` took `ns` */
+        PLAYED_ENTRY,   /* for the timeline, as is the next */
+        PLAYED_CALL,
     } kind;
     uint32_t index;
     uint64_t start_ns, ns;
@@ -52,7 +52,7 @@ struct player {
     bool described;
 };
 
-void player_record(struct player *player, struct record record);
+void player_tell(struct player *player, struct player_report record);
 void player_count_send(struct player *player, int device, uint64_t bytes);
 void player_advanced(struct player *player);
 /* Lets time pass after a fruitless round. True once, when the wait has grown long enough to be

@@ -38,8 +38,8 @@ static void call_finished(struct wire *wire, const struct message *message)
     script->unfinished--;
     if (script->posted_ns) {
         uint64_t start_ns = script->posted_ns[message->position];
-        player_record(player, (struct record){RECORD_CALL, message->position, start_ns,
-                                              rank_now_ns(player->rank) - start_ns, 0, 0});
+        player_tell(player, (struct player_report){PLAYED_CALL, message->position, start_ns,
+                                                   rank_now_ns(player->rank) - start_ns, 0, 0});
     }
 }
 
@@ -195,8 +195,8 @@ void play_plugin_calls(struct player *player)
     wiring_open(&script.wiring);
     uint64_t start_ns = rank_now_ns(player->rank);
     play(&script);
-    player_record(player, (struct record){RECORD_RUN, 0, start_ns,
-                                          rank_now_ns(player->rank) - start_ns, 0, 0});
+    player_tell(player, (struct player_report){PLAYED_RUN, 0, start_ns,
+                                               rank_now_ns(player->rank) - start_ns, 0, 0});
     wiring_close(&script.wiring);
     free(script.lines);
     free(script.following);

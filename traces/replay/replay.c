@@ -32,12 +32,12 @@ static void play(struct rank *rank, void *argument)
     else
         play_plugin_calls(&player);
     painter_close(&player.painter);
-    player_record(&player, (struct record){.kind = RECORD_END});
+    player_tell(&player, (struct player_report){.kind = PLAYED_END});
     for (uint32_t i = 0; i < COUNT_OF(player.devices); i++)
         if (player.devices[i].messages)
-            player_record(&player,
-                          (struct record){RECORD_DEVICE, i, 0, 0, player.devices[i].messages,
-                                          player.devices[i].bytes});
+            player_tell(&player,
+                        (struct player_report){PLAYED_DEVICE, i, 0, 0, player.devices[i].messages,
+                                               player.devices[i].bytes});
 }
 
 static double network_bytes(const struct stage *stage)
@@ -70,12 +70,12 @@ static void seat_ranks(struct stage *stage, struct world_options *world)
         stage->rank_at[stage->seat_of[i]] = i;
 }
 
-static void draw(const struct stage *stage, int index, const struct record *record)
+static void draw(const struct stage *stage, int index, const struct player_report *record)
 {
     const struct job_rank *rank = &stage->job->ranks[index];
     struct timeline_span span = {
         .rank = index, .start_ns = record->start_ns, .duration_ns = record->ns, .peer = -1};
-    if (record->kind == RECORD_ENTRY) {
+    if (record->kind == PLAYED_ENTRY) {
         const struct shape *shape = job_shape_of(stage->job, &rank->entries[record->index]);
         const int *members = stage->job->comms[shape->comm].members;
         bool receives = shape->op == TRACE_SEND && members[shape->target] == index;
@@ -130,26 +130,26 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
                      struct measurement *shapes)
 {
     const struct world_result *raw = &result->outcome.results[stage->seat_of[index]];
-    const struct record *records = raw->data;
+    const struct player_report *records = raw->data;
     bool ended = false;
     size_t shape_count = stage->job->shape_count;
     bool slowest = stage->job->benchmark && !stage->options->as_measured;
     bool timed = !stage->options->as_measured || !stage->job->timed_on_first_rank || index == 0;
     struct measurement *own = slowest ? store_zeroed(shape_count, sizeof *own) : shapes;
-    for (const struct record *record = records; record < records + raw->size / sizeof *record;
-         record++) {
-        if (record->kind == RECORD_RUN) {
+    for (const struct player_report *record = records;
+         record < records + raw->size / sizeof *record; record++) {
+        if (record->kind == PLAYED_RUN) {
             result->time_ns = MAX(result->time_ns, record->ns);
-        } else if (record->kind == RECORD_END) {
+        } else if (record->kind == PLAYED_END) {
             ended = true;
-        } else if (record->kind == RECORD_DEVICE) {
+        } else if (record->kind == PLAYED_DEVICE) {
             result->messages += record->count;
             result->bytes += record->bytes;
             result->rails[record->index].messages += record->count;
             result->rails[record->index].bytes += record->bytes;
-        } else if (record->kind == RECORD_WARM_UP) {
+        } else if (record->kind == PLAYED_WARM_UP) {
             result->warm_up_messages += record->count;
-        } else if (record->kind == RECORD_SHAPE) {
+        } else if (record->kind == PLAYED_SHAPE) {
             own[record->index].total_ns += timed ? record->ns : 0;
             own[record->index].count += timed ? record->count : 0;
         } else {

@@ -44,11 +44,11 @@ void proxy_warm_up(struct proxy *proxy)
         else if (player_idle(player, UINT64_MAX))
             wire_describe_wait(&wiring, unfinished, ", to warm up");
     }
-    struct record record = {.kind = RECORD_WARM_UP};
+    struct player_report record = {.kind = PLAYED_WARM_UP};
     for (struct wire *wire = wiring.wires; wire < wiring.wires + wiring.count; wire++) {
         record.count += wire->sends ? wire->posted : 0;
         wire->posted = wire->retired = 0;
     }
-    player_record(player, record);
+    player_tell(player, record);
     rank_barrier(player->rank);
 }

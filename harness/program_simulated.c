@@ -1,4 +1,4 @@
-#include "harness/launch.h"
+#include "harness/program.h"
 
 #include "harness/native_api.h"
 
@@ -63,8 +63,8 @@ static void run_main(struct rank *rank, void *argument)
                   status);
 }
 
-bool launch_simulated(const struct world_options *options, const struct program *program,
-                      struct world_outcome *outcome, struct error *error)
+bool program_run_simulated(const struct world_options *options, const struct program *program,
+                           struct world_outcome *outcome, struct error *error)
 {
     if (!program->is_shared_object)
         return error_set(error,

@@ -1,4 +1,4 @@
-#include "harness/launch.h"
+#include "harness/program.h"
 
 #include "common/locate.h"
 #include "common/units.h"
@@ -22,7 +22,7 @@ enum {
     CANNOT_RUN = 127
 };
 
-struct launch {
+struct live_program {
     const struct world_options *options;
     const struct program *program;
     char library[PATH_MAX], folder[PATH_MAX];
@@ -50,7 +50,7 @@ static void offer_library(const char *library)
     }
 }
 
-static _Noreturn void call_main(const struct launch *launch)
+static _Noreturn void call_main(const struct live_program *launch)
 {
     const struct program *program = launch->program;
     void *object = dlopen(launch->library, RTLD_NOW) ? dlopen(program->path, RTLD_NOW) : NULL;
@@ -61,7 +61,7 @@ static _Noreturn void call_main(const struct launch *launch)
     _exit(CANNOT_RUN);
 }
 
-static _Noreturn void become_rank(const struct launch *launch, int rank)
+static _Noreturn void become_rank(const struct live_program *launch, int rank)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != launch->parent || (rank && !freopen("/dev/null", "r", stdin)))
@@ -79,7 +79,7 @@ static _Noreturn void become_rank(const struct launch *launch, int rank)
     _exit(CANNOT_RUN);
 }
 
-static void reap(struct launch *launch, int flags, struct error *failure)
+static void reap(struct live_program *launch, int flags, struct error *failure)
 {
     for (int rank = 0, status; rank < launch->options->ranks; rank++) {
         if (launch->children[rank] <= 0 || waitpid(launch->children[rank], &status, flags) <= 0)
@@ -97,7 +97,7 @@ static void reap(struct launch *launch, int flags, struct error *failure)
 }
 
 /* Returns a signal that asked this process to end, or 0. */
-static int supervise(struct launch *launch, struct error *failure)
+static int supervise(struct live_program *launch, struct error *failure)
 {
     uint64_t limit = launch->options->wall_ns;
     uint64_t deadline = limit ? monotonic_ns() + limit : UINT64_MAX;
@@ -125,7 +125,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
-static bool start_ranks(struct launch *launch, struct error *error)
+static bool start_ranks(struct live_program *launch, struct error *error)
 {
     fflush(NULL);
     for (int rank = 0; rank < launch->options->ranks; rank++) {
@@ -139,7 +139,7 @@ static bool start_ranks(struct launch *launch, struct error *error)
     return true;
 }
 
-static void block_signals(struct launch *launch)
+static void block_signals(struct live_program *launch)
 {
     static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP};
     sigemptyset(&launch->awaited);
@@ -151,10 +151,10 @@ static void block_signals(struct launch *launch)
     sigprocmask(SIG_BLOCK, &launch->awaited, &launch->former);
 }
 
-bool launch_live(const struct world_options *options, const struct program *program,
-                 struct error *failure, struct error *error)
+bool program_run_live(const struct world_options *options, const struct program *program,
+                      struct error *failure, struct error *error)
 {
-    struct launch launch = {.options = options, .program = program, .parent = getpid()};
+    struct live_program launch = {.options = options, .program = program, .parent = getpid()};
     failure->text[0] = '\0';
     if (!locate_library(NATIVE_LIBRARY, launch.library, error))
         return false;

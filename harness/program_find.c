@@ -1,4 +1,4 @@
-#include "harness/launch.h"
+#include "harness/program.h"
 
 #include <fcntl.h>
 #include <link.h>

@@ -6,7 +6,7 @@
 
 /* The runs of one case that bear on one result, and show the same defect or none. It keeps the
  * heaviest, and of those the first. */
-struct record {
+struct case_score {
     struct result *result;
     enum status status;
     uint64_t order, runs, failures, wall_ns;
@@ -18,24 +18,24 @@ struct record {
     bool shrunk;          /* nothing more can be taken from the attempt */
     char *repeat, *debug; /* commands, for a defect */
     struct story *story;
-    struct record *next; /* by case, then by signature */
+    struct case_score *next; /* by case, then by signature */
 };
 
 struct result {
     const struct rule *rule;
     int abi, transport;
-    struct record *records; /* NULL if there is no such result */
+    struct case_score *records; /* NULL if there is no such result */
 };
 
-struct ledger {
-    const struct plan *plan;
+struct scorecard {
+    const struct check_plan *plan;
     struct result *results; /* by rule, then by rising version, then by transport */
     size_t result_count;
     uint64_t runs, planned_runs, wall_ns;
     const char *stopped; /* why some runs were left out, or NULL */
     struct waivers *waivers;
     /* Once closed: the record that stands for each signature, the gravest first. */
-    struct record **defects;
+    struct case_score **defects;
     size_t defect_count;
 };
 
@@ -44,31 +44,33 @@ enum {
 };
 
 /* Running out of memory ends the program. */
-struct ledger *ledger_new(const struct plan *plan);
-void ledger_free(struct ledger *ledger);
+struct scorecard *scorecard_new(const struct check_plan *plan);
+void scorecard_free(struct scorecard *scorecard);
 /* Says whether it is a failure that no waiver covers. */
-bool ledger_add(struct ledger *ledger, uint64_t order, const struct attempt *attempt,
-                const struct finding *finding);
+bool scorecard_add(struct scorecard *scorecard, uint64_t order, const struct attempt *attempt,
+                   const struct finding *finding);
 /* The same for one rule. */
-bool ledger_enter(struct ledger *ledger, uint64_t order, const struct attempt *attempt,
-                  const struct charge *charge);
+bool scorecard_enter(struct scorecard *scorecard, uint64_t order, const struct attempt *attempt,
+                     const struct charge *charge);
 /* Gives a skip to each rule without a result, and lists the defects. */
-void ledger_close(struct ledger *ledger);
+void scorecard_close(struct scorecard *scorecard);
 
 /* The first of the rule's RESULTS_PER_RULE results. */
-struct result *ledger_results(const struct ledger *ledger, const struct rule *rule);
+struct result *scorecard_results(const struct scorecard *scorecard, const struct rule *rule);
 /* All records in turn, starting from NULL. */
-struct record *ledger_next(const struct ledger *ledger, const struct record *after);
+struct case_score *scorecard_next(const struct scorecard *scorecard,
+                                  const struct case_score *after);
 /* The same, of those that show the same defect as this one. */
-struct record *ledger_next_alike(const struct ledger *ledger, const struct record *defect,
-                                 const struct record *after);
-struct record *result_heaviest(const struct result *result);
+struct case_score *scorecard_next_alike(const struct scorecard *scorecard,
+                                        const struct case_score *defect,
+                                        const struct case_score *after);
+struct case_score *result_heaviest(const struct result *result);
 /* Of one case only. */
-struct record *result_heaviest_of(const struct result *result, const struct check_case *check);
+struct case_score *result_heaviest_of(const struct result *result, const struct check_case *check);
 /* Results by status. Those without a verdict count as skips too, and misses as notes. */
-void ledger_totals(const struct ledger *ledger, size_t totals[STATUSES]);
-enum check_verdict ledger_verdict(const struct ledger *ledger);
+void scorecard_totals(const struct scorecard *scorecard, size_t totals[STATUSES]);
+enum check_verdict scorecard_verdict(const struct scorecard *scorecard);
 /* Why there is no verdict, if there is none. */
-const char *ledger_obstacle(const struct ledger *ledger);
+const char *scorecard_obstacle(const struct scorecard *scorecard);
 
 #endif
