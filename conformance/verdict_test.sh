@@ -102,8 +102,8 @@ check 0 first-bug --rule SEQ-1 --write-waivers "$waivers"
     fail "the waivers are: $(cat "$waivers")"
 check 0 first-bug --rule SEQ-1 --seeds 5 --waive "$waivers"
 expect_json "$json" '[.defects[].status] == ["waived"]'
-check 1 second-bug --rule SEQ-1 --waive "$waivers" --no-shrink
-check 0 second-bug --rule SEQ-1 --waive "$waivers" --write-waivers "$waivers"
+check 1 second-bug --rule SEQ-1 --seeds 8 --waive "$waivers" --no-shrink
+check 0 second-bug --rule SEQ-1 --seeds 8 --waive "$waivers" --write-waivers "$waivers"
 expect_output '^Added 1 waiver '
 echo 'PROP-1 other' >"$scratch/other"
 check 2 '' --rule SEQ-1 --waive "$waivers" --write-waivers "$scratch/other"
