@@ -2,7 +2,7 @@
 INCLUDES += $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags-only-I pmix))
 
 HARNESS_OBJECTS := $(call objects,$(call sources,harness harness/runtime))
-HARNESS_LIBS := -ldl -ldw
+HARNESS_LIBS := -ldl -ldw -lelf
 
 $(eval $(call unit_tests,harness,$(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))
 
