@@ -59,6 +59,12 @@ static bool set_environment(const struct launch *launch, struct error *error)
         snprintf(limit, sizeof limit, "%llu", (unsigned long long)launch->limit);
         setenv(RECORD_LIMIT_VARIABLE, limit, 1);
     }
+    const char *profiler = getenv("NCCL_PROFILER_PLUGIN");
+    if (profiler && *profiler && !strstr(profiler, WRAPPER_NAME) &&
+        strcasecmp(profiler, "none") != 0)
+        fputs("railyard record: NCCL loads one profiler, so yours in NCCL_PROFILER_PLUGIN is off "
+              "for this run\n",
+              stderr);
     /* A path survives a job script that sets its own LD_LIBRARY_PATH. */
     setenv("NCCL_NET_PLUGIN", launch->by_suffix ? WRAPPER_NAME : wrapper, 1);
     setenv("NCCL_PROFILER_PLUGIN", wrapper, 1);
@@ -194,7 +200,8 @@ static enum merge_result explain_emptiness(struct launch *launch, struct parts_c
     else
         error_set(error,
                   "nothing was recorded: no process used NCCL or the native API, or the job "
-                  "dropped NCCL_NET_PLUGIN, NCCL_PROFILER_PLUGIN and " RECORD_FOLDER_VARIABLE "%s",
+                  "dropped NCCL_NET_PLUGIN, NCCL_PROFILER_PLUGIN and " RECORD_FOLDER_VARIABLE
+                  ". NCCL before 2.21 needs --old-nccl%s",
                   moved && may_clear ? ". The earlier recording is back in its place" : "");
     if (may_clear && !census.files && !has_children())
         parts_restore(&launch->parts);

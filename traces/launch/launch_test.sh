@@ -32,7 +32,8 @@ expect_status 1 railyard record -o t -- true
 all_reduces t 7 || fail "a job that recorded nothing moved or deleted the earlier recording"
 expect_status 0 railyard record -o t -- "$JOB" 5 2 3
 expect_output 'earlier recording is kept as t\.1'
-expect_status 0 railyard record -o t -- "$JOB" 5 2 4
+NCCL_PROFILER_PLUGIN=theirs expect_status 0 railyard record -o t -- "$JOB" 5 2 4
+expect_output 'yours in NCCL_PROFILER_PLUGIN is off'
 { all_reduces t.1 7 && all_reduces t.2 3 && all_reduces t 4; } || fail "a recording is lost: $(ls)"
 [[ $(echo t*) == 't t.1.parts t.2' ]] || fail "unexpected files: $(echo t*)"
 

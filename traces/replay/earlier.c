@@ -13,15 +13,19 @@
 static bool check_report(json_t *report, struct error *error)
 {
     const char *status = "", *format = json_string_value(json_object_get(report, "format"));
+    json_error_t refusal;
     json_int_t version = 1; /* which had no such field at first */
     if (format && strcmp(format, TRACE_FORMAT_NAME) == 0)
         return error_set(error, "this is a trace; give what 'railyard replay --json' wrote for it");
     if (json_unpack(report, "{s?I}", "version", &version) == 0 && version > REPORT_VERSION)
         return error_set(error, "results of version %lld are too new: this Railyard reads up to %d",
                          version, REPORT_VERSION);
-    if (json_unpack(report, "{s:s, s:[], s:F}", "status", &status, "operations", "time_us",
-                    &(double){0}) != 0)
-        return error_set(error, "this is not what 'railyard replay --json' writes");
+    if (json_unpack_ex(report, &refusal, 0, "{s:s, s:[], s:F}", "status", &status, "operations",
+                       "time_us", &(double){0}) != 0)
+        return error_set(error,
+                         "this is not what 'railyard replay --json' writes, with \"status\", "
+                         "\"operations\" and \"time_us\": %s",
+                         refusal.text);
     return strcmp(status, world_verdict_name(WORLD_PASSED)) == 0 ||
            error_set(error, "this run did not pass");
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 struct address {
@@ -20,9 +21,9 @@ static size_t lanes_bytes(const struct player *player)
     return (player->stage->plan->link_count + 1) * sizeof(struct lane);
 }
 
-static struct lane *map_lanes(struct player *player, const char *name)
+static struct lane *map_lanes(struct player *player, const char *name, bool makes)
 {
-    int file = shm_open(name, O_RDWR | O_CREAT, 0600);
+    int file = shm_open(name, O_RDWR | (makes ? O_CREAT | O_EXCL : 0), 0600);
     void *lanes = MAP_FAILED;
     if (file >= 0 && ftruncate(file, lanes_bytes(player)) == 0)
         lanes = mmap(NULL, lanes_bytes(player), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -33,17 +34,20 @@ static struct lane *map_lanes(struct player *player, const char *name)
 }
 
 /* The node's first rank names the memory. */
-static struct address node_address(struct player *player)
+static struct address node_address(struct player *player, bool *is_first)
 {
     const struct job *job = player->stage->job;
     struct address mine = {.host = rank_node(player->rank)};
-    snprintf(mine.name, sizeof mine.name, "/railyard-%d-%llx", getpid(),
-             (unsigned long long)rank_now_ns(player->rank));
+    unsigned long long chance;
+    if (getrandom(&chance, sizeof chance, 0) != sizeof chance)
+        rank_skip(player->rank, "the ranks of a node cannot share memory: %m");
+    snprintf(mine.name, sizeof mine.name, "/railyard-%d-%llx", getpid(), chance);
     struct address *all = store_zeroed(rank_count(player->rank), sizeof *all);
     rank_all_gather(player->rank, &mine, sizeof mine, all);
     int first = 0;
     while (job->ranks[first].node != player->part->node)
         first++;
+    *is_first = first == player->index;
     struct address chosen = all[first];
     free(all);
     if (chosen.host != mine.host)
@@ -65,11 +69,16 @@ struct lane *node_join(struct player *player, struct gpu *gpu)
     }
     if (stage->job->widest_node == 1)
         return NULL;
-    struct address address = node_address(player);
+    bool is_first;
+    struct address address = node_address(player, &is_first);
+    rank_barrier(player->rank); /* no rank will skip now, which would leave the name behind */
+    struct lane *lanes = is_first ? map_lanes(player, address.name, true) : NULL;
     rank_barrier(player->rank);
-    struct lane *lanes = map_lanes(player, address.name);
+    if (!is_first)
+        lanes = map_lanes(player, address.name, false);
     rank_barrier(player->rank);
-    shm_unlink(address.name);
+    if (is_first)
+        shm_unlink(address.name);
     for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++)
         if (stage->plan->links[port->link].local)
             port->lane = &lanes[port->link];
