@@ -1,6 +1,6 @@
 /* What the runs showed, by rule, version and transport. */
-#ifndef RAILYARD_CONFORMANCE_LEDGER_H
-#define RAILYARD_CONFORMANCE_LEDGER_H
+#ifndef RAILYARD_CONFORMANCE_SCORECARD_H
+#define RAILYARD_CONFORMANCE_SCORECARD_H
 
 #include "conformance/runner/verdict.h"
 

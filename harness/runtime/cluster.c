@@ -6,7 +6,7 @@
 
 #include "common/interfaces.h"
 #include "common/units.h"
-#include "harness/runtime/launcher.h"
+#include "harness/runtime/tasks.h"
 #include "harness/world.h"
 
 #include <arpa/inet.h>
@@ -48,7 +48,7 @@ struct greeting {
 struct cluster *cluster_of_one(void)
 {
     static int node;
-    static struct link no_link = {.fd = -1};
+    static struct frame_socket no_link = {.fd = -1};
     static char host[1][HOST_NAME_MAX + 1];
     static struct cluster alone = {0, 1, &node, host, .links = &no_link};
     gethostname(*host, sizeof *host - 1);
@@ -208,11 +208,11 @@ static bool number_hosts(struct cluster *cluster, int *hosts, struct error *erro
     char mine[HOST_NAME_MAX + 1] = "";
     gethostname(mine, sizeof mine - 1);
     char(*names)[sizeof mine] = calloc(cluster->size, sizeof mine);
-    bool known = names ? launcher_exchange(HOST_KEY, mine, sizeof mine, error)
+    bool known = names ? tasks_exchange(HOST_KEY, mine, sizeof mine, error)
                        : error_set(error, "out of memory for %d tasks", cluster->size);
     *hosts = 0;
     for (int task = 0; known && names && task < cluster->size; task++) {
-        known = launcher_fetch(task, HOST_KEY, names[*hosts], sizeof mine, error);
+        known = tasks_fetch(task, HOST_KEY, names[*hosts], sizeof mine, error);
         int node = 0;
         while (memcmp(names[node], names[*hosts], sizeof mine) != 0)
             node++;
@@ -237,13 +237,13 @@ static bool meet(struct cluster *cluster, struct error *error)
 
     struct invitation invitation = {0};
     if (cluster->task != 0)
-        return launcher_exchange(INVITATION_KEY, NULL, 0, error) &&
-               launcher_fetch(0, INVITATION_KEY, &invitation, sizeof invitation, error) &&
+        return tasks_exchange(INVITATION_KEY, NULL, 0, error) &&
+               tasks_fetch(0, INVITATION_KEY, &invitation, sizeof invitation, error) &&
                call_leader(cluster, &invitation, error);
     int listener = invite(&invitation, hosts == 1, error);
     if (listener < 0)
         invitation.address_count = 0;
-    bool met = launcher_exchange(INVITATION_KEY, &invitation, sizeof invitation, error) &&
+    bool met = tasks_exchange(INVITATION_KEY, &invitation, sizeof invitation, error) &&
                listener >= 0 && admit_all(cluster, listener, &invitation, error);
     close(listener);
     return met;
@@ -254,9 +254,9 @@ struct cluster *cluster_join(struct error *error)
     static struct cluster cluster;
     static struct error failure;
     static bool tried;
-    if (!tried && launcher_open(&cluster.task, &cluster.size, &failure)) {
+    if (!tried && tasks_open(&cluster.task, &cluster.size, &failure)) {
         joined = meet(&cluster, &failure) ? &cluster : NULL;
-        launcher_close();
+        tasks_close();
     }
     tried = true;
     *error = failure;
@@ -266,7 +266,7 @@ struct cluster *cluster_join(struct error *error)
 int world_cluster_size(void)
 {
     struct error error;
-    if (launcher_task() < 0)
+    if (tasks_own_number() < 0)
         return 0;
     /* A failure is told when a run is asked for. */
     struct cluster *cluster = cluster_join(&error);
@@ -275,7 +275,7 @@ int world_cluster_size(void)
 
 bool world_is_leader(void)
 {
-    return launcher_task() <= 0;
+    return tasks_own_number() <= 0;
 }
 
 void world_leave_cluster(void)
@@ -283,7 +283,7 @@ void world_leave_cluster(void)
     if (!joined || world_is_leader())
         return;
     /* The leader sees this task go, should it still expect a run; its own end closes the link. */
-    struct link *leader = &joined->links[0];
+    struct frame_socket *leader = &joined->links[0];
     struct frame frame;
     const void *data;
     shutdown(leader->fd, SHUT_WR);

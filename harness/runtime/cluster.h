@@ -13,7 +13,7 @@ struct cluster {
     char (*hosts)[HOST_NAME_MAX + 1]; /* of each node */
     struct error failure;             /* empty until a task is lost, or their inputs differ */
     /* By task. The leader has one to every other task, and those have only links[0]. */
-    struct link *links;
+    struct frame_socket *links;
 };
 
 /* Joins on the first call, and stays joined. NULL on failure. */

@@ -1,7 +1,7 @@
 /* The files that every task of a cluster reads for itself, and that must be the same on all. */
 #include "common/random.h"
 #include "harness/runtime/cluster.h"
-#include "harness/runtime/launcher.h"
+#include "harness/runtime/tasks.h"
 #include "harness/world.h"
 
 #include <string.h>
@@ -25,7 +25,7 @@ static uint64_t hash_file(const char *path)
 
 void world_note_input(const char *path)
 {
-    if (launcher_task() < 0 || noted.count == CLUSTER_MOST_INPUTS)
+    if (tasks_own_number() < 0 || noted.count == CLUSTER_MOST_INPUTS)
         return;
     snprintf(noted.paths[noted.count], sizeof *noted.paths, "%s", path);
     noted.hashes[noted.count++] = hash_file(path);

@@ -13,19 +13,19 @@ enum {
     WAIT_MS = 100
 };
 
-static void hang_up(struct link *link)
+static void hang_up(struct frame_socket *link)
 {
     if (link->fd >= 0)
         close(link->fd);
     link->fd = -1;
 }
 
-void link_close(struct link *link)
+void link_close(struct frame_socket *link)
 {
     hang_up(link);
     free(link->in.bytes);
     free(link->out.bytes);
-    *link = (struct link){.fd = -1};
+    *link = (struct frame_socket){.fd = -1};
 }
 
 static bool reserve(struct link_buffer *buffer, size_t room)
@@ -47,7 +47,7 @@ static bool reserve(struct link_buffer *buffer, size_t room)
     return true;
 }
 
-static void flush(struct link *link)
+static void flush(struct frame_socket *link)
 {
     struct link_buffer *out = &link->out;
     while (link->fd >= 0 && out->start < out->end) {
@@ -60,7 +60,7 @@ static void flush(struct link *link)
     }
 }
 
-void link_send(struct link *link, struct frame frame, const void *data)
+void link_send(struct frame_socket *link, struct frame frame, const void *data)
 {
     struct link_buffer *out = &link->out;
     if (link->fd < 0 || !reserve(out, sizeof frame + frame.size)) {
@@ -74,7 +74,7 @@ void link_send(struct link *link, struct frame frame, const void *data)
     flush(link);
 }
 
-void link_pump(struct link *link)
+void link_pump(struct frame_socket *link)
 {
     struct link_buffer *in = &link->in;
     flush(link);
@@ -91,12 +91,12 @@ void link_pump(struct link *link)
     }
 }
 
-struct pollfd link_interest(const struct link *link)
+struct pollfd link_interest(const struct frame_socket *link)
 {
     return (struct pollfd){link->fd, POLLIN | (link->out.start < link->out.end ? POLLOUT : 0), 0};
 }
 
-bool link_next(struct link *link, struct frame *frame, const void **data)
+bool link_next(struct frame_socket *link, struct frame *frame, const void **data)
 {
     struct link_buffer *in = &link->in;
     if (in->end - in->start < sizeof *frame)
@@ -109,7 +109,7 @@ bool link_next(struct link *link, struct frame *frame, const void **data)
     return true;
 }
 
-static bool wait_and_pump(struct link *link, uint64_t deadline_ns)
+static bool wait_and_pump(struct frame_socket *link, uint64_t deadline_ns)
 {
     if (link->fd < 0 || monotonic_ns() > deadline_ns)
         return false;
@@ -119,7 +119,7 @@ static bool wait_and_pump(struct link *link, uint64_t deadline_ns)
     return true;
 }
 
-bool link_drain(struct link *link, uint64_t deadline_ns)
+bool link_drain(struct frame_socket *link, uint64_t deadline_ns)
 {
     while (link->out.start < link->out.end)
         if (!wait_and_pump(link, deadline_ns))
@@ -127,8 +127,8 @@ bool link_drain(struct link *link, uint64_t deadline_ns)
     return true;
 }
 
-bool link_await(struct link *link, enum frame_kind kind, uint64_t deadline_ns, struct frame *frame,
-                const void **data)
+bool link_await(struct frame_socket *link, enum task_frame_kind kind, uint64_t deadline_ns,
+                struct frame *frame, const void **data)
 {
     do {
         while (link_next(link, frame, data))

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum frame_kind {
+enum task_frame_kind {
     FRAME_MESSAGE, /* from one rank to another */
     FRAME_GONE,    /* `from` has ended, and all its messages came before this */
     /* Between a cluster's leader and its other tasks: */
@@ -30,24 +30,24 @@ struct link_buffer {
     size_t start, end, capacity;
 };
 
-struct link {
+struct frame_socket {
     int fd; /* -1 once the other end has closed; frames read before that remain */
     struct link_buffer in, out;
 };
 
-void link_close(struct link *link);
+void link_close(struct frame_socket *link);
 /* Sends what the socket takes now, and keeps the rest. */
-void link_send(struct link *link, struct frame frame, const void *data);
+void link_send(struct frame_socket *link, struct frame frame, const void *data);
 /* Sends and reads whatever can be without waiting. */
-void link_pump(struct link *link);
-struct pollfd link_interest(const struct link *link);
+void link_pump(struct frame_socket *link);
+struct pollfd link_interest(const struct frame_socket *link);
 /* Takes a frame that has been read. Its data, unaligned, lasts until the next pump. */
-bool link_next(struct link *link, struct frame *frame, const void **data);
+bool link_next(struct frame_socket *link, struct frame *frame, const void **data);
 
 /* These wait. False when the link has closed or the monotonic clock passes the deadline. */
-bool link_drain(struct link *link, uint64_t deadline_ns);
+bool link_drain(struct frame_socket *link, uint64_t deadline_ns);
 /* Drops frames of other kinds. */
-bool link_await(struct link *link, enum frame_kind kind, uint64_t deadline_ns, struct frame *frame,
-                const void **data);
+bool link_await(struct frame_socket *link, enum task_frame_kind kind, uint64_t deadline_ns,
+                struct frame *frame, const void **data);
 
 #endif

@@ -27,7 +27,7 @@ struct sender {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct link supervisor;
+static struct frame_socket supervisor;
 static struct sender *senders;
 
 void mailbox_open(void)

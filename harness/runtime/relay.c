@@ -27,7 +27,7 @@ int relay_task_of(const struct supervisor *supervisor, int rank)
     return cluster_task_of(supervisor->cluster, supervisor->options->ranks, rank);
 }
 
-static struct link *link_towards(struct supervisor *supervisor, int rank)
+static struct frame_socket *link_towards(struct supervisor *supervisor, int rank)
 {
     int task = relay_task_of(supervisor, rank);
     if (task == supervisor->cluster->task)
@@ -40,14 +40,14 @@ static int link_count(const struct supervisor *supervisor)
     return supervisor->process_count + (is_leader(supervisor) ? supervisor->cluster->size : 1);
 }
 
-static struct link *link_at(struct supervisor *supervisor, int index)
+static struct frame_socket *link_at(struct supervisor *supervisor, int index)
 {
     if (index < supervisor->process_count)
         return &supervisor->processes[index].link;
     return &supervisor->cluster->links[index - supervisor->process_count];
 }
 
-static void spread_gone(struct supervisor *supervisor, int rank, const struct link *source)
+static void spread_gone(struct supervisor *supervisor, int rank, const struct frame_socket *source)
 {
     if (supervisor->gone[rank])
         return;
@@ -93,15 +93,15 @@ void relay_status(struct supervisor *supervisor)
     }
 }
 
-static void take_journal(struct supervisor *supervisor, const struct link *source, const void *data,
-                         size_t size)
+static void take_journal(struct supervisor *supervisor, const struct frame_socket *source,
+                         const void *data, size_t size)
 {
     ledger_merge(supervisor->ledger, data, size - size % sizeof(struct ledger_record));
     supervisor->reported[source - supervisor->cluster->links] = true;
     supervisor->stopped = true;
 }
 
-static void act_on_frames(struct supervisor *supervisor, struct link *link)
+static void act_on_frames(struct supervisor *supervisor, struct frame_socket *link)
 {
     struct frame frame;
     const void *data;
@@ -130,7 +130,7 @@ void relay_frames(struct supervisor *supervisor, struct pollfd *interests, uint6
         interests[i] = link_interest(link_at(supervisor, i));
     ppoll(interests, count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
     for (int i = 0; i < count; i++) {
-        struct link *link = link_at(supervisor, i);
+        struct frame_socket *link = link_at(supervisor, i);
         if (interests[i].revents)
             link_pump(link);
         act_on_frames(supervisor, link);
@@ -210,7 +210,7 @@ static void collect_journals(struct supervisor *supervisor)
         link_send(&cluster->links[task], (struct frame){.kind = FRAME_STOP}, NULL);
     uint64_t deadline = monotonic_ns() + JOURNAL_WAIT_NS;
     for (int task = 1; task < cluster->size; task++) {
-        struct link *link = &cluster->links[task];
+        struct frame_socket *link = &cluster->links[task];
         struct frame frame;
         const void *data;
         if (supervisor->reported[task])
@@ -232,7 +232,7 @@ static void collect_journals(struct supervisor *supervisor)
 static void *trade_with_leader(struct cluster *cluster, void *journal, size_t *size,
                                struct error *error)
 {
-    struct link *leader = &cluster->links[0];
+    struct frame_socket *leader = &cluster->links[0];
     struct frame frame = {FRAME_JOURNAL, .size = *size};
     const void *data;
     link_send(leader, frame, journal);

@@ -8,7 +8,7 @@
 struct process {
     pid_t id; /* 0 once reaped */
     int rank; /* -1 for the simulator, which holds them all */
-    struct link link;
+    struct frame_socket link;
     uint64_t starved_ns;
 };
 

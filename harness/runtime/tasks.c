@@ -1,4 +1,4 @@
-#include "harness/runtime/launcher.h"
+#include "harness/runtime/tasks.h"
 
 #include <dlfcn.h>
 #include <pmix.h>
@@ -25,7 +25,7 @@ static int number_in(const char *variable)
     return text ? (int)strtol(text, NULL, 10) : -1;
 }
 
-int launcher_task(void)
+int tasks_own_number(void)
 {
     if (getenv("PMIX_NAMESPACE"))
         return number_in("PMIX_RANK");
@@ -55,7 +55,7 @@ static pmix_value_t *get(pmix_rank_t task, const char *key, pmix_data_type_t typ
     return NULL;
 }
 
-bool launcher_open(int *task, int *size, struct error *error)
+bool tasks_open(int *task, int *size, struct error *error)
 {
     if (!getenv("PMIX_NAMESPACE"))
         return error_set(error, "a cluster run needs PMIx: start it with Open MPI's mpirun or "
@@ -70,7 +70,7 @@ bool launcher_open(int *task, int *size, struct error *error)
     *task = (int)self.rank;
     pmix_value_t *value = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32, error);
     if (!value) {
-        launcher_close();
+        tasks_close();
         return false;
     }
     *size = (int)value->data.uint32;
@@ -78,7 +78,7 @@ bool launcher_open(int *task, int *size, struct error *error)
     return true;
 }
 
-bool launcher_exchange(const char *key, const void *data, size_t size, struct error *error)
+bool tasks_exchange(const char *key, const void *data, size_t size, struct error *error)
 {
     pmix_key_t whole_key = "";
     snprintf(whole_key, sizeof whole_key, "%s", key);
@@ -89,7 +89,7 @@ bool launcher_exchange(const char *key, const void *data, size_t size, struct er
            check(pmix.Fence(NULL, 0, &collect, 1), "gather the tasks", error);
 }
 
-bool launcher_fetch(int task, const char *key, void *data, size_t size, struct error *error)
+bool tasks_fetch(int task, const char *key, void *data, size_t size, struct error *error)
 {
     pmix_value_t *value = get(task, key, PMIX_BYTE_OBJECT, error);
     if (!value)
@@ -102,7 +102,7 @@ bool launcher_fetch(int task, const char *key, void *data, size_t size, struct e
     return fits || error_set(error, "task %d runs another version of Railyard", task);
 }
 
-void launcher_close(void)
+void tasks_close(void)
 {
     pmix.Finalize(NULL, 0);
 }
