@@ -198,6 +198,31 @@ static void abort_beside(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+/* Plugins tidy up on timers, and what an abort left behind may only trip them then. */
+static void abort_and_linger(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct link *aborted = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
+    flow_run(flow_uniform(aborted, 2, LARGE));
+    flow_run(flow_uniform(other, 2, LARGE));
+    driver->tolerant = true;
+    struct flow *unfinished = flow_uniform(aborted, 4, LARGE);
+    unfinished->untested = unfinished->sender_held = true;
+    flow_run_for(unfinished, driver_moment(driver) / 4);
+    rank_barrier(rank);
+    link_destroy(aborted);
+    for (int round = 0; round < 4; round++) {
+        bool stuck = !flow_run_for(flow_uniform(other, 2, LARGE), driver_patience(driver));
+        if (driver_any(driver, stuck || link_failed(other)))
+            break;
+        for (int second = 0; second < 4; second++) {
+            rank_sleep(rank, SECOND);
+            rank_advanced(rank);
+        }
+    }
+    driver_finish(driver);
+}
+
 static const struct rule rules[] = {
     {"CLOSE-1", RULE_MUST, "an abort closes in bounded time",
      "An abort deregisters, frees and closes without finishing or cancelling anything. Every step "
@@ -242,6 +267,8 @@ static const struct check_case cases[] = {
      leftovers, CASE_MISUSES, .first_abi = 11},
     {"CLOSE-4", "close-registered", "Closes with a buffer still registered.", close_registered,
      .flags = CASE_MISUSES},
+    {"CLOSE-3", "abort-and-linger", "Aborts one connection, and uses another for 16 seconds more.",
+     abort_and_linger, .flags = CASE_SIMULATED | CASE_ONCE},
     {"CLOSE-5", "abort-beside", "Aborts one connection and then uses another.", abort_beside,
      .flags = 0},
     {0},

@@ -13,7 +13,8 @@ static struct pci_function function_at(const struct platform *platform, int pci_
 {
     int ports = (platform->gpus + platform->nics) / platform->pci_switches;
     int root = FIRST_BUS + pci_switch * (SWITCH_BUSES + ports);
-    return (struct pci_function){.root_bus = root, .bus = root + SWITCH_BUSES + port};
+    return (struct pci_function){
+        .root_bus = root, .bus = root + SWITCH_BUSES + port, .flat = platform->pci_flat};
 }
 
 struct pci_function pci_nic(const struct platform *platform, int index)
@@ -38,6 +39,11 @@ struct pci_function pci_gpu(const struct platform *platform, int index)
 void pci_path(struct pci_function function, char *path, size_t size)
 {
     int root = function.root_bus, port = function.bus - root - SWITCH_BUSES;
+    if (function.flat) {
+        snprintf(path, size, "/sys/devices/pci0000:%02x/0000:%02x:%02x.%x/0000:%02x:00.0", root,
+                 root, port / 8, port % 8, function.bus);
+        return;
+    }
     snprintf(path, size,
              "/sys/devices/pci0000:%02x/0000:%02x:00.0/0000:%02x:00.0/0000:%02x:%02x.%x/"
              "0000:%02x:00.0",
@@ -55,8 +61,8 @@ static void open_bridge(FILE *out, int depth, int bus, int port, int first, int 
 
 static void write_function(FILE *out, struct pci_function function, int class)
 {
-    open_bridge(out, 3, function.root_bus + 2, function.bus - function.root_bus - SWITCH_BUSES,
-                function.bus, function.bus);
+    open_bridge(out, function.flat ? 1 : 3, function.root_bus + (function.flat ? 0 : 2),
+                function.bus - function.root_bus - SWITCH_BUSES, function.bus, function.bus);
     fprintf(out,
             "<object type=\"PCIDev\" pci_busid=\"0000:%02x:00.0\" "
             "pci_type=\"%04x [%04x:%04x] [0000:0000] 00\"/>\n</object>\n",
@@ -73,13 +79,15 @@ static void write_switch(const struct platform *platform, int index, FILE *out)
             "<object type=\"Bridge\" bridge_type=\"0-1\" depth=\"0\" "
             "bridge_pci=\"0000:[%02x-%02x]\">\n",
             root, last.bus);
-    open_bridge(out, 1, root, 0, root + 1, last.bus);
-    open_bridge(out, 2, root + 1, 0, root + 2, last.bus);
+    if (!platform->pci_flat) {
+        open_bridge(out, 1, root, 0, root + 1, last.bus);
+        open_bridge(out, 2, root + 1, 0, root + 2, last.bus);
+    }
     for (int nic = 0; nic < nics; nic++)
         write_function(out, pci_nic(platform, index * nics + nic), 0x0200);
     for (int gpu = 0; gpu < gpus; gpu++)
         write_function(out, pci_gpu(platform, index * gpus + gpu), 0x0302);
-    fputs("</object>\n</object>\n</object>\n", out);
+    fputs(platform->pci_flat ? "</object>\n" : "</object>\n</object>\n</object>\n", out);
 }
 
 static void write_processor(FILE *out, const char *type, int index, int set, const char *ending)

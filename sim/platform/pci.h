@@ -1,5 +1,7 @@
 /* A platform's PCI tree. Each switch hangs from its own host bridge, and each GPU or NIC from its
- * own port of a switch. Every function is device 0 of its own bus, in domain 0. */
+ * own port of a switch. On a flat
+ * platform those ports are the host bridge's own. Every function is device 0 of its own bus, in
+ * domain 0. */
 #ifndef RAILYARD_SIM_PCI_H
 #define RAILYARD_SIM_PCI_H
 
@@ -12,6 +14,7 @@
 struct pci_function {
     uint8_t root_bus, bus;
     uint16_t vendor, device;
+    bool flat;
 };
 
 struct pci_function pci_gpu(const struct platform *platform, int index);

@@ -29,7 +29,12 @@ struct platform {
     int nics;
     int pci_switches;  /* GPUs and NICs are spread evenly over these */
     int nic_device_id; /* PCI device, such as 0xefa1 */
+    bool pci_flat;     /* a guest sees no switch, only each group's host bridge */
+    double nic_pcie_gts;
+    int nic_pcie_lanes;
     bool rdma_read, rdma_write, gpu_direct;
+    bool unsolicited_writes; /* a write with completion data needs no posted receive */
+    bool in_order_option;    /* the NIC admits to placing whole 128-byte blocks */
     double nic_gbps;
     double latency_us;          /* one way, between hosts */
     double message_overhead_us; /* processor time to post one operation */

@@ -25,8 +25,8 @@ static void a_broken_queue_hangs_no_peer(void)
 {
     if (trial_run_named())
         return;
-    sweep("sendrecv", "efa");
-    sweep("rdma", "efa-direct");
+    sweep("sendrecv", "tcp");
+    sweep("rdma", "tcp");
 }
 
 UNIT_TESTS(UNIT(a_broken_queue_hangs_no_peer));

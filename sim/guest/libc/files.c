@@ -67,16 +67,19 @@ static bool function_named(const char *path, struct pci_function *found)
 static int open_hardware(const char *path)
 {
     const char *leaf = basename(path);
+    const struct platform *platform = &sim_config()->platform;
     struct pci_function function;
+    bool is_named = function_named(path, &function);
+    bool is_nic = is_named && function.vendor == pci_nic(platform, 0).vendor;
     if (!strcmp(leaf, "product_name"))
-        return file_saying("%s\n", sim_config()->platform.instance);
+        return file_saying("%s\n", platform->instance);
     if (!strcmp(leaf, "max_link_speed") || !strcmp(leaf, "current_link_speed"))
-        return file_saying("32.0 GT/s PCIe\n");
+        return file_saying("%.1f GT/s PCIe\n", is_nic ? platform->nic_pcie_gts : 32);
     if (!strcmp(leaf, "max_link_width") || !strcmp(leaf, "current_link_width"))
-        return file_saying("16\n");
+        return file_saying("%d\n", is_nic ? platform->nic_pcie_lanes : 16);
     if (!strcmp(path, "/sys/class/infiniband_verbs/abi_version"))
         return file_saying("6\n");
-    if (function_named(path, &function)) {
+    if (is_named) {
         if (!strcmp(leaf, "vendor") || !strcmp(leaf, "device"))
             return file_saying("0x%04x\n", *leaf == 'v' ? function.vendor : function.device);
         if (!strcmp(leaf, "node_guid"))

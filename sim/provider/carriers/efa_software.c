@@ -29,7 +29,10 @@ static void count_arrival(struct packet *packet)
 void efa_hand_to_software(struct packet *packet)
 {
     struct peer_link *link = packet->link;
-    if (link->to->inbox_count < BOUNCE_BUFFERS) {
+    const struct cq *cq = link->to->receive_cq;
+    /* The provider posts its buffers when the queue is first read, not when it is enabled. */
+    bool has_buffers = !cq || cq->reads > link->to->reads_before_enabled;
+    if (has_buffers && link->to->inbox_count < BOUNCE_BUFFERS) {
         packet->operation->state = "has arrived, and waits for its receiver to read the queue";
         count_arrival(packet);
     } else if (link->from->domain->manages_resources) {

@@ -147,6 +147,10 @@ static bool fits(const struct fake_profile *profile, const struct wishes *wishes
     if (!wishes->given)
         return true;
     uint64_t caps = wishes->info.caps | wishes->tx.caps | wishes->rx.caps | wishes->domain.caps;
+    bool needs_receives = profile->id == PROFILE_EFA_DIRECT && wishes->info.caps & FI_RMA &&
+                          !sim_config()->platform.unsolicited_writes;
+    if (needs_receives && !(wishes->info.mode & FI_RX_CQ_DATA))
+        return false;
     return identity_fits(profile, wishes) && sizes_fit(profile, wishes) &&
            !(caps & ~profile_caps(profile)) && !(profile->mode & ~wishes->info.mode) &&
            !(needed_mr_mode(profile, wishes) & ~wishes->domain.mr_mode) &&

@@ -1,5 +1,6 @@
 #include "sim/provider/objects/address.h"
 
+#include "sim/engine/map.h"
 #include "sim/provider/objects/object.h"
 
 #include <netinet/in.h>
@@ -19,6 +20,11 @@ struct efa_address {
 
 static const uint8_t link_local[12] = {0xfe, 0x80};
 
+static struct given_addresses {
+    uint32_t count;
+    struct map queue_pairs; /* in use */
+} * by_nic;
+
 static uint32_t nic_count(void)
 {
     return sim_host_count() * sim_config()->platform.nics;
@@ -26,13 +32,22 @@ static uint32_t nic_count(void)
 
 struct endpoint_name address_new(const struct fake_profile *profile, const struct sim_nic *nic)
 {
-    static uint32_t *given;
-    if (!given)
-        given = sim_alloc(nic_count() * sizeof *given);
-    uint32_t number = FIRST_PORT + given[nic->id]++;
+    if (!by_nic)
+        by_nic = sim_alloc(nic_count() * sizeof *by_nic);
+    struct given_addresses *given = &by_nic[nic->id];
+    uint32_t number = FIRST_PORT + given->count++;
+    uint16_t queue_pair = 0;
+    while (map_get(&given->queue_pairs, queue_pair) && profile->id != PROFILE_TCP)
+        queue_pair++;
+    map_put(&given->queue_pairs, queue_pair, given);
     if (profile->id == PROFILE_TCP && number > UINT16_MAX)
         unsupported("ports for more than 64,512 endpoints on one interface in one run");
-    return (struct endpoint_name){nic, number};
+    return (struct endpoint_name){nic, number, queue_pair};
+}
+
+void address_release(struct endpoint_name address)
+{
+    map_put(&by_nic[address.nic->id].queue_pairs, address.queue_pair, NULL);
 }
 
 void address_write(const struct fake_profile *profile, struct endpoint_name address, void *bytes)
@@ -44,8 +59,9 @@ void address_write(const struct fake_profile *profile, struct endpoint_name addr
         memcpy(bytes, &name, sizeof name);
         return;
     }
-    struct efa_address name = {
-        .nic = htonl(address.nic->id), .queue_pair = address.number, .queue_key = address.number};
+    struct efa_address name = {.nic = htonl(address.nic->id),
+                               .queue_pair = address.queue_pair,
+                               .queue_key = address.number};
     memcpy(name.prefix, link_local, sizeof link_local);
     memcpy(bytes, &name, sizeof name);
 }
@@ -67,7 +83,6 @@ bool address_read(const struct fake_profile *profile, const void *bytes,
     }
     struct efa_address name;
     memcpy(&name, bytes, sizeof name);
-    bool whole = name.queue_pair == (uint16_t)name.queue_key;
-    *address = (struct endpoint_name){find_nic(ntohl(name.nic)), whole ? name.queue_key : 0};
+    *address = (struct endpoint_name){find_nic(ntohl(name.nic)), name.queue_key, name.queue_pair};
     return address->nic && !memcmp(name.prefix, link_local, sizeof link_local);
 }

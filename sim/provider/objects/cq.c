@@ -33,24 +33,33 @@ static void grow(struct cq *cq)
 }
 
 /* Only hardware overruns a queue: what efa's software writes, inside a call, always fits. */
-static bool overflows(const struct cq *cq)
+static bool is_full(const struct cq *cq)
 {
-    return (cq->count >= cq->limit &&
-            (cq->domain->profile->id == PROFILE_EFA_DIRECT || sim_rank() < 0)) ||
-           fault_hit(FAULT_OVERRUN, cq->object.site, 0);
+    return cq->count >= cq->limit &&
+           (cq->domain->profile->id == PROFILE_EFA_DIRECT || sim_rank() < 0);
+}
+
+static void record_overrun(const struct cq *cq)
+{
+    sim_record(&(struct sim_event){overrun.text, cq->object.site.rank, .peer = -1,
+                                   .nic = cq->domain->nic->index, .fault = true});
 }
 
 void cq_push(struct cq *cq, const struct completion *completion)
 {
     int rank = cq->object.site.rank;
     sim_wake(rank);
-    if (!cq->overrun && overflows(cq)) {
+    if (is_full(cq)) {
+        record_overrun(cq);
+        misuse(rank, 0, "fi_cq_open", "fi_cq(3)",
+               "more than its %zu completions were left unread; EFA loses them in silence",
+               cq->limit);
+        return;
+    }
+    if (!cq->overrun && cq->domain->profile->id == PROFILE_TCP &&
+        fault_hit(FAULT_OVERRUN, cq->object.site, 0)) {
         cq->overrun = true;
-        sim_record(&(struct sim_event){.what = overrun.text,
-                                       .rank = rank,
-                                       .peer = -1,
-                                       .nic = cq->domain->nic->index,
-                                       .fault = true});
+        record_overrun(cq);
     }
     if (cq->overrun)
         return;
@@ -79,19 +88,23 @@ static void pop(struct cq *cq)
     cq->count--;
 }
 
-/* Fields that fi_cq(3) does not define for this completion get junk. */
+/* Fields that fi_cq(3) does not define for this completion get junk on tcp. The EFA profiles give
+ * what the real provider does, since plugins that are made for it rely on that. */
 static struct fi_cq_tagged_entry present(const struct cq *cq, const struct completion *completion)
 {
     uint64_t junk = sim_random_next(&rank_state(cq->object.site.rank)->random) | 1ULL << 62 | 1;
+    enum profile_id profile = cq->domain->profile->id;
     uint64_t flags = completion->flags;
-    bool inbound = flags & (FI_RECV | FI_REMOTE_WRITE);
+    bool is_defined = flags & (FI_RECV | FI_REMOTE_WRITE) || profile == PROFILE_EFA;
+    if (profile != PROFILE_TCP)
+        junk = 0;
     return (struct fi_cq_tagged_entry){
         .op_context = completion->context.storage,
         .flags = flags,
-        .len = inbound ? completion->length : junk,
+        .len = is_defined ? completion->length : junk,
         .buf = completion->start ? completion->start : (void *)junk,
         .data = flags & FI_REMOTE_CQ_DATA ? completion->data : junk,
-        .tag = inbound && flags & FI_TAGGED ? completion->tag : junk,
+        .tag = is_defined && flags & FI_TAGGED ? completion->tag : junk,
     };
 }
 
@@ -120,6 +133,7 @@ static ssize_t take(struct cq *cq, char *entries, size_t wanted, fi_addr_t *sour
     if (is_gone && !cq->has_flushed)
         flush_endpoints(cq);
     cq->has_flushed = is_gone;
+    cq->reads++;
     endpoints_progress(cq->domain, cq);
     size_t taken = 0;
     while (cq->count) {
@@ -328,6 +342,8 @@ int cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **res
         return refusal;
     if (!attr || attr->format > FI_CQ_FORMAT_TAGGED)
         return -FI_EINVAL;
+    if (attr->format == FI_CQ_FORMAT_TAGGED && domain->profile->id == PROFILE_EFA_DIRECT)
+        return -FI_ENOSYS;
 
     struct cq *cq = keep(sizeof *cq);
     cq->fid = (struct fid_cq){{FI_CLASS_CQ, context, &object_ops}, &cq_ops};

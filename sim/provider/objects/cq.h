@@ -36,6 +36,7 @@ struct cq {
     struct fake_domain *domain;
     struct exclusion *exclusion, own_exclusion;
     size_t entry_size;
+    uint64_t reads;
     size_t limit; /* the hardware's */
     bool can_wait, signalled, overrun;
     bool holds_orphans; /* of a closed endpoint, which cannot be still on their way */

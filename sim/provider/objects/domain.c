@@ -8,7 +8,7 @@
 
 UNSUPPORTED(no_scalable, "scalable endpoints and shared contexts")
 UNSUPPORTED(no_counters, "completion counters")
-UNSUPPORTED(no_waiting, "event queues, wait sets and poll sets")
+UNSUPPORTED(no_waiting, "wait sets and poll sets")
 UNSUPPORTED(no_atomics, "atomics and collectives")
 UNSUPPORTED(no_passive, "connected endpoints")
 
@@ -115,7 +115,7 @@ static struct fi_ops_fabric fabric_ops = {
     .size = sizeof fabric_ops,
     .domain = domain_open,
     .passive_ep = ANY_SLOT(no_passive),
-    .eq_open = ANY_SLOT(no_waiting),
+    .eq_open = eq_open,
     .wait_open = ANY_SLOT(no_waiting),
     .trywait = ANY_SLOT(no_waiting),
 };

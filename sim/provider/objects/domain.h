@@ -34,6 +34,8 @@ struct fake_domain {
 /* fi_getinfo, fi_fabric and the other functions that libfabric exports. */
 extern const struct sim_symbol provider_symbols[];
 
+int eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **result,
+            void *context);
 int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **result, void *context);
 
 #endif

@@ -81,7 +81,8 @@ struct fake_endpoint {
     uint64_t id;
     struct endpoint_name address;
     bool enabled;
-    bool alive; /* neither closed nor in a process that has ended */
+    uint64_t reads_before_enabled; /* of its receive queue */
+    bool alive;                    /* neither closed nor in a process that has ended */
 
     struct av *av;
     struct cq *transmit_cq, *receive_cq;

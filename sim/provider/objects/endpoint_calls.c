@@ -10,6 +10,7 @@ void endpoint_die(struct fake_endpoint *endpoint)
     if (!endpoint->alive)
         return;
     endpoint->alive = false;
+    address_release(endpoint->address);
     endpoint->carrier->died(endpoint);
     while (!TAILQ_EMPTY(&endpoint->outstanding))
         operation_complete(TAILQ_FIRST(&endpoint->outstanding), NULL);
@@ -43,8 +44,10 @@ static int endpoint_close(struct fid *fid)
     call_enter(&endpoint->object, endpoint->transmit_exclusion, "fi_close", 0);
     record(endpoint, "endpoint closed");
     endpoint_die(endpoint);
-    /* The manual leaves it to the provider whether unread completions survive. */
-    bool discards = sim_random_below(&rank->random, 2);
+    /* The manual leaves it to the provider whether unread completions survive. efa-direct drops
+     * them; efa keeps those that its software has written. */
+    bool discards =
+        sim_random_below(&rank->random, 2) || endpoint->profile->id == PROFILE_EFA_DIRECT;
     release_cq(endpoint->transmit_cq, endpoint, discards);
     release_cq(endpoint->receive_cq, endpoint, discards);
     if (endpoint->av)
@@ -89,6 +92,8 @@ static int endpoint_bind(struct fid *fid, struct fid *other, uint64_t flags)
         return refusal;
     if (endpoint->enabled)
         return refuse_bind("the endpoint is already enabled");
+    if (other && other->fclass == FI_CLASS_EQ)
+        return 0;
     if (other && other->fclass == FI_CLASS_CQ)
         return bind_cq(endpoint, (struct cq *)other, flags);
     if (!other || other->fclass != FI_CLASS_AV)
@@ -119,6 +124,7 @@ static int endpoint_control(struct fid *fid, int command, void *argument)
         return misuse(sim_rank(), FI_ENOCQ, "fi_enable", "fi_endpoint(3)",
                       "each direction must first be bound to a completion queue");
     endpoint->enabled = true;
+    endpoint->reads_before_enabled = endpoint->receive_cq ? endpoint->receive_cq->reads : 0;
     return 0;
 }
 

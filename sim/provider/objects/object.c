@@ -29,6 +29,8 @@ const char *object_type(const struct object *object)
         return "address vector";
     case FI_CLASS_CQ:
         return "completion queue";
+    case FI_CLASS_EQ:
+        return "event queue";
     case FI_CLASS_EP:
         return "endpoint";
     default:
@@ -42,6 +44,7 @@ static const char *object_page(const struct object *object)
         [FI_CLASS_FABRIC] = "fi_fabric(3)", [FI_CLASS_DOMAIN] = "fi_domain(3)",
         [FI_CLASS_AV] = "fi_av(3)",         [FI_CLASS_CQ] = "fi_cq(3)",
         [FI_CLASS_EP] = "fi_endpoint(3)",   [FI_CLASS_MR] = "fi_mr(3)",
+        [FI_CLASS_EQ] = "fi_eq(3)",
     };
     return pages[object->fid->fclass];
 }

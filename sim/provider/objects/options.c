@@ -78,17 +78,17 @@ static int set_boolean(struct fake_endpoint *endpoint, int name, bool on)
 {
     const struct platform *platform = &sim_config()->platform;
     bool direct = endpoint->profile->id == PROFILE_EFA_DIRECT;
-    bool writes = platform->rdma_write && endpoint->device_rdma;
+    bool in_order = platform->rdma_write && platform->in_order_option && endpoint->device_rdma;
     switch (name) {
     case OPTION_CUDA_API_PERMITTED:
-        return on || platform->gpu_direct ? 0 : -FI_EOPNOTSUPP;
+        return on || direct || platform->gpu_direct ? 0 : -FI_EOPNOTSUPP;
     case OPTION_EFA_USE_DEVICE_RDMA:
         return set_flag(&endpoint->device_rdma, on,
                         on ? platform->rdma_read : !(direct && endpoint->caps & FI_RMA));
     case OPTION_EFA_SEND_IN_ORDER:
-        return set_flag(&endpoint->sends_by_block, on, !on || (direct && writes));
+        return set_flag(&endpoint->sends_by_block, on, !on || (direct && in_order));
     case OPTION_EFA_WRITE_IN_ORDER:
-        return set_flag(&endpoint->writes_by_block, on, !on || writes);
+        return set_flag(&endpoint->writes_by_block, on, !on || in_order);
     case OPTION_EFA_HOMOGENEOUS_PEERS:
         return set_flag(&endpoint->homogeneous, on, true);
     case OPTION_EFA_UNSOLICITED_WRITES:
@@ -113,7 +113,6 @@ static int set_size(struct fake_endpoint *endpoint, int name, size_t value)
     struct limits most = endpoint->profile->limits;
     if (value > *limit_of(&most, name))
         return -FI_EINVAL;
-    /* Only efa-direct holds a client to a lowered limit. */
     if (endpoint->profile->id == PROFILE_EFA_DIRECT)
         *limit_of(&endpoint->limits, name) = value;
     return 0;

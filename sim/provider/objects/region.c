@@ -115,7 +115,9 @@ static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t 
         .domain = domain,
         .memory = {.rank = domain->object.site.rank, .report_freed = report_freed},
         .access = attr->access};
-    bool knows_devices = domain->fabric->fid.api_version >= FI_VERSION(1, 10);
+    /* Clients from before FI_HMEM pass a structure that ends before `iface`. */
+    bool knows_devices =
+        domain->caps & FI_HMEM || domain->fabric->fid.api_version >= FI_VERSION(1, 10);
     int status = locate(&draft, attr, flags);
     if (!status)
         status = check_memory(&draft, knows_devices ? attr->iface : FI_HMEM_SYSTEM, call);

@@ -2,6 +2,8 @@
 #include "common/unit/unit.h"
 #include "sim/provider/tests/rig.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define A (&rig->a)
@@ -14,8 +16,13 @@ static int set_option(struct side *side, int name, bool value)
 
 static int lookup(struct rig *rig, struct fi_info **list)
 {
-    return rig->libfabric->getinfo(FI_VERSION(1, 20), NULL, NULL, 0, rig->hints, list);
+    return rig->libfabric->getinfo(rig_version(rig), NULL, NULL, 0, rig->hints, list);
 }
+
+/* The fake imitates release 2.5. */
+#define SINCE(major, minor)                                                                        \
+    if (rig->release && rig->release < FI_VERSION(major, minor))                                   \
+    return
 
 static void discovery(struct rig *rig)
 {
@@ -36,12 +43,13 @@ static void discovery(struct rig *rig)
     CHECK_EQUAL(lookup(rig, &list), -FI_ENODATA);
     rig->hints->domain_attr->cq_data_size = 4;
     rig->hints->domain_attr->mr_mode &= ~FI_MR_HMEM;
-    CHECK_EQUAL(lookup(rig, &list), -FI_ENODATA);
+    CHECK_EQUAL(lookup(rig, &list), rig->hints->caps & FI_HMEM ? -FI_ENODATA : 0);
 }
 
 static void features(struct rig *rig)
 {
     struct abi_efa_features *ops;
+    SINCE(2, 5);
     rig_open(rig);
     CHECK_EQUAL(fi_open_ops(&A->fabric->fid, ABI_EFA_FEATURES, 0, (void **)&ops, NULL), 0);
     CHECK_EQUAL(ops->query("mixed_hmem_iov"), !strcmp(rig->profile, "efa-direct"));
@@ -55,7 +63,7 @@ static void hardware_needs_no_calls(struct rig *rig)
                              side_address(B, 3), fi_mr_key(B->mr), fresh(A)),
                 0);
     struct fi_cq_err_entry sent = side_next(A, NULL);
-    CHECK(!sent.err && sent.len != 700000 && !memcmp(B->memory + 3, A->memory, 700000));
+    CHECK(!sent.err && !sent.len && !memcmp(B->memory + 3, A->memory, 700000));
     struct fi_cq_err_entry landed = side_next(B, NULL);
     CHECK(landed.data == 0xdeadbeef && landed.len == 700000 && !landed.op_context);
     CHECK_EQUAL(fi_read(B->ep, B->memory, 600000, B->desc, B->peer, side_address(A, 9),
@@ -72,7 +80,8 @@ static bool arrive_in_order(struct rig *rig)
     bool ordered = true;
     for (size_t i = 0; i < 200; i++)
         CHECK_EQUAL(side_receive(B, i, 1), 0);
-    CHECK_EQUAL(counter("posted_receives"), 200);
+    CHECK(rig->release || counter("posted_receives") == 200);
+    side_progress(B);
     inject("reorder:by=5us");
     for (size_t i = 0; i < 200; i++)
         CHECK_EQUAL(side_send(A, i, 1), 0);
@@ -138,27 +147,62 @@ static void writes_may_consume_receives(struct rig *rig)
 
 static void the_transmit_queue_empties_by_reading(struct rig *rig)
 {
-    rig->hints->tx_attr->size = 6;
+    rig->hints->tx_attr->size = 32;
     rig_open(rig);
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 32; i++)
         CHECK(!side_receive(B, 0, 8) && !fi_inject(A->ep, "", 1, A->peer));
     rank_sleep(rig->rank, MS);
     CHECK_EQUAL(side_send(A, 0, 8), -FI_EAGAIN);
     CHECK(side_is_quiet(A, NULL) && !side_send(A, 0, 8));
 }
 
-static void a_queue_can_be_overrun(struct rig *rig)
+static void an_overrun_is_silent(struct rig *rig)
 {
     rig->cq_size = 4;
     rig_open(rig);
     for (int i = 0; i < 5; i++)
         CHECK(!side_write(A, B, 0, 8) && !side_next(A, NULL).err);
-    for (int i = 0; i < 6; i++)
-        CHECK_EQUAL(side_next(B, NULL).err, i < 4 ? 0 : FI_EOVERRUN);
+    int read = 0;
+    for (struct fi_cq_data_entry entry; fi_cq_read(B->cq, &entry, 1) == 1;)
+        read++;
+    CHECK(read < 5 && side_is_quiet(B, NULL));
+}
+
+static void numbers_are_reused_under_new_keys(struct rig *rig)
+{
+    enum {
+        GID_AND_NUMBER = 18
+    };
+    char before[32], after[32];
+    rig_open(rig);
+    CHECK_EQUAL(fi_getname(&B->ep->fid, before, &(size_t){sizeof before}), 0);
+    side_close_endpoint(B);
+    CHECK_EQUAL(fi_endpoint(B->domain, B->info, &B->ep, NULL), 0);
+    side_enable(B);
+    CHECK_EQUAL(fi_getname(&B->ep->fid, after, &(size_t){sizeof after}), 0);
+    CHECK(!memcmp(before, after, GID_AND_NUMBER) && memcmp(before, after, sizeof after) != 0);
+    CHECK(!side_receive(B, 0, 8) && !side_send(A, 0, 8) && side_next(A, NULL).err == FI_ENOTCONN);
+}
+
+static void nothing_is_buffered_before_the_first_read(struct rig *rig)
+{
+    rig_open(rig);
+    CHECK(!fi_tsend(A->ep, A->memory, 8, A->desc, A->peer, 77, fresh(A)) && side_is_quiet(A, NULL));
+    struct fi_cq_err_entry sent = side_next(A, B);
+    CHECK(!sent.err && sent.tag == 77 && sent.len == 8);
+}
+
+static void writes_must_consume_receives(struct rig *rig)
+{
+    struct fi_info *list;
+    rig->hints->fabric_attr->name = strdup("efa-direct");
+    CHECK_EQUAL(lookup(rig, &list), -FI_ENODATA);
+    writes_may_consume_receives(rig);
 }
 
 static void closing_fences_the_target_only(struct rig *rig)
 {
+    SINCE(1, 18); /* before it, writes were sends */
     rig_connect(rig);
     inject("delay:by=1ms");
     CHECK_EQUAL(side_write(B, A, 2 << 20, 8), 0);
@@ -170,6 +214,7 @@ static void closing_fences_the_target_only(struct rig *rig)
 
 static void closing_a_registration_fails_a_write(struct rig *rig)
 {
+    SINCE(1, 18);
     rig_connect(rig);
     struct fid_mr *mr = side_register(B, B->memory, 8, FI_REMOTE_WRITE);
     CHECK(!fi_write(A->ep, A->memory, 8, A->desc, A->peer, side_address(B, 0), fi_mr_key(mr),
@@ -180,6 +225,7 @@ static void closing_a_registration_fails_a_write(struct rig *rig)
 
 static void rma_waits_for_a_handshake(struct rig *rig)
 {
+    SINCE(1, 22);
     rig_open(rig);
     for (int i = 0; i < 17; i++)
         CHECK_EQUAL(side_write(A, B, 0, 8), i < 16 ? 0 : -FI_EAGAIN);
@@ -188,6 +234,7 @@ static void rma_waits_for_a_handshake(struct rig *rig)
 
 static void homogeneous_peers_need_none(struct rig *rig)
 {
+    SINCE(2, 2);
     rig_create(rig);
     CHECK_EQUAL(set_option(A, OPTION_EFA_HOMOGENEOUS_PEERS, true), 0);
     CHECK_EQUAL(set_option(A, OPTION_EFA_SEND_IN_ORDER, true), -FI_EOPNOTSUPP);
@@ -197,19 +244,19 @@ static void homogeneous_peers_need_none(struct rig *rig)
 
 static void only_short_sends_finish_unmatched(struct rig *rig)
 {
-    rig_open(rig);
+    rig_connect(rig);
     CHECK(!side_send(A, 0, 8) && !side_next(A, NULL).err);
     CHECK(!side_send(A, 5, 900000) && side_is_quiet(A, B));
     CHECK_EQUAL(side_receive(B, 0, 5), 0);
     struct fi_cq_err_entry entry = side_next(B, NULL);
-    CHECK(entry.err == FI_ETRUNC && entry.len == 5 && entry.olen == 3 && !B->memory[5]);
+    CHECK(entry.err == FI_ETRUNC && entry.len == 8 && entry.olen == 3 && !B->memory[5]);
     CHECK(!side_receive(B, 0, 1 << 20) && side_is_quiet(B, NULL));
     CHECK(side_next(B, A).len == 900000 && !memcmp(B->memory, A->memory + 5, 900000));
 }
 
 static void a_full_receiver_causes_refusals(struct rig *rig)
 {
-    rig_open(rig);
+    rig_connect(rig);
     size_t accepted = 0;
     for (; accepted < 20000 && !fi_inject(A->ep, "", 1, A->peer); accepted++)
         side_progress(A);
@@ -217,7 +264,7 @@ static void a_full_receiver_causes_refusals(struct rig *rig)
     CHECK(side_is_quiet(A, NULL) && fi_inject(A->ep, "", 1, A->peer) == -FI_EAGAIN);
     INSIST(rig, fi_inject(A->ep, "", 1, A->peer));
     for (size_t i = 0; i <= accepted; i++)
-        CHECK(!side_receive(B, 0, 1) && !side_next(B, NULL).err);
+        CHECK(!side_receive(B, 0, 1) && !side_next(B, A).err);
 }
 
 /* Looks as NCCL's LL reader would: how far into a block do the first bytes to land begin? */
@@ -256,6 +303,8 @@ static void placement_by_block(struct rig *rig)
 
 static void device_memory_by_dmabuf(struct rig *rig)
 {
+    if (!(rig->hints->caps & FI_HMEM))
+        return;
     rig_connect(rig);
     char *device = rank_alloc(rig->rank, RANK_DEVICE, 8192), seen[8];
     struct abi_dmabuf dmabuf = {rank_export_dmabuf(rig->rank, device, 8192), 4096, 64, device};
@@ -299,8 +348,47 @@ static void older_nics(void)
 {
     struct world_options options = rig_options("efa-direct", 1);
     options.platform = "p3dn";
-    struct world_outcome outcome = rig_run(options, writes_are_emulated);
-    rig_expect_passed(&outcome);
+    rig_agrees_on(options, writes_are_emulated);
+}
+
+static void blocks_stay_whole_without_the_option(struct rig *rig)
+{
+    rig_create(rig);
+    CHECK_EQUAL(set_option(A, OPTION_EFA_WRITE_IN_ORDER, true), -FI_EOPNOTSUPP);
+    rig_open(rig);
+    CHECK_EQUAL(tear_in_block(rig, false), 0);
+}
+
+static void other_nics(void)
+{
+    struct world_options options = rig_options("efa-direct", 1);
+    options.platform = "p5en";
+    rig_agrees_on(options, blocks_stay_whole_without_the_option);
+
+    char path[] = "/tmp/platform-XXXXXX";
+    int file = mkstemp(path);
+    CU_ASSERT_FATAL(dprintf(file, "version = 2\nbase = p5\nunsolicited_writes = no\n") > 0);
+    close(file);
+    options.platform = path;
+    rig_agrees_on(options, writes_must_consume_receives);
+    unlink(path);
+}
+
+static void overruns(void)
+{
+    struct world_options options = rig_options("efa-direct", 1);
+    options.fail_on_misuse = false;
+    rig_agrees_on(options, an_overrun_is_silent);
+    rig_misuses("efa-direct", an_overrun_is_silent, "its 4 completions were left unread");
+}
+
+/* The manual allows each of these, and the real provider does not do it.
+ */
+static void the_fake_is_harsher(void)
+{
+    rig_passes("efa-direct", placement_is_unkind);
+    rig_passes("efa", software_places_anyhow);
+    rig_passes("efa", unordered_by_default);
 }
 
 static void wait_in_vain(struct rig *rig)
@@ -324,17 +412,18 @@ static void a_hang_names_what_holds_it(void)
 
 static void both_fabrics(void)
 {
-    scenario *const all[] = {features, unordered_by_default, closing_fences_the_target_only,
+    scenario *const all[] = {features, closing_fences_the_target_only,
                              closing_a_registration_fails_a_write, device_memory_by_dmabuf};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
-        rig_passes("efa", all[i]);
-        rig_passes("efa-direct", all[i]);
+        rig_agrees("efa", all[i]);
+        rig_agrees("efa-direct", all[i]);
     }
 }
 
 static void efa_direct(void)
 {
     scenario *const all[] = {discovery,
+                             unordered_by_default,
                              hardware_needs_no_calls,
                              starvation_is_silent,
                              retries_can_be_limited,
@@ -342,24 +431,23 @@ static void efa_direct(void)
                              a_target_must_know_the_initiator,
                              writes_may_consume_receives,
                              the_transmit_queue_empties_by_reading,
-                             a_queue_can_be_overrun,
-                             placement_is_unkind,
+                             numbers_are_reused_under_new_keys,
                              placement_by_block};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
-        rig_passes("efa-direct", all[i]);
+        rig_agrees("efa-direct", all[i]);
 }
 
 static void efa(void)
 {
     scenario *const all[] = {ordered_on_request,
-                             software_places_anyhow,
+                             nothing_is_buffered_before_the_first_read,
                              rma_waits_for_a_handshake,
                              homogeneous_peers_need_none,
                              only_short_sends_finish_unmatched,
                              a_full_receiver_causes_refusals};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
-        rig_passes("efa", all[i]);
+        rig_agrees("efa", all[i]);
 }
 
-UNIT_TESTS(UNIT(both_fabrics), UNIT(efa_direct), UNIT(efa), UNIT(older_nics),
-           UNIT(a_hang_names_what_holds_it));
+UNIT_TESTS(UNIT(both_fabrics), UNIT(efa_direct), UNIT(efa), UNIT(older_nics), UNIT(other_nics),
+           UNIT(overruns), UNIT(the_fake_is_harsher), UNIT(a_hang_names_what_holds_it));

@@ -2,4 +2,4 @@
 #include "sim/provider/tests/rig.h"
 
 __attribute__((visibility("default")))
-const struct libfabric libfabric = {fi_getinfo, fi_dupinfo, fi_freeinfo, fi_fabric};
+const struct libfabric libfabric = {fi_getinfo, fi_dupinfo, fi_freeinfo, fi_fabric, fi_version};

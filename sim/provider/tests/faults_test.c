@@ -60,13 +60,13 @@ static void refusals(struct rig *rig)
     for (int i = 0; i < 6; i++)
         CHECK(!side_write(A, B, 0, 8) &&
               side_receive(B, 0, 8) == (i < 2 || i > 4 ? 0 : -FI_EAGAIN));
+    inject("small-queue:depth=7");
+    CHECK(!side_write(A, B, 0, 8) && side_write(A, B, 0, 8) == -FI_EAGAIN);
     inject("eagain:percent=100:at=1ms:for=1ms");
     for (int i = 0; i < 3; i++) {
         CHECK_EQUAL(side_receive(B, 0, 8), i == 1 ? -FI_EAGAIN : 0);
         rank_sleep(rig->rank, 1100 * US);
     }
-    inject("small-queue:depth=7");
-    CHECK(!side_write(A, B, 0, 8) && side_write(A, B, 0, 8) == -FI_EAGAIN);
 }
 
 static void slow_queues(struct rig *rig)
@@ -89,8 +89,14 @@ static void slow_queues(struct rig *rig)
     CHECK(strstr(fi_cq_strerror(A->cq, error.prov_errno, error.err_data, NULL, 0), "answering"));
     inject("phantom-error");
     CHECK(fi_cq_read(A->cq, entries, 2) == -FI_EAVAIL && side_is_quiet(A, NULL));
+}
+
+static void only_tcp_reports_an_overrun(struct rig *rig)
+{
+    rig_connect(rig);
     inject("overrun:rail=0");
-    CHECK(!side_write(A, B, 0, 8) && side_next(A, NULL).err == FI_EOVERRUN);
+    CHECK(!side_write(A, B, 0, 8));
+    CHECK_EQUAL(side_next(A, B).err, strcmp(rig->profile, "tcp") ? 0 : FI_EOVERRUN);
 }
 
 static void an_error_may_hide_a_delivery(struct rig *rig)
@@ -236,28 +242,31 @@ static void each_fault(void)
     static const struct {
         scenario *function;
         const char *profiles[4];
+        bool fake_only; /* it shapes what a real provider decides for itself */
     } all[] = {
         {delays, {"efa-direct", "tcp"}},
         {threads_starve, {"efa-direct"}},
         {refusals, {"efa-direct"}},
-        {slow_queues, {"efa-direct"}},
+        {slow_queues, {"efa-direct"}, true},
+        {only_tcp_reports_an_overrun, {"efa-direct", "tcp"}},
         {an_error_may_hide_a_delivery, {"efa-direct"}},
         {a_later_one_fails_and_the_first_never_ends, {"efa-direct", "efa"}},
-        {a_receive_fails, {"efa-direct", "efa", "tcp"}},
-        {sends_wait_for_their_match, {"efa", "tcp"}},
-        {writes_wait_for_the_target, {"efa", "tcp"}},
+        {a_receive_fails, {"efa-direct", "efa", "tcp"}, true},
+        {sends_wait_for_their_match, {"efa", "tcp"}, true},
+        {writes_wait_for_the_target, {"efa", "tcp"}, true},
         {a_rail_goes_down_and_returns, {"efa-direct", "efa", "tcp"}},
         {a_nic_reaches_itself_without_its_rail, {"efa-direct"}},
-        {a_nic_goes_and_returns, {"efa-direct", "efa", "tcp"}},
+        {a_nic_goes_and_returns, {"efa-direct", "efa", "tcp"}, true},
         {a_closed_socket_gives_up_on_a_closed_window, {"tcp"}},
-        {a_rail_falls_silent, {"efa-direct", "efa"}},
+        {a_rail_falls_silent, {"efa-direct"}},
+        {a_rail_falls_silent, {"efa"}, true},
         {a_rail_delivers_late, {"efa-direct", "efa", "tcp"}},
         {set_up_fails, {"efa", "tcp"}},
-        {unchecked_gives_plain_errors, {"efa"}},
+        {unchecked_gives_plain_errors, {"efa"}, true},
     };
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         for (const char *const *profile = all[i].profiles; *profile; profile++)
-            rig_passes(*profile, all[i].function);
+            (all[i].fake_only ? rig_passes : rig_agrees)(*profile, all[i].function);
 }
 
 static void open_towards_peer(struct rig *rig, struct rank *rank)

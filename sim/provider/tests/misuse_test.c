@@ -231,7 +231,7 @@ static void limits_and_lifetimes(void)
     check("efa", removed_address, "has been removed from the address vector");
     check("tcp", closing_order, "on this completion queue, and must be closed before it");
     check("efa", use_after_close, "fi_send: the endpoint has been closed");
-    check("efa", leak, "never called for 12 object(s); the last is the registration");
+    check("efa", leak, "never called for 14 object(s); the last is the registration");
     check("efa", unserialised_threads, "under FI_THREAD_DOMAIN");
 }
 

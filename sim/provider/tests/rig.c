@@ -4,6 +4,8 @@
 #include "common/unit/unit.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #define ALL_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -35,6 +37,7 @@ void rig_start(struct rig *rig, struct rank *rank, const char *profile)
 struct plan {
     const char *profile;
     scenario *function;
+    bool is_real;
 };
 
 static void run_plan(struct rank *rank, void *argument)
@@ -43,6 +46,13 @@ static void run_plan(struct rank *rank, void *argument)
     struct rig rig;
     rig_start(&rig, rank, plan->profile);
     rank_label(rank, plan->profile);
+    if (plan->is_real) {
+        struct fi_info *list = NULL;
+        rig.release = rig.libfabric->version();
+        if (rig.libfabric->getinfo(rig.release, NULL, NULL, 0, rig.hints, &list))
+            rig.hints->caps &= ~FI_HMEM; /* it was built without CUDA */
+        rig.libfabric->freeinfo(list);
+    }
     plan->function(&rig);
 }
 
@@ -60,7 +70,8 @@ struct world_outcome rig_run(struct world_options options, scenario *function)
 {
     struct world_outcome outcome;
     struct error error;
-    CU_ASSERT_FATAL(world_run(&options, run_plan, &(struct plan){options.provider, function},
+    CU_ASSERT_FATAL(world_run(&options, run_plan,
+                              &(struct plan){options.provider, function, options.libfabric},
                               &outcome, &error));
     return outcome;
 }
@@ -86,6 +97,39 @@ void rig_passes(const char *profile, scenario *function)
     rig_expect_passed(&outcome);
 }
 
+static const char *installed_libfabric(void)
+{
+    static const char *const places[] = {"/usr/lib/x86_64-linux-gnu/libfabric.so.1",
+                                         "/usr/lib64/libfabric.so.1"};
+    return places[access(places[0], R_OK) != 0];
+}
+
+void rig_agrees_on(struct world_options options, scenario *function)
+{
+    struct world_outcome outcome = rig_run(options, function);
+    rig_expect_passed(&outcome);
+    if (strncmp(options.provider, "efa", 3) != 0)
+        return;
+    char *libraries = strdup(getenv("TEST_LIBFABRIC") ?: installed_libfabric()), *rest = libraries;
+    while ((options.libfabric = strsep(&rest, ":"))) {
+        struct plan plan = {options.provider, function, true};
+        struct error error;
+        if (!world_run(&options, run_plan, &plan, &outcome, &error)) {
+            CU_ASSERT(strstr(error.text, "has no efa-direct") != NULL);
+            continue;
+        }
+        if (outcome.verdict != WORLD_PASSED)
+            printf("\nwith %s:", options.libfabric);
+        rig_expect_passed(&outcome);
+    }
+    free(libraries);
+}
+
+void rig_agrees(const char *profile, scenario *function)
+{
+    rig_agrees_on(rig_options(profile, 1), function);
+}
+
 void rig_misuses(const char *profile, scenario *function, const char *text)
 {
     struct world_outcome outcome = rig_run(rig_options(profile, 1), function);
@@ -96,8 +140,8 @@ static struct fi_info *find_info(struct rig *rig, int nic)
 {
     struct fi_info *list, *info;
     bool simulated = rank_is_simulated(rig->rank);
-    CHECK_EQUAL(rig->libfabric->getinfo(FI_VERSION(1, simulated ? 20 : 17), NULL, NULL, 0,
-                                        rig->hints, &list),
+    CHECK_EQUAL(rig->libfabric->getinfo(simulated ? rig_version(rig) : FI_VERSION(1, 17), NULL,
+                                        NULL, 0, rig->hints, &list),
                 0);
     for (info = list; info; info = info->next)
         if (simulated ? !nic-- || !info->next
@@ -121,13 +165,20 @@ struct fid_mr *side_register(struct side *side, void *memory, size_t length, uin
 void side_create(struct rig *rig, struct side *side, int nic)
 {
     *side = (struct side){.info = find_info(rig, nic)};
-    struct fi_cq_attr cq = {
-        .format = FI_CQ_FORMAT_TAGGED, .size = rig->cq_size, .wait_obj = rig->wait};
+    struct fi_cq_attr cq = {.format = strcmp(side->info->fabric_attr->name, "efa-direct")
+                                          ? FI_CQ_FORMAT_TAGGED
+                                          : FI_CQ_FORMAT_DATA,
+                            .size = rig->cq_size,
+                            .wait_obj = rig->wait};
     CHECK_EQUAL(rig->libfabric->fabric(side->info->fabric_attr, &side->fabric, NULL), 0);
     CHECK_EQUAL(fi_domain(side->fabric, side->info, &side->domain, NULL), 0);
     CHECK_EQUAL(fi_cq_open(side->domain, &cq, &side->cq, NULL), 0);
     CHECK_EQUAL(fi_av_open(side->domain, &(struct fi_av_attr){0}, &side->av, NULL), 0);
     CHECK_EQUAL(fi_endpoint(side->domain, side->info, &side->ep, NULL), 0);
+    if (!strcmp(side->info->fabric_attr->name, "efa")) {
+        CHECK_EQUAL(fi_eq_open(side->fabric, &(struct fi_eq_attr){0}, &side->eq, NULL), 0);
+        CHECK_EQUAL(fi_ep_bind(side->ep, &side->eq->fid, 0), 0);
+    }
     side->memory = rank_alloc(rig->rank, RANK_HOST, SIDE_BYTES);
     side->contexts = rank_alloc(rig->rank, RANK_HOST, SIDE_CONTEXTS * sizeof *side->contexts);
     side->mr = side_register(side, side->memory, SIDE_BYTES, ALL_ACCESS);
@@ -189,6 +240,7 @@ void rig_close(struct rig *rig)
 {
     for (struct side *side = &rig->a; side <= &rig->b && side->domain; side++) {
         side_close_endpoint(side);
+        CHECK(!side->eq || !fi_close(&side->eq->fid));
         struct fid *rest[] = {&side->mr->fid, &side->av->fid, &side->cq->fid, &side->domain->fid,
                               &side->fabric->fid};
         for (size_t i = 0; i < sizeof rest / sizeof *rest; i++)

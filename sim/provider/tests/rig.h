@@ -18,6 +18,7 @@ struct libfabric {
     __typeof__(fi_dupinfo) *dupinfo;
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
+    __typeof__(fi_version) *version;
 };
 
 struct side {
@@ -25,6 +26,7 @@ struct side {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_cq *cq;
+    struct fid_eq *eq; /* on the efa fabric, which otherwise aborts on an error of its own */
     struct fid_av *av;
     struct fid_ep *ep;
     fi_addr_t peer;
@@ -39,17 +41,27 @@ struct rig {
     struct rank *rank;
     const struct libfabric *libfabric;
     const char *profile;
+    uint32_t release; /* of a real libfabric on the simulated device; else 0 */
     struct fi_info *hints;
     size_t cq_size;
     enum fi_wait_obj wait;
     struct side a, b;
 };
 
+static inline uint32_t rig_version(const struct rig *rig)
+{
+    return rig->release ?: FI_VERSION(1, 20);
+}
+
 typedef void scenario(struct rig *rig);
 
 /* Runs it on one simulated rank. rig_passes prints and counts a failure, misuse included. */
 struct world_outcome rig_run(struct world_options options, scenario *function);
 void rig_passes(const char *profile, scenario *function);
+/* Also on the real efa provider: of each library in TEST_LIBFABRIC, a list with colons, or else of
+ * the installed one. A library without the profile's fabric is left out. */
+void rig_agrees(const char *profile, scenario *function);
+void rig_agrees_on(struct world_options options, scenario *function);
 /* The first misuse that it reports holds this text. */
 void rig_misuses(const char *profile, scenario *function, const char *text);
 /* For a world that the test makes itself. */

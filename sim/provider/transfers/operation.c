@@ -78,6 +78,8 @@ void operation_complete(struct fake_operation *operation, const struct failure *
         cq_push(endpoint->transmit_cq, &(struct completion){.endpoint = endpoint,
                                                             .context = operation->context,
                                                             .flags = completion_flags(operation),
+                                                            .length = operation->length,
+                                                            .tag = operation->tag,
                                                             .failure = failure,
                                                             .hidden = operation->hidden});
     }

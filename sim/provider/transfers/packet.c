@@ -66,6 +66,10 @@ static enum nic_grain grain_of(const struct fake_operation *operation)
     if (sends ? initiator->sends_by_block : initiator->writes_by_block)
         return GRAIN_BLOCK;
     enum profile_id profile = initiator->profile->id;
+    /* A NIC that withholds the promise because it may write twice still places whole blocks. */
+    if (!sim_config()->platform.in_order_option &&
+        (profile == PROFILE_EFA_DIRECT || (profile == PROFILE_EFA && !sends)))
+        return GRAIN_BLOCK;
     return profile == PROFILE_TCP || (sends && profile == PROFILE_EFA) ? GRAIN_SOFTWARE
                                                                        : GRAIN_CACHE_LINE;
 }

@@ -74,7 +74,13 @@ static int check_length(const struct fake_endpoint *endpoint, const struct trans
     if (request->flags & FI_INJECT && length > inject)
         return misuse(rank, FI_EMSGSIZE, request->call, page_of(request),
                       "%zu bytes, and the inject size is %zu", length, inject);
-    if (length > most)
+    size_t device_most = is_rma ? endpoint->profile->limits.rma : endpoint->profile->limits.message;
+    if (length > most && length <= device_most)
+        misuse(rank, 0, request->call, "fi_endpoint(3)",
+               "%zu bytes pass the limit of %zu that fi_setopt set; the real efa-direct sends them "
+               "all the same, and so does this run",
+               length, most);
+    else if (length > most)
         return misuse(rank, FI_EMSGSIZE, request->call, page_of(request),
                       "%zu bytes, and the largest on this endpoint is %zu", length, most);
     if (is_rma && request->remote.len != length)

@@ -283,6 +283,8 @@ void receive_complete(struct fake_operation *operation, const struct failure *fa
         completion.flags |= FI_RECV | (operation->flags & FI_TAGGED ? FI_TAGGED : FI_MSG);
         completion.length = MIN(operation->length, receive->buffer.length);
         completion.excess = operation->length - completion.length;
+        if (endpoint->profile->id == PROFILE_EFA) /* which tells the whole length of what it cut */
+            completion.length = operation->length;
     }
     if (receive)
         name_receive(&completion, receive);

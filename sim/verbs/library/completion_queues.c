@@ -14,7 +14,8 @@ struct efa_cq_attributes {
 
 struct ibv_cq_ex *verbs_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
-    sim_spend(COMMAND_COST);
+    if (!verbs_command(context))
+        return NULL;
     if (!attr->cqe || attr->cqe > EFA_COMPLETION_DEPTH)
         return verbs_refuse(EINVAL);
     uint32_t entries = power_of_two_above(attr->cqe);

@@ -95,9 +95,10 @@ static int fake_efadv_query_device(struct ibv_context *context, void *attributes
         .receive_segments = EFA_RECEIVE_SEGMENTS,
         .inline_bytes = EFA_INLINE_BYTES,
         .most_inline_bytes = EFA_INLINE_BYTES,
-        .capabilities = CAN_RETRY | TELLS_SOURCE | (platform->rdma_read ? CAN_READ : 0) |
-                        (platform->rdma_write ? CAN_WRITE : 0) |
-                        (platform->rdma_write ? TAKES_UNSOLICITED_WRITES : 0),
+        .capabilities =
+            CAN_RETRY | TELLS_SOURCE | (platform->rdma_read ? CAN_READ : 0) |
+            (platform->rdma_write ? CAN_WRITE : 0) |
+            (platform->rdma_write && platform->unsolicited_writes ? TAKES_UNSOLICITED_WRITES : 0),
         .rdma_bytes = platform->rdma_read ? EFA_RDMA_BYTES : 0,
     };
     memcpy(memset(attributes, 0, size), &own, MIN(size, sizeof own));

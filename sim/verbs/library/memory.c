@@ -17,7 +17,8 @@ struct efa_handle_attributes {
 
 static struct ibv_pd *fake_ibv_alloc_pd(struct ibv_context *context)
 {
-    sim_spend(COMMAND_COST);
+    if (!verbs_command(context))
+        return NULL;
     struct verbs_pd *pd = keep(sizeof *pd);
     pd->ibv.context = context;
     pd->device.end = verbs_end_of(context);
@@ -46,7 +47,8 @@ static struct ibv_mr *fake_ibv_reg_mr_iova2(struct verbs_pd *pd, void *base, siz
                        (platform->rdma_write ? IBV_ACCESS_REMOTE_WRITE : 0);
     struct nic_registration memory = {pd->device.end.site.rank, base, length, iova,
                                       .report_freed = report_freed};
-    sim_spend(COMMAND_COST);
+    if (!verbs_command(pd->ibv.context))
+        return NULL;
     if (!length || (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)))
         return verbs_refuse(EINVAL);
     if (access & ~offered)
@@ -89,7 +91,8 @@ static int fake_ibv_dereg_mr(struct verbs_mr *mr)
 
 static struct ibv_ah *fake_ibv_create_ah(struct verbs_pd *pd, struct ibv_ah_attr *attributes)
 {
-    sim_spend(COMMAND_COST);
+    if (!verbs_command(pd->ibv.context))
+        return NULL;
     const struct sim_nic *nic = gid_read(attributes->grh.dgid.raw);
     struct efa_handle *handle = nic ? handle_open(&pd->device, nic) : NULL;
     if (!handle)

@@ -76,6 +76,13 @@ static inline void *verbs_refuse(int error)
     return NULL;
 }
 
+/* Lets a command's time pass. False, with errno set, if the NIC has gone. */
+static inline bool verbs_command(const struct ibv_context *context)
+{
+    sim_spend(COMMAND_COST);
+    return !fault_state(FAULT_NIC_GONE, verbs_end_of(context).site) || verbs_refuse(EIO);
+}
+
 static inline uint32_t power_of_two_above(uint32_t count)
 {
     return count > 1 ? 2U << (31 - __builtin_clz(count - 1)) : 1;

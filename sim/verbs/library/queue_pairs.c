@@ -66,7 +66,8 @@ static struct ibv_qp *fake_efadv_create_qp_ex(struct ibv_context *context,
     struct verbs_pd *pd = (struct verbs_pd *)attr->pd;
     struct verbs_cq *send_cq = (struct verbs_cq *)attr->send_cq;
     struct verbs_cq *receive_cq = (struct verbs_cq *)attr->recv_cq;
-    sim_spend(COMMAND_COST);
+    if (!verbs_command(context))
+        return NULL;
     if (attr->qp_type != IBV_QPT_DRIVER || !send_cq || !receive_cq || !fits(&attr->cap))
         return verbs_refuse(EINVAL);
     struct verbs_qp *qp = keep(sizeof *qp);
@@ -115,7 +116,8 @@ static int fake_efadv_query_qp_wqs(struct verbs_qp *qp, void *send, void *receiv
 
 static int fake_ibv_query_qp_data_in_order(void)
 {
-    return sim_config()->platform.rdma_write ? IN_ORDER_BY_128_BYTES : 0;
+    const struct platform *platform = &sim_config()->platform;
+    return platform->rdma_write && platform->in_order_option ? IN_ORDER_BY_128_BYTES : 0;
 }
 
 static int fake_ibv_modify_qp(struct verbs_qp *qp, const struct ibv_qp_attr *attr, int mask)
