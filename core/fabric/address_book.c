@@ -6,17 +6,30 @@
 #include <string.h>
 
 enum {
-    EXPECTED_ADDRESSES = 64
-}; /* a hint: vectors grow */
+    EXPECTED_ADDRESSES = 64,   /* a hint: vectors grow */
+    EFA_QUEUE_PAIR_BYTES = 18, /* the GID and the number; the key follows */
+};
 
 static int compare_addresses(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct address));
 }
 
+static int compare_queue_pairs(const void *a, const void *b)
+{
+    return memcmp(((const struct address *)a)->bytes, ((const struct address *)b)->bytes,
+                  EFA_QUEUE_PAIR_BYTES);
+}
+
+static void keep_destination(void *destination)
+{
+    (void)destination;
+}
+
 int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause)
 {
-    *book = (struct address_book){.may_forget = !nic->provider->remembers_peers};
+    *book = (struct address_book){.is_efa = nic->provider->is_efa,
+                                  .remembers_peers = nic->provider->remembers_peers};
     list_init(&book->unused);
     struct fi_av_attr attributes = {.type = FI_AV_TABLE, .count = EXPECTED_ADDRESSES};
     int error = fi_av_open(nic->domain, &attributes, &book->vector, NULL);
@@ -28,9 +41,68 @@ int address_book_open(struct address_book *book, struct nic *nic, struct cause *
 
 void address_book_close(struct address_book *book)
 {
+    tdestroy(book->latest, keep_destination);
     tdestroy(book->tree, free);
     fi_close(&book->vector->fid);
     *book = (struct address_book){0};
+}
+
+/* EFA gives a closed queue pair's number to the next one. */
+static bool link_namesakes(struct address_book *book, struct destination *destination)
+{
+    struct destination **latest = tsearch(destination, &book->latest, compare_queue_pairs);
+    if (latest && *latest != destination) {
+        destination->earlier = *latest;
+        (*latest)->later = destination;
+        *latest = destination;
+    }
+    return latest;
+}
+
+static void unlink_namesakes(struct address_book *book, struct destination *destination)
+{
+    struct destination **latest = tfind(destination, &book->latest, compare_queue_pairs);
+    if (destination->earlier)
+        destination->earlier->later = destination->later;
+    if (destination->later)
+        destination->later->earlier = destination->earlier;
+    else if (destination->earlier)
+        *latest = destination->earlier;
+    else if (latest)
+        tdelete(destination, &book->latest, compare_queue_pairs);
+}
+
+static void discard(struct address_book *book, struct destination *destination)
+{
+    unlink_namesakes(book, destination);
+    list_remove(&destination->unused);
+    tdelete(destination, &book->tree, compare_addresses);
+    free(destination);
+}
+
+/* Before 2.6, removing an address takes the provider's record of its latest namesake with it, and
+ * removing that one then crashes. Latest first is safe. */
+static bool may_forget(const struct address_book *book, const struct destination *destination)
+{
+    bool removes_in_any_order = FI_VERSION_GE(fi_version(), FI_VERSION(2, 6));
+    if (book->remembers_peers)
+        return destination->replaced && removes_in_any_order;
+    return !destination->later || removes_in_any_order;
+}
+
+static void forget(struct address_book *book, struct destination *destination)
+{
+    fi_av_remove(book->vector, &destination->index, 1, 0);
+    discard(book, destination);
+}
+
+/* Once the new address is in, older releases could not remove these for as long as it stays. */
+static void forget_unused_namesakes(struct address_book *book, const struct address *address)
+{
+    struct destination **latest;
+    while (!book->remembers_peers &&
+           (latest = tfind(address, &book->latest, compare_queue_pairs)) && !(*latest)->users)
+        forget(book, *latest);
 }
 
 static int add_destination(struct address_book *book, const struct address *address,
@@ -41,17 +113,20 @@ static int add_destination(struct address_book *book, const struct address *addr
         return cause_no_memory(cause);
     *destination = (struct destination){.address = *address};
     list_init(&destination->unused);
-    if (!tsearch(destination, &book->tree, compare_addresses)) {
-        free(destination);
+    forget_unused_namesakes(book, address);
+    if (!tsearch(destination, &book->tree, compare_addresses) ||
+        (book->is_efa && !link_namesakes(book, destination))) {
+        discard(book, destination);
         return cause_no_memory(cause);
     }
     int inserted = fi_av_insert(book->vector, address->bytes, 1, &destination->index, 0, NULL);
     if (inserted != 1) {
-        tdelete(destination, &book->tree, compare_addresses);
-        free(destination);
+        discard(book, destination);
         return cause_set(cause, -EIO, "the provider refused the peer's address: %s",
                          inserted < 0 ? nic_error_text(inserted) : "not a valid one");
     }
+    if (destination->earlier)
+        destination->earlier->replaced = true;
     *added = destination;
     return 0;
 }
@@ -98,16 +173,10 @@ void address_book_describe(const struct address_book *book, const struct destina
 
 void address_book_sweep(struct address_book *book)
 {
-    if (!book->may_forget)
-        return;
     list_for_each_safe (destination, &book->unused, struct destination, unused) {
-        if (!destination->aged) {
+        if (destination->aged && may_forget(book, destination))
+            forget(book, destination);
+        else
             destination->aged = true;
-            continue;
-        }
-        fi_av_remove(book->vector, &destination->index, 1, 0);
-        list_remove(&destination->unused);
-        tdelete(destination, &book->tree, compare_addresses);
-        free(destination);
     }
 }

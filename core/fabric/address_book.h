@@ -21,14 +21,18 @@ struct destination {
     unsigned users;
     bool aged;
     struct list unused;
+    /* On EFA, those with the same NIC and queue-pair number, in the order of their insertion. */
+    struct destination *earlier, *later;
+    bool replaced; /* a later one has come, so its queue pair is gone */
 };
 
 struct address_book {
     struct fid_av *vector;
     void *tree;
+    void *latest; /* a tree of the last destination of each queue-pair number; on EFA only */
     struct list unused;
     size_t address_size;
-    bool may_forget;
+    bool is_efa, remembers_peers;
 };
 
 int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause);

@@ -14,6 +14,11 @@
 #include <strings.h>
 #include <unistd.h>
 
+enum {
+    EFA_SEND_QUEUE = 512,
+    EFA_RECEIVE_QUEUE = 1024
+};
+
 const char *const provider_preference[] = {"efa-direct", "efa", "tcp", "sockets", NULL};
 
 struct candidate {
@@ -109,6 +114,16 @@ static struct fi_info *ask(struct query query)
     return ask_once(&query);
 }
 
+/* The efa fabric registers a buffer of 9 KB for each place in a port's queues, 111 MB by default.
+ */
+static void shorten_queues(struct fi_info *infos)
+{
+    for (struct fi_info *info = infos; info; info = info->next) {
+        info->tx_attr->size = smaller(info->tx_attr->size, EFA_SEND_QUEUE);
+        info->rx_attr->size = smaller(info->rx_attr->size, EFA_RECEIVE_QUEUE);
+    }
+}
+
 static void describe(struct provider *provider, const struct query *query, struct fi_info *infos)
 {
     const struct fi_domain_attr *domain = infos->domain_attr;
@@ -174,6 +189,8 @@ static int find_candidate(struct provider *provider, struct query query,
                          query.candidate.name, setting, names ? names : "");
     }
 
+    if (strcmp(query.candidate.name, "efa") == 0)
+        shorten_queues(infos);
     describe(provider, &query, infos);
     int error = provider->is_efa || provider->device_memory ? try_port(provider, cause) : 0;
     if (error)
