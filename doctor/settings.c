@@ -19,7 +19,7 @@ enum {
 static const char *const tool_variables[] = {
     "RAILYARD_NATIVE_HEADERS", "RAILYARD_NATIVE_LIBRARY", "RAILYARD_RANK",
     "RAILYARD_RANKS",          "RAILYARD_RECORD_FOLDER",  "RAILYARD_RECORD_LIMIT",
-    "RAILYARD_RECORD_PLUGIN",  "RAILYARD_RENDEZVOUS",
+    "RAILYARD_RECORD_PLUGIN",  "RAILYARD_RENDEZVOUS",     "RAILYARD_RESTARTED",
 };
 
 /* NCCL takes a line letter for letter, unlike a shell. */

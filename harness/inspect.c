@@ -147,6 +147,21 @@ bool plugin_loads_in(struct plugin_file *file, const struct world_options *world
     return loads;
 }
 
+bool host_has_libfabric(void)
+{
+    static bool asked, has;
+    static char name[] = "libfabric.so.1";
+    struct world_options alone = {.on = WORLD_LIVE, .ranks = 1};
+    struct world_outcome outcome;
+    struct error error;
+    if (!asked && world_run(&alone, open_library, name, &outcome, &error)) {
+        has = outcome.verdict == WORLD_PASSED;
+        world_outcome_free(&outcome);
+    }
+    asked = true;
+    return has;
+}
+
 bool plugin_file_exports(const struct plugin_file *file, int version)
 {
     for (int i = 0; i < file->version_count; i++)

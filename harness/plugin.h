@@ -72,6 +72,8 @@ bool plugin_prepare_live(struct plugin_file *file, struct error *error);
 /* Before runs in that world, of either kind: false with the loader's reason if it does not load. */
 bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,
                      struct error *error);
+/* Whether live runs could load one. It is not brought into this process. */
+bool host_has_libfabric(void);
 bool plugin_file_exports(const struct plugin_file *file, int version);
 
 /* Inside a rank. */

@@ -45,7 +45,9 @@ static void expect(world_function *function, int ranks, enum world_verdict verdi
         return;
     }
     expect_in(WORLD_LIVE, function, ranks, verdict, observed);
+#ifdef __x86_64__
     expect_in(WORLD_SIM, function, ranks, verdict, observed);
+#endif
 }
 
 #define REQUIRE(condition) ((condition) ? (void)0 : rank_fail(rank, "true", "not " #condition))
@@ -241,7 +243,12 @@ static void tell_process_and_wait(struct rank *rank, void *pipe_end)
 static void no_rank_outlives_its_parent(void)
 {
     int ends[2];
-    CU_ASSERT_FATAL(pipe(ends) == 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) {
+        puts(
+            "\nskip no_rank_outlives_its_parent: it cannot adopt orphans here, as under qemu-user");
+        return;
+    }
+    CU_ASSERT_FATAL(pipe(ends) == 0);
     fflush(NULL);
     pid_t parent = fork(), ranks[2];
     if (parent == 0) {

@@ -7,7 +7,7 @@ install() { env -u MAKEFLAGS make -s "$@" BUILD="$(realpath --relative-to . "$BU
 expect_status 0 install install DESTDIR="$scratch/a stage" PREFIX=/opt/railyard
 cp -a "$scratch/a stage/opt/railyard" "$scratch/moved"
 root=$scratch/moved
-expect_status 0 env -C / "$root/bin/railyard" check --rule CONN-1 --abi 11
+expect_status 0 env -C / "$root/bin/railyard" check --rule CONN-3 --abi 11
 expect_output "$root/lib/libnccl-net-railyard.so|passed"
 [[ -s $root/share/man/man1/railyard.1 && -s $root/share/bash-completion/completions/railyard ]] ||
     fail "no manual page or completion"
@@ -34,7 +34,7 @@ target_link_libraries(halo Railyard::railyard)
 add_library(plugin MODULE IMPORTED)
 set_target_properties(plugin PROPERTIES IMPORTED_LOCATION \${Railyard_PLUGIN})
 enable_testing()
-railyard_add_check(conformance plugin --rule CONN-1 --abi 12)
+railyard_add_check(conformance plugin --rule CONN-3 --abi 12)
 END
 expect_status 0 cmake -S "$scratch/project" -B "$scratch/project/build" -DCMAKE_PREFIX_PATH="$root"
 expect_status 0 env -u MAKEFLAGS make -C "$scratch/project/build" all test

@@ -58,6 +58,8 @@ static const char *obstacle(const struct check_plan *plan, const struct attempt 
         return "needs the simulator";
     if (flags & CASE_LIVE && plan_is_simulated(plan) && !plan->file.is_railyard)
         return "needs real processes: use --on live";
+    if (flags & CASE_LIVE && plan_is_simulated(plan) && !host_has_libfabric())
+        return "needs real processes, and this host has no libfabric";
     if (!fault_list_fits(&attempt->faults, attempt->job.ranks, INT_MAX, complaint))
         return complaint;
     return NULL;
