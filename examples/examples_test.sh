@@ -49,11 +49,16 @@ int main(int count, char **words)
     ry_context_options options = {.size = sizeof options, .timeout_ns = RY_MILLISECONDS(500)};
     if (ry_context_create(&options, &context) || ry_comm_create(context, &comm))
         return puts(ry_last_error()), 1;
+    if (getenv("POLLS") && !ry_recv(comm, NULL, 0, !ry_rank(context), 43, NULL, NULL))
+        while (!ry_progress(comm))
+            continue;
     return ry_recv(comm, NULL, 0, !ry_rank(context), 42, RY_OPTIONS(.flags = RY_BLOCKING), NULL);
 }
 END
 cc -shared -fPIC "-I$BUILD/include" "$scratch/stuck.c" "-L$BUILD/lib" -lrailyard -o "$scratch/stuck.so"
 expect_status 1 railyard run --on sim --stall 2s -- "$scratch/stuck.so"
 expect_output 'rank 0 waits for rank 1: a receive with tag 42'
+POLLS=1 expect_status 1 railyard run --on sim --stall 100ms -- "$scratch/stuck.so"
+expect_output 'rank 0 waits for rank 1: a receive with tag 43'
 expect_status 1 railyard run -- "$scratch/stuck.so" 1
 expect_output 'rank 1 never came'

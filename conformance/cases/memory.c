@@ -1,3 +1,4 @@
+#include "conformance/driver/segments.h"
 #include "conformance/driver/traffic.h"
 
 #include <fcntl.h>
@@ -144,13 +145,18 @@ static void global_registration(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
-static void dmabuf(struct rank *rank, const struct trial *trial)
+static void need_dmabuf(struct driver *driver)
 {
-    struct driver *driver = driver_start(rank, trial, 0);
     driver_need_gpu(driver);
     if (!(driver->properties.ptr_support & NCCL_PTR_DMABUF) ||
         !plugin_has(driver->plugin, "regMrDmaBuf"))
-        rank_skip(rank, "the plugin does not advertise DMA-BUF");
+        rank_skip(driver->rank, "the plugin does not advertise DMA-BUF");
+}
+
+static void dmabuf(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    need_dmabuf(driver);
     struct end *end = link_end(link_open(driver, 0, 1));
     struct region *region = region_new_unregistered(end, RANK_DEVICE, 2 * MIB);
     int descriptor = rank_export_dmabuf(rank, region->base, region->size);
@@ -241,6 +247,22 @@ static void deregister_late(struct rank *rank, const struct trial *trial)
     driver_finish(link->driver);
 }
 
+static void refused_dmabuf(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    need_dmabuf(driver);
+    struct end *end = link_end(link_open(driver, 0, 1));
+    const size_t size = 2 * (size_t)SEGMENT;
+    int no_dmabuf = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    void *mhandle;
+    if (plugin_register_dmabuf(driver->plugin, end->comm, segments_map(rank, size, true), size,
+                               NCCL_PTR_CUDA, 0, no_dmabuf, &mhandle) == ncclSuccess)
+        rank_fail(rank, "a range of two segments is refused if its DMA-BUF is",
+                  "it was registered");
+    close(no_dmabuf);
+    driver_finish(driver);
+}
+
 static const struct rule rules[] = {
     {"MR-1", RULE_MUST, "any part of a registration is usable",
      "`regMr` works on both kinds of comm, and its handle, which may be NULL, covers every byte of "
@@ -260,6 +282,9 @@ static const struct rule rules[] = {
      "It is called with requests outstanding on the memory, and with NULL after a failed `regMr`."},
     {"MR-7", RULE_UNSPECIFIED, "empty and late registration calls",
      "NCCL never registers no bytes, and never deregisters after the close."},
+    {"MR-8", RULE_PROMISE, "a DMA-BUF of several segments is not replaced by its address",
+     "A registration by address covers one allocation. If the NIC refuses the DMA-BUF of a cuMem "
+     "range with several mappings, `regMrDmaBuf` fails."},
     {0},
 };
 
@@ -287,6 +312,8 @@ static const struct check_case cases[] = {
     {"MR-7", "empty-registration", "Registers no bytes.", empty_registration, .flags = 0},
     {"MR-7", "deregister-late", "Deregisters after the close.", deregister_late,
      .flags = CASE_ONCE},
+    {"MR-8", "refused-dmabuf", "Registers two mappings with a descriptor that is no DMA-BUF.",
+     refused_dmabuf, CASE_SIMULATED | CASE_ONCE | CASE_MISUSES | CASE_NO_FAULTS, .first_abi = 6},
     {0},
 };
 

@@ -1,30 +1,33 @@
 #include "conformance/native/cuda.h"
 
+#include <string.h>
+
 enum {
     NOT_READY = 600,
     NON_BLOCKING = 1,
-    COPY_BY_ADDRESS = 4,
     PORTABLE_AND_MAPPED = 3,
     CUDA_12 = 12000,
 };
 
-static void *function(const struct case_stream *stream, const char *name)
+void *stream_function(const struct case_stream *stream, const char *name)
 {
-    void *address = rank_library_symbol(stream->rig->rank, stream->runtime, name);
+    struct rank *rank = stream->rig->rank;
+    struct error error;
+    void *library = strncmp(name, "cuda", strlen("cuda")) == 0
+                        ? stream->runtime
+                        : rank_library_open(rank, "libcuda.so.1", &error);
+    void *address = library ? rank_library_symbol(rank, library, name) : NULL;
     if (!address)
-        rank_skip(stream->rig->rank, "the CUDA runtime lacks %s", name);
+        rank_skip(stream->rig->rank, "CUDA lacks %s", name);
     return address;
 }
 
-static void check(const struct case_stream *stream, int status, const char *name)
+void stream_check(const struct case_stream *stream, int status, const char *name)
 {
     if (status)
         rank_fail(stream->rig->rank, "the case's own CUDA calls succeed", "%s gave error %d", name,
                   status);
 }
-
-#define CUDA(name, parameters, ...)                                                                \
-    check(stream, ((int(*) parameters)function(stream, #name))(__VA_ARGS__), #name)
 
 void stream_open(struct case_stream *stream, struct rig *rig, bool own)
 {
@@ -48,6 +51,11 @@ void stream_open(struct case_stream *stream, struct rig *rig, bool own)
                RY_OPTIONS(.flags = RY_ON_STREAM | RY_BLOCKING, .stream = stream->stream), NULL));
 }
 
+void stream_renew_blocking(struct case_stream *stream)
+{
+    CUDA(cudaStreamCreate, (ry_stream *), &stream->stream);
+}
+
 void stream_close(struct case_stream *stream)
 {
     stream_synchronize(stream);
@@ -64,8 +72,8 @@ void stream_stall(struct case_stream *stream)
          &wait_value, CUDA_12, 0, &found);
     if (!wait_value)
         rank_skip(stream->rig->rank, "the CUDA driver lacks cuStreamWaitValue32");
-    check(stream, wait_value(stream->stream, (uintptr_t)stream->word, ++stream->stalls, 0),
-          "cuStreamWaitValue32");
+    stream_check(stream, wait_value(stream->stream, (uintptr_t)stream->word, ++stream->stalls, 0),
+                 "cuStreamWaitValue32");
 }
 
 void stream_unstall(struct case_stream *stream)
@@ -81,9 +89,9 @@ void stream_copy(struct case_stream *stream, void *to, const void *from, size_t 
 
 bool stream_is_idle(struct case_stream *stream)
 {
-    int (*query)(ry_stream) = function(stream, "cudaStreamQuery");
+    int (*query)(ry_stream) = stream_function(stream, "cudaStreamQuery");
     int status = query(stream->stream);
-    check(stream, status == NOT_READY ? 0 : status, "cudaStreamQuery");
+    stream_check(stream, status == NOT_READY ? 0 : status, "cudaStreamQuery");
     return status == 0;
 }
 

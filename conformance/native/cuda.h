@@ -16,6 +16,8 @@ struct case_stream {
 
 /* Skips the case without a GPU. `own` is false for the default stream. */
 void stream_open(struct case_stream *stream, struct rig *rig, bool own);
+/* Replaces its stream by one that waits for the default stream, and the other way round. */
+void stream_renew_blocking(struct case_stream *stream);
 void stream_close(struct case_stream *stream);
 
 void stream_stall(struct case_stream *stream);
@@ -24,6 +26,20 @@ void stream_copy(struct case_stream *stream, void *to, const void *from, size_t 
 bool stream_is_idle(struct case_stream *stream);
 /* Waits without driving, then fails the case if an operation on the stream has failed. */
 void stream_synchronize(struct case_stream *stream);
+
+enum {
+    COPY_BY_ADDRESS = 4
+};
+
+/* CUDA(cudaFree, (void *), buffer) calls the runtime or the driver through the `stream` in scope,
+ * and fails the case on an error. */
+#define CUDA(name, parameters, ...)                                                                \
+    stream_check(stream, CUDA_STATUS(name, parameters, __VA_ARGS__), #name)
+#define CUDA_STATUS(name, parameters, ...)                                                         \
+    ((int(*) parameters)stream_function(stream, #name))(__VA_ARGS__)
+
+void *stream_function(const struct case_stream *stream, const char *name);
+void stream_check(const struct case_stream *stream, int status, const char *name);
 
 #define ON(case_stream)                                                                            \
     RY_OPTIONS(.flags = RY_ON_STREAM, .stream = (case_stream)->stream,                             \

@@ -6,104 +6,203 @@
 #include <pthread.h>
 
 enum {
+    NOT_INITIALIZED = 3, /* after a fork */
+    DEINITIALIZED = 4,   /* at exit */
     MEMORY_TYPE_DEVICE = 2,
-    MEMORY_TYPE_MANAGED = 3,
-    COPY_BY_ADDRESS = 4,
+    CAPTURE_MODE_RELAXED = 2,
+    CONTEXT_SYNC_MEMOPS = 0x80,
 };
 
-#define STREAM_OF_THIS_THREAD ((void *)2)
-
-struct pointer_attributes {
-    int type;
-    int device;
-    void *device_pointer, *host_pointer;
-    long reserved[8]; /* since CUDA 13 */
+enum pointer_attribute {
+    ATTRIBUTE_CONTEXT = 1,
+    ATTRIBUTE_MEMORY_TYPE = 2,
+    ATTRIBUTE_SYNC_MEMOPS = 6,
+    ATTRIBUTE_BUFFER_ID = 7,
+    ATTRIBUTE_IS_MANAGED = 8,
+    ATTRIBUTE_DEVICE = 9,
 };
+
+static struct cuda_driver shared;
 
 static struct {
-    void *library;
     int device_count;
-    int (*attributes_of)(struct pointer_attributes *attributes, const void *pointer);
-    int (*last_error)(void);
-} runtime;
+    int (*init)(unsigned flags);
+    int (*count_devices)(int *count);
+    int (*error_text)(int status, const char **text);
+    int (*attributes_of)(unsigned count, const int *which, void **values, const void *pointer);
+    int (*set_attribute)(const void *value, int which, const void *pointer);
+    int (*address_range)(char **base, size_t *size, const void *pointer);
+    int (*push_context)(struct CUctx_st *context);
+    int (*pop_context)(struct CUctx_st **context);
+    int (*exchange_capture_mode)(int *mode);
+    int (*context_flags)(unsigned *flags);
+    int (*set_context_flags)(unsigned flags); /* NULL before CUDA 12.1 */
+} own;
 
-static pthread_once_t runtime_once = PTHREAD_ONCE_INIT;
-
-static void open_runtime(void)
+static void open_driver(void)
 {
-    static const char *const names[] = {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0",
-                                        "libcudart.so"};
-    /* The application's own copy first, so that streams and the current device are shared. */
-    for (size_t i = 0; !runtime.library && i < COUNT_OF(names); i++)
-        runtime.library = dlopen(names[i], RTLD_NOW | RTLD_NOLOAD);
-    for (size_t i = 0; !runtime.library && i < COUNT_OF(names); i++)
-        runtime.library = dlopen(names[i], RTLD_NOW);
-    if (!runtime.library)
+    static const struct {
+        const char *name;
+        void *place;
+        bool optional;
+    } functions[] = {
+        {"cuInit", &own.init},
+        {"cuDeviceGetCount", &own.count_devices},
+        {"cuGetErrorString", &own.error_text},
+        {"cuPointerGetAttributes", &own.attributes_of},
+        {"cuPointerSetAttribute", &own.set_attribute},
+        {"cuMemGetAddressRange_v2", &own.address_range},
+        {"cuCtxPushCurrent_v2", &own.push_context},
+        {"cuCtxPopCurrent_v2", &own.pop_context},
+        {"cuThreadExchangeStreamCaptureMode", &own.exchange_capture_mode},
+        {"cuCtxGetFlags", &own.context_flags},
+        {"cuCtxSetFlags", &own.set_context_flags, true},
+        {"cuCtxGetDevice", &shared.context_device},
+        {"cuDevicePrimaryCtxRetain", &shared.retain_primary},
+        {"cuDevicePrimaryCtxRelease_v2", &shared.release_primary},
+        {"cuMemHostAlloc", &shared.host_alloc},
+        {"cuMemFreeHost", &shared.free_host},
+        {"cuCtxGetStreamPriorityRange", &shared.priority_range},
+        {"cuStreamCreateWithPriority", &shared.stream_create},
+        {"cuStreamDestroy_v2", &shared.stream_destroy},
+        {"cuStreamGetCtx", &shared.stream_context},
+        {"cuStreamQuery", &shared.stream_query},
+        {"cuStreamSynchronize", &shared.stream_synchronize},
+        {"cuStreamIsCapturing", &shared.stream_is_capturing},
+        {"cuMemcpyAsync", &shared.copy_async},
+        {"cuEventCreate", &shared.event_create},
+        {"cuEventDestroy_v2", &shared.event_destroy},
+        {"cuEventRecord", &shared.event_record},
+        {"cuEventQuery", &shared.event_query},
+        {"cuStreamWaitValue32_v2", &shared.wait_value, true},
+    };
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    if (!library)
         return;
-
-    int (*count_devices)(int *count) = dlsym(runtime.library, "cudaGetDeviceCount");
-    runtime.attributes_of = dlsym(runtime.library, "cudaPointerGetAttributes");
-    runtime.last_error = dlsym(runtime.library, "cudaGetLastError");
-    if (!count_devices || !runtime.attributes_of || count_devices(&runtime.device_count) != 0)
-        runtime.device_count = 0;
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        void *function = dlsym(library, functions[i].name);
+        if (!function && !functions[i].optional)
+            return;
+        *(void **)functions[i].place = function;
+    }
+    if (own.init(0) != 0 || own.count_devices(&own.device_count) != 0)
+        own.device_count = 0;
 }
 
-void *cuda_symbol(const char *name)
+int cuda_device_count(void)
 {
-    pthread_once(&runtime_once, open_runtime);
-    return runtime.library ? dlsym(runtime.library, name) : NULL;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_driver);
+    return own.device_count;
+}
+
+const struct cuda_driver *cuda_driver(void)
+{
+    return cuda_device_count() > 0 ? &shared : NULL;
 }
 
 int cuda_check(int status, const char *call, struct cause *cause)
 {
     if (status == 0)
         return 0;
-    const char *(*describe)(int status) = cuda_symbol("cudaGetErrorString");
-    return cause_set(cause, -EIO, "%s: %s (CUDA error %d)", call,
-                     describe ? describe(status) : "failed", status);
+    const char *text = NULL;
+    own.error_text(status, &text);
+    return cause_set(cause, -EIO, "%s: %s (CUDA error %d)", call, text ? text : "failed", status);
 }
 
-int cuda_device_count(void)
+int cuda_describe(const void *pointer, struct cuda_memory *memory)
 {
-    pthread_once(&runtime_once, open_runtime);
-    return runtime.device_count;
+    static const int which[] = {ATTRIBUTE_MEMORY_TYPE, ATTRIBUTE_IS_MANAGED, ATTRIBUTE_DEVICE,
+                                ATTRIBUTE_CONTEXT, ATTRIBUTE_BUFFER_ID};
+    *memory = (struct cuda_memory){.device = -1};
+    if (cuda_device_count() == 0)
+        return 0;
+    unsigned type = 0, managed = 0;
+    int device = 0;
+    void *values[] = {&type, &managed, &device, &memory->context, &memory->allocation};
+    int status = own.attributes_of(COUNT_OF(which), which, values, pointer);
+    if (status == 0 && (type == MEMORY_TYPE_DEVICE || managed)) {
+        memory->device = device < 0 ? 0 : device;
+        memory->managed = managed;
+    }
+    /* In those two states the process has no GPU memory. */
+    return status == NOT_INITIALIZED || status == DEINITIALIZED ? 0 : status;
 }
 
 int cuda_device_of(const void *pointer)
 {
-    if (cuda_device_count() == 0)
-        return -1;
-    struct pointer_attributes attributes = {0};
-    if (runtime.attributes_of(&attributes, pointer) != 0) {
-        if (runtime.last_error)
-            runtime.last_error(); /* or the application would find it */
-        return -1;
-    }
-    bool on_device =
-        attributes.type == MEMORY_TYPE_DEVICE || attributes.type == MEMORY_TYPE_MANAGED;
-    return on_device ? attributes.device : -1;
+    struct cuda_memory memory;
+    cuda_describe(pointer, &memory);
+    return memory.device;
+}
+
+struct cuda_visit cuda_enter(struct CUctx_st *context)
+{
+    struct cuda_visit visit = {.capture_mode = CAPTURE_MODE_RELAXED, .retained = -1};
+    own.exchange_capture_mode(&visit.capture_mode);
+    visit.pushed = context && own.push_context(context) == 0;
+    return visit;
+}
+
+struct cuda_visit cuda_enter_owner(const struct cuda_memory *memory)
+{
+    struct CUctx_st *context = memory->context;
+    bool retained = !context && shared.retain_primary(&context, memory->device) == 0;
+    struct cuda_visit visit = cuda_enter(context);
+    if (retained)
+        visit.retained = memory->device;
+    return visit;
+}
+
+void cuda_leave(struct cuda_visit visit)
+{
+    struct CUctx_st *context;
+    if (visit.pushed)
+        own.pop_context(&context);
+    if (visit.retained >= 0)
+        shared.release_primary(visit.retained);
+    own.exchange_capture_mode(&visit.capture_mode);
+}
+
+bool cuda_make_synchronous(const void *pointer, const struct cuda_memory *memory)
+{
+    const unsigned on = 1;
+    if (memory->context && own.set_attribute(&on, ATTRIBUTE_SYNC_MEMOPS, pointer) == 0)
+        return true;
+    /* cuMemCreate's memory refuses the attribute, and cudaMallocAsync's takes it to no effect. */
+    unsigned flags;
+    return own.set_context_flags && own.context_flags(&flags) == 0 &&
+           (flags & CONTEXT_SYNC_MEMOPS || own.set_context_flags(flags | CONTEXT_SYNC_MEMOPS) == 0);
 }
 
 bool cuda_is_one_allocation(const void *start, size_t size)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    int (*range_of)(char **base, size_t *length, const void *pointer) =
-        driver ? dlsym(driver, "cuMemGetAddressRange_v2") : NULL;
+    struct cuda_memory memory;
+    if (cuda_describe(start, &memory) != 0 || memory.device < 0)
+        return false;
     char *base;
     size_t length;
-    return range_of && range_of(&base, &length, start) == 0 &&
-           size <= length - (size_t)((const char *)start - base);
+    struct cuda_visit visit = cuda_enter_owner(&memory);
+    int status = own.address_range(&base, &length, start);
+    cuda_leave(visit);
+    return status == 0 && size <= length - (size_t)((const char *)start - base);
 }
 
 int cuda_copy(void *to, const void *from, size_t size, struct cause *cause)
 {
-    int (*start)(void *to, const void *from, size_t size, int kind, void *stream) =
-        cuda_symbol("cudaMemcpyAsync");
-    int (*finish)(void *stream) = cuda_symbol("cudaStreamSynchronize");
-    if (!start || !finish)
-        return cause_set(cause, -ENOSYS, "cannot copy GPU memory without the CUDA runtime");
-    int error = cuda_check(start(to, from, size, COPY_BY_ADDRESS, STREAM_OF_THIS_THREAD),
-                           "cudaMemcpyAsync", cause);
-    return error ? error
-                 : cuda_check(finish(STREAM_OF_THIS_THREAD), "cudaStreamSynchronize", cause);
+    struct cuda_memory memory;
+    if (cuda_describe(to, &memory) != 0 || memory.device < 0)
+        return cause_set(cause, -EINVAL, "CUDA does not know %p as GPU memory", to);
+    struct cuda_visit visit = cuda_enter_owner(&memory);
+    struct CUstream_st *stream;
+    int error = cuda_check(shared.stream_create(&stream, CUDA_STREAM_NON_BLOCKING, 0),
+                           "cuStreamCreateWithPriority", cause);
+    if (!error) {
+        error = cuda_check(shared.copy_async(to, from, size, stream), "cuMemcpyAsync", cause);
+        if (!error)
+            error = cuda_check(shared.stream_synchronize(stream), "cuStreamSynchronize", cause);
+        shared.stream_destroy(stream);
+    }
+    cuda_leave(visit);
+    return error;
 }

@@ -3,7 +3,11 @@
  *
  * A context joins the ranks of a job and is thread-safe. A communicator serves one thread at a
  * time and shares its context's ranks and tags. To "drive" a communicator is to call ry_progress,
- * ry_test, a wait, a blocking operation, or to close it; callbacks run only then. */
+ * ry_test, a wait, a blocking operation, or to close it; callbacks run only then.
+ *
+ * If an operation fails and has no request, callback or counter, the failure is logged and kept.
+ * The next call that drives or closes its communicator returns it, unless that call has a failure
+ * of its own or its request is still pending. The call has then done its own work all the same. */
 #ifndef RAILYARD_H
 #define RAILYARD_H
 
@@ -115,12 +119,14 @@ typedef struct ry_info {
 /* Collective. NULL options are the defaults, for a program started by `railyard run`. */
 RY_API ry_result ry_context_create(const ry_context_options *options, ry_context **context);
 
-/* Not collective. Delivers what has been reported sent, for at most `timeout_ns`, then completes
- * every other request with RY_CLOSED and runs the callbacks. Handles stay valid. No other thread
- * may be using the context. */
+/* Not collective. Delivers what has been reported sent, and finishes the sends and accesses that
+ * have no request, callback or counter, for at most `timeout_ns`. Then completes every other
+ * request with RY_CLOSED and runs the callbacks. It is closed whatever the result, which says if
+ * something was not delivered. Handles stay valid. No other thread may be using the context. */
 RY_API ry_result ry_context_close(ry_context *context, int64_t timeout_ns);
 
-/* Closes the context if it is open, and frees it with every handle that came from it. */
+/* Closes the context if it is open, for as long as data moves, and frees it with every handle that
+ * came from it. Only RY_MISUSE, in a callback, leaves it as it was. */
 RY_API ry_result ry_context_destroy(ry_context *context);
 
 RY_API ry_result ry_context_info(ry_context *context, ry_info *info);
@@ -134,8 +140,9 @@ RY_API int ry_is_local(const ry_context *context, int rank);
 
 RY_API ry_result ry_comm_create(ry_context *context, ry_comm **comm);
 
-/* Completes its requests, with RY_CLOSED unless their data is already moving, and runs their
- * callbacks. A peer that keeps data moving past `timeout_ns` is disconnected. */
+/* Finishes the sends and accesses that have no request, callback or counter. Completes its other
+ * requests, with RY_CLOSED unless their data is already moving, and runs their callbacks. A peer
+ * that keeps data moving past `timeout_ns` is disconnected. */
 RY_API ry_result ry_comm_destroy(ry_comm *comm, int64_t timeout_ns);
 
 /* Submits what is held, advances the network and runs callbacks. Never blocks. */
@@ -176,7 +183,9 @@ typedef void (*ry_callback)(const ry_status *status, void *argument);
 
 enum {
     /* Waits, and returns the operation's result. A put is then visible at its target. After
-     * RY_TIMED_OUT the operation goes on, and still holds its buffer. */
+     * RY_TIMED_OUT an operation that gave a request goes on as it was. Otherwise the buffer is the
+     * caller's again: a receive or get is cancelled, and the receive's message stays for the next;
+     * a send or put goes on from a copy. */
     RY_BLOCKING = 1 << 0,
     /* Follows earlier work on `stream` and precedes later work. NULL is the default stream. */
     RY_ON_STREAM = 1 << 1,

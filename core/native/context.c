@@ -1,6 +1,7 @@
 #include "core/native/context.h"
 #include "core/native/driving/dispatch.h"
 #include "core/native/driving/drive.h"
+#include "core/native/driving/linger.h"
 #include "core/native/messages/message.h"
 #include "core/native/onesided/api_window.h"
 
@@ -67,11 +68,11 @@ static ry_context *allocate(const ry_context_options *options)
     messages_init(context, (struct allowance){smaller(options->unexpected_messages, ROOM_MAX),
                                               smaller(options->unexpected_bytes, ROOM_MAX)});
     pipelines_init(&context->pipelines);
+    pool_init(&context->windows.pool, sizeof(ry_window));
     list_init(&context->barriers);
     list_init(&context->queues);
     gates_init(&context->gates);
-    context->gpu.present =
-        !(options->flags & RY_CONTEXT_HOST_ONLY) && cuda_streams_load(&context->gpu.cuda);
+    context->gpu.cuda = options->flags & RY_CONTEXT_HOST_ONLY ? NULL : cuda_driver();
     return context;
 }
 
@@ -92,23 +93,26 @@ static void end_all(ry_context *context)
     queues_stop(context);
 }
 
-/* Leaves the lock released. */
-static void close_locked(ry_context *context, int64_t timeout_ns)
+/* Ends by the deadline, or once nothing has moved for `quiet_ns`. Leaves the lock released. */
+static void close_locked(ry_context *context, int64_t timeout_ns, int64_t quiet_ns)
 {
     if (context->closed) {
         context_unlock(context);
         return;
     }
+    struct patience deadline = patience_start(timeout_ns);
     progress_submit(context);
+    bool finished = linger(context, NULL, &deadline, quiet_ns);
     context->closed = true;
     progress_thread_stop(context);
     end_all(context);
     list_for_each (comm, &context->comms.all, ry_comm, of_context)
         comm_run_callbacks(comm, comm);
-    context->network.settings.linger_ms =
-        timeout_ns < 0 ? UINT_MAX : smaller(timeout_ns / MILLISECOND, UINT_MAX);
+    uint64_t left = finished ? smaller(patience_left(&deadline), quiet_ns) : 0;
+    context->network.settings.linger_ms = smaller(left / MILLISECOND, UINT_MAX);
     context_unlock(context);
     endpoint_shut_down(context->endpoint);
+    context->network.settings.linger_ms = 0;
 }
 
 static void release(ry_context *context)
@@ -120,13 +124,14 @@ static void release(ry_context *context)
         heaps_free(context);
         gates_free(context);
         gpu_close(context);
+        pipelines_free(context);
         context_unlock(context);
         endpoint_close(context->endpoint);
         network_close(&context->network);
     }
     comms_free(context);
-    matcher_destroy(&context->messages.matcher);
-    pipelines_free(&context->pipelines);
+    messages_free(context);
+    pool_destroy(&context->windows.pool);
     pool_destroy(&context->heaps.pool);
     pool_destroy(&context->counters);
     pool_destroy(&context->requests.pool);
@@ -157,7 +162,7 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
         if (!result && context->progress_thread.always)
             result = progress_thread_wake(context);
         if (result)
-            close_locked(context, 0);
+            close_locked(context, 0, 0);
         else
             context_unlock(context);
     }
@@ -168,36 +173,52 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
     return result;
 }
 
-static ry_result close_checked(ry_context *context, int64_t timeout_ns)
+static ry_result close_checked(ry_context *context, int64_t timeout_ns, int64_t quiet_ns)
 {
     context_lock(context);
     if (!list_empty(&context->comms.in_callback))
         return context_leave(context, report(RY_MISUSE, "a callback of the context is running"));
-    close_locked(context, timeout_ns);
+    close_locked(context, timeout_ns, quiet_ns);
     return RY_OK;
+}
+
+/* Each was logged when it was kept. */
+static ry_result first_unheard(ry_context *context)
+{
+    ry_result first = RY_OK;
+    list_for_each (comm, &context->comms.all, ry_comm, of_context) {
+        first = first ? first : unheard_take(comm);
+        comm->unheard.result = RY_OK;
+    }
+    return first;
 }
 
 ry_result ry_context_close(ry_context *context, int64_t timeout_ns)
 {
-    return context ? close_checked(context, timeout_ns) : report_null("context");
+    if (!context)
+        return report_null("context");
+    return close_checked(context, timeout_ns, RY_FOREVER) ?: first_unheard(context);
 }
 
 ry_result ry_context_destroy(ry_context *context)
 {
     if (!context)
         return RY_OK;
-    ry_result result = close_checked(context, RY_MILLISECONDS(context->network.settings.linger_ms));
-    if (!result)
-        release(context);
+    ry_result result =
+        close_checked(context, RY_FOREVER, RY_MILLISECONDS(context->network.settings.linger_ms));
+    if (result)
+        return result;
+    result = first_unheard(context);
+    release(context);
     return result;
 }
 
 static uint32_t capabilities(const ry_context *context)
 {
     const struct gpu_state *gpu = &context->gpu;
-    return (gpu->present ? RY_CAN_DEVICE_MEMORY : 0) |
-           (gpu->present && context->network.provider.device_memory ? RY_CAN_DEVICE_DIRECT : 0) |
-           (gpu->present && gpu->cuda.wait_value ? RY_CAN_STREAMS : 0) |
+    return (gpu->cuda ? RY_CAN_DEVICE_MEMORY : 0) |
+           (gpu->cuda && context->network.provider.device_memory ? RY_CAN_DEVICE_DIRECT : 0) |
+           (gpu->cuda && gpu->cuda->wait_value ? RY_CAN_STREAMS : 0) |
            (context->progress_thread.always ? RY_CAN_PASSIVE_TARGET : 0);
 }
 

@@ -21,7 +21,6 @@ struct ry_context {
     struct endpoint *endpoint;
     int rank, ranks;
     size_t eager_limit;
-    bool in_call; /* the lock's holder is one of the caller's threads */
     bool closed;
     wait_observer *observer;
 
@@ -51,12 +50,10 @@ static inline struct remote *remote_of(const ry_context *context, int rank)
 static inline void context_lock(ry_context *context)
 {
     endpoint_lock(context->endpoint);
-    context->in_call = true;
 }
 
 static inline void context_unlock(ry_context *context)
 {
-    context->in_call = false;
     endpoint_unlock(context->endpoint);
 }
 

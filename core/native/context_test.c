@@ -5,6 +5,7 @@
 #include "common/random.h"
 #include "common/unit/unit.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,7 +68,7 @@ static void open_both(void)
 static void close_both(void)
 {
     for (int rank = 0; rank < 2; rank++) {
-        OK(ry_context_close(sides[rank].context, 0));
+        ry_context_close(sides[rank].context, 0); /* tells of what the test left unfinished */
         OK(ry_context_destroy(sides[rank].context));
     }
 }
@@ -116,6 +117,52 @@ static void closing_cuts_off_a_stuck_peer(void)
     CU_ASSERT_EQUAL(ry_request_status(get, NULL), RY_PEER_LOST);
     CU_ASSERT_NOT_EQUAL(ry_request_status(barrier, NULL), RY_PENDING);
     context_unlock(sides[1].context);
+    close_both();
+}
+
+static void *cycle_windows(void *argument)
+{
+    struct party *side = argument;
+    for (int i = 0; i < 1000; i++) {
+        ry_window *window;
+        if (ry_window_create(side->comm, side->buffer, 64, RY_FOREVER, &window) ||
+            ry_window_destroy(window, RY_FOREVER))
+            return NULL;
+    }
+    return side;
+}
+
+static void windows_leave_nothing_behind(void)
+{
+    open_both();
+    size_t least_growth = SIZE_MAX;
+    for (int round = 0; round < 4; round++) {
+        size_t before = mallinfo2().uordblks;
+        pthread_t thread;
+        pthread_create(&thread, NULL, cycle_windows, &sides[1]);
+        CU_ASSERT_PTR_NOT_NULL(cycle_windows(&sides[0]));
+        pthread_join(thread, NULL);
+        least_growth = smaller(least_growth, larger(mallinfo2().uordblks, before) - before);
+    }
+    CU_ASSERT(least_growth < 16000);
+    close_both();
+}
+
+static void a_heap_takes_writes_only_once_it_has_received(void)
+{
+    open_both();
+    ry_memory *heaps[2];
+    ry_request *receive;
+    for (int rank = 0; rank < 2; rank++)
+        OK(ry_memory_register(sides[rank].context, sides[rank].buffer, LARGE, &heaps[rank]));
+    OK(ry_recv(sides[1].comm, sides[1].buffer + 1, LARGE - 1, 0, 0, NULL, &receive));
+    OK(ry_send(sides[0].comm, sides[0].buffer, LARGE - 1, 1, 0, RY_OPTIONS(.flags = RY_BLOCKING),
+               NULL));
+    OK(ry_wait(sides[1].comm, receive, RY_FOREVER, NULL));
+    CU_ASSERT_EQUAL(heaps[0]->regions[SOURCE]->range.access, REGION_SOURCE);
+    CU_ASSERT_PTR_NULL(heaps[0]->regions[SINK]);
+    CU_ASSERT_PTR_NOT_NULL_FATAL(heaps[1]->regions[SINK]);
+    CU_ASSERT_EQUAL(heaps[1]->regions[SINK]->range.size, LARGE);
     close_both();
 }
 
@@ -184,4 +231,5 @@ static void lying_records_do_no_harm(void)
 }
 
 UNIT_TESTS(UNIT(stale_handles_are_refused), UNIT(closing_cuts_off_a_stuck_peer),
+           UNIT(windows_leave_nothing_behind), UNIT(a_heap_takes_writes_only_once_it_has_received),
            UNIT(lying_records_do_no_harm));

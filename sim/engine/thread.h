@@ -24,6 +24,15 @@ struct sim_process {
     struct sim_random random;
 };
 
+/* What CUDA keeps for each thread. */
+struct thread_gpu {
+    int context; /* 0 until it chooses */
+    int below[8];
+    unsigned depth; /* of pushed contexts */
+    int capture_mode;
+    int error;
+};
+
 struct sim_thread {
     struct fiber fiber;
     struct sim_process *process;
@@ -46,8 +55,7 @@ struct sim_thread {
     void *(*function)(void *);
     void *argument, *result;
     struct guest_thread *guest;
-    int chosen_gpu; /* counted from 1 */
-    int gpu_error;
+    struct thread_gpu gpu;
 };
 
 /* Null in a timer. */

@@ -26,14 +26,46 @@ enum cuda_status {
     CUDA_ALREADY_REGISTERED = 712,
     CUDA_NOT_REGISTERED = 713,
     CUDA_NOT_SUPPORTED = 801,
+    CUDA_CAPTURE_FORBIDS = 900,
+    CUDA_CAPTURE_SPOILT = 901,
+    CUDA_CAPTURE_IMPLICIT = 906,
 };
+
+struct stream;
+struct gpu_event;
+
+/* context.c */
+
+enum {
+    CUDA_CONTEXT_SYNC_MEMOPS = 0x80
+};
+
+int cuda_check_gpu(int gpu);
+int cuda_current_gpu(void);
+int cuda_get_device(int *gpu);
+int cuda_set_device(int gpu);
+int cuda_context_retain(uintptr_t *context, int gpu);
+int cuda_context_push(uintptr_t context);
+int cuda_context_pop(uintptr_t *context);
+int cuda_context_state(int gpu, unsigned *flags, int *active);
+int cuda_context_get_flags(unsigned *flags);
+int cuda_context_set_flags(unsigned flags);
+
+/* capture.c */
+
+/* `blocking_on` is the GPU of a stream that joins its default stream, or -1. */
+int capture_begin(const struct stream *stream, int blocking_on, int mode);
+int capture_end(const struct stream *stream);
+bool capture_holds(const struct stream *stream);
+/* Both give the error of a call that a capture forbids, and spoil that capture. */
+int capture_check_default_stream(int gpu, bool spoil);
+/* For a call that waits, queries or allocates. `about` is its stream, or NULL. */
+int capture_check_unsafe_call(const struct stream *about);
+int cuda_exchange_capture_mode(int *mode);
 
 /* device.c */
 
-int cuda_current_gpu(void);
 int cuda_device_count(int *count);
-int cuda_get_device(int *gpu);
-int cuda_set_device(int gpu);
 int cuda_device_attribute(int *value, int attribute, int gpu);
 int cuda_bus_id(char *text, int size, int gpu);
 int cuda_version(int *version);
@@ -42,6 +74,7 @@ const char *cuda_status_text(int status);
 int cuda_lookup(const char *name, void **function, int *found);
 
 int cuda_malloc(void **device, size_t size);
+int cuda_malloc_pooled(void **device, size_t size);
 int cuda_free(void *device);
 int cuda_host_alloc(void **host, size_t size);
 int cuda_host_free(void *host);
@@ -50,17 +83,33 @@ int cuda_host_unregister(void *host);
 int cuda_host_device_pointer(void **device, void *host);
 bool cuda_is_pinned(const void *host);
 
-/* stream.c: a null stream, or CUDA's handle 1 or 2, is the rank's default stream. */
+/* Managed memory is host memory here, which the CPU may touch and no NIC takes for a GPU's. */
+struct host_allocation {
+    struct host_allocation *next;
+    char *start;
+    size_t size;
+    bool allocated, managed;
+    bool synchronous; /* CU_POINTER_ATTRIBUTE_SYNC_MEMOPS */
+    int gpu;
+    uint64_t id;
+};
 
-struct stream;
-struct gpu_event;
+int cuda_malloc_managed(void **memory, size_t size);
+/* The managed allocation that holds the address, or NULL. */
+struct host_allocation *cuda_find_managed(const void *address);
 
+/* stream.c: a null stream, or CUDA's handle 1 or 2, is the default stream of the current GPU. */
+
+int cuda_priority_range(int *least, int *greatest);
 int cuda_stream_create(struct stream **stream, unsigned flags);
 int cuda_stream_destroy(struct stream *stream);
 int cuda_stream_query(struct stream *stream);
 int cuda_stream_synchronize(struct stream *stream);
 int cuda_stream_wait_event(struct stream *stream, struct gpu_event *event);
 int cuda_stream_is_capturing(struct stream *stream, int *capturing);
+int cuda_stream_begin_capture(struct stream *stream, int mode);
+int cuda_stream_end_capture(struct stream *stream, void **graph);
+int cuda_stream_context(struct stream *stream, uintptr_t *context);
 int cuda_synchronize(void);
 
 int cuda_copy(void *to, const void *from, size_t size);

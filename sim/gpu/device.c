@@ -1,6 +1,6 @@
 /* GPUs, their attributes, and the memory that a rank has allocated or pinned through CUDA. */
 #include "sim/effect.h"
-#include "sim/engine/thread.h"
+#include "sim/engine/engine.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
 #include "sim/platform/pci.h"
@@ -8,55 +8,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct pinned {
-    struct pinned *next;
-    char *start;
-    size_t size;
-    bool allocated;
-};
-
 static int gpus(void)
 {
     return sim_config()->platform.gpus;
 }
 
-/* Until it chooses, a thread has its rank's own GPU, as a launcher would have arranged. */
-int cuda_current_gpu(void)
-{
-    if (thread_current->chosen_gpu)
-        return thread_current->chosen_gpu - 1;
-    return gpus() ? sim_rank() % sim_config()->ranks_per_host % gpus() : 0;
-}
-
-static int check_gpu(int gpu)
-{
-    return !gpus() ? CUDA_NO_DEVICE : gpu < 0 || gpu >= gpus() ? CUDA_INVALID_DEVICE : CUDA_OK;
-}
-
 int cuda_device_count(int *count)
 {
     *count = gpus();
-    return check_gpu(0);
-}
-
-int cuda_get_device(int *gpu)
-{
-    *gpu = cuda_current_gpu();
-    return check_gpu(*gpu);
-}
-
-int cuda_set_device(int gpu)
-{
-    if (!check_gpu(gpu))
-        thread_current->chosen_gpu = gpu + 1;
-    return check_gpu(gpu);
+    return cuda_check_gpu(0);
 }
 
 int cuda_device_attribute(int *value, int attribute, int gpu)
 {
     const struct platform *platform = &sim_config()->platform;
-    if (check_gpu(gpu))
-        return check_gpu(gpu);
+    if (cuda_check_gpu(gpu))
+        return cuda_check_gpu(gpu);
     switch (attribute) {
     case 19:  /* can map host memory */
     case 41:  /* unified addressing */
@@ -85,9 +52,9 @@ int cuda_device_attribute(int *value, int attribute, int gpu)
 
 int cuda_bus_id(char *text, int size, int gpu)
 {
-    if (!check_gpu(gpu))
+    if (!cuda_check_gpu(gpu))
         snprintf(text, size, "0000:%02X:00.0", pci_gpu(&sim_config()->platform, gpu).bus);
-    return check_gpu(gpu);
+    return cuda_check_gpu(gpu);
 }
 
 int cuda_version(int *version)
@@ -101,7 +68,7 @@ int cuda_flush_writes(void)
     sim_effect((struct sim_effect){SIM_GPU_FLUSHED});
     sim_device_flush(sim_rank(), cuda_current_gpu());
     sim_spend(SIM_US);
-    return check_gpu(0);
+    return cuda_check_gpu(0);
 }
 
 const char *cuda_status_text(int status)
@@ -118,9 +85,12 @@ const char *cuda_status_text(int status)
         [CUDA_ALREADY_REGISTERED] = "memory is already pinned",
         [CUDA_NOT_REGISTERED] = "memory is not pinned",
         [CUDA_NOT_SUPPORTED] = "not supported",
+        [CUDA_CAPTURE_FORBIDS] = "not permitted while a stream is captured",
+        [CUDA_CAPTURE_SPOILT] = "the capture was spoilt by an earlier call",
+        [CUDA_CAPTURE_IMPLICIT] = "the default stream would join a captured one",
     };
-    return status >= 0 && status <= CUDA_NOT_SUPPORTED && texts[status] ? texts[status]
-                                                                        : "unknown error";
+    return status >= 0 && status <= CUDA_CAPTURE_IMPLICIT && texts[status] ? texts[status]
+                                                                           : "unknown error";
 }
 
 int cuda_lookup(const char *name, void **function, int *found)
@@ -133,31 +103,25 @@ int cuda_lookup(const char *name, void **function, int *found)
 
 int cuda_malloc(void **device, size_t size)
 {
-    if (!gpus())
-        return CUDA_NO_DEVICE;
+    int status =
+        cuda_context_retain(&(uintptr_t){0}, cuda_current_gpu()) ?: capture_check_unsafe_call(NULL);
+    if (status)
+        return status;
     *device = size ? sim_device_alloc(sim_rank(), cuda_current_gpu(), size) : NULL;
     return *device || !size ? CUDA_OK : CUDA_OUT_OF_MEMORY;
 }
 
-int cuda_free(void *device)
+static struct host_allocation **own_pinned(void)
 {
-    if (!device)
-        return check_gpu(0);
-    cuda_synchronize();
-    return sim_device_free(device) ? CUDA_OK : CUDA_INVALID_VALUE;
-}
-
-static struct pinned **own_pinned(void)
-{
-    static struct pinned **by_rank;
+    static struct host_allocation **by_rank;
     if (!by_rank)
         by_rank = sim_alloc(sim_config()->ranks * sizeof *by_rank);
     return &by_rank[sim_rank()];
 }
 
-static struct pinned **find_pinned(const void *host, size_t size)
+static struct host_allocation **find_pinned(const void *host, size_t size)
 {
-    struct pinned **link = own_pinned();
+    struct host_allocation **link = own_pinned();
     while (*link && ((uintptr_t)host + size <= (uintptr_t)(*link)->start ||
                      (uintptr_t)host >= (uintptr_t)(*link)->start + (*link)->size))
         link = &(*link)->next;
@@ -177,15 +141,16 @@ static int pin(void *host, size_t size, bool allocated)
         return CUDA_INVALID_VALUE;
     if (!allocated && *find_pinned(host, size))
         return CUDA_ALREADY_REGISTERED;
-    struct pinned *pinned = sim_alloc(sizeof *pinned);
-    *pinned = (struct pinned){*own_pinned(), host, size, allocated};
+    struct host_allocation *pinned = sim_alloc(sizeof *pinned);
+    *pinned =
+        (struct host_allocation){*own_pinned(), host, size, allocated, .gpu = cuda_current_gpu()};
     *own_pinned() = pinned;
     return CUDA_OK;
 }
 
 static bool unpin(void *host, bool allocated)
 {
-    struct pinned **link = find_pinned(host, 1), *pinned = *link;
+    struct host_allocation **link = find_pinned(host, 1), *pinned = *link;
     if (!pinned || pinned->start != host || pinned->allocated != allocated)
         return false;
     *link = pinned->next;
@@ -207,7 +172,9 @@ int cuda_host_alloc(void **host, size_t size)
 {
     *host = NULL;
     if (!gpus() || !size)
-        return check_gpu(0);
+        return cuda_check_gpu(0);
+    if (capture_check_unsafe_call(NULL))
+        return CUDA_CAPTURE_FORBIDS;
     return posix_memalign(host, 4096, size) ? CUDA_OUT_OF_MEMORY : pin(*host, size, true);
 }
 
@@ -215,11 +182,52 @@ int cuda_host_free(void *host)
 {
     if (!host)
         return CUDA_OK;
+    if (capture_check_unsafe_call(NULL))
+        return CUDA_CAPTURE_FORBIDS;
     cuda_synchronize();
     if (!unpin(host, true))
         return CUDA_INVALID_VALUE;
     free(host);
     return CUDA_OK;
+}
+
+int cuda_malloc_pooled(void **device, size_t size)
+{
+    int status = cuda_malloc(device, size);
+    struct sim_allocation *allocation = status ? NULL : sim_device_find(*device, size);
+    if (allocation)
+        allocation->pooled = allocation->unreachable = true;
+    return status;
+}
+
+int cuda_malloc_managed(void **memory, size_t size)
+{
+    static uint64_t serial = UINT64_C(1) << 40; /* apart from device memory's */
+    int status = cuda_host_alloc(memory, size);
+    if (!status && size) {
+        struct host_allocation *allocation = *find_pinned(*memory, 1);
+        allocation->managed = true;
+        allocation->id = ++serial;
+    }
+    return status;
+}
+
+struct host_allocation *cuda_find_managed(const void *address)
+{
+    struct host_allocation *allocation = *find_pinned(address, 1);
+    return allocation && allocation->managed ? allocation : NULL;
+}
+
+int cuda_free(void *device)
+{
+    if (!device)
+        return cuda_check_gpu(0);
+    if (cuda_find_managed(device))
+        return cuda_host_free(device);
+    if (capture_check_unsafe_call(NULL))
+        return CUDA_CAPTURE_FORBIDS;
+    cuda_synchronize();
+    return sim_device_free(device) ? CUDA_OK : CUDA_INVALID_VALUE;
 }
 
 int cuda_host_device_pointer(void **device, void *host)

@@ -1,4 +1,4 @@
-/* The entry points of libcuda. A context is its GPU's number plus one. */
+/* The entry points of libcuda. */
 #include "sim/engine/engine.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
@@ -49,15 +49,9 @@ static int device_get(int *device, int gpu)
     return cuda_device_attribute(&(int){0}, 0, gpu);
 }
 
-static int context_retain(uintptr_t *context, int gpu)
-{
-    *context = gpu + 1;
-    return device_get(&(int){0}, gpu);
-}
-
 static int context_get(uintptr_t *context)
 {
-    return context ? context_retain(context, cuda_current_gpu()) : CUDA_OK;
+    return context ? cuda_context_retain(context, cuda_current_gpu()) : CUDA_OK;
 }
 
 static int context_set(uintptr_t context)
@@ -68,19 +62,22 @@ static int context_set(uintptr_t context)
 static int pointer_attribute(void *value, int attribute, void *pointer)
 {
     const struct sim_allocation *device = sim_device_find(pointer, 1);
+    const struct host_allocation *managed = cuda_find_managed(pointer);
     bool known = device || cuda_is_pinned(pointer);
-    int gpu = device ? device->gpu : cuda_current_gpu();
+    int gpu = device ? device->gpu : managed ? managed->gpu : cuda_current_gpu();
+    bool synchronous = device ? device->synchronous : managed && managed->synchronous;
+    uint64_t id = device ? device->id : managed ? managed->id : 0;
     const struct {
         size_t size;
         uint64_t value;
     } answers[] = {
-        [1] = {8, gpu + 1},                               /* context */
-        [2] = {4, device ? 2 : 1},                        /* memory type */
-        [3] = {8, (uintptr_t)pointer},                    /* device pointer */
-        [4] = {8, device ? 0 : (uintptr_t)pointer},       /* host pointer */
-        [6] = {4, true},                                  /* synchronous memory operations */
-        [7] = {8, device ? device->id : 0},               /* buffer */
-        [8] = {4, false},                                 /* managed */
+        [1] = {8, device && (device->segment || device->pooled) ? 0 : gpu + 1}, /* context */
+        [2] = {4, device || managed ? 2 : 1},                                   /* memory type */
+        [3] = {8, (uintptr_t)pointer},                                          /* device pointer */
+        [4] = {8, device ? 0 : (uintptr_t)pointer},                             /* host pointer */
+        [6] = {4, synchronous},                           /* synchronous memory operations */
+        [7] = {8, id},                                    /* buffer */
+        [8] = {4, managed != NULL},                       /* managed */
         [9] = {4, gpu},                                   /* device */
         [11] = {8, device ? (uintptr_t)device->base : 0}, /* start of the range */
         [12] = {8, device ? device->size : 0},            /* size of the range */
@@ -100,14 +97,34 @@ static int pointer_attributes(unsigned count, const int *attributes, void **valu
     return CUDA_OK;
 }
 
-static int address_range(void **base, size_t *size, void *pointer)
+static int set_pointer_attribute(const unsigned *value, int attribute, void *pointer)
+{
+    enum {
+        SYNC_MEMOPS = 6
+    };
+    struct sim_allocation *device = sim_device_find(pointer, 1);
+    struct host_allocation *managed = cuda_find_managed(pointer);
+    if (attribute != SYNC_MEMOPS || !(device || cuda_is_pinned(pointer)))
+        return CUDA_INVALID_VALUE;
+    if (device && device->segment)
+        return CUDA_NOT_SUPPORTED;
+    if (device || managed)
+        *(device ? &device->synchronous : &managed->synchronous) = *value;
+    return CUDA_OK;
+}
+
+/* In a cuMem range, that of one mapping. */
+static int address_range(void **base, size_t *size, const char *pointer)
 {
     const struct sim_allocation *allocation = sim_device_find(pointer, 1);
-    if (allocation && base)
-        *base = allocation->base;
-    if (allocation && size)
-        *size = allocation->size;
-    return allocation ? CUDA_OK : CUDA_NOT_FOUND;
+    if (!allocation)
+        return CUDA_NOT_FOUND;
+    size_t length = allocation->segment ? allocation->segment : allocation->size;
+    if (base)
+        *base = allocation->base + (pointer - allocation->base) / length * length;
+    if (size)
+        *size = length;
+    return CUDA_OK;
 }
 
 static int export_dmabuf(int *descriptor, void *start, size_t size)
@@ -123,14 +140,23 @@ static int export_dmabuf(int *descriptor, void *start, size_t size)
 /* With virtual memory management it is the reserved range that holds the bytes. That is right as
  * long as a handle is mapped once. */
 struct physical {
-    bool mapped;
+    bool mapped, for_nics;
 };
 
-static int physical_create(struct physical **handle, size_t size)
+/* CUmemAllocationProp. */
+struct physical_properties {
+    int type, handle_types, location_type, location;
+    void *windows_metadata;
+    unsigned char compression, for_nics;
+};
+
+static int physical_create(struct physical **handle, size_t size,
+                           const struct physical_properties *properties)
 {
     if (!size || size % GRANULARITY)
         return CUDA_INVALID_VALUE;
     *handle = sim_alloc(sizeof **handle);
+    (*handle)->for_nics = properties->for_nics;
     return CUDA_OK;
 }
 
@@ -139,7 +165,12 @@ static int physical_map(void *start, size_t size, size_t offset, struct physical
     if (handle->mapped)
         sim_fail(SIM_UNSUPPORTED, "it maps one piece of GPU memory twice, as the fake GPU cannot");
     handle->mapped = true;
-    return !offset && sim_device_find(start, size) ? CUDA_OK : CUDA_INVALID_VALUE;
+    struct sim_allocation *range = offset ? NULL : sim_device_find(start, size);
+    if (!range)
+        return CUDA_INVALID_VALUE;
+    range->segment = size;
+    range->unreachable |= !handle->for_nics;
+    return CUDA_OK;
 }
 
 static int granularity(size_t *size)
@@ -188,22 +219,27 @@ const struct sim_symbol cuda_driver_symbols[] = {
     ROW(cuDeviceGetCount, cuda_device_count),
     ROW(cuDeviceGetAttribute, cuda_device_attribute),
     ROW(cuDeviceGetPCIBusId, cuda_bus_id),
-    ROW(cuDevicePrimaryCtxRetain, context_retain),
+    ROW(cuDevicePrimaryCtxRetain, cuda_context_retain),
     ROW(cuDevicePrimaryCtxRelease, succeed),
     ROW(cuCtxGetDevice, cuda_get_device),
     ROW(cuCtxGetCurrent, context_get),
     ROW(cuCtxSetCurrent, context_set),
-    ROW(cuCtxPushCurrent, context_set),
-    ROW(cuCtxPopCurrent, context_get),
+    ROW(cuCtxPushCurrent, cuda_context_push),
+    ROW(cuCtxPopCurrent, cuda_context_pop),
+    ROW(cuCtxGetFlags, cuda_context_get_flags),
+    ROW(cuCtxSetFlags, cuda_context_set_flags),
+    ROW(cuCtxGetStreamPriorityRange, cuda_priority_range),
+    ROW(cuDevicePrimaryCtxGetState, cuda_context_state),
     ROW(cuCtxSynchronize, cuda_synchronize),
-    ROW(cuThreadExchangeStreamCaptureMode, succeed),
+    ROW(cuThreadExchangeStreamCaptureMode, cuda_exchange_capture_mode),
     ROW(cuFlushGPUDirectRDMAWrites, cuda_flush_writes),
     ROW(cuPointerGetAttribute, pointer_attribute),
     ROW(cuPointerGetAttributes, pointer_attributes),
-    ROW(cuPointerSetAttribute, succeed),
+    ROW(cuPointerSetAttribute, set_pointer_attribute),
     ROW(cuMemGetAddressRange, address_range),
     ROW(cuMemGetHandleForAddressRange, export_dmabuf),
     ROW(cuMemAlloc, cuda_malloc),
+    ROW(cuMemAllocManaged, cuda_malloc_managed),
     ROW(cuMemFree, cuda_free),
     ROW(cuMemAllocHost, cuda_host_alloc),
     ROW(cuMemHostAlloc, cuda_host_alloc),
@@ -237,6 +273,9 @@ const struct sim_symbol cuda_driver_symbols[] = {
     ROW(cuStreamSynchronize, cuda_stream_synchronize),
     ROW(cuStreamWaitEvent, cuda_stream_wait_event),
     ROW(cuStreamIsCapturing, cuda_stream_is_capturing),
+    ROW(cuStreamBeginCapture, cuda_stream_begin_capture),
+    ROW(cuStreamEndCapture, cuda_stream_end_capture),
+    ROW(cuStreamGetCtx, cuda_stream_context),
     ROW(cuStreamWaitValue32, wait_32),
     ROW(cuStreamWaitValue64, wait_64),
     ROW(cuStreamWriteValue32, write_32),

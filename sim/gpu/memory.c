@@ -83,7 +83,7 @@ static struct block *find(const void *address, size_t size)
     return inside && blocks[low]->live ? blocks[low] : NULL;
 }
 
-const struct sim_allocation *sim_device_find(const void *address, size_t size)
+struct sim_allocation *sim_device_find(const void *address, size_t size)
 {
     struct block *block = find(address, size);
     return block ? &block->allocation : NULL;

@@ -12,10 +12,14 @@ struct sim_allocation {
     size_t size;
     int rank, gpu;
     uint64_t id;
+    bool synchronous; /* CU_POINTER_ATTRIBUTE_SYNC_MEMOPS */
+    bool pooled;      /* cudaMallocAsync's, on which that attribute has no effect */
+    bool unreachable; /* by a NIC */
+    size_t segment;   /* the size of each mapping in a cuMem range; 0 for other memory */
 };
 
 /* The live allocation that holds the whole range, or null. */
-const struct sim_allocation *sim_device_find(const void *address, size_t size);
+struct sim_allocation *sim_device_find(const void *address, size_t size);
 
 /* A NIC's access. Both return false, and do nothing, unless the range is in a live allocation.
  * Written bytes reach the GPU late; a read first flushes all that was written to that GPU. */

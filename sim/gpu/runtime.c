@@ -8,15 +8,15 @@
 static int noted(int status)
 {
     if (status && status != CUDA_NOT_READY)
-        thread_current->gpu_error = status;
+        thread_current->gpu.error = status;
     return status;
 }
 
 static int take_error(bool clear)
 {
-    int status = thread_current->gpu_error;
+    int status = thread_current->gpu.error;
     if (clear)
-        thread_current->gpu_error = CUDA_OK;
+        thread_current->gpu.error = CUDA_OK;
     return status;
 }
 
@@ -24,7 +24,8 @@ struct pointer_attributes {
     enum {
         UNREGISTERED,
         HOST,
-        DEVICE
+        DEVICE,
+        MANAGED
     } type;
     int gpu;
     const void *device, *host;
@@ -33,22 +34,16 @@ struct pointer_attributes {
 static int describe_pointer(struct pointer_attributes *attributes, const void *pointer)
 {
     const struct sim_allocation *allocation = sim_device_find(pointer, 1);
+    const struct host_allocation *managed = cuda_find_managed(pointer);
     if (allocation)
         *attributes = (struct pointer_attributes){DEVICE, allocation->gpu, pointer, NULL};
+    else if (managed)
+        *attributes = (struct pointer_attributes){MANAGED, managed->gpu, pointer, pointer};
     else if (cuda_is_pinned(pointer))
         *attributes = (struct pointer_attributes){HOST, cuda_current_gpu(), pointer, pointer};
     else
         *attributes = (struct pointer_attributes){UNREGISTERED, -2, NULL, pointer};
     return sim_config()->platform.gpus ? CUDA_OK : CUDA_NO_DEVICE;
-}
-
-static int priority_range(int *least, int *greatest)
-{
-    if (least)
-        *least = 0;
-    if (greatest)
-        *greatest = -5;
-    return CUDA_OK;
 }
 
 // clang-format off
@@ -66,13 +61,16 @@ static int priority_range(int *least, int *greatest)
     X(cudaDeviceGetAttribute, (int *value, int which, int gpu), \
       cuda_device_attribute(value, which, gpu)) \
     X(cudaDeviceGetPCIBusId, (char *text, int size, int gpu), cuda_bus_id(text, size, gpu)) \
-    X(cudaDeviceGetStreamPriorityRange, (int *least, int *most), priority_range(least, most)) \
+    X(cudaDeviceGetStreamPriorityRange, (int *least, int *most), \
+      cuda_priority_range(least, most)) \
     X(cudaDeviceFlushGPUDirectRDMAWrites, (void), cuda_flush_writes()) \
     X(cudaDeviceSynchronize, (void), cuda_synchronize()) \
-    X(cudaThreadExchangeStreamCaptureMode, (void), CUDA_OK) \
+    X(cudaThreadExchangeStreamCaptureMode, (int *mode), cuda_exchange_capture_mode(mode)) \
     X(cudaPointerGetAttributes, (struct pointer_attributes *attributes, const void *pointer), \
       describe_pointer(attributes, pointer)) \
     X(cudaMalloc, (void **device, size_t size), cuda_malloc(device, size)) \
+    X(cudaMallocManaged, (void **memory, size_t size), cuda_malloc_managed(memory, size)) \
+    X(cudaMallocAsync, (void **device, size_t size), cuda_malloc_pooled(device, size)) \
     X(cudaFree, (void *device), cuda_free(device)) \
     X(cudaHostAlloc, (void **host, size_t size), cuda_host_alloc(host, size)) \
     X(cudaMallocHost, (void **host, size_t size), cuda_host_alloc(host, size)) \
@@ -95,6 +93,8 @@ static int priority_range(int *least, int *greatest)
     X(cudaStreamSynchronize, (void *stream), cuda_stream_synchronize(stream)) \
     X(cudaStreamWaitEvent, (void *stream, void *event), cuda_stream_wait_event(stream, event)) \
     X(cudaStreamIsCapturing, (void *stream, int *is), cuda_stream_is_capturing(stream, is)) \
+    X(cudaStreamBeginCapture, (void *stream, int mode), cuda_stream_begin_capture(stream, mode)) \
+    X(cudaStreamEndCapture, (void *stream, void **graph), cuda_stream_end_capture(stream, graph)) \
     X(cudaLaunchHostFunc, (void *stream, void (*function)(void *), void *argument), \
       cuda_host_function(stream, function, argument)) \
     X(cudaEventCreate, (void *event), cuda_event_create(event)) \

@@ -20,6 +20,7 @@ enum {
 struct gpu_event {
     struct stream *stream;
     uint64_t count;
+    int gpu; /* an event can be recorded only on the GPU that made it */
     bool destroyed;
 };
 
@@ -41,16 +42,35 @@ struct stream {
     struct stream *next;
     struct stream_work *first, *last;
     uint64_t queued, done;
+    int gpu;
     bool blocking, destroyed, working;
 };
 
-/* The rank's default stream, from which its others hang. */
-static struct stream *default_stream(void)
+/* The rank's default stream on that GPU, from which its others there hang. */
+static struct stream *default_on(int gpu)
 {
     static struct stream *by_rank;
+    size_t gpus = sim_config()->platform.gpus ?: 1;
     if (!by_rank)
-        by_rank = sim_alloc(sim_config()->ranks * sizeof *by_rank);
-    return &by_rank[sim_rank()];
+        by_rank = sim_alloc(sim_config()->ranks * gpus * sizeof *by_rank);
+    struct stream *stream = &by_rank[sim_rank() * gpus + gpu];
+    stream->gpu = gpu;
+    return stream;
+}
+
+static struct stream *default_stream(void)
+{
+    return default_on(cuda_current_gpu());
+}
+
+static bool is_default(const struct stream *stream)
+{
+    return stream == default_on(stream->gpu);
+}
+
+static int check_captures(const struct stream *stream)
+{
+    return is_default(stream) ? capture_check_default_stream(stream->gpu, true) : CUDA_OK;
 }
 
 static struct stream *resolve(struct stream *handle)
@@ -62,7 +82,7 @@ static struct stream *resolve(struct stream *handle)
 
 static struct gpu_event tail_of(struct stream *stream)
 {
-    return (struct gpu_event){.stream = stream, .count = stream->queued};
+    return (struct gpu_event){.stream = stream, .count = stream->queued, .gpu = stream->gpu};
 }
 
 static bool reached(struct gpu_event event)
@@ -122,8 +142,8 @@ static void follow(struct stream *stream, struct gpu_event event)
 static void join_default(struct stream *stream)
 {
     if (stream->blocking)
-        follow(stream, tail_of(default_stream()));
-    for (struct stream *other = stream == default_stream() ? stream->next : NULL; other;
+        follow(stream, tail_of(default_on(stream->gpu)));
+    for (struct stream *other = is_default(stream) ? stream->next : NULL; other;
          other = other->next)
         if (other->blocking)
             follow(stream, tail_of(other));
@@ -133,9 +153,10 @@ static void join_default(struct stream *stream)
 static int submit(struct stream *handle, struct stream_work work)
 {
     struct stream *stream = resolve(handle);
-    if (!stream || !sim_config()->platform.gpus) {
+    int status = stream ? cuda_check_gpu(0) ?: check_captures(stream) : CUDA_INVALID_HANDLE;
+    if (status || capture_holds(stream)) {
         free(work.staged);
-        return stream ? CUDA_NO_DEVICE : CUDA_INVALID_HANDLE;
+        return status;
     }
     for (int gpu = 0; gpu < sim_config()->platform.gpus; gpu++)
         sim_device_flush(sim_rank(), gpu);
@@ -145,12 +166,23 @@ static int submit(struct stream *handle, struct stream_work work)
     return CUDA_OK;
 }
 
+int cuda_priority_range(int *least, int *greatest)
+{
+    if (least)
+        *least = 0;
+    if (greatest)
+        *greatest = -5;
+    return CUDA_OK;
+}
+
 int cuda_stream_create(struct stream **stream, unsigned flags)
 {
     if (!sim_config()->platform.gpus)
         return CUDA_NO_DEVICE;
     *stream = sim_alloc(sizeof **stream);
-    **stream = (struct stream){.next = default_stream()->next, .blocking = !(flags & NON_BLOCKING)};
+    **stream = (struct stream){.next = default_stream()->next,
+                               .gpu = cuda_current_gpu(),
+                               .blocking = !(flags & NON_BLOCKING)};
     default_stream()->next = *stream;
     return CUDA_OK;
 }
@@ -161,7 +193,7 @@ int cuda_stream_destroy(struct stream *stream)
         return CUDA_INVALID_HANDLE;
     stream->destroyed = true;
     thread_notify(thread_current->process, &stream->first, 1);
-    for (struct stream **link = &default_stream()->next; *link;)
+    for (struct stream **link = &default_on(stream->gpu)->next; *link;)
         if ((*link)->destroyed && !(*link)->first)
             *link = (*link)->next;
         else
@@ -179,14 +211,24 @@ static int query(struct gpu_event event)
 
 int cuda_stream_query(struct stream *stream)
 {
-    return resolve(stream) ? query(tail_of(resolve(stream))) : CUDA_INVALID_HANDLE;
+    if (!(stream = resolve(stream)))
+        return CUDA_INVALID_HANDLE;
+    int status = check_captures(stream) ?: capture_check_unsafe_call(stream);
+    for (struct stream *other = is_default(stream) ? stream->next : NULL; other && !status;
+         other = other->next)
+        if (other->blocking)
+            status = query(tail_of(other));
+    return status ? status : query(tail_of(stream));
 }
 
 int cuda_stream_synchronize(struct stream *stream)
 {
     if (!(stream = resolve(stream)))
         return CUDA_INVALID_HANDLE;
-    if (stream == default_stream())
+    int status = check_captures(stream) ?: capture_check_unsafe_call(stream);
+    if (status)
+        return status;
+    if (is_default(stream))
         join_default(stream);
     await(tail_of(stream));
     return CUDA_OK;
@@ -194,12 +236,36 @@ int cuda_stream_synchronize(struct stream *stream)
 
 int cuda_stream_is_capturing(struct stream *stream, int *capturing)
 {
-    *capturing = false;
-    return resolve(stream) ? CUDA_OK : CUDA_INVALID_HANDLE;
+    if (!(stream = resolve(stream)))
+        return CUDA_INVALID_HANDLE;
+    *capturing = capture_holds(stream);
+    return is_default(stream) ? capture_check_default_stream(stream->gpu, false) : CUDA_OK;
+}
+
+int cuda_stream_begin_capture(struct stream *stream, int mode)
+{
+    if (!(stream = resolve(stream)))
+        return CUDA_INVALID_HANDLE;
+    return is_default(stream) ? CUDA_CAPTURE_FORBIDS
+                              : capture_begin(stream, stream->blocking ? stream->gpu : -1, mode);
+}
+
+int cuda_stream_end_capture(struct stream *stream, void **graph)
+{
+    *graph = NULL;
+    return resolve(stream) ? capture_end(resolve(stream)) : CUDA_INVALID_HANDLE;
+}
+
+int cuda_stream_context(struct stream *stream, uintptr_t *context)
+{
+    return resolve(stream) ? cuda_context_retain(context, resolve(stream)->gpu)
+                           : CUDA_INVALID_HANDLE;
 }
 
 int cuda_synchronize(void)
 {
+    if (capture_check_unsafe_call(NULL))
+        return CUDA_CAPTURE_FORBIDS;
     for (struct stream *stream = default_stream(); stream; stream = stream->next)
         await(tail_of(stream));
     return CUDA_OK;
@@ -242,10 +308,27 @@ int cuda_copy_async(void *to, const void *from, size_t size, struct stream *stre
     return status || !is_pageable(to) ? status : cuda_stream_synchronize(stream);
 }
 
+/* Whether the plain cudaMemcpy and cudaMemset must wait for their work on this memory. */
+static bool is_synchronous(const void *address)
+{
+    const struct sim_allocation *device = sim_device_find(address, 1);
+    const struct host_allocation *managed = cuda_find_managed(address);
+    unsigned flags = 0;
+    cuda_context_get_flags(&flags);
+    return flags & CUDA_CONTEXT_SYNC_MEMOPS || (device && device->synchronous && !device->pooled) ||
+           (managed && managed->synchronous);
+}
+
+/* As in CUDA, a copy to the GPU may still be on its way on return, unless it is from pinned memory.
+ * One from pageable memory first waits for earlier work. */
 int cuda_copy(void *to, const void *from, size_t size)
 {
-    int status = cuda_copy_async(to, from, size, NULL);
-    return status ? status : cuda_stream_synchronize(NULL);
+    int status = is_pageable(from) ? cuda_stream_synchronize(NULL) : CUDA_OK;
+    if (!status)
+        status = cuda_copy_async(to, from, size, NULL);
+    bool returns_early = sim_is_device(to) && (sim_is_device(from) || is_pageable(from)) &&
+                         !is_synchronous(to) && !is_synchronous(from);
+    return status || returns_early ? status : cuda_stream_synchronize(NULL);
 }
 
 static void run_fill(const struct stream_work *work)
@@ -266,7 +349,8 @@ int cuda_fill_async(void *to, int byte, size_t size, struct stream *stream)
 int cuda_fill(void *to, int byte, size_t size)
 {
     int status = cuda_fill_async(to, byte, size, NULL);
-    return status ? status : cuda_stream_synchronize(NULL);
+    bool returns_early = sim_is_device(to) && !is_synchronous(to);
+    return status || returns_early ? status : cuda_stream_synchronize(NULL);
 }
 
 static void run_function(const struct stream_work *work)
@@ -346,6 +430,7 @@ int cuda_event_create(struct gpu_event **event)
     if (!sim_config()->platform.gpus)
         return CUDA_NO_DEVICE;
     *event = sim_alloc(sizeof **event);
+    (*event)->gpu = cuda_current_gpu();
     return CUDA_OK;
 }
 
@@ -359,8 +444,10 @@ int cuda_event_destroy(struct gpu_event *event)
 
 int cuda_event_record(struct gpu_event *event, struct stream *stream)
 {
-    if (!is_live(event) || !(stream = resolve(stream)))
+    if (!is_live(event) || !(stream = resolve(stream)) || event->gpu != stream->gpu)
         return CUDA_INVALID_HANDLE;
+    if (check_captures(stream))
+        return CUDA_CAPTURE_IMPLICIT;
     join_default(stream);
     *event = tail_of(stream);
     return CUDA_OK;
@@ -368,13 +455,15 @@ int cuda_event_record(struct gpu_event *event, struct stream *stream)
 
 int cuda_event_query(struct gpu_event *event)
 {
-    return is_live(event) ? query(*event) : CUDA_INVALID_HANDLE;
+    return is_live(event) ? capture_check_unsafe_call(NULL) ?: query(*event) : CUDA_INVALID_HANDLE;
 }
 
 int cuda_event_synchronize(struct gpu_event *event)
 {
     if (!is_live(event))
         return CUDA_INVALID_HANDLE;
+    if (capture_check_unsafe_call(NULL))
+        return CUDA_CAPTURE_FORBIDS;
     await(*event);
     return CUDA_OK;
 }

@@ -25,7 +25,7 @@ bool registration_pin(struct nic_registration *registration)
         return is_mapped(registration->base, registration->length);
     const struct sim_allocation *allocation =
         sim_device_find(registration->base, registration->length);
-    if (!allocation || !registration->length)
+    if (!allocation || allocation->unreachable || !registration->length)
         return false;
     registration->allocation = allocation->id;
     return true;

@@ -39,7 +39,7 @@ ry_result __wrap_post_begin(struct post *post, ry_comm *comm, const ry_options *
                             uint32_t allowed_flags, ry_request **handle)
 {
     ry_result result = __real_post_begin(post, comm, options, allowed_flags, handle);
-    if (!result && ((mutant("stream-ignored") && !comm->context->gpu.present) ||
+    if (!result && ((mutant("stream-ignored") && !comm->context->gpu.cuda) ||
                     (mutant("default-stream-is-none") && !post->options.stream)))
         post->options.flags &= ~RY_ON_STREAM;
     return result;
@@ -65,16 +65,15 @@ ry_result __wrap_post_end(struct post *post, ry_result made)
     return result;
 }
 
-WRAP(comm_drive);
-bool __wrap_comm_drive(ry_comm *comm)
+WRAP(comm_poll);
+void __wrap_comm_poll(ry_comm *comm, const ry_request *awaited)
 {
     struct list hidden;
     list_init(&hidden);
     if (mutant("callbacks-nest"))
         list_move_all(&hidden, &comm->context->comms.in_callback);
-    bool busy = __real_comm_drive(comm);
+    __real_comm_poll(comm, awaited);
     list_move_all(&comm->context->comms.in_callback, &hidden);
-    return busy;
 }
 
 WRAP(comm_wait);

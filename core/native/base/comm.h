@@ -3,6 +3,7 @@
 #define RAILYARD_CORE_NATIVE_BASE_COMM_H
 
 #include "core/native/base/request.h"
+#include "core/native/base/unheard.h"
 
 struct ry_comm {
     struct list of_context; /* first: a pool overwrites only this */
@@ -19,6 +20,8 @@ struct ry_comm {
 
     struct sequencer **sequencers; /* by rank, made on first use */
     struct list used_sequencers;
+
+    struct unheard unheard;
 };
 
 struct comms {

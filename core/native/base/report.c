@@ -11,7 +11,7 @@ enum {
     SIZED_MOST = 4096,
 };
 
-static __thread char last_error[640];
+static __thread char last_error[sizeof(struct report_text)];
 
 void report_write(const char *format, ...)
 {
@@ -23,9 +23,21 @@ void report_write(const char *format, ...)
     memcpy(last_error, text, sizeof text);
 }
 
-const char *report_text(void)
+const char *report_last(void)
 {
     return last_error;
+}
+
+struct report_text report_save(void)
+{
+    struct report_text saved;
+    memcpy(saved.text, last_error, sizeof last_error);
+    return saved;
+}
+
+void report_restore(const struct report_text *saved)
+{
+    memcpy(last_error, saved->text, sizeof last_error);
 }
 
 ry_result report_cause(int error, const struct cause *cause)

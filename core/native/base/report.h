@@ -5,6 +5,10 @@
 #include "core/base/cause.h"
 #include "core/include/railyard.h"
 
+struct report_text {
+    char text[640];
+};
+
 void report_write(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Sets this thread's last error and yields `result`, for `return report(...)`. */
@@ -12,7 +16,10 @@ void report_write(const char *format, ...) __attribute__((format(printf, 1, 2)))
 #define report_no_memory() report(RY_NO_MEMORY, "out of memory")
 #define report_null(what) report(RY_INVALID, "%s is NULL", what)
 
-const char *report_text(void);
+const char *report_last(void);
+/* For work that reports in passing, in a call that does not fail. */
+struct report_text report_save(void);
+void report_restore(const struct report_text *saved);
 
 /* The same for an error of the core. */
 ry_result report_cause(int error, const struct cause *cause);

@@ -106,14 +106,64 @@ static void tell_parent(ry_request *parent, const ry_request *child)
         request_resume(put);
 }
 
+static ry_result explain(const ry_request *request)
+{
+    const ry_status *ended = &request->status;
+    if (ended->result == RY_OK)
+        return RY_OK;
+    if (ended->result == RY_CANCELLED)
+        return report(RY_CANCELLED, "the operation was cancelled");
+    if (ended->result == RY_TRUNCATED)
+        return report(RY_TRUNCATED, "rank %d sent %zu B with tag %lld to a receive of %zu B",
+                      ended->peer, ended->length, (long long)ended->tag, request->buffer.length);
+    return remote_report(request->context, ended->peer, ended->result);
+}
+
+bool request_is_unwatched(const ry_request *request)
+{
+    return !request->parent && !request->serial && !request->callback && !request->counter &&
+           !request->heard;
+}
+
+bool request_must_finish(const ry_request *request)
+{
+    const ry_request *first = list_first(&request->children, ry_request, siblings);
+    enum request_kind kind = first ? first->kind : request->kind;
+    if (kind == REQUEST_RECEIVE)
+        return request->state == REQUEST_ISSUED || request->gate;
+    return kind == REQUEST_SEND || kind == REQUEST_PUT || kind == REQUEST_GET ||
+           kind == REQUEST_COPY;
+}
+
+static void keep_if_unheard(const ry_request *request)
+{
+    if (request->status.result == RY_CANCELLED || !request_is_unwatched(request))
+        return;
+    struct cause what;
+    request_describe(request, &what);
+    struct report_text callers = report_save();
+    bool of_access = request->kind == REQUEST_PUT || request->kind == REQUEST_GET ||
+                     (request->kind == REQUEST_BUNDLE && !request->buffer.length);
+    ry_result result = explain(request);
+    unheard_keep(request->comm, result, of_access, "%s, which nothing waited for, failed: %s",
+                 what.text, report_last());
+    report_restore(&callers);
+}
+
 void request_finish(ry_request *request, ry_result result)
 {
     ry_context *context = request->context;
-    if (context->observer)
+    if (context->observer) {
         context->observer(-1, NULL);
+        context->requests.observer_told = false;
+    }
+    if (request->unwanted)
+        result = RY_CANCELLED;
     request->status.result = result;
     if (result && result != RY_TRUNCATED)
         request->status.length = 0;
+    if (result)
+        keep_if_unheard(request);
     let_go(request);
     if (request->ops->finished)
         request->ops->finished(request);
@@ -202,6 +252,7 @@ bool request_abort(ry_request *request, ry_result result)
 
 ry_result request_cancel(ry_request *request)
 {
+    request->heard |= request->state >= REQUEST_FINISHED;
     if (request->state < REQUEST_ISSUED) {
         request_abort(request, RY_CANCELLED);
         return RY_OK;
@@ -234,28 +285,24 @@ ry_result request_check_handle(const ry_request *handle)
 void request_release(ry_request *request)
 {
     request->serial = 0;
-    if (request->state == REQUEST_READY)
-        pool_return(&request->context->requests.pool, request);
+    if (request->state != REQUEST_READY)
+        return;
+    if (request->status.result && !request->comm->closing && !request->context->closed)
+        keep_if_unheard(request);
+    pool_return(&request->context->requests.pool, request);
 }
 
-ry_result request_outcome(const ry_request *request, ry_status *status)
+ry_result request_outcome(ry_request *request, ry_status *status)
 {
     if (request->state != REQUEST_READY) {
         if (status)
             *status = (ry_status){RY_PENDING, -1, RY_ANY_TAG, 0};
         return RY_PENDING;
     }
-    const ry_status *ended = &request->status;
     if (status)
-        *status = *ended;
-    if (ended->result == RY_OK)
-        return RY_OK;
-    if (ended->result == RY_CANCELLED)
-        return report(RY_CANCELLED, "the operation was cancelled");
-    if (ended->result == RY_TRUNCATED)
-        return report(RY_TRUNCATED, "rank %d sent %zu B with tag %lld to a receive of %zu B",
-                      ended->peer, ended->length, (long long)ended->tag, request->buffer.length);
-    return remote_report(request->context, ended->peer, ended->result);
+        *status = request->status;
+    request->heard = true;
+    return explain(request);
 }
 
 int request_describe(const ry_request *request, struct cause *text)

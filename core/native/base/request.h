@@ -41,6 +41,7 @@ struct request_ops {
 struct requests {
     struct pool pool;
     uint16_t handles_made;
+    bool observer_told; /* of a request, since the last one finished */
 };
 
 /* Where a put or get goes. */
@@ -62,6 +63,8 @@ struct ry_request {
     enum request_state state;
     uint16_t serial; /* also in its handle; 0 when nobody holds one */
     bool blocking;
+    bool heard;      /* its caller knows how it ended, or need not */
+    bool unwanted;   /* a get that was given up: it ends as cancelled */
     unsigned delays; /* its buffer may not be touched until these have passed */
     int peer;        /* as posted; -1 for any or several */
     ry_status status;
@@ -84,7 +87,8 @@ struct ry_request {
         struct {
             int64_t tag;
             struct posted_receive posting;
-            struct unexpected *parked; /* matched while it was delayed */
+            struct unexpected *parked; /* matched, but it or its message has to wait */
+            uint64_t arrival;          /* of its message */
         };
         struct access access;
         struct {
@@ -133,8 +137,13 @@ ry_request *request_behind(const ry_request *handle);
 ry_result request_check_handle(const ry_request *handle);
 void request_release(ry_request *request);
 
+/* Nothing would tell its caller of a failure. */
+bool request_is_unwatched(const ry_request *request);
+/* Ending it early would lose data, or leave a stream with the wrong data. */
+bool request_must_finish(const ry_request *request);
+
 /* RY_PENDING, or its result, with the last error set for a failure. */
-ry_result request_outcome(const ry_request *request, ry_status *status);
+ry_result request_outcome(ry_request *request, ry_status *status);
 /* For an unfinished one: what it is, and the rank that it waits for or -1. */
 int request_describe(const ry_request *request, struct cause *text);
 

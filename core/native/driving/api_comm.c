@@ -29,6 +29,7 @@ ry_result ry_comm_destroy(ry_comm *comm, int64_t timeout_ns)
         return context_leave(context, result);
     result = comm_close(comm, timeout_ns);
     comm_run_callbacks(comm, comm);
+    result = unheard_take(comm) ?: result;
     comm_forget(comm);
     pool_return(&context->comms.pool, comm);
     return context_leave(context, result);
@@ -39,8 +40,8 @@ ry_result ry_progress(ry_comm *comm)
     if (!comm)
         return report_null("comm");
     context_lock(comm->context);
-    comm_drive(comm);
-    return context_leave(comm->context, RY_OK);
+    comm_poll(comm, NULL);
+    return context_leave(comm->context, comm_take_unheard(comm));
 }
 
 ry_result ry_group_start(ry_comm *comm)

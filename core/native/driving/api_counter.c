@@ -102,7 +102,7 @@ ry_result ry_counter_wait(ry_comm *comm, ry_counter *counter, uint64_t threshold
     if (!threshold_reached(counter->value, threshold) && counts_a_held_stream(comm, counter))
         return context_leave(comm->context, post_refuse_wait_in_group());
     counter->users++;
-    ry_result result = comm_wait(comm, timeout_ns, &for_counter, &wait);
+    ry_result result = comm_wait(comm, timeout_ns, &for_counter, &wait) ?: comm_take_unheard(comm);
     counter->users--;
     return context_leave(comm->context, result);
 }

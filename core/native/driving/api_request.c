@@ -98,7 +98,7 @@ static ry_result wait_all(ry_comm *comm, ry_request *const *handles, size_t coun
         return context_leave(comm->context, waited);
     struct cause timeout;
     if (waited)
-        cause_write(&timeout, "%s", report_text());
+        cause_write(&timeout, "%s", report_last());
     /* Backwards, so that the last error is the first failure's. */
     for (size_t i = count; i-- > 0;) {
         ry_status status = {RY_OK, -1, RY_ANY_TAG, 0};
@@ -109,7 +109,7 @@ static ry_result wait_all(ry_comm *comm, ry_request *const *handles, size_t coun
             first_failure = result;
     }
     return context_leave(comm->context,
-                         waited ? report(waited, "%s", timeout.text) : first_failure);
+                         waited ? report(waited, "%s", timeout.text) : first_failure ?: comm_take_unheard(comm));
 }
 
 ry_result ry_wait_all(ry_comm *comm, ry_request *const *requests, size_t count, int64_t timeout_ns,
@@ -139,7 +139,7 @@ ry_result ry_wait_any(ry_comm *comm, ry_request *const *requests, size_t count, 
     ry_result result = await(comm, &awaited, timeout_ns, &for_any);
     if (!result) {
         *index = awaited.index;
-        result = outcome(requests[*index], status);
+        result = outcome(requests[*index], status) ?: comm_take_unheard(comm);
     }
     return context_leave(comm->context, result);
 }
@@ -151,8 +151,8 @@ ry_result ry_test(ry_comm *comm, ry_request *request, ry_status *status)
     context_lock(comm->context);
     ry_result result = check_drivable(comm, request);
     if (!result) {
-        comm_drive(comm);
-        result = outcome(request, status);
+        comm_poll(comm, request_behind(request));
+        result = outcome(request, status) ?: comm_take_unheard(comm);
     }
     return context_leave(comm->context, result);
 }

@@ -1,6 +1,7 @@
 #include "core/native/driving/drive.h"
 
 #include "core/native/context.h"
+#include "core/native/driving/linger.h"
 #include "core/native/onesided/sequencer.h"
 
 #include <stdlib.h>
@@ -53,8 +54,10 @@ void comm_abort_all(ry_comm *comm)
         ry_request *request = owner_of(unseen.next, ry_request, of_comm);
         list_remove(&request->of_comm);
         list_append(&comm->live, &request->of_comm);
-        if (!request->parent)
-            request_abort(request, RY_CLOSED);
+        if (request->parent)
+            continue;
+        request->heard |= !request_must_finish(request);
+        request_abort(request, RY_CLOSED);
     }
     gates_drop(comm->context, &comm->gates);
 }
@@ -76,6 +79,7 @@ ry_result comm_close(ry_comm *comm, int64_t timeout_ns)
     ry_result result = RY_OK;
     comm->closing = true;
     chores_run(context);
+    linger(context, comm, &patience, RY_MILLISECONDS(context->network.settings.linger_ms));
     comm_abort_all(comm);
     while (!list_empty(&comm->live)) {
         bool busy = progress_poll(context);
@@ -152,6 +156,29 @@ bool comm_drive(ry_comm *comm)
     busy |= comm_run_callbacks(comm, comm);
     busy |= comm_run_callbacks(comm, &context->comms.shared);
     return busy;
+}
+
+ry_result comm_take_unheard(ry_comm *comm)
+{
+    ry_comm *shared = &comm->context->comms.shared;
+    if (comm->unheard.result)
+        return unheard_take(comm);
+    return shared->unheard.result ? unheard_take(shared) : RY_OK;
+}
+
+void comm_poll(ry_comm *comm, const ry_request *awaited)
+{
+    ry_context *context = comm->context;
+    if (comm_drive(comm) || !context->observer || context->requests.observer_told)
+        return;
+    if (!awaited)
+        awaited = list_first(&comm->live, ry_request, of_comm);
+    if (!awaited || awaited->state >= REQUEST_FINISHED)
+        return;
+    struct cause text;
+    int peer = request_describe(awaited, &text);
+    context->observer(peer, text.text);
+    context->requests.observer_told = true;
 }
 
 ry_result comm_check_may_wait(const ry_comm *comm)

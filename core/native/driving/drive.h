@@ -24,6 +24,12 @@ bool comm_run_callbacks(ry_comm *driven, ry_comm *owner);
 /* Returns whether anything happened. */
 bool comm_drive(ry_comm *comm);
 
+/* Drives, for a caller that may be in a loop of its own. A launcher that watches for hangs is told
+ * of `awaited`, or if that is NULL of the oldest request. */
+void comm_poll(ry_comm *comm, const ry_request *awaited);
+/* For a call that has driven, and has no failure of its own to return. */
+ry_result comm_take_unheard(ry_comm *comm);
+
 /* Whether this thread is inside one of the context's callbacks. */
 bool comm_in_callback(const ry_comm *comm);
 ry_result comm_check_may_wait(const ry_comm *comm);

@@ -2,6 +2,8 @@
 
 #include "core/native/base/counter.h"
 #include "core/native/context.h"
+#include "core/native/driving/default_stream.h"
+#include "core/native/driving/give_up.h"
 
 enum {
     KNOWN_FLAGS = RY_BLOCKING | RY_ON_STREAM | RY_SHARED | RY_UNORDERED
@@ -95,14 +97,41 @@ static int describe(void *request, struct cause *awaited)
     return request_describe(request, awaited);
 }
 
+static bool gives_up(const struct post *post)
+{
+    return post->options.flags & RY_BLOCKING && post->options.timeout_ns > 0 && !post->handle;
+}
+
+static const struct wait_kind for_request = {outcome_of, describe};
+
+static ry_result time_out(const struct post *post)
+{
+    ry_request *request = post->request;
+    struct report_text awaited = report_save();
+    if (request->state >= REQUEST_FINISHED || !give_up(request))
+        return comm_wait(post->comm, RY_FOREVER, &for_request, request);
+    progress_submit(request->context);
+    bool cancelled = request->unwanted || request->status.result == RY_CANCELLED;
+    return report(RY_TIMED_OUT, "%s; it %s", awaited.text, cancelled ? "is cancelled" : "goes on");
+}
+
 static ry_result block(const struct post *post)
 {
-    static const struct wait_kind kind = {outcome_of, describe};
     int64_t timeout_ns = post->options.timeout_ns ? post->options.timeout_ns : RY_FOREVER;
-    ry_result result = comm_wait(post->comm, timeout_ns, &kind, post->request);
+    ry_result result = comm_wait(post->comm, timeout_ns, &for_request, post->request);
+    if (result == RY_TIMED_OUT && gives_up(post))
+        result = time_out(post);
     if (!post->handle)
         request_release(post->request);
-    return result;
+    return result ? result : comm_take_unheard(post->comm);
+}
+
+static void await_default_stream(const ry_request *request)
+{
+    if (request->buffer.may_be_in_use)
+        default_stream_await(request->context, request->buffer.start);
+    if (request->kind == REQUEST_COPY && request->copy.destination.may_be_in_use)
+        default_stream_await(request->context, request->copy.destination.start);
 }
 
 static void accept_request(const struct post *post)
@@ -130,7 +159,7 @@ ry_result post_end(struct post *post, ry_result made)
     struct gate *gate = NULL;
     if (!made && flags & RY_BLOCKING)
         made = check_blocking(post);
-    if (!made && flags & RY_ON_STREAM && context->gpu.present)
+    if (!made && flags & RY_ON_STREAM && context->gpu.cuda)
         made = progress_thread_wake(context);
     if (!made && flags & RY_ON_STREAM)
         made = gate_for_stream(context, &comm->gates, post->options.stream, &gate);
@@ -140,6 +169,10 @@ ry_result post_end(struct post *post, ry_result made)
         return context_leave(context, made);
     }
 
+    if (!gate)
+        await_default_stream(request);
+    if (gives_up(post))
+        give_up_prepare(request);
     accept_request(post);
     if (gate) {
         gate_join(gate, request);

@@ -34,20 +34,25 @@ static void release_members(ry_context *context, struct gate *gate, ry_result re
         open_and_recycle(context, gate);
 }
 
+static bool is_same(struct gate_stream a, struct gate_stream b)
+{
+    return a.stream == b.stream && a.context == b.context;
+}
+
 static void watch_events(struct chore *chore)
 {
     ry_context *context = owner_of(chore, ry_context, gates.watcher);
     struct list unseen;
     list_init(&unseen);
     list_move_all(&unseen, &context->gates.armed);
-    const ry_stream none = (ry_stream)CUDA_STREAM_PER_THREAD;
-    ry_stream stalled = none; /* its later events need no query */
+    struct gate_stream stalled = {0}; /* its later events need no query */
     while (!list_empty(&unseen)) {
         struct gate *gate = owner_of(unseen.next, struct gate, node);
-        bool behind = stalled != none && gate->stream == stalled;
+        bool behind =
+            is_same(gate->on, stalled) && (uintptr_t)stalled.stream != CUDA_STREAM_PER_THREAD;
         ry_result result = behind ? RY_PENDING : gpu_query(context, gate->event);
         if (result == RY_PENDING) {
-            stalled = gate->stream;
+            stalled = gate->on;
             list_remove(&gate->node);
             list_append(&context->gates.armed, &gate->node);
         } else {
@@ -69,7 +74,8 @@ void gates_init(struct gates *gates)
 void gates_free(ry_context *context)
 {
     list_for_each_safe (gate, &context->gates.all, struct gate, of_context) {
-        context->gpu.cuda.event_destroy(gate->event);
+        if (gate->event)
+            GPU_CALL(&context->gpu, event_destroy(gate->event));
         free(gate);
     }
 }
@@ -82,11 +88,6 @@ static ry_result add_to_pool(ry_context *context)
     struct gate *gate = calloc(1, sizeof *gate);
     if (!gate)
         return report_no_memory();
-    int status = context->gpu.cuda.event_create(&gate->event, CUDA_EVENT_NO_TIMING);
-    if (status) {
-        free(gate);
-        return gpu_check(context, status, "cudaEventCreateWithFlags");
-    }
     gate->word = &context->gpu.gate_words[gates->count++];
     *gate->word = gate->opens_at;
     list_init(&gate->members);
@@ -95,38 +96,75 @@ static ry_result add_to_pool(ry_context *context)
     return RY_OK;
 }
 
-static ry_result check_stream(ry_context *context, ry_stream stream)
+/* A default stream is that of the caller's current GPU, or of ours if it has none. */
+static ry_result locate_stream(ry_context *context, struct gate_stream *on)
 {
-    const struct gpu_state *gpu = &context->gpu;
-    if (!gpu->present || !gpu->cuda.wait_value)
-        return report(RY_UNSUPPORTED, "streams need a GPU and its CUDA runtime, and this context "
+    struct gpu_state *gpu = &context->gpu;
+    if (!gpu->cuda || !gpu->cuda->wait_value)
+        return report(RY_UNSUPPORTED, "streams need a GPU and its CUDA driver, and this context "
                                       "has none; see RY_CAN_STREAMS");
-    int capturing = 0;
-    ry_result result = gpu_check(context, gpu->cuda.stream_is_capturing(stream, &capturing),
-                                 "cudaStreamIsCapturing");
-    if (!result && capturing)
-        return report(RY_UNSUPPORTED, "the stream is being captured into a CUDA graph");
-    return result ? result : gpu_open(context, -1);
+    struct cuda_visit visit = cuda_enter(NULL);
+    int status = gpu->cuda->stream_context(on->stream, &on->context);
+    cuda_leave(visit);
+    if (!status || (uintptr_t)on->stream > CUDA_STREAM_PER_THREAD)
+        return gpu_check(context, status, "cuStreamGetCtx");
+    ry_result result = gpu_open(context, -1);
+    on->context = gpu->context;
+    return result;
 }
 
-ry_result gate_for_stream(ry_context *context, struct list *group, ry_stream stream,
-                          struct gate **found)
+static ry_result refuse_capture(const ry_context *context, ry_stream stream)
 {
-    list_for_each (gate, group, struct gate, node) {
-        if (gate->stream == stream) {
-            *found = gate;
-            return RY_OK;
-        }
-    }
-    ry_result result = check_stream(context, stream);
+    int capturing = 0, status = context->gpu.cuda->stream_is_capturing(stream, &capturing);
+    if (status == CUDA_WOULD_SPOIL_CAPTURE || (!status && capturing))
+        return report(RY_UNSUPPORTED, "the stream is being captured into a CUDA graph");
+    return gpu_check(context, status, "cuStreamIsCapturing");
+}
+
+/* Leaves one last in the pool. An event can be recorded only in the CUDA context that made it. */
+static ry_result prepare_gate(ry_context *context, struct gate_stream on)
+{
+    const struct cuda_driver *cuda = context->gpu.cuda;
+    ry_result result = refuse_capture(context, on.stream);
+    if (!result)
+        result = gpu_open(context, -1);
     if (!result && list_empty(&context->gates.free))
         result = add_to_pool(context);
     if (result)
         return result;
     struct gate *gate = owner_of(context->gates.free.previous, struct gate, node);
+    if (gate->event && gate->on.context == on.context)
+        return RY_OK;
+    if (gate->event)
+        cuda->event_destroy(gate->event);
+    int status = cuda->event_create(&gate->event, CUDA_EVENT_NO_TIMING);
+    if (status)
+        gate->event = NULL;
+    return gpu_check(context, status, "cuEventCreate");
+}
+
+ry_result gate_for_stream(ry_context *context, struct list *group, ry_stream stream,
+                          struct gate **found)
+{
+    struct gate_stream on = {stream, NULL};
+    ry_result result = locate_stream(context, &on);
+    if (result)
+        return result;
+    list_for_each (gate, group, struct gate, node) {
+        if (is_same(gate->on, on)) {
+            *found = gate;
+            return RY_OK;
+        }
+    }
+    struct cuda_visit visit = cuda_enter(on.context);
+    result = prepare_gate(context, on);
+    cuda_leave(visit);
+    if (result)
+        return result;
+    struct gate *gate = owner_of(context->gates.free.previous, struct gate, node);
     list_remove(&gate->node);
     list_append(group, &gate->node);
-    gate->stream = stream;
+    gate->on = on;
     gate->opens_at++;
     gate->in_group = true;
     context->gates.busy++;
@@ -137,14 +175,18 @@ ry_result gate_for_stream(ry_context *context, struct list *group, ry_stream str
 /* All events come first: streams may wait for each other, as all do for the default one. */
 static ry_result enqueue(const ry_context *context, struct list *group)
 {
-    const struct cuda_streams *cuda = &context->gpu.cuda;
+    const struct cuda_driver *cuda = context->gpu.cuda;
     list_for_each (gate, group, struct gate, node) {
-        int status = cuda->event_record(gate->event, gate->stream);
+        struct cuda_visit visit = cuda_enter(gate->on.context);
+        int status = cuda->event_record(gate->event, gate->on.stream);
+        cuda_leave(visit);
         if (status)
-            return gpu_check(context, status, "cudaEventRecord");
+            return gpu_check(context, status, "cuEventRecord");
     }
     list_for_each (gate, group, struct gate, node) {
-        int status = cuda->wait_value(gate->stream, (uintptr_t)gate->word, gate->opens_at, 0);
+        struct cuda_visit visit = cuda_enter(gate->on.context);
+        int status = cuda->wait_value(gate->on.stream, (uintptr_t)gate->word, gate->opens_at, 0);
+        cuda_leave(visit);
         if (status)
             return gpu_check(context, status, "cuStreamWaitValue32");
     }

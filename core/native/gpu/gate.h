@@ -6,12 +6,18 @@
 
 #include "core/native/base/chore.h"
 
+/* The handle of a default stream means another stream in each CUDA context. */
+struct gate_stream {
+    ry_stream stream;
+    struct CUctx_st *context;
+};
+
 struct gate {
     struct list node; /* in its group, then among the armed; or in the pool */
     struct list of_context;
     struct list members;
-    ry_stream stream;
-    struct CUevent_st *event;
+    struct gate_stream on;
+    struct CUevent_st *event; /* of that CUDA context, or NULL */
     uint32_t *word;
     uint32_t opens_at;
     bool in_group; /* not yet on its stream */
@@ -27,7 +33,7 @@ struct gates {
 void gates_init(struct gates *gates);
 void gates_free(ry_context *context);
 
-/* Finds or adds the stream's gate in `group`. May release the lock. */
+/* Finds or adds the stream's gate in `group`. */
 ry_result gate_for_stream(ry_context *context, struct list *group, ry_stream stream,
                           struct gate **gate);
 /* Puts a group's gates on their streams, and empties it. Releases the lock meanwhile. On failure

@@ -2,46 +2,18 @@
 
 #include "core/native/context.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-/* How many heaps start at or before `address`. */
-static size_t heaps_up_to(const struct heaps *heaps, const void *address)
+static ry_memory *heap_in(const struct range_tree *tree, const void *start, size_t length)
 {
-    size_t low = 0, high = heaps->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if ((uintptr_t)heaps->sorted[middle]->extent.start <= (uintptr_t)address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-/* Heaps may overlap, as a window inside a heap does; a miss only costs a query. */
-static ry_memory *heap_around(const struct heaps *heaps, const void *start, size_t length)
-{
-    enum {
-        NEIGHBOURS = 4
-    };
-    ry_memory *found = NULL;
-    size_t index = heaps_up_to(heaps, start);
-    for (int tries = 0; index-- > 0 && tries < NEIGHBOURS; tries++) {
-        ry_memory *heap = heaps->sorted[index];
-        if (range_covers(heap->extent.start, heap->extent.length, start, length)) {
-            if (!heap->of_window)
-                return heap;
-            found = heap;
-        }
-    }
-    return found;
+    struct range_node *node = tree->root ? range_tree_find(tree, (uintptr_t)start, length) : NULL;
+    return node ? owner_of(node, ry_memory, node) : NULL;
 }
 
 ry_result extent_describe(ry_context *context, const void *start, size_t length,
                           struct extent *extent, ry_memory **heap)
 {
-    *extent = (struct extent){(char *)start, length, false};
+    *extent = (struct extent){.start = (char *)start, .length = length};
     *heap = NULL;
     if (length == 0)
         return RY_OK;
@@ -49,35 +21,76 @@ ry_result extent_describe(ry_context *context, const void *start, size_t length,
         return report(RY_INVALID, "a buffer of %zu B is NULL", length);
     if (length > UINTPTR_MAX - (uintptr_t)start || length > PTRDIFF_MAX)
         return report(RY_INVALID, "a buffer of %zu B runs past the end of memory", length);
-    ry_memory *around = heap_around(&context->heaps, start, length);
+    *heap = heap_in(&context->heaps.registered, start, length);
+    const ry_memory *around = *heap ? *heap : heap_in(&context->heaps.of_windows, start, length);
     if (around) {
-        extent->on_device = around->extent.on_device;
-        *heap = around->of_window ? NULL : around;
+        *extent = extent_part(&around->extent, extent->start - around->extent.start, length);
         return RY_OK;
     }
-    int device = context->gpu.present ? cuda_device_of(start) : -1;
-    extent->on_device = device >= 0;
-    return extent->on_device ? gpu_open(context, device) : RY_OK;
+    if (!context->gpu.cuda)
+        return RY_OK;
+    struct cuda_memory memory;
+    int status = cuda_describe(start, &memory);
+    if (status || memory.device < 0)
+        return gpu_check(context, status, "cuPointerGetAttributes");
+    extent->on_device = extent->may_be_in_use = true;
+    /* Managed memory moves between the GPU and the host, so no NIC can pin it. */
+    extent->staged = memory.managed || !context->network.provider.device_memory;
+    return gpu_open(context, memory.device);
 }
 
-bool extent_is_staged(const ry_context *context, const struct extent *extent)
+static int acquire(ry_context *context, const struct extent *extent, enum region_access access,
+                   struct region **region, struct cause *cause)
 {
-    return extent->on_device && !context->network.provider.device_memory;
-}
-
-ry_result extent_register(ry_context *context, const struct extent *extent,
-                          enum region_access access, struct region **region)
-{
-    struct cause cause;
     const struct memory_range range = {.start = extent->start,
                                        .size = extent->length,
                                        .access = access,
                                        .on_device = extent->on_device};
-    if (region_acquire(&context->endpoint->domain, &range, region, &cause) == 0)
+    if (!extent->on_device)
+        return region_acquire(&context->endpoint->domain, &range, region, cause);
+    /* The provider calls CUDA too. */
+    struct cuda_visit visit = cuda_enter(context->gpu.context);
+    int error = region_acquire(&context->endpoint->domain, &range, region, cause);
+    cuda_leave(visit);
+    return error;
+}
+
+/* Peers may write into a registered heap only from its first use as a destination. */
+static int acquire_in_heap(ry_context *context, const struct extent *extent,
+                           enum region_access access, struct region **region, struct cause *cause)
+{
+    ry_memory *heap = access == REGION_TARGET
+                          ? heap_in(&context->heaps.registered, extent->start, extent->length)
+                          : NULL;
+    if (heap && !heap->opened_to_writes) {
+        heap->opened_to_writes = true;
+        acquire(context, &heap->extent, access, &heap->regions[SINK], cause);
+    }
+    return acquire(context, extent, access, region, cause);
+}
+
+ry_result extent_register(ry_context *context, const struct extent *extent,
+                          enum direction direction, struct region **region)
+{
+    struct cause cause;
+    if (acquire_in_heap(context, extent, access_for(direction), region, &cause) == 0)
         return RY_OK;
-    *region = NULL;
     log_line(&context->network.logger, LOG_WARNING, "%s", cause.text);
     return report(RY_NO_MEMORY, "%s", cause.text);
+}
+
+void extent_register_or_stage(ry_context *context, struct extent *extent, enum direction direction,
+                              struct region **region)
+{
+    struct cause cause;
+    if (extent->staged ||
+        acquire_in_heap(context, extent, access_for(direction), region, &cause) == 0)
+        return;
+    extent->staged = true;
+    if (!context->heaps.refusal_logged)
+        log_line(&context->network.logger, LOG_WARNING,
+                 "%s; such buffers are copied through host memory, which is slower", cause.text);
+    context->heaps.refusal_logged = true;
 }
 
 const void *extent_view(ry_context *context, const struct extent *extent, size_t offset,
@@ -87,8 +100,8 @@ const void *extent_view(ry_context *context, const struct extent *extent, size_t
         return "";
     if (!extent->on_device)
         return extent->start + offset;
-    char *bounce = context->gpu.bounce;
-    return gpu_copy(context, bounce, extent->start + offset, length) ? bounce : NULL;
+    char *view = context->gpu.view;
+    return gpu_copy(context, view, extent->start + offset, length) ? view : NULL;
 }
 
 bool extent_store(ry_context *context, const struct extent *extent, size_t offset,
@@ -111,84 +124,53 @@ bool extent_copy(ry_context *context, const struct extent *to, const struct exte
     return true;
 }
 
-static bool make_room(struct heaps *heaps)
+static struct range_tree *tree_of(const ry_memory *heap)
 {
-    if (heaps->count < heaps->capacity)
-        return true;
-    size_t capacity = larger(2 * heaps->capacity, 8);
-    ry_memory **sorted = realloc(heaps->sorted, capacity * sizeof *sorted);
-    if (sorted)
-        *heaps = (struct heaps){sorted, heaps->count, capacity, heaps->pool};
-    return sorted;
+    struct heaps *heaps = &heap->context->heaps;
+    return heap->of_window ? &heaps->of_windows : &heaps->registered;
 }
 
 ry_result heap_add(ry_context *context, void *start, size_t length, bool of_window,
                    ry_memory **added)
 {
-    struct heaps *heaps = &context->heaps;
     ry_memory described = {.context = context, .of_window = of_window}, *around;
     ry_result result = extent_describe(context, start, length, &described.extent, &around);
     if (result)
         return result;
-    ry_memory *heap = make_room(heaps) ? pool_take(&context->heaps.pool) : NULL;
+    ry_memory *heap = pool_take(&context->heaps.pool);
     if (!heap)
         return report_no_memory();
-    if (length && !extent_is_staged(context, &described.extent))
-        result = extent_register(context, &described.extent, REGION_TARGET, &described.region);
+    enum direction direction = of_window ? SINK : SOURCE;
+    struct region **region = &described.regions[direction];
+    if (described.extent.on_device)
+        extent_register_or_stage(context, &described.extent, direction, region);
+    else if (length)
+        result = extent_register(context, &described.extent, direction, region);
     if (result) {
         pool_return(&context->heaps.pool, heap);
         return result;
     }
+    described.extent.may_be_in_use = false;
     *heap = described;
-    size_t index = heaps_up_to(heaps, start);
-    memmove(&heaps->sorted[index + 1], &heaps->sorted[index],
-            (heaps->count++ - index) * sizeof heap);
-    *added = heaps->sorted[index] = heap;
+    range_tree_insert(tree_of(heap), &heap->node, (uintptr_t)start, length);
+    *added = heap;
     return RY_OK;
 }
 
 void heap_remove(ry_memory *heap)
 {
-    struct heaps *heaps = &heap->context->heaps;
-    size_t index = heaps_up_to(heaps, heap->extent.start) - 1;
-    while (heaps->sorted[index] != heap)
-        index--;
-    memmove(&heaps->sorted[index], &heaps->sorted[index + 1],
-            (--heaps->count - index) * sizeof heap);
-    if (heap->region)
-        region_release(&heap->context->endpoint->domain, heap->region, heap->extent.length);
+    ry_context *context = heap->context;
+    range_tree_remove(tree_of(heap), &heap->node);
+    for (int direction = SOURCE; direction <= SINK; direction++)
+        if (heap->regions[direction])
+            region_release(&context->endpoint->domain, heap->regions[direction],
+                           heap->extent.length);
     heap->removed = true;
-    pool_return(&heap->context->heaps.pool, heap);
+    pool_return(&context->heaps.pool, heap);
 }
 
 void heaps_free(ry_context *context)
 {
-    for (size_t index = context->heaps.count; index-- > 0;)
-        heap_remove(context->heaps.sorted[index]);
-    free(context->heaps.sorted);
-}
-
-ry_result ry_memory_register(ry_context *context, void *base, size_t length, ry_memory **memory)
-{
-    if (!context || !memory)
-        return report_null(context ? "memory" : "context");
-    *memory = NULL;
-    context_lock(context);
-    ry_result result = context_check_open(context);
-    return context_leave(context, result ? result : heap_add(context, base, length, false, memory));
-}
-
-ry_result ry_memory_deregister(ry_memory *memory)
-{
-    if (!memory)
-        return RY_OK;
-    ry_context *context = memory->context;
-    context_lock(context);
-    if (memory->removed || memory->of_window)
-        return context_leave(context, report(RY_MISUSE, "the memory is not registered any more"));
-    if (memory->users)
-        return context_leave(
-            context, report(RY_MISUSE, "%zu operations still use the memory", memory->users));
-    heap_remove(memory);
-    return context_leave(context, RY_OK);
+    while (context->heaps.registered.root)
+        heap_remove(owner_of(context->heaps.registered.root, ry_memory, node));
 }

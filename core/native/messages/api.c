@@ -108,5 +108,8 @@ ry_result ry_probe(ry_comm *comm, int peer, int64_t tag, ry_status *status)
         return result;
     ry_status unwanted;
     context_lock(comm->context);
-    return context_leave(comm->context, probe(comm, peer, tag, status ? status : &unwanted));
+    result = probe(comm, peer, tag, status ? status : &unwanted);
+    if (result == RY_OK || result == RY_PENDING)
+        result = comm_take_unheard(comm) ?: result;
+    return context_leave(comm->context, result);
 }

@@ -126,6 +126,22 @@ bool match_post(struct tag_matcher *matcher, struct posted_receive *posting, int
     return true;
 }
 
+static struct unexpected *message_at(struct list *node, unsigned pattern)
+{
+    return owner_of(owner_of(node, struct waiter, node) - pattern, struct unexpected, waiters);
+}
+
+/* Last, unless it is an earlier message that a receive has given back. */
+static struct list *place_for(struct bucket *bucket, unsigned pattern,
+                              const struct envelope *envelope)
+{
+    struct list *place = envelope->credited ? bucket->messages.next : &bucket->messages;
+    while (place != &bucket->messages &&
+           message_at(place, pattern)->envelope.arrival < envelope->arrival)
+        place = place->next;
+    return place;
+}
+
 bool match_keep(struct tag_matcher *matcher, struct unexpected *message)
 {
     const struct envelope *envelope = &message->envelope;
@@ -138,7 +154,7 @@ bool match_keep(struct tag_matcher *matcher, struct unexpected *message)
             return false;
         }
         message->waiters[pattern].bucket = bucket;
-        list_append(&bucket->messages, &message->waiters[pattern].node);
+        list_append(place_for(bucket, pattern, envelope), &message->waiters[pattern].node);
     }
     matcher->unmatched.messages++;
     matcher->unmatched.bytes += envelope_payload(envelope);
@@ -165,9 +181,8 @@ struct unexpected *match_find_message(const struct tag_matcher *matcher, int pee
         matcher->unmatched.messages ? find(matcher, key_of(peer, tag, 0)) : NULL;
     if (!bucket || list_empty(&bucket->messages))
         return NULL;
-    struct waiter *waiter = owner_of(bucket->messages.next, struct waiter, node);
     unsigned pattern = (peer < 0 ? ANY_SOURCE : 0) | (tag < 0 ? ANY_TAG : 0);
-    return owner_of(waiter - pattern, struct unexpected, waiters);
+    return message_at(bucket->messages.next, pattern);
 }
 
 void match_remove_posting(struct tag_matcher *matcher, struct posted_receive *posting)

@@ -34,7 +34,10 @@ struct envelope {
     int peer;
     int64_t tag;
     bool offered;
-    struct pull_offer offer; /* has the length, offered or not */
+    struct pull_offer offer;   /* has the length, offered or not */
+    uint64_t arrival;          /* counts the context's messages */
+    bool credited;             /* it was matched once, which freed its room */
+    struct prefetch *prefetch; /* has its payload, if a receive began to pull it */
 };
 
 struct unexpected {
@@ -47,7 +50,7 @@ struct tag_matcher {
     struct bucket **table;
     size_t size, buckets;
     size_t postings[PATTERNS];
-    uint64_t posted;
+    uint64_t posted, arrived;
     struct allowance unmatched;
     struct pool bucket_pool, message_pools[MESSAGE_POOLS];
 };

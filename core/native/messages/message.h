@@ -10,11 +10,17 @@
 struct messages {
     struct tag_matcher matcher;
     struct allowance room; /* for each peer's unmatched messages */
+    struct list prefetches;
 };
 
 extern const struct request_ops send_ops, receive_ops;
 
 void messages_init(ry_context *context, struct allowance room);
+void messages_free(ry_context *context);
+
+/* Cancels it, matched or not, and keeps its message for the next. Its buffer must be staged. False,
+ * with nothing changed, without memory. */
+bool receive_give_up(ry_request *request);
 
 /* What a peer may send, at first, to a rank with this much room. */
 struct allowance message_allowance(struct allowance room);

@@ -3,8 +3,19 @@
 #include "core/native/context.h"
 #include "core/native/pipeline/pipeline.h"
 
+#include <stdlib.h>
+
 enum {
     CREDIT_BATCH_MAX = 1024
+};
+
+/* The payload of a message whose receive gave up half way. It goes on arriving, for the next. */
+struct prefetch {
+    struct list of_context;
+    struct extent bytes;
+    bool arriving;
+    ry_result result;
+    ry_request *next_receive;
 };
 
 static uint64_t credit_batch(struct allowance room)
@@ -45,11 +56,35 @@ static void pulled(struct pipeline *pipeline)
     finish_receive(pipeline->request, pipeline->result);
 }
 
+static void prefetch_destroy(struct prefetch *prefetch)
+{
+    list_remove(&prefetch->of_context);
+    free(prefetch->bytes.start);
+    free(prefetch);
+}
+
+void messages_free(ry_context *context)
+{
+    list_for_each_safe (prefetch, &context->messages.prefetches, struct prefetch, of_context)
+        prefetch_destroy(prefetch);
+    matcher_destroy(&context->messages.matcher);
+}
+
 static void deliver(ry_request *request, const struct envelope *envelope, const void *payload)
 {
     ry_context *context = request->context;
     struct extent filled =
         extent_part(&request->buffer, 0, smaller(envelope->offer.length, request->buffer.length));
+    struct prefetch *prefetch = envelope->prefetch;
+    if (prefetch) {
+        struct extent wanted = extent_part(&prefetch->bytes, 0, filled.length);
+        ry_result result = prefetch->result;
+        if (!result && !extent_copy(context, &filled, &wanted))
+            result = RY_SYSTEM_ERROR;
+        prefetch_destroy(prefetch);
+        finish_receive(request, result);
+        return;
+    }
     if (!envelope->offered) {
         bool stored = extent_store(context, &filled, 0, payload, filled.length);
         finish_receive(request, stored ? RY_OK : RY_SYSTEM_ERROR);
@@ -67,14 +102,19 @@ static void pair(ry_request *request, const struct envelope *envelope)
 {
     request_issue(request);
     request->status = (ry_status){RY_OK, envelope->peer, envelope->tag, envelope->offer.length};
-    return_credit(request->context, envelope);
+    request->arrival = envelope->arrival;
+    if (!envelope->credited)
+        return_credit(request->context, envelope);
+    if (envelope->prefetch)
+        envelope->prefetch->next_receive = request;
 }
 
 static void resume_receive(ry_request *request)
 {
     struct tag_matcher *matcher = &request->context->messages.matcher;
     struct unexpected *message = request->parked;
-    if (!message || request->delays)
+    if (!message || request->delays ||
+        (message->envelope.prefetch && message->envelope.prefetch->arriving))
         return;
     request->parked = NULL;
     deliver(request, &message->envelope, message->payload);
@@ -118,39 +158,94 @@ static void start_receive(ry_request *request)
     }
 }
 
-/* Takes a receive out of matching, or drops the message that it was holding. */
-static void abandon(ry_request *request)
+/* The message takes its old place, or a receive that has been posted since. */
+static void give_back(ry_context *context, struct unexpected *message)
 {
-    ry_context *context = request->context;
-    struct unexpected *message = request->parked;
-    if (request->posting.waiter.bucket)
-        match_remove_posting(&context->messages.matcher, &request->posting);
-    if (!message)
-        return;
-    if (message->envelope.offered)
-        sink_answer(remote_of(context, message->envelope.peer), &message->envelope.offer,
-                    RY_CLOSED);
-    match_free(&context->messages.matcher, message);
-    request->parked = NULL;
+    struct tag_matcher *matcher = &context->messages.matcher;
+    struct envelope *envelope = &message->envelope;
+    envelope->credited = true;
+    if (envelope->prefetch)
+        envelope->prefetch->next_receive = NULL;
+    struct posted_receive *posting = match_find_posting(matcher, envelope->peer, envelope->tag);
+    if (posting) {
+        ry_request *request = owner_of(posting, ry_request, posting);
+        match_remove_posting(matcher, posting);
+        pair(request, envelope);
+        request->parked = message;
+        resume_receive(request);
+    } else if (!match_keep(matcher, message)) {
+        remote_abort(remote_of(context, envelope->peer), "out of memory for an unmatched message");
+    }
 }
 
 static bool abort_receive(ry_request *request, ry_result result)
 {
+    ry_context *context = request->context;
+    struct unexpected *message = request->parked;
     if (request->pipeline)
         return false;
-    abandon(request);
+    if (request->posting.waiter.bucket)
+        match_remove_posting(&context->messages.matcher, &request->posting);
     request_finish(request, result);
+    if (message)
+        give_back(context, message);
     return true;
+}
+
+static void prefetched(struct pipeline *pipeline)
+{
+    struct prefetch *prefetch = pipeline->prefetch;
+    prefetch->arriving = false;
+    prefetch->result = pipeline->result;
+    if (prefetch->next_receive)
+        resume_receive(prefetch->next_receive);
+}
+
+/* Turns the message that is arriving in the request's buffer into one that it only holds. */
+static bool detach_pipeline(ry_request *request)
+{
+    ry_context *context = request->context;
+    struct pipeline *pipeline = request->pipeline;
+    struct prefetch *prefetch = malloc(sizeof *prefetch);
+    const struct extent bytes = {.start = malloc(larger(pipeline->offer.length, 1)),
+                                 .length = pipeline->offer.length};
+    const struct envelope envelope = {.peer = request->status.peer,
+                                      .tag = request->status.tag,
+                                      .offered = true,
+                                      .offer = pipeline->offer,
+                                      .arrival = request->arrival,
+                                      .prefetch = prefetch};
+    const struct extent so_far = extent_part(&pipeline->buffer, 0, pipeline->asked);
+    if (!prefetch || !bytes.start || !extent_copy(context, &bytes, &so_far) ||
+        !(request->parked = match_copy(&context->messages.matcher, &envelope, NULL))) {
+        free(prefetch);
+        free(bytes.start);
+        return false;
+    }
+    *prefetch = (struct prefetch){.bytes = bytes, .arriving = true};
+    list_append(&context->messages.prefetches, &prefetch->of_context);
+    pipeline->request = NULL;
+    pipeline->prefetch = prefetch;
+    pipeline->finished = prefetched;
+    pipeline_move(pipeline, &bytes);
+    request->pipeline = NULL;
+    return true;
+}
+
+bool receive_give_up(ry_request *request)
+{
+    return (!request->pipeline || detach_pipeline(request)) && abort_receive(request, RY_CANCELLED);
 }
 
 const struct request_ops receive_ops = {REQUEST_RECEIVE, "a receive", start_receive, resume_receive,
                                         abort_receive};
 
-static bool arrive(struct remote *remote, const struct envelope *envelope, const void *payload)
+static bool arrive(struct remote *remote, struct envelope *envelope, const void *payload)
 {
     ry_context *context = remote->context;
     struct tag_matcher *matcher = &context->messages.matcher;
     struct allowance allowed = message_allowance(context->messages.room);
+    envelope->arrival = matcher->arrived++;
     remote->messages.taken.messages++;
     remote->messages.taken.bytes += envelope_payload(envelope);
     if ((uint64_t)envelope->tag > RY_TAG_MAX ||
@@ -181,7 +276,7 @@ static bool arrive(struct remote *remote, const struct envelope *envelope, const
 bool message_take_eager(struct remote *remote, const void *body, size_t size)
 {
     const struct eager_record *record = body;
-    const struct envelope envelope = {
+    struct envelope envelope = {
         .peer = remote->rank, .tag = (int64_t)record->tag, .offer.length = size - sizeof *record};
     return arrive(remote, &envelope, record + 1);
 }
@@ -190,7 +285,7 @@ bool message_take_offer(struct remote *remote, const void *body, size_t size)
 {
     (void)size;
     const struct offer_record *record = body;
-    const struct envelope envelope = {remote->rank, (int64_t)record->tag, true, record->offer};
+    struct envelope envelope = {remote->rank, (int64_t)record->tag, true, record->offer};
     return arrive(remote, &envelope, NULL);
 }
 

@@ -79,6 +79,7 @@ static void send_queued(struct chore *sender)
 void messages_init(ry_context *context, struct allowance room)
 {
     context->messages.room = room;
+    list_init(&context->messages.prefetches);
     matcher_init(&context->messages.matcher);
     for (int rank = 0; rank < context->ranks; rank++) {
         struct message_peer *peer = &remote_of(context, rank)->messages;

@@ -54,7 +54,7 @@ ry_result ry_signal_wait(ry_comm *comm, ry_window *window, size_t offset, uint64
     struct signal_wait wait = {context, window->id, offset, threshold, 0};
     context_lock(context);
     context->remotes.waiting_for_anyone++;
-    result = comm_wait(comm, timeout_ns, &for_signal, &wait);
+    result = comm_wait(comm, timeout_ns, &for_signal, &wait) ?: comm_take_unheard(comm);
     context->remotes.waiting_for_anyone--;
     if (value)
         *value = wait.value;

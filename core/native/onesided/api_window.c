@@ -1,6 +1,7 @@
 #include "core/native/onesided/api_window.h"
 
 #include "core/native/context.h"
+#include "core/native/driving/default_stream.h"
 #include "core/native/driving/drive.h"
 #include "core/native/pipeline/pipeline.h"
 
@@ -26,8 +27,6 @@ static ry_result close_window(ry_window *window, int64_t timeout_ns)
     ry_context *context = window->context;
     struct patience patience = patience_start(timeout_ns);
     ry_result result = RY_OK;
-    if (!window->lengths)
-        return report(RY_MISUSE, "the window has been destroyed");
     free(window->lengths);
     window->lengths = NULL;
     while (window->pipelines) {
@@ -41,18 +40,14 @@ static ry_result close_window(ry_window *window, int64_t timeout_ns)
     }
     if (window->memory)
         heap_remove(window->memory);
+    window_forget(window);
     return result;
 }
 
 void windows_free(ry_context *context)
 {
-    for (size_t id = 0; id < context->windows.capacity; id++) {
-        ry_window *window = context->windows.by_id[id];
-        if (window && window->lengths)
-            close_window(window, 0);
-        free(window);
-    }
-    free(context->windows.by_id);
+    while (context->windows.by_id.root)
+        close_window(owner_of(context->windows.by_id.root, ry_window, by_id), 0);
 }
 
 static int first_missing(const ry_window *window, bool only_gone)
@@ -89,6 +84,8 @@ static ry_result create(ry_comm *comm, void *base, size_t length, int64_t timeou
                         ry_window **created)
 {
     ry_context *context = comm->context;
+    if (length)
+        default_stream_await(context, base);
     ry_window *window = window_entry(context, context->windows.created + 1);
     if (!window)
         return report_no_memory();
@@ -130,12 +127,14 @@ ry_result ry_window_destroy(ry_window *window, int64_t timeout_ns)
         return RY_OK;
     ry_context *context = window->context;
     context_lock(context);
+    if (!window_is_open(window))
+        return context_leave(context, report(RY_MISUSE, "the window has been destroyed"));
     return context_leave(context, close_window(window, timeout_ns));
 }
 
 size_t ry_window_length(const ry_window *window, int peer)
 {
-    bool known = window && window->lengths && peer >= 0 && peer < window->context->ranks;
+    bool known = window && window_is_open(window) && peer >= 0 && peer < window->context->ranks;
     return known ? window->lengths[peer] : 0;
 }
 

@@ -39,7 +39,7 @@ static void fail(struct drain *drain, ry_result result, uint64_t place)
         return;
     drain->failure = result;
     cause_write(&drain->why, "command %llu from a kernel failed: %s", (unsigned long long)place,
-                report_text());
+                report_last());
     ry_device_store(&drain->queue->failure, result);
 }
 
@@ -121,8 +121,6 @@ static bool serve(struct drain *drain)
 bool queues_drain(ry_context *context)
 {
     bool busy = false;
-    if (context->gpu.open && !list_empty(&context->queues))
-        gpu_enter(context);
     list_for_each (drain, &context->queues, struct drain, of_context)
         busy |= serve(drain);
     return busy;
@@ -136,8 +134,8 @@ void queues_stop(ry_context *context)
 
 static void free_shared(const ry_context *context, ry_queue *queue)
 {
-    if (context->gpu.present)
-        context->gpu.cuda.free_host(queue);
+    if (context->gpu.cuda)
+        GPU_CALL(&context->gpu, free_host(queue));
     else
         free(queue);
 }
@@ -163,9 +161,9 @@ static ry_queue *allocate_shared(const ry_context *context, size_t depth)
 {
     size_t size = sizeof(ry_queue) + depth * sizeof(struct ry_command);
     void *memory = NULL;
-    if (!context->gpu.present)
+    if (!context->gpu.cuda)
         memory = malloc(size);
-    else if (context->gpu.cuda.host_alloc(&memory, size, CUDA_HOST_PORTABLE_AND_MAPPED))
+    else if (GPU_CALL(&context->gpu, host_alloc(&memory, size, CUDA_HOST_PORTABLE_AND_MAPPED)))
         memory = NULL;
     if (!memory)
         return NULL;
@@ -179,8 +177,6 @@ static ry_queue *allocate_shared(const ry_context *context, size_t depth)
 static ry_result start_draining(ry_context *context, ry_queue *queue)
 {
     ry_result result = context_check_open(context);
-    if (!result && context->gpu.present)
-        result = gpu_open(context, -1);
     if (!result)
         result = progress_thread_wake(context);
     if (result)
@@ -208,11 +204,15 @@ ry_result ry_queue_create(ry_context *context, size_t depth, ry_queue **created)
     size_t rounded = depth ? 1 : DEFAULT_DEPTH;
     while (rounded < depth)
         rounded *= 2;
+    context_lock(context);
+    ry_result result = context_leave(context, context->gpu.cuda ? gpu_open(context, -1) : RY_OK);
+    if (result)
+        return result;
     ry_queue *queue = allocate_shared(context, rounded);
     if (!queue)
         return report_no_memory();
     context_lock(context);
-    ry_result result = context_leave(context, start_draining(context, queue));
+    result = context_leave(context, start_draining(context, queue));
     if (result)
         free_shared(context, queue);
     else
@@ -238,7 +238,8 @@ ry_result ry_queue_destroy(ry_queue *queue, int64_t timeout_ns)
              drain->finished);
     comm_close(&drain->comm, 0);
     serve(drain);
-    ry_result result = drain->failure ? report(drain->failure, "%s", drain->why.text) : RY_OK;
+    ry_result result =
+        drain->failure ? report(drain->failure, "%s", drain->why.text) : unheard_take(&drain->comm);
     unlink_drain(drain);
     context_unlock(context);
     free_shared(context, queue);

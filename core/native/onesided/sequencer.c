@@ -124,6 +124,8 @@ static void finish_flush(struct sequencer *sequencer, ry_request *request, ry_re
 {
     ry_result failure = sequencer->failure;
     sequencer->failure = RY_OK;
+    if (failure && !result)
+        unheard_forget_accesses(request->comm);
     request_finish(request, result ? result : failure);
 }
 
@@ -326,8 +328,13 @@ bool sequencer_take_fault(struct remote *remote, const void *body, size_t size)
     const struct fault_record *record = body;
     list_for_each (comm, &remote->context->comms.all, ry_comm, of_context) {
         struct sequencer *sequencer = comm->sequencers ? comm->sequencers[remote->rank] : NULL;
-        if (sequencer && sequencer->comm == record->comm && !sequencer->failure)
-            sequencer->failure = result_from_wire(record->result);
+        if (!sequencer || sequencer->comm != record->comm)
+            continue;
+        ry_result result = result_from_wire(record->result) ?: RY_SYSTEM_ERROR;
+        if (!sequencer->failure)
+            sequencer->failure = result;
+        unheard_keep(comm, result, true, "an earlier put failed at rank %d with %s", remote->rank,
+                     result_name(result));
     }
     return true;
 }

@@ -3,7 +3,6 @@
 #include "core/native/context.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     MOST_AHEAD = 1024 /* a peer gets ahead only by creations that timed out */
@@ -11,38 +10,38 @@ enum {
 
 static ry_window *entry(const ry_context *context, uint64_t id)
 {
-    return id < context->windows.capacity ? context->windows.by_id[id] : NULL;
+    struct range_node *node =
+        id <= UINT32_MAX ? range_tree_find(&context->windows.by_id, id, 1) : NULL;
+    return node ? owner_of(node, ry_window, by_id) : NULL;
 }
 
 ry_window *window_entry(ry_context *context, uint32_t id)
 {
-    struct windows *windows = &context->windows;
-    if (id >= windows->capacity) {
-        size_t capacity = 2 * (size_t)id;
-        ry_window **table = realloc(windows->by_id, capacity * sizeof *table);
-        if (!table)
-            return NULL;
-        memset(table + windows->capacity, 0, (capacity - windows->capacity) * sizeof *table);
-        windows->by_id = table;
-        windows->capacity = capacity;
+    ry_window *window = entry(context, id);
+    if (window)
+        return window;
+    size_t *lengths = calloc(context->ranks, sizeof *lengths);
+    window = lengths ? pool_take(&context->windows.pool) : NULL;
+    if (!window) {
+        free(lengths);
+        return NULL;
     }
-    if (!windows->by_id[id]) {
-        ry_window *window = malloc(sizeof *window);
-        size_t *lengths = window ? calloc(context->ranks, sizeof *lengths) : NULL;
-        if (!lengths) {
-            free(window);
-            return NULL;
-        }
-        *window = (ry_window){.context = context, .id = id, .lengths = lengths};
-        windows->by_id[id] = window;
-    }
-    return windows->by_id[id];
+    *window = (ry_window){.context = context, .id = id, .lengths = lengths};
+    range_tree_insert(&context->windows.by_id, &window->by_id, id, 1);
+    return window;
+}
+
+void window_forget(ry_window *window)
+{
+    struct windows *windows = &window->context->windows;
+    range_tree_remove(&windows->by_id, &window->by_id);
+    pool_return(&windows->pool, window);
 }
 
 ry_window *window_find(const ry_context *context, uint64_t id)
 {
     ry_window *window = entry(context, id);
-    return window && window->memory && window->lengths ? window : NULL;
+    return window && window_is_open(window) ? window : NULL;
 }
 
 ry_result window_check_range(const ry_context *context, const ry_window *window, int peer,
@@ -52,7 +51,7 @@ ry_result window_check_range(const ry_context *context, const ry_window *window,
         return report_null("window");
     if (window->context != context)
         return report(RY_INVALID, "the window belongs to another context");
-    if (!window->lengths)
+    if (!window_is_open(window))
         return report(RY_CLOSED, "the window has been destroyed");
     ry_result result = context_check_rank(context, peer);
     if (!result && (offset > window->lengths[peer] || length > window->lengths[peer] - offset))
@@ -76,6 +75,8 @@ bool window_take_announcement(struct remote *remote, const void *body, size_t si
     uint32_t id = ++remote->accesses.windows;
     if (id > (uint64_t)context->windows.created + MOST_AHEAD)
         return false;
+    if (id <= context->windows.created && !entry(context, id))
+        return true; /* closed here already */
     ry_window *window = window_entry(context, id);
     if (!window) {
         remote_abort(remote, "out of memory for a window");

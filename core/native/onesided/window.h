@@ -6,23 +6,32 @@
 #include "core/native/memory/extent.h"
 
 struct ry_window {
+    struct range_node by_id; /* first: a pool overwrites only this */
     ry_context *context;
     uint32_t id;
     int announced;     /* by so many ranks */
     ry_memory *memory; /* NULL until this rank has created it */
     size_t pipelines;  /* of peers, on its memory */
-    size_t *lengths;   /* by rank; NULL once closed, when only this shell stays for stale handles */
+    size_t *lengths;   /* by rank; NULL once it is closing */
 };
 
 struct windows {
-    ry_window **by_id;
-    size_t capacity;
+    struct range_tree by_id;
+    struct pool pool;
     uint32_t created;
 };
 
 /* Finds or adds it: a peer may announce a window before this rank creates it. NULL without memory.
  */
 ry_window *window_entry(ry_context *context, uint32_t id);
+void window_forget(ry_window *window);
+
+/* False for a stale handle, until this rank has created another window in its place. */
+static inline bool window_is_open(const ry_window *window)
+{
+    return window->memory && window->lengths;
+}
+
 /* The open window with that number, or NULL. */
 ry_window *window_find(const ry_context *context, uint64_t id);
 /* Whether the caller may access this range at `peer`. */

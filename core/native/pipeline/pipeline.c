@@ -8,11 +8,14 @@ void pipelines_init(struct pipelines *pipelines)
 {
     pool_init(&pipelines->pool, sizeof(struct pipeline));
     pool_init(&pipelines->pieces, sizeof(struct piece));
+    staging_init(&pipelines->staging, NULL);
     slots_init(&pipelines->ids, 1 << 30);
 }
 
-void pipelines_free(struct pipelines *pipelines)
+void pipelines_free(ry_context *context)
 {
+    struct pipelines *pipelines = &context->pipelines;
+    staging_release(&pipelines->staging, &context->endpoint->domain);
     slots_destroy(&pipelines->ids);
     pool_destroy(&pipelines->pieces);
     pool_destroy(&pipelines->pool);
@@ -41,6 +44,11 @@ struct pipeline *pipeline_create(struct remote *remote, enum direction direction
     chore_init(&pipeline->chore, advance);
     list_init(&pipeline->pieces);
     list_append(&remote->pipelines, &pipeline->of_remote);
+    /* Whether it is staged decides the size of its pieces. Host memory that is offered is pinned
+     * only once it is pulled, which may be much later. */
+    if (!remote->own && buffer->length > context->eager_limit &&
+        (buffer->on_device || direction == SINK))
+        extent_register_or_stage(context, &pipeline->buffer, direction, &pipeline->region);
     return pipeline;
 }
 
@@ -69,6 +77,17 @@ void pipeline_note(struct pipeline *pipeline, ry_result result)
     if (!pipeline->result)
         pipeline->result = result;
     chore_schedule(pipeline->remote->context, &pipeline->chore);
+}
+
+void pipeline_move(struct pipeline *pipeline, const struct extent *buffer)
+{
+    pipeline->buffer = *buffer;
+    pipeline_note(pipeline, RY_OK);
+}
+
+uint64_t pipeline_progress(const struct pipeline *pipeline)
+{
+    return 2 * (uint64_t)pipeline->pieces_ended + pipeline->piece_count;
 }
 
 void pipelines_fail(struct remote *remote)
@@ -110,49 +129,61 @@ struct piece *piece_create(struct pipeline *pipeline, const struct pull_record *
 void piece_destroy(struct piece *piece)
 {
     struct pipeline *pipeline = piece->pipeline;
-    ry_context *context = pipeline->remote->context;
-    if (piece->stage) {
-        piece->stage->next_free = context->gpu.free_stages[pipeline->direction];
-        context->gpu.free_stages[pipeline->direction] = piece->stage;
+    struct staging_slot *slot = piece->slot;
+    if (slot) {
+        slot->next_free = slot->staging->free[pipeline->direction];
+        slot->staging->free[pipeline->direction] = slot;
         pipeline->remote->staged[pipeline->direction]--;
     }
     list_remove(&piece->of_pipeline);
     pipeline->piece_count--;
-    pool_return(&context->pipelines.pieces, piece);
+    pipeline->pieces_ended++;
+    pool_return(&pipeline->remote->context->pipelines.pieces, piece);
 }
 
-bool pipeline_stage_is_free(struct pipeline *pipeline)
+static struct staging *staging_of(const struct pipeline *pipeline)
 {
     ry_context *context = pipeline->remote->context;
-    if (context->gpu.free_stages[pipeline->direction] &&
-        pipeline->remote->staged[pipeline->direction] < STAGES_A_PEER)
+    return pipeline->buffer.on_device ? &context->gpu.staging : &context->pipelines.staging;
+}
+
+bool pipeline_slot_is_free(struct pipeline *pipeline)
+{
+    ry_context *context = pipeline->remote->context;
+    struct staging_slot *slot = staging_of(pipeline)->free[pipeline->direction];
+    if (!slot || pipeline->remote->staged[pipeline->direction] == SLOTS_A_PEER) {
+        chore_poll(context, &pipeline->chore);
+        return false;
+    }
+    struct cause cause;
+    if (staging_prepare(slot, pipeline->direction, &context->endpoint->domain, &cause) == 0)
         return true;
-    chore_poll(context, &pipeline->chore);
+    log_line(&context->network.logger, LOG_WARNING, "%s", cause.text);
+    pipeline_note(pipeline, RY_NO_MEMORY);
     return false;
 }
 
-void piece_take_stage(struct piece *piece)
+void piece_take_slot(struct piece *piece)
 {
     struct pipeline *pipeline = piece->pipeline;
-    struct staging_slot **free_stages =
-        &pipeline->remote->context->gpu.free_stages[pipeline->direction];
-    piece->stage = *free_stages;
-    *free_stages = piece->stage->next_free;
+    struct staging_slot **first = &staging_of(pipeline)->free[pipeline->direction];
+    piece->slot = *first;
+    *first = piece->slot->next_free;
     pipeline->remote->staged[pipeline->direction]++;
 }
 
 ry_result piece_span(struct piece *piece, struct span *span)
 {
     struct pipeline *pipeline = piece->pipeline;
-    ry_context *context = pipeline->remote->context;
-    if (piece->stage) {
-        *span = (struct span){piece->stage->bytes, piece->pull.length, context->gpu.stage_region};
+    const struct staging_slot *slot = piece->slot;
+    if (slot) {
+        *span = (struct span){slot->bytes, piece->pull.length, slot->region};
         return RY_OK;
     }
-    enum region_access access = pipeline->direction == SINK ? REGION_TARGET : REGION_SOURCE;
     ry_result result = pipeline->region
                            ? RY_OK
-                           : extent_register(context, &pipeline->buffer, access, &pipeline->region);
+                           : extent_register(pipeline->remote->context, &pipeline->buffer,
+                                             pipeline->direction, &pipeline->region);
     *span = (struct span){pipeline->buffer.start + piece->pull.offset, piece->pull.length,
                           pipeline->region};
     return result;

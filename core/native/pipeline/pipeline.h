@@ -1,5 +1,5 @@
 /* Moves a payload too large for a record. The source offers it; the sink pulls it piece by piece
- * and then says that it has finished. Either end may stage its pieces through pinned memory, with
+ * and then says that it has finished. Either end may stage its pieces through memory of ours, with
  * several in flight so that copies overlap the network. */
 #ifndef RAILYARD_CORE_NATIVE_PIPELINE_PIPELINE_H
 #define RAILYARD_CORE_NATIVE_PIPELINE_PIPELINE_H
@@ -12,11 +12,6 @@
 
 enum {
     PIECES_IN_FLIGHT = 4
-};
-
-enum direction {
-    SOURCE,
-    SINK
 };
 
 struct pipeline;
@@ -32,11 +27,13 @@ struct pipeline {
     uint64_t id;
     struct extent buffer;
     struct region *region; /* acquired when a piece first needs it */
-    unsigned piece_count;
+    unsigned piece_count, pieces_ended;
     ry_result result;
     pipeline_callback *finished;
 
-    /* Whose it is: a request at the origin, or a window at the target. */
+    /* Whose it is: a request at the origin, a window at the target, or a message that a receive
+     * gave up. */
+    struct prefetch *prefetch;
     ry_request *request;
     ry_window *window;
     struct signal signal;
@@ -62,10 +59,10 @@ struct piece {
     struct pull_record pull;
     enum {
         PIECE_WAITING, /* for its source to be ready, or for a record with its bytes */
-        PIECE_COPYING, /* to or from its stage */
+        PIECE_COPYING, /* to or from its slot */
         PIECE_MOVING,  /* in a landing or transfer */
     } state;
-    struct staging_slot *stage;
+    struct staging_slot *slot;
     union {
         struct landing landing;
         struct transfer transfer;
@@ -75,10 +72,11 @@ struct piece {
 struct pipelines {
     struct pool pool, pieces;
     struct slots ids;
+    struct staging staging; /* for host buffers */
 };
 
 void pipelines_init(struct pipelines *pipelines);
-void pipelines_free(struct pipelines *pipelines);
+void pipelines_free(ry_context *context);
 
 /* NULL without memory. */
 struct pipeline *source_open(struct remote *remote, const struct extent *buffer,
@@ -97,6 +95,11 @@ struct pipeline *sink_open(struct remote *remote, const struct pull_offer *offer
 void sink_answer(struct remote *remote, const struct pull_offer *offer, ry_result result);
 bool sink_take_piece(struct remote *remote, const void *body, size_t size);
 
+/* For a staged one: goes on in another buffer, at least as long, which has the same bytes. */
+void pipeline_move(struct pipeline *pipeline, const struct extent *buffer);
+/* A number that changes while it advances. */
+uint64_t pipeline_progress(const struct pipeline *pipeline);
+
 void pipelines_fail(struct remote *remote);
 void pipelines_cancel_flushes(struct remote *remote);
 
@@ -112,10 +115,10 @@ void pipeline_note(struct pipeline *pipeline, ry_result result);
 
 struct piece *piece_create(struct pipeline *pipeline, const struct pull_record *pull);
 void piece_destroy(struct piece *piece);
-/* Whether the pipeline could have a stage now. If not, it is polled. */
-bool pipeline_stage_is_free(struct pipeline *pipeline);
-void piece_take_stage(struct piece *piece);
-/* Where the fabric finds the piece: its stage, or the pipeline's buffer, registered on first use.
+/* Whether the pipeline could have a slot now. If not, it is polled, or has failed. */
+bool pipeline_slot_is_free(struct pipeline *pipeline);
+void piece_take_slot(struct piece *piece);
+/* Where the fabric finds the piece: its slot, or the pipeline's buffer, registered on first use.
  */
 ry_result piece_span(struct piece *piece, struct span *span);
 

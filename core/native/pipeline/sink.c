@@ -2,6 +2,8 @@
 
 #include "core/native/context.h"
 
+#include <string.h>
+
 static void settle(struct piece *piece, ry_result result)
 {
     struct pipeline *pipeline = piece->pipeline;
@@ -21,12 +23,15 @@ static void landed(struct landing *landing, int error, size_t size)
         remote_abort(remote, "it sent a piece of the wrong length");
     if (error || size != piece->pull.length) {
         piece_destroy(piece); /* the connection is ending, which gives the pipeline its result */
-    } else if (!piece->stage) {
+    } else if (!piece->slot) {
         if (pipeline->buffer.on_device)
             pipeline->flushing = FLUSH_NEEDED;
         settle(piece, RY_OK);
-    } else if (gpu_copy_staged(remote->context, piece->stage,
-                               pipeline->buffer.start + piece->pull.offset, piece->stage->bytes,
+    } else if (!pipeline->buffer.on_device) {
+        memcpy(pipeline->buffer.start + piece->pull.offset, piece->slot->bytes, size);
+        settle(piece, RY_OK);
+    } else if (gpu_copy_staged(remote->context, piece->slot,
+                               pipeline->buffer.start + piece->pull.offset, piece->slot->bytes,
                                size)) {
         piece->state = PIECE_COPYING;
     } else {
@@ -36,7 +41,7 @@ static void landed(struct landing *landing, int error, size_t size)
     chores_run(remote->context);
 }
 
-/* A source that waits for its stream is asked for a record's worth first, so that no stage is held
+/* A source that waits for its stream is asked for a record's worth first, so that no slot is held
  * for it meanwhile. 0: nothing can be asked for now. */
 static size_t next_length(const struct pipeline *pipeline, bool staged)
 {
@@ -47,19 +52,19 @@ static size_t next_length(const struct pipeline *pipeline, bool staged)
     if (staged && pipeline->offer.flags & OFFER_DELAYED && !pipeline->arrived)
         return pipeline->asked ? 0 : smaller(left, context->eager_limit);
     bool small = staged || pipeline->offer.flags & OFFER_STAGED;
-    return smaller(left, smaller(small ? STAGE_SIZE : SIZE_MAX, context->endpoint->transfer_max));
+    return smaller(left, smaller(small ? SLOT_SIZE : SIZE_MAX, context->endpoint->transfer_max));
 }
 
 static bool ask(struct pipeline *pipeline)
 {
     struct remote *remote = pipeline->remote;
-    bool staged = extent_is_staged(remote->context, &pipeline->buffer);
+    bool staged = pipeline->buffer.staged;
     const struct pull_record pull = {.source = pipeline->offer.pipeline,
                                      .sink = pipeline->id,
                                      .offset = pipeline->asked,
                                      .length = next_length(pipeline, staged)};
     bool lands = !remote->own && pull.length > remote->context->eager_limit;
-    if (!pull.length || (lands && staged && !pipeline_stage_is_free(pipeline)))
+    if (!pull.length || (lands && staged && !pipeline_slot_is_free(pipeline)))
         return false;
     struct piece *piece = piece_create(pipeline, &pull);
     if (!piece) {
@@ -69,7 +74,7 @@ static bool ask(struct pipeline *pipeline)
     if (lands) {
         struct span span;
         if (staged)
-            piece_take_stage(piece);
+            piece_take_slot(piece);
         ry_result result = piece_span(piece, &span);
         if (result ||
             landing_open(&piece->landing, remote->connection, span, landed, &piece->pull.ticket)) {
@@ -109,7 +114,7 @@ static void advance(struct chore *chore)
     list_for_each_safe (piece, &pipeline->pieces, struct piece, of_pipeline) {
         ry_result result = RY_PENDING;
         if (piece->state == PIECE_COPYING)
-            result = gpu_query(remote->context, piece->stage->copied);
+            result = gpu_query(remote->context, piece->slot->copied);
         else if (piece->state == PIECE_WAITING && remote->gone)
             result = remote->gone;
         if (result != RY_PENDING)

@@ -71,29 +71,40 @@ static void start_transfer(struct piece *piece)
         piece_destroy(piece);
 }
 
-static void serve(struct piece *piece)
+static void stage(struct piece *piece)
 {
     struct pipeline *pipeline = piece->pipeline;
     ry_context *context = pipeline->remote->context;
+    const char *from = pipeline->buffer.start + piece->pull.offset;
+    if (!pipeline->buffer.on_device) {
+        memcpy(piece->slot->bytes, from, piece->pull.length);
+        start_transfer(piece);
+        return;
+    }
+    piece->state = PIECE_COPYING;
+    chore_poll(context, &pipeline->chore);
+    if (!gpu_copy_staged(context, piece->slot, piece->slot->bytes, from, piece->pull.length))
+        refuse(piece, RY_SYSTEM_ERROR);
+}
+
+static void serve(struct piece *piece)
+{
+    struct pipeline *pipeline = piece->pipeline;
     pipeline->begun = true;
     if (!piece->pull.ticket.size) {
         serve_in_record(piece);
-    } else if (!extent_is_staged(context, &pipeline->buffer)) {
+    } else if (!pipeline->buffer.staged) {
         start_transfer(piece);
-    } else if (pipeline_stage_is_free(pipeline)) {
-        piece_take_stage(piece);
-        piece->state = PIECE_COPYING;
-        chore_poll(context, &pipeline->chore);
-        if (!gpu_copy_staged(context, piece->stage, piece->stage->bytes,
-                             pipeline->buffer.start + piece->pull.offset, piece->pull.length))
-            refuse(piece, RY_SYSTEM_ERROR);
+    } else if (pipeline_slot_is_free(pipeline)) {
+        piece_take_slot(piece);
+        stage(piece);
     }
 }
 
 static void await_copy(struct piece *piece)
 {
     ry_context *context = piece->pipeline->remote->context;
-    ry_result result = gpu_query(context, piece->stage->copied);
+    ry_result result = gpu_query(context, piece->slot->copied);
     if (result == RY_PENDING)
         chore_poll(context, &piece->pipeline->chore);
     else if (result)
@@ -144,7 +155,7 @@ struct pipeline *source_open(struct remote *remote, const struct extent *buffer,
     struct pipeline *pipeline = pipeline_create(remote, SOURCE, buffer, advance, finished);
     if (pipeline)
         *offer = (struct pull_offer){pipeline->id, buffer->length,
-                                     extent_is_staged(remote->context, buffer) ? OFFER_STAGED : 0};
+                                     pipeline->buffer.staged ? OFFER_STAGED : 0};
     return pipeline;
 }
 
@@ -189,7 +200,7 @@ static size_t largest_piece(const struct pipeline *pipeline, const struct pull_r
     if (!pull->ticket.size)
         return context->eager_limit;
     size_t most = smaller(pull->ticket.size, context->endpoint->transfer_max);
-    return extent_is_staged(context, &pipeline->buffer) ? smaller(most, STAGE_SIZE) : most;
+    return pipeline->buffer.staged ? smaller(most, SLOT_SIZE) : most;
 }
 
 bool source_take_pull(struct remote *remote, const void *body, size_t size)

@@ -2,11 +2,12 @@
 #include "core/native/startup/bootstrap.h"
 
 #include "core/base/clock.h"
-#include "core/base/numbers.h"
 #include "core/native/base/report.h"
+#include "core/native/startup/numbering.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,40 +19,6 @@
 /* Defined by a process that holds many ranks, where the environment cannot tell them apart. */
 extern void railyard_launcher_v1(ry_context_options *options, wait_observer **observer)
     __attribute__((weak));
-
-static const struct {
-    const char *rank, *ranks;
-} numberings[] = {
-    {"RAILYARD_RANK", "RAILYARD_RANKS"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"RANK", "WORLD_SIZE"},
-    {"SLURM_PROCID", "SLURM_NTASKS"},
-};
-
-static ry_result read_number(const char *name, int32_t *number)
-{
-    const char *text = getenv(name);
-    char *end = NULL;
-    long value = text ? strtol(text, &end, 10) : -1;
-    if (value < 0 || value > INT32_MAX || end == text || *end)
-        return report(RY_INVALID, "%s is '%.40s', not a whole number", name, text ? text : "");
-    *number = (int32_t)value;
-    return RY_OK;
-}
-
-static ry_result read_numbering(ry_context_options *options)
-{
-    for (size_t i = 0; i < COUNT_OF(numberings); i++) {
-        if (getenv(numberings[i].rank)) {
-            ry_result result = read_number(numberings[i].rank, &options->rank);
-            return result ? result : read_number(numberings[i].ranks, &options->ranks);
-        }
-    }
-    options->rank = 0;
-    options->ranks = 1;
-    return RY_OK;
-}
 
 static void name_part(char path[PATH_MAX], int rank, int round)
 {
@@ -126,7 +93,7 @@ ry_result bootstrap_fill(ry_context_options *options, wait_observer **observer)
         railyard_launcher_v1(options, observer);
     if (options->allgather)
         return RY_OK;
-    ry_result result = read_numbering(options);
+    ry_result result = numbering_read(&options->rank, &options->ranks);
     if (result || options->ranks == 1) {
         options->allgather = gather_alone;
         return result;

@@ -18,7 +18,7 @@ void card_write(struct card *card, const ry_context *context, ry_result failure)
     card->failure = failure;
     gethostname(card->host, sizeof card->host - 1);
     if (failure)
-        snprintf(card->reason, sizeof card->reason, "%.255s", report_text());
+        snprintf(card->reason, sizeof card->reason, "%.255s", report_last());
     if (failure || !context->endpoint)
         return;
     card->rails = context->endpoint->rail_count;
