@@ -1,5 +1,7 @@
 #include "conformance/native/cuda.h"
 
+#include "harness/cuda.h"
+
 #include <string.h>
 
 enum {
@@ -31,15 +33,12 @@ void stream_check(const struct case_stream *stream, int status, const char *name
 
 void stream_open(struct case_stream *stream, struct rig *rig, bool own)
 {
-    static const char *const names[] = {"libcudart.so.13", "libcudart.so.12", "libcudart.so"};
     if (!(rig->info.capabilities & RY_CAN_STREAMS) || !rank_has_device(rig->rank))
         rank_skip(rig->rank, "there is no GPU");
     *stream = (struct case_stream){.rig = rig};
-    struct error error;
-    for (size_t i = 0; !stream->runtime && i < COUNT_OF(names); i++)
-        stream->runtime = rank_library_open(rig->rank, names[i], &error);
+    stream->runtime = cuda_runtime_open(rig->rank, &(int){0});
     if (!stream->runtime)
-        rank_skip(rig->rank, "%s", error.text);
+        rank_skip(rig->rank, "there is no CUDA runtime");
     CUDA(cudaHostAlloc, (uint32_t **, size_t, unsigned), &stream->word, sizeof *stream->word,
          PORTABLE_AND_MAPPED);
     *stream->word = 0;

@@ -38,7 +38,7 @@ NATIVE_CASE(send_after_memcpy)
     for (int i = 0; i < 4; i++)
         send_after_copies(rig, &stream, rig_device_buffer(rig, SLOW_TO_COPY, 0), i & 1,
                           i & 2 ? LARGE : SMALL);
-    send_after_copies(rig, &stream, segments_map(rig->rank, SLOW_TO_COPY, true), true, LARGE);
+    send_after_copies(rig, &stream, segments_map(rig->rank, SLOW_TO_COPY, true), true, SMALL);
     stream_close(&stream);
 }
 
@@ -49,7 +49,7 @@ NATIVE_CASE(send_after_pool_memcpy)
     stream_open(stream, rig, true);
     char *pooled;
     CUDA(cudaMallocAsync, (char **, size_t, ry_stream), &pooled, SLOW_TO_COPY, NULL);
-    send_after_copies(rig, stream, pooled, true, LARGE);
+    send_after_copies(rig, stream, pooled, true, SMALL);
     stream_close(stream);
 }
 

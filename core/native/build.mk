@@ -21,5 +21,5 @@ $(NATIVE_LIBRARY): $(BUILD)/lib/librailyard.so.$(VERSION)
 
 $(eval $(call unit_tests,$(NATIVE_FOLDERS),$(NATIVE_OBJECTS) $(CORE_OBJECTS),$(CORE_LIBS)))
 
-# For the library, when it runs on the simulator: see harness/launch_simulated.c.
+# For the library, when it runs on the simulator: see harness/program_simulated.c.
 TOOL_LIBS += -Wl,--export-dynamic-symbol=railyard_launcher_v1

@@ -49,6 +49,12 @@ static int device_get(int *device, int gpu)
     return cuda_device_attribute(&(int){0}, 0, gpu);
 }
 
+static int can_access_peer(int *can, int gpu, int peer)
+{
+    *can = gpu != peer;
+    return cuda_check_gpu(gpu) ?: cuda_check_gpu(peer);
+}
+
 static int context_get(uintptr_t *context)
 {
     return context ? cuda_context_retain(context, cuda_current_gpu()) : CUDA_OK;
@@ -216,6 +222,7 @@ const struct sim_symbol cuda_driver_symbols[] = {
     ROW(cuGetProcAddress, get_address),
     ROW(cuGetProcAddress_v2, get_address_v2),
     ROW(cuDeviceGet, device_get),
+    ROW(cuDeviceCanAccessPeer, can_access_peer),
     ROW(cuDeviceGetCount, cuda_device_count),
     ROW(cuDeviceGetAttribute, cuda_device_attribute),
     ROW(cuDeviceGetPCIBusId, cuda_bus_id),

@@ -5,9 +5,10 @@ table=conformance/native/mutants/mutants.tsv
 [[ -z ${SANITIZED:-} ]] || skip "the mutants are hunted in the optimised build"
 export RAILYARD_TRANSPORT=rdma RAILYARD_NATIVE_LIBRARY=$BUILD/test/librailyard-mutant.so
 
-while read -r rule; do
+rules=$(grep -ohE '"[A-Z]+-[0-9]+", RULE_MUST' conformance/native/*.c | cut -d '"' -f 2)
+for rule in $rules; do
     grep -q $'\t'"$rule"$'\t' "$table" || fail "$rule has no mutant"
-done < <(grep -ohE '"[A-Z]+-[0-9]+", RULE_MUST' conformance/native/*.c | cut -d '"' -f 2)
+done
 
 mkdir "$scratch/include"
 cp "$BUILD"/include/*.h "$scratch/include"
