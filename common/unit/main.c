@@ -1,6 +1,17 @@
 #include "common/unit/unit.h"
 
 #include <CUnit/Basic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Defining this has the transport audit itself. */
+__attribute__((visibility("default"))) void railyard_invariant_broken(const char *invariant);
+
+void railyard_invariant_broken(const char *invariant)
+{
+    fprintf(stderr, "an invariant of the transport does not hold: %s\n", invariant);
+    abort();
+}
 
 int main(int argc, char **argv)
 {

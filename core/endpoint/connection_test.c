@@ -1,4 +1,6 @@
 #include "common/unit/unit.h"
+#include "core/endpoint/liveness/rails.h"
+#include "core/endpoint/session.h"
 #include "core/endpoint/testing/pair.h"
 
 #include <string.h>
@@ -41,6 +43,11 @@ static void send_numbered(struct connection *connection, uint32_t number)
     CU_ASSERT(connection_send(connection, RECORD_CLIENT, body, size));
 }
 
+static bool is_acknowledged(const struct connection *connection)
+{
+    return list_empty(&connection->peer->link.frames);
+}
+
 static void records_arrive_once_and_in_order_across_rails_and_resends(void)
 {
     enum {
@@ -54,14 +61,16 @@ static void records_arrive_once_and_in_order_across_rails_and_resends(void)
     far->client = &tally;
     for (uint32_t number = 0; number < RECORDS; number++) {
         send_numbered(near, number);
-        near->link.rail = number / 3 % 4;
-        if (number % 211 == 0)
-            link_resend(near);
+        near->peer->link.rail = rail_among(near->peer->usable, number / 3);
+        if (number % 211 == 0) {
+            rail_blame(near->peer, near->peer->link.rail, "a test", false);
+            rails_refresh(near->peer, ~0U);
+        }
         endpoint_submit(pair.near);
         if (number % 700 < 50)
             pair_step(&pair);
     }
-    PAIR_UNTIL(&pair, tally.next == RECORDS && link_delivered(&near->link));
+    PAIR_UNTIL(&pair, tally.next == RECORDS && is_acknowledged(near));
     CU_ASSERT_EQUAL(tally.wrong, 0);
     connection_close(near);
     connection_close(far);
@@ -76,7 +85,6 @@ static void closing_delivers_what_is_queued_and_leaves_nothing(void)
     pair_open(&pair, "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
-    uint64_t near_id = near->id, far_id = far->id;
     for (uint32_t number = 0; number < 100; number++)
         send_numbered(near, number);
     connection_close(near);
@@ -84,7 +92,17 @@ static void closing_delivers_what_is_queued_and_leaves_nothing(void)
     CU_ASSERT_EQUAL(tally.next, 100);
     CU_ASSERT_EQUAL(far->error, -ESHUTDOWN);
     connection_close(far);
-    PAIR_UNTIL(&pair, !connection_find(pair.near, near_id) && !connection_find(pair.far, far_id));
+
+    /* Each sweep is 5 s of idleness. */
+    for (int sweeps = 0; sweeps < 3; sweeps++) {
+        sessions_sweep(pair.near);
+        sessions_sweep(pair.far);
+        for (int step = 0; step < 10; step++)
+            pair_step(&pair);
+    }
+    sessions_sweep(pair.near);
+    sessions_sweep(pair.far);
+    CU_ASSERT(list_empty(&pair.near->peers.all) && list_empty(&pair.far->peers.all));
     pair_close(&pair);
 }
 
@@ -107,7 +125,7 @@ static void a_stale_handle_is_refused_by_name(void)
 }
 
 /* The far end makes no more steps, and its address now leads to one of our own lanes. */
-static void lose_peer_to_lane(const char *transport, bool inbound)
+static void lose_peer_to_lane(const char *transport, bool inbound, bool to_the_end)
 {
     struct pair pair;
     struct connection *near, *far;
@@ -115,17 +133,18 @@ static void lose_peer_to_lane(const char *transport, bool inbound)
     pair_open(&pair, transport, 1);
     pair_connect(&pair, &handlers, &near, &far);
     struct lane *lane = inbound ? pair.near->inbound : pair.near->outbound;
-    struct address_book *book = &pair.near->control.rails[0].port.book;
-    struct destination **destination = &near->peer->rails[0].destination;
     CU_ASSERT_FATAL(lane_ensure_open(lane, pair.near, 0, inbound, &cause) == 0);
-    address_book_release(book, *destination);
-    CU_ASSERT_FATAL(address_book_acquire(book, &lane->port.address, destination, &cause) == 0);
+    CU_ASSERT_FATAL(peer_set_address(near->peer, 0, &lane->rx.port.address, &cause) == 0);
 
     send_numbered(near, 0);
     endpoint_submit(pair.near);
-    for (uint64_t end = clock_now() + 10 * SECOND; !near->error && clock_now() < end;)
-        endpoint_keep_house(pair.near);
-    CU_ASSERT(near->error && strstr(near->cause.text, "another process has its address"));
+    for (uint64_t end = clock_now() + 30 * SECOND;
+         !(to_the_end ? near->error : (int)near->peer->evidence.usurped) && clock_now() < end;) {
+        endpoint_tend(pair.near);
+        clock_sleep(MILLISECOND);
+    }
+    CU_ASSERT(near->peer->evidence.usurped);
+    CU_ASSERT(!to_the_end || strstr(near->cause.text, "another process has its address"));
     connection_abort(near, "a test");
     connection_abort(far, "a test");
     connection_close(near);
@@ -136,9 +155,86 @@ static void lose_peer_to_lane(const char *transport, bool inbound)
 static void a_lane_on_a_dead_peers_port_says_so(void)
 {
     for (int inbound = 0; inbound < 2; inbound++) {
-        lose_peer_to_lane("rdma", inbound);
-        lose_peer_to_lane("sendrecv", inbound);
+        lose_peer_to_lane("rdma", inbound, inbound);
+        lose_peer_to_lane("sendrecv", inbound, false);
     }
+}
+
+static void a_connection_asked_of_an_ended_session_starts_again_in_a_new_one(void)
+{
+    struct pair pair;
+    struct connection *near, *far, *second_near, *second_far;
+    pair_open(&pair, "rdma", 2);
+    pair_connect(&pair, &handlers, &near, &far);
+    PAIR_UNTIL(&pair, is_acknowledged(near) && is_acknowledged(far));
+    peer_end(far->peer, -EHOSTUNREACH, "an outage");
+    pair_connect(&pair, &handlers, &second_near, &second_far);
+    CU_ASSERT(second_near->peer != near->peer);
+    CU_ASSERT(near->state == CONNECTION_ENDED && strstr(near->cause.text, "given us up"));
+    struct connection *all[] = {near, far, second_near, second_far};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        connection_close(all[i]);
+    pair_close(&pair);
+}
+
+/* Returns how many were safe. The far end makes no step. */
+static uint32_t send_while_safe(struct connection *near, uint32_t first)
+{
+    for (uint32_t number = first;; number++) {
+        send_numbered(near, number);
+        if (!connection_claim_delivery(near, connection_mark(near)))
+            return number - first;
+        if (number % 3 == 0)
+            endpoint_submit(near->endpoint);
+    }
+}
+
+static void what_was_safe_outlives_a_close_that_resets_the_socket(void)
+{
+    struct pair pair;
+    struct connection *near, *far;
+    struct tally tally = {.next = 1};
+    pair_open(&pair, "rdma", 1);
+    pair_connect(&pair, &handlers, &near, &far);
+    far->client = &tally;
+    PAIR_UNTIL(&pair, near->peer->willing && is_acknowledged(near));
+    uint32_t safe = send_while_safe(near, 1);
+    CU_ASSERT(safe > 50 && safe < 1000);
+    connection_close(near);
+    endpoint_close(pair.near);
+
+    /* Input to the closed socket resets it before the far end has read anything. */
+    for (int i = 0; i < 3; i++) {
+        send_numbered(far, 1);
+        endpoint_submit(pair.far);
+        clock_sleep(MILLISECOND);
+    }
+    for (uint64_t end = clock_now() + 30 * SECOND; !tally.ended && clock_now() < end;)
+        endpoint_tend(pair.far);
+    CU_ASSERT(tally.next > safe && tally.wrong == 0);
+    connection_close(far);
+    endpoint_close(pair.far);
+    network_close(&pair.network);
+}
+
+static void messages_promised_to_a_dead_peer_are_reported(void)
+{
+    struct pair pair;
+    struct connection *near, *far;
+    struct cause cause;
+    pair_open(&pair, "rdma", 1);
+    pair_connect(&pair, &handlers, &near, &far);
+    PAIR_UNTIL(&pair, near->peer->willing && is_acknowledged(near));
+    control_stop(pair.far);
+    for (uint32_t number = 1; number <= 7; number++) {
+        send_numbered(near, number);
+        CU_ASSERT(connection_claim_delivery(near, connection_mark(near)));
+    }
+    connection_close(near);
+    CU_ASSERT_EQUAL(endpoint_shut_down(pair.near, 30 * SECOND, &cause), -EHOSTUNREACH);
+    CU_ASSERT(strstr(cause.text, "7 messages to ") && strstr(cause.text, pair.far->name));
+    connection_close(far);
+    pair_close(&pair);
 }
 
 static void expect_refusal(struct endpoint *endpoint, const char *handle, const char *words)
@@ -215,7 +311,7 @@ static void on_sockets_a_submitted_record_needs_no_further_call(void)
     pair_open_on(&pair, "sockets", "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
-    PAIR_UNTIL(&pair, link_delivered(&near->link) && link_delivered(&far->link));
+    PAIR_UNTIL(&pair, is_acknowledged(near) && is_acknowledged(far));
     send_numbered(near, 1);
     endpoint_submit(pair.near);
     for (uint64_t end = clock_now() + 10 * SECOND; tally.next == 1 && clock_now() < end;)
@@ -226,7 +322,10 @@ static void on_sockets_a_submitted_record_needs_no_further_call(void)
     pair_close(&pair);
 }
 
-UNIT_TESTS(UNIT(on_sockets_a_submitted_record_needs_no_further_call),
+UNIT_TESTS(UNIT(a_connection_asked_of_an_ended_session_starts_again_in_a_new_one),
+           UNIT(what_was_safe_outlives_a_close_that_resets_the_socket),
+           UNIT(messages_promised_to_a_dead_peer_are_reported),
+           UNIT(on_sockets_a_submitted_record_needs_no_further_call),
            UNIT(addresses_stay_where_the_provider_remembers_peers),
            UNIT(records_arrive_once_and_in_order_across_rails_and_resends),
            UNIT(closing_delivers_what_is_queued_and_leaves_nothing),

@@ -14,7 +14,7 @@ struct __attribute__((packed)) handle_header {
     uint32_t magic;
     uint8_t version;
     uint8_t transport;
-    uint8_t rail_count;
+    uint8_t rail_count : 4, rails_up : 4; /* the list skips the others */
     uint8_t address_size;
     uint64_t identity;
     uint64_t listener;
@@ -45,21 +45,25 @@ int handle_write(const struct endpoint *endpoint, uint64_t listener, void *handl
                  struct cause *cause)
 {
     struct address addresses[RAILS_MAX] = {0};
-    for (unsigned rail = 0; rail < endpoint->rail_count; rail++)
-        addresses[rail] = endpoint->control.rails[rail].port.address;
+    unsigned up = 0;
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        if (endpoint->rails_up & 1U << rail)
+            addresses[up++] = endpoint->control.rails[rail].main.rx.port.address;
+    }
     struct handle_header header = {
         .magic = HANDLE_MAGIC,
         .version = WIRE_VERSION,
         .transport = endpoint->transport->wire_id,
         .rail_count = (uint8_t)endpoint->rail_count,
+        .rails_up = endpoint->rails_up,
         .address_size = (uint8_t)addresses->size,
         .identity = endpoint->identity,
         .listener = listener,
     };
     unsigned count = 0;
     if (size > sizeof header)
-        count = address_list_pack(addresses, endpoint->rail_count,
-                                  (uint8_t *)handle + sizeof header, size - sizeof header);
+        count = address_list_pack(addresses, up, (uint8_t *)handle + sizeof header,
+                                  size - sizeof header);
     if (count == 0)
         return cause_set(cause, -ENOTSUP, "a %u-byte address does not fit a %zu-byte handle",
                          header.address_size, size);
@@ -108,10 +112,15 @@ int handle_read(const struct endpoint *endpoint, const void *handle, size_t size
                          WIRE_VERSION, header.version);
 
     *contents = (struct handle_contents){.identity = header.identity, .listener = header.listener};
+    struct address addresses[RAILS_MAX] = {0};
     unsigned count =
         address_list_unpack((const uint8_t *)handle + sizeof header, size - sizeof header,
-                            header.address_size, contents->rails, RAILS_MAX);
-    if (header.checksum != checksum_of(header, contents->rails, count))
+                            header.address_size, addresses, RAILS_MAX);
+    if (header.checksum != checksum_of(header, addresses, count))
         return cause_set(cause, -EINVAL, "the handle is damaged");
+    for (unsigned rail = 0, taken = 0; rail < RAILS_MAX; rail++) {
+        if (header.rails_up & 1U << rail)
+            contents->rails[rail] = addresses[taken++];
+    }
     return handle_check_match(endpoint, header.transport, header.rail_count, cause);
 }

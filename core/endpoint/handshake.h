@@ -28,10 +28,9 @@ int handshake_connect(struct endpoint *endpoint, const void *handle, size_t hand
                       struct connection **connection, struct cause *cause);
 
 /* For core/endpoint. */
-void handshake_take_request(struct endpoint *endpoint, unsigned rail, const void *frame,
-                            size_t size);
-void handshake_take_refusal(struct endpoint *endpoint, const void *frame, size_t size);
-bool handshake_take_record(struct connection *connection, unsigned type, const void *body,
+bool handshake_take_request(struct peer *peer, const void *body, size_t size);
+/* `connection` is NULL if it has been closed meanwhile. */
+bool handshake_take_accept(struct peer *peer, struct connection *connection, const void *body,
                            size_t size);
 
 #endif

@@ -1,8 +1,11 @@
 #include "core/endpoint/peer.h"
 
-#include "core/endpoint/endpoint.h"
+#include "core/base/secret.h"
+#include "core/endpoint/transport.h"
 
 #include <search.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static int compare_identities(const void *a, const void *b)
@@ -14,93 +17,115 @@ static int compare_identities(const void *a, const void *b)
 void peers_init(struct peers *peers)
 {
     *peers = (struct peers){0};
+    slots_init(&peers->by_id, 1U << ID_INDEX_BITS);
     list_init(&peers->all);
-    list_init(&peers->probed);
+    list_init(&peers->pending);
+    list_init(&peers->unhurried);
+    list_init(&peers->watched);
 }
 
 void peers_destroy(struct peers *peers)
 {
-    tdestroy(peers->tree, free);
-    peers_init(peers);
-}
-
-static struct address_book *book_of(struct endpoint *endpoint, unsigned rail)
-{
-    return &endpoint->control.rails[rail].port.book;
-}
-
-void peers_sweep(struct endpoint *endpoint)
-{
-    list_for_each_safe (peer, &endpoint->peers.all, struct peer, of_endpoint) {
-        if (peer->holders > 0)
-            continue;
-        if (!peer->aged) {
-            peer->aged = true;
-            continue;
-        }
-        for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
-            if (peer->rails[rail].destination)
-                address_book_release(book_of(endpoint, rail), peer->rails[rail].destination);
-        }
-        list_remove(&peer->of_endpoint);
-        list_remove(&peer->probed);
-        tdelete(peer, &endpoint->peers.tree, compare_identities);
+    list_for_each_safe (peer, &peers->all, struct peer, of_endpoint) {
+        peer_retire(peer);
         free(peer);
     }
+    slots_destroy(&peers->by_id);
 }
 
-struct peer *peer_find(const struct endpoint *endpoint, uint64_t identity)
+struct peer *peer_by_identity(const struct endpoint *endpoint, uint64_t identity)
 {
-    struct peer **found = tfind(&identity, &endpoint->peers.tree, compare_identities);
+    struct peer **found = tfind(&identity, &endpoint->peers.by_identity, compare_identities);
     return found ? *found : NULL;
 }
 
-static struct peer *peer_create(struct endpoint *endpoint, uint64_t identity)
+void peer_retire(struct peer *peer)
 {
-    struct peer *peer = malloc(sizeof *peer);
-    if (!peer)
-        return NULL;
-    *peer = (struct peer){.identity = identity, .endpoint = endpoint};
-    if (!tsearch(peer, &endpoint->peers.tree, compare_identities)) {
+    if (peer_by_identity(peer->endpoint, peer->identity) == peer)
+        tdelete(peer, &peer->endpoint->peers.by_identity, compare_identities);
+}
+
+struct peer *peer_create(struct endpoint *endpoint, uint64_t identity)
+{
+    struct peers *peers = &endpoint->peers;
+    struct peer *peer = calloc(1, sizeof *peer + endpoint->transport->peer_state_size);
+    int index = peer ? slots_add(&peers->by_id, peer) : -ENOMEM;
+    if (index < 0) {
         free(peer);
         return NULL;
     }
+    peer->identity = identity;
+    struct peer **place = tsearch(peer, &peers->by_identity, compare_identities);
+    if (!place) {
+        slots_remove(&peers->by_id, (uint32_t)index);
+        free(peer);
+        return NULL;
+    }
+    *place = peer;
+
+    peer->endpoint = endpoint;
+    peer->id = wire_id(secret_draw(), (uint32_t)index);
+    peer->serial = ++peers->sessions_made;
+    peer->heard_at = peer->moved_at = endpoint->now;
+    list_init(&peer->pending);
+    list_init(&peer->watched);
     list_init(&peer->connections);
-    list_init(&peer->probed);
-    list_append(&endpoint->peers.all, &peer->of_endpoint);
+    list_init(&peer->endings);
+    list_append(&peers->all, &peer->of_endpoint);
     return peer;
 }
 
-int peer_learn(struct endpoint *endpoint, uint64_t identity, const struct address *addresses,
-               struct peer **learnt, struct cause *cause)
+int peer_set_address(struct peer *peer, unsigned rail, const struct address *address,
+                     struct cause *cause)
 {
-    struct peer *peer = peer_find(endpoint, identity);
-    if (!peer && !(peer = peer_create(endpoint, identity)))
-        return cause_no_memory(cause);
-
-    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
-        struct destination **destination = &peer->rails[rail].destination;
-        if (*destination || addresses[rail].size == 0)
-            continue;
-        int error =
-            address_book_acquire(book_of(endpoint, rail), &addresses[rail], destination, cause);
-        if (error)
-            return error;
-        peer->known |= 1U << rail;
-        if (!*peer->name)
-            address_book_describe(book_of(endpoint, rail), *destination, peer->name,
-                                  sizeof peer->name);
-    }
-    if (!peer->known)
-        return cause_set(cause, -EPROTO, "the peer gave no address");
-    *learnt = peer;
-    return 0;
+    struct control_rail *control = &peer->endpoint->control.rails[rail];
+    struct path *path = &peer->paths[rail];
+    if (path->destination)
+        address_book_release(&control->main.rx.port.book, path->destination);
+    if (path->heir)
+        address_book_release(&control->will.rx.port.book, path->heir);
+    path->destination = path->heir = NULL;
+    path->error = 0;
+    path->has_carried = path->cut_off = false;
+    path->refusals = 0;
+    peer->willing &= ~(1U << rail);
+    peer->dropped &= ~(1U << rail);
+    path->address = *address;
+    if (address->size == 0 || !(peer->endpoint->rails_up & 1U << rail))
+        return 0;
+    return address_book_acquire(&control->main.rx.port.book, address, &path->destination, cause);
 }
 
-unsigned peer_choose_rail(const struct peer *peer, unsigned preferred)
+void peer_destroy(struct peer *peer)
 {
-    unsigned usable = peer_usable_rails(peer), rail = preferred % RAILS_MAX;
-    while (!(usable & 1U << rail))
-        rail = (rail + 1) % RAILS_MAX;
-    return rail;
+    for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++)
+        peer_set_address(peer, rail, &(struct address){0}, NULL);
+    list_remove(&peer->of_endpoint);
+    list_remove(&peer->pending);
+    list_remove(&peer->watched);
+    free(peer);
+}
+
+void peer_end(struct peer *peer, int error, const char *format, ...)
+{
+    if (peer->state == PEER_ENDED)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(peer->reason, sizeof peer->reason, format, arguments);
+    va_end(arguments);
+    peer->error = error;
+    peer->state = PEER_ENDED;
+    peer->link.safe_room = 0;
+    peer_retire(peer);
+    slots_remove(&peer->endpoint->peers.by_id, wire_id_index(peer->id));
+    peer_assign(peer, DUTY_END_SESSION);
+}
+
+unsigned peer_common_rails(const struct peer *peer)
+{
+    unsigned rails = 0;
+    for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++)
+        rails |= peer->paths[rail].destination ? 1U << rail : 0;
+    return rails;
 }

@@ -1,79 +1,163 @@
-/* Another endpoint: its addresses, and what is known of each rail to it. */
+/* Another endpoint, for the length of one session. All connections to it share its link and its
+ * use of the lanes, and so its bounds and its fate. */
 #ifndef RAILYARD_CORE_ENDPOINT_PEER_H
 #define RAILYARD_CORE_ENDPOINT_PEER_H
 
-#include "core/endpoint/wire.h"
+#include "core/endpoint/control/link.h"
+#include "core/endpoint/endpoint.h"
+#include "core/endpoint/liveness/evidence.h"
 
-struct endpoint;
-
-struct peer_rail {
-    struct destination *destination; /* NULL until the peer has told its address */
+/* One rail to one peer. */
+struct path {
+    struct address address;          /* empty while unknown, or while its NIC is out */
+    struct destination *destination; /* NULL then, and while our own NIC is out */
+    struct destination *heir;        /* the same address, as the will's port knows it */
+    uint32_t arrivals;               /* frames and stripes that have come from the peer */
     unsigned sends;                  /* not yet complete */
-    unsigned stuck_pings;            /* posted since one last completed or was answered */
-    uint64_t pinged_at;
-    uint64_t answered_at;
-    unsigned strikes; /* rounds in which only other rails answered */
-    int error;        /* of the last operation */
+    int error;                       /* of the last send */
+    bool has_carried;                /* the provider has taken a send */
+    bool cut_off;                    /* and now keeps refusing, for no reason of ours */
+    unsigned refusals;               /* in a row, with nothing in the way */
+    uint64_t refused_since;
+    struct path_evidence evidence;
+};
+
+enum peer_state {
+    PEER_GREETING, /* until each end knows the other's id for the session */
+    PEER_OPEN,
+    PEER_LEAVING, /* it has been sent a goodbye, since the session was idle */
+    PEER_ENDED,
+};
+
+/* Work that a handler leaves for the pending queue, besides frames to send. */
+enum peer_duty {
+    DUTY_LANES = 1 << 0,
+    DUTY_ENDINGS = 1 << 1,
+    DUTY_PROBES = 1 << 2,
+    DUTY_RAILS = 1 << 3,
+    DUTY_WILL = 1 << 4,
+    DUTY_END_SESSION = 1 << 5,
 };
 
 struct peer {
     uint64_t identity; /* first: it is the key */
     struct endpoint *endpoint;
-    char name[PEER_NAME_SIZE];
+    enum peer_state state;
+    unsigned duties;
+    bool scheduled;
+    bool aged; /* it has had no connection since the last sweep */
+    struct list pending, watched, of_endpoint;
+    uint64_t id, remote_id;
+    uint64_t serial, remote_serial;
     unsigned holders;
-    struct list connections;
-    struct list of_endpoint;
-    bool aged;
-    bool reached; /* a frame has come from it, ever */
-    bool heard;   /* and in this round of probing */
+
+    struct list connections, endings;
+    unsigned connection_count;
+    unsigned expected; /* by all its connections */
+    uint64_t heard_at;
+    uint64_t moved_at; /* when it last acknowledged a frame or confirmed a transfer */
 
     /* Sets of rails, as masks. */
-    unsigned known;                       /* with an address */
-    unsigned suspect;                     /* not to be used; never all that are known */
-    unsigned condemned;                   /* suspect, though the peer is alive */
-    unsigned unpinged, refused, answered; /* in this round */
+    unsigned usable;  /* empty only if we have no NIC left in common */
+    unsigned erred;   /* since the last look */
+    unsigned dropped; /* its tcp connection has, and nothing has been heard since */
+    unsigned willing; /* the will's port is connected there */
 
-    struct list probed;
-    uint64_t wanted_at, round_at;
-    unsigned silent_rounds, refused_rounds;
-    struct peer_rail rails[RAILS_MAX];
-};
+    struct link link;
+    struct path paths[RAILS_MAX];
+    struct inlet inlets[RAILS_MAX];
+    struct outlet outlets[RAILS_MAX];
+    struct peer_evidence evidence;
+    unsigned will_tries;
+    uint64_t will_tried_at;
+    struct buffer *will; /* during a shutdown */
 
-struct peers {
-    void *tree;
-    struct list all, probed;
-    unsigned warned; /* rails, as a mask */
-    uint64_t swept_at;
+    /* Why the session ended: -ESHUTDOWN, the peer's endpoint has closed; -EAGAIN, it was idle;
+     * -ECONNRESET, the peer has given it up; or as for a connection. */
+    int error;
+    char reason[REASON_SIZE];
+    char name[PEER_NAME_SIZE];
+    _Alignas(8) char transport_state[];
 };
 
 void peers_init(struct peers *peers);
-/* After the control ports have closed. */
+/* After the ports have closed. */
 void peers_destroy(struct peers *peers);
-/* Forgets the peers that nobody has held since the sweep before. */
-void peers_sweep(struct endpoint *endpoint);
 
-struct peer *peer_find(const struct endpoint *endpoint, uint64_t identity);
-/* Finds or makes the peer, and learns those of `addresses` that are not empty. Hold it at once. */
-int peer_learn(struct endpoint *endpoint, uint64_t identity, const struct address *addresses,
-               struct peer **peer, struct cause *cause);
+/* NULL without memory. It replaces any other of that identity for new connections. */
+struct peer *peer_create(struct endpoint *endpoint, uint64_t identity);
+/* It has ended, and nothing holds it. */
+void peer_destroy(struct peer *peer);
+struct peer *peer_by_identity(const struct endpoint *endpoint, uint64_t identity);
+/* From now on, a connection to that endpoint starts a new session. */
+void peer_retire(struct peer *peer);
+/* An empty address forgets the one there was. Also for when our own NIC has failed or is back. */
+int peer_set_address(struct peer *peer, unsigned rail, const struct address *address,
+                     struct cause *cause);
+/* Only marks, so it is allowed anywhere. Its connections end when it is next served. */
+void peer_end(struct peer *peer, int error, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
-static inline void peer_hold(struct peer *peer)
+/* NULL for a session that has ended. */
+static inline struct peer *peer_by_id(const struct endpoint *endpoint, uint64_t id)
 {
-    peer->holders++;
-    peer->aged = false;
+    struct peer *peer = slots_find(&endpoint->peers.by_id, wire_id_index(id));
+    return peer && peer->id == id ? peer : NULL;
 }
 
-static inline void peer_release(struct peer *peer)
+static inline void peer_schedule(struct peer *peer)
 {
-    peer->holders--;
+    if (peer->scheduled)
+        return;
+    peer->scheduled = true;
+    list_remove(&peer->pending);
+    list_append(&peer->endpoint->peers.pending, &peer->pending);
 }
 
-static inline unsigned peer_usable_rails(const struct peer *peer)
+/* Leaves its work for the client's next call, or the progress thread. */
+static inline void peer_defer(struct peer *peer)
 {
-    return peer->known & ~peer->suspect;
+    peer->scheduled = false;
+    list_remove(&peer->pending);
+    list_append(&peer->endpoint->peers.unhurried, &peer->pending);
 }
 
-/* `preferred` if it is usable, else the next that is. */
-unsigned peer_choose_rail(const struct peer *peer, unsigned preferred);
+static inline void peer_assign(struct peer *peer, enum peer_duty duty)
+{
+    peer->duties |= duty;
+    peer_schedule(peer);
+}
+
+static inline void peer_watch(struct peer *peer)
+{
+    if (!list_linked(&peer->watched))
+        list_append(&peer->endpoint->peers.watched, &peer->watched);
+}
+
+static inline void peer_hear(struct peer *peer, unsigned rail)
+{
+    peer->paths[rail].arrivals++;
+    peer->heard_at = peer->endpoint->now;
+    peer->evidence.heard = true;
+}
+
+/* Something has waited for a whole PROBE_PERIOD. Say so at each tick while it lasts. */
+static inline void peer_note_stall(struct peer *peer)
+{
+    peer->evidence.stalled = true;
+    peer_watch(peer);
+}
+
+/* The rails on which both ends have a working NIC. */
+unsigned peer_common_rails(const struct peer *peer);
+
+/* `preferred` if it is in the mask or the mask is empty, else the next that is. */
+static inline unsigned rail_among(unsigned rails, unsigned preferred)
+{
+    unsigned rail = preferred % RAILS_MAX;
+    while (rails && !(rails & 1U << rail))
+        rail = (rail + 1) % RAILS_MAX;
+    return rail;
+}
 
 #endif

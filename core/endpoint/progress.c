@@ -1,6 +1,14 @@
 /* The endpoint's pending queue, completions and timers. */
-#include "core/endpoint/inlet.h"
-#include "core/endpoint/probe.h"
+#include "core/endpoint/audit.h"
+#include "core/endpoint/bulk/inlet.h"
+#include "core/endpoint/bulk/inquiry.h"
+#include "core/endpoint/bulk/outlet.h"
+#include "core/endpoint/control/will.h"
+#include "core/endpoint/ending.h"
+#include "core/endpoint/liveness/probe.h"
+#include "core/endpoint/liveness/rails.h"
+#include "core/endpoint/nics.h"
+#include "core/endpoint/session.h"
 #include "core/endpoint/transport.h"
 
 #define SWEEP_PERIOD (5 * SECOND)
@@ -10,95 +18,129 @@ static void do_chores(struct endpoint *endpoint)
 {
     endpoint->chores = false;
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
-        if (endpoint->inbound[rail].fence_due)
-            inlets_fence(endpoint, rail);
-        rx_pool_refill(&endpoint->control.rails[rail].rx);
-        rx_pool_refill(&endpoint->inbound[rail].rx);
-        rx_pool_refill(&endpoint->outbound[rail].rx);
+        if (endpoint->inbound[rail].reset_due)
+            inlets_reset_lane(endpoint, rail);
+        rx_port_refill(&endpoint->control.rails[rail].main.rx);
+        rx_port_refill(&endpoint->control.rails[rail].will.rx);
+        rx_port_refill(&endpoint->inbound[rail].rx);
+        rx_port_refill(&endpoint->outbound[rail].rx);
     }
     if (endpoint->transport->chore)
         endpoint->transport->chore(endpoint);
+}
+
+/* A duty that the provider refuses is assigned again. */
+static void do_duties(struct peer *peer)
+{
+    unsigned duties = peer->duties;
+    peer->duties = 0;
+    if (duties & DUTY_END_SESSION)
+        session_finish(peer);
+    if (duties & DUTY_ENDINGS)
+        endings_serve(peer, true);
+    if (peer->state == PEER_ENDED)
+        return;
+    if (duties & DUTY_RAILS)
+        rails_take_errors(peer);
+    if (duties & DUTY_PROBES && !probe_serve(peer))
+        peer->duties |= DUTY_PROBES;
+    /* Frames first: posting a stripe on tcp copies it. */
+    link_submit(peer);
+    if (duties & DUTY_WILL)
+        will_prepare(peer);
+    if (duties & DUTY_LANES) {
+        inlets_serve(peer);
+        if (!outlets_serve(peer))
+            peer->duties |= DUTY_LANES;
+    }
+}
+
+static void serve(struct peer *peer)
+{
+    list_remove(&peer->pending);
+    peer->scheduled = true; /* what it queues meanwhile is submitted below */
+    if (peer->duties)
+        do_duties(peer);
+    bool served = link_submit(peer);
+    peer->scheduled = false;
+    if (!served || peer->duties)
+        peer_schedule(peer);
 }
 
 static void serve_pending(struct endpoint *endpoint)
 {
     if (endpoint->chores)
         do_chores(endpoint);
-    if (list_empty(&endpoint->pending))
+    if (list_empty(&endpoint->peers.pending))
         return;
     /* Each is served once: one that the provider refuses goes to the back and holds up no other. */
     struct list due;
     list_init(&due);
-    list_move_all(&due, &endpoint->pending);
-    do {
-        struct connection *connection = owner_of(due.next, struct connection, pending);
-        list_remove(&connection->pending);
-        connection_serve(connection);
-    } while (!list_empty(&due));
+    list_move_all(&due, &endpoint->peers.pending);
+    do
+        serve(owner_of(due.next, struct peer, pending));
+    while (!list_empty(&due));
 }
 
 static bool has_work(const struct endpoint *endpoint)
 {
-    return endpoint->chores || !list_empty(&endpoint->pending) || !list_empty(&endpoint->unhurried);
+    return endpoint->chores || !list_empty(&endpoint->peers.pending) ||
+           !list_empty(&endpoint->peers.unhurried);
 }
 
 void endpoint_submit(struct endpoint *endpoint)
 {
     if (!has_work(endpoint))
         return;
-    list_move_all(&endpoint->pending, &endpoint->unhurried);
+    list_move_all(&endpoint->peers.pending, &endpoint->peers.unhurried);
     serve_pending(endpoint);
-}
-
-static void break_endpoint(struct endpoint *endpoint, const struct nic *nic, int error)
-{
-    endpoint->broken = true;
-    endpoint->broken_at = endpoint->now;
-    for (uint32_t index = 0; index < endpoint->connections.size; index++) {
-        struct connection *connection = slots_find(&endpoint->connections, index);
-        if (connection)
-            connection_fail(connection, -EIO, "the completion queue of %s is broken: %s",
-                            nic->info->domain_attr->name, nic_error_text(error));
-    }
-}
-
-int endpoint_check(const struct endpoint *endpoint, struct cause *cause)
-{
-    return endpoint->broken ? cause_set(cause, -EIO, "a completion queue of %s is broken",
-                                        endpoint->domain.device->name)
-                            : 0;
 }
 
 static void sweep(struct endpoint *endpoint)
 {
-    endpoint->peers.swept_at = endpoint->now;
-    peers_sweep(endpoint);
+    endpoint->swept_at = endpoint->now;
+    sessions_sweep(endpoint);
+    nics_revive(endpoint);
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
-        struct port *ports[] = {&endpoint->control.rails[rail].port, &endpoint->inbound[rail].port,
-                                &endpoint->outbound[rail].port};
+        struct control_rail *control = &endpoint->control.rails[rail];
+        struct rx_port *ports[] = {&control->main.rx, &control->spare.rx, &control->will.rx,
+                                   &endpoint->inbound[rail].rx, &endpoint->outbound[rail].rx};
         for (size_t i = 0; i < COUNT_OF(ports); i++) {
-            if (ports[i]->handle)
-                address_book_sweep(&ports[i]->book);
+            if (rx_port_is_open(ports[i]))
+                address_book_sweep(&ports[i]->port.book);
         }
     }
 }
 
+/* Returns whether it still needs ticks. */
+static bool tick_peer(struct peer *peer)
+{
+    audit_peer(peer);
+    if (peer->state == PEER_ENDED)
+        return false;
+    bool waiting = link_tick(peer);
+    waiting |= inquiries_tick(peer);
+    waiting |= will_tick(peer);
+    waiting |= probe_tick(peer);
+    if (list_empty(&peer->endings))
+        return waiting;
+    peer_assign(peer, DUTY_ENDINGS);
+    return true;
+}
+
 static void tick(struct endpoint *endpoint)
 {
-    atomic_store_explicit(&endpoint->housekeeper.tick_due, false, memory_order_relaxed);
+    atomic_store_explicit(&endpoint->thread.tick_due, false, memory_order_relaxed);
     uint64_t now = clock_now();
     if (now - endpoint->now < TICK_PERIOD)
         return;
     endpoint->now = now;
-    list_for_each_safe (connection, &endpoint->watched, struct connection, watched)
-        connection_tick(connection);
-    /* Our goodbyes may be stuck behind sends that will never complete, and pings go unread. Peers
-     * would take that for a pause, and wait. */
-    if (endpoint->broken && now - endpoint->broken_at >= PROBE_PERIOD)
-        control_stop(endpoint);
-    control_retry_replies(endpoint);
-    probe_tick(endpoint);
-    if (now - endpoint->peers.swept_at >= SWEEP_PERIOD)
+    nics_tick(endpoint);
+    list_for_each_safe (peer, &endpoint->peers.watched, struct peer, watched) {
+        if (!tick_peer(peer))
+            list_remove(&peer->watched);
+    }
+    if (now - endpoint->swept_at >= SWEEP_PERIOD)
         sweep(endpoint);
 }
 
@@ -109,14 +151,14 @@ static inline bool turn(struct endpoint *endpoint)
     bool completed = false;
     struct nic *nics = endpoint->domain.nics, *end = nics + endpoint->domain.nic_count;
     for (struct nic *nic = nics; nic != end; nic++) {
-        int count = nic_poll(nic);
+        int count = nic->queue ? nic_poll(nic) : 0;
         if (count > 0)
             completed = true;
-        else if (count < 0 && !endpoint->broken)
-            break_endpoint(endpoint, nic, count);
+        else if (count < 0)
+            nics_give_up(endpoint, (unsigned)(nic - nics), "the completion queue", count);
     }
     /* After the poll, so that nothing is called silent whose answer was waiting to be read. */
-    if (atomic_load_explicit(&endpoint->housekeeper.tick_due, memory_order_relaxed))
+    if (atomic_load_explicit(&endpoint->thread.tick_due, memory_order_relaxed))
         tick(endpoint);
     else if (!completed)
         return false;
@@ -126,12 +168,12 @@ static inline bool turn(struct endpoint *endpoint)
 
 bool endpoint_progress(struct endpoint *endpoint)
 {
-    atomic_store_explicit(&endpoint->housekeeper.client_polled, true, memory_order_relaxed);
+    atomic_store_explicit(&endpoint->thread.client_polled, true, memory_order_relaxed);
     return turn(endpoint);
 }
 
-bool endpoint_keep_house(struct endpoint *endpoint)
+bool endpoint_tend(struct endpoint *endpoint)
 {
-    atomic_store_explicit(&endpoint->housekeeper.tick_due, true, memory_order_relaxed);
+    atomic_store_explicit(&endpoint->thread.tick_due, true, memory_order_relaxed);
     return turn(endpoint);
 }

@@ -8,3 +8,12 @@ void wire_text(char *to, size_t to_size, const void *from, size_t from_size)
         to[length] = bytes[length] >= ' ' && bytes[length] <= '~' ? (char)bytes[length] : '?';
     to[length] = '\0';
 }
+
+struct probe_frame wire_disown(const struct probe_frame *ping, uint64_t identity)
+{
+    return (struct probe_frame){
+        .header = {.version = WIRE_VERSION, .kind = FRAME_PONG, .target = ping->session},
+        .from = identity,
+        .to = ping->from,
+    };
+}

@@ -1,23 +1,29 @@
 #include "core/fabric/domain.h"
 
-int domain_open(struct domain *domain, const struct device *device, nic_write_handler *written,
-                void *context, struct cause *cause)
+void domain_init(struct domain *domain, const struct device *device)
 {
-    *domain = (struct domain){.device = device};
-    for (; domain->nic_count < device->nic_count; domain->nic_count++) {
-        int error = nic_open(&domain->nics[domain->nic_count], device->provider,
-                             device->nics[domain->nic_count], written, context, cause);
-        if (error) {
-            domain_close(domain);
-            return error;
-        }
-    }
+    *domain = (struct domain){.device = device, .nic_count = device->nic_count};
+    list_init(&domain->all_regions);
+    cause_write(&domain->refusal, "no NIC of %s works", device->name);
+}
+
+int domain_open_nic(struct domain *domain, unsigned nic, nic_write_handler *written, void *context,
+                    struct cause *cause)
+{
+    const struct device *device = domain->device;
+    int error =
+        nic_open(&domain->nics[nic], device->provider, device->nics[nic], written, context, cause);
+    if (error)
+        return error;
+    domain->rails |= domain_rails_of(domain, nic);
+    domain->epoch++;
     return 0;
 }
 
-void domain_close(struct domain *domain)
+void domain_close_nic(struct domain *domain, unsigned nic)
 {
-    region_cache_destroy(&domain->regions);
-    while (domain->nic_count > 0)
-        nic_close(&domain->nics[--domain->nic_count]);
+    list_for_each (region, &domain->all_regions, struct region, of_domain)
+        region_leave_nic(domain, region, nic);
+    domain->rails &= ~domain_rails_of(domain, nic);
+    nic_close(&domain->nics[nic]);
 }

@@ -1,11 +1,12 @@
 #include "core/fabric/nic.h"
 
+#include "core/base/descriptors.h"
 #include "core/fabric/newer_api.h"
 
 #include <rdma/fi_errno.h>
 
 enum {
-    /* EFA does not guard against overrun: this is above what three ports on each of four rails can
+    /* EFA does not guard against overrun: this is above what the ports of four rails can
      * have outstanding, with room for peers' writes. */
     QUEUE_SIZE_HARDWARE = 32768,
     DRAIN_POLLS_MAX = 100000,
@@ -42,9 +43,10 @@ int nic_open(struct nic *nic, const struct provider *provider, struct fi_info *i
     if (!error)
         return 0;
     nic->queue = NULL;
+    cause_write(cause, "cannot open %s: %s: %s%s", info->domain_attr->name, step,
+                nic_error_text(error), descriptor_shortage());
     nic_close(nic);
-    return cause_set(cause, -EIO, "cannot open %s: %s: %s", info->domain_attr->name, step,
-                     nic_error_text(error));
+    return -EIO;
 }
 
 void nic_close(struct nic *nic)
@@ -55,7 +57,9 @@ void nic_close(struct nic *nic)
         fi_close(&nic->domain->fid);
     if (nic->fabric)
         fi_close(&nic->fabric->fid);
-    *nic = (struct nic){0};
+    nic->queue = NULL;
+    nic->domain = NULL;
+    nic->fabric = NULL;
 }
 
 /* A peer's write has a context of ours only where it consumes a receive. */

@@ -1,5 +1,6 @@
 #include "core/fabric/port.h"
 
+#include "core/base/descriptors.h"
 #include "core/base/numbers.h"
 #include "core/fabric/newer_api.h"
 
@@ -23,6 +24,11 @@ static void set_options(struct port *port)
         return;
     /* Shared memory would bypass the NIC, and with it the order of placement and the flush. */
     set_option(port, OPTION_SHARED_MEMORY_PERMITTED, false);
+    size_t size = sizeof port->emulates_writes;
+    /* A library from before the option has no other way to write. */
+    if (fi_getopt(&port->handle->fid, FI_OPT_ENDPOINT, OPTION_EFA_EMULATED_WRITES,
+                  &port->emulates_writes, &size) != 0)
+        port->emulates_writes = strcmp(provider->name, "efa-direct") != 0;
     bool writes = provider->feature == FEATURE_WRITES;
     port->places_in_order =
         set_option(port, writes ? OPTION_EFA_WRITES_IN_ORDER : OPTION_EFA_SENDS_IN_ORDER, true) ==
@@ -75,11 +81,16 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
     else
         error = enable(port, &step);
     if (error) {
+        cause_write(cause, "cannot open a port on %s: %s: %s%s", nic->info->domain_attr->name, step,
+                    nic_error_text(error), descriptor_shortage());
         port_close(port);
-        return cause_set(cause, -EIO, "cannot open a port on %s: %s: %s",
-                         nic->info->domain_attr->name, step, nic_error_text(error));
+        return -EIO;
     }
     port->send_max = find_send_max(port);
+    if (!tcp_note_foreign_sockets(port)) {
+        port_close(port);
+        return cause_no_memory(cause);
+    }
     return 0;
 }
 
@@ -95,4 +106,5 @@ void port_close(struct port *port)
     port_stop(port);
     if (port->book.vector)
         address_book_close(&port->book);
+    tcp_forget_foreign_sockets(port);
 }

@@ -4,6 +4,7 @@
 
 #include "core/fabric/address_book.h"
 #include "core/fabric/region.h"
+#include "core/fabric/tcp_hang_up.h"
 
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
@@ -15,17 +16,18 @@ struct port {
     unsigned rail;
     struct address address;
     struct address_book book;
-    bool places_in_order;
+    bool places_in_order, emulates_writes;
     bool reaches_device; /* without calling CUDA, which can deadlock against NCCL's kernels */
     size_t send_max;
     size_t send_depth;
+    struct foreign_sockets foreign; /* see tcp_hang_up.h */
 };
 
 /* Local memory for an operation. `region` may be NULL where the provider needs no descriptors. */
 struct span {
     void *start;
     size_t size;
-    const struct region *region;
+    struct region *region;
 };
 
 struct remote_span {

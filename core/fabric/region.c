@@ -57,43 +57,88 @@ static int register_with(struct nic *nic, const struct memory_range *range, bool
     return error;
 }
 
-static void region_destroy(struct region *region, unsigned nic_count)
+void region_leave_nic(struct domain *domain, struct region *region, unsigned nic)
 {
-    for (unsigned i = 0; i < nic_count; i++)
-        fi_close(&region->handles[i]->fid);
+    if (region->handles[nic])
+        fi_close(&region->handles[nic]->fid);
+    region->handles[nic] = NULL;
+    region->rails &= ~domain_rails_of(domain, nic);
+    for (unsigned rail = nic; rail < RAILS_MAX; rail += domain->nic_count)
+        region->keys[rail] = REGION_NO_KEY;
+}
+
+static void region_destroy(struct domain *domain, struct region *region)
+{
+    for (unsigned nic = 0; nic < domain->nic_count; nic++)
+        region_leave_nic(domain, region, nic);
+    list_remove(&region->of_domain);
     free(region);
+}
+
+static int join_nic(struct domain *domain, struct region *region, unsigned index)
+{
+    const struct memory_range *range = &region->range;
+    struct nic *nic = &domain->nics[index];
+    struct fid_mr *handle;
+    bool by_dma_buf = range->by_dma_buf && nic->provider->dma_buf;
+    int error =
+        by_dma_buf && range->dma_buf < 0 ? -EBADF : register_with(nic, range, by_dma_buf, &handle);
+    /* Kernels and early EFA devices without DMA-BUF still reach the GPU by address, but a
+     * registration by address covers only the first segment of a cuMem range. */
+    if (error && by_dma_buf && cuda_is_one_allocation(range->start, range->size))
+        error = register_with(nic, range, false, &handle);
+    if (error)
+        return cause_set(
+            &domain->refusal, -EIO, "cannot register %zu bytes of %s memory with %s: %s%s",
+            range->size, range->on_device ? "GPU" : "host", nic->info->domain_attr->name,
+            nic_error_text(error), error == -FI_ENOMEM ? " (is `ulimit -l` too low?)" : "");
+
+    region->handles[index] = handle;
+    region->rails |= domain_rails_of(domain, index);
+    for (unsigned rail = index; rail < domain->device->rail_count; rail += domain->nic_count) {
+        region->descriptors[rail] = fi_mr_desc(handle);
+        region->keys[rail] = fi_mr_key(handle);
+    }
+    return 0;
+}
+
+/* Returns the NICs that refused, as a mask. */
+static unsigned join_nics(struct domain *domain, struct region *region)
+{
+    unsigned refused = 0;
+    region->tried_in = domain->epoch;
+    for (unsigned nic = 0; nic < domain->nic_count; nic++) {
+        if (domain->rails & ~region->rails & 1U << nic && join_nic(domain, region, nic) != 0)
+            refused |= 1U << nic;
+    }
+    return refused;
+}
+
+void region_extend(struct domain *domain, struct region *region)
+{
+    if (region->owners > 0)
+        domain->refusing |= join_nics(domain, region);
 }
 
 static int region_create(struct domain *domain, const struct memory_range *range,
                          struct region **created, struct cause *cause)
 {
-    const struct provider *provider = domain->device->provider;
     struct region *region = calloc(1, sizeof *region);
     if (!region)
         return cause_no_memory(cause);
     region->range = *range;
-    region->remote_base = provider->virtual_addresses ? 0 : (uintptr_t)range->start;
+    region->remote_base = domain->device->provider->virtual_addresses ? 0 : (uintptr_t)range->start;
+    for (unsigned rail = 0; rail < RAILS_MAX; rail++)
+        region->keys[rail] = REGION_NO_KEY;
+    list_append(&domain->all_regions, &region->of_domain);
 
-    for (unsigned i = 0; i < domain->nic_count; i++) {
-        struct nic *nic = &domain->nics[i];
-        bool by_dma_buf = range->by_dma_buf && provider->dma_buf;
-        int error = register_with(nic, range, by_dma_buf, &region->handles[i]);
-        /* Kernels and early EFA devices without DMA-BUF still reach the GPU by address, but a
-         * registration by address covers only the first segment of a cuMem range. */
-        if (error && by_dma_buf && cuda_is_one_allocation(range->start, range->size))
-            error = register_with(nic, range, false, &region->handles[i]);
-        if (error) {
-            region_destroy(region, i);
-            return cause_set(cause, -EIO, "cannot register %zu bytes of %s memory with %s: %s%s",
-                             range->size, range->on_device ? "GPU" : "host",
-                             nic->info->domain_attr->name, nic_error_text(error),
-                             error == -FI_ENOMEM ? " (is `ulimit -l` too low?)" : "");
-        }
-        for (unsigned rail = i; rail < domain->device->rail_count; rail += domain->nic_count) {
-            region->descriptors[rail] = fi_mr_desc(region->handles[i]);
-            region->keys[rail] = fi_mr_key(region->handles[i]);
-        }
+    unsigned refused = join_nics(domain, region);
+    if (!region->rails) {
+        region_destroy(domain, region);
+        return cause_set(cause, -EIO, "%s", domain->refusal.text);
     }
+    domain->refusing |= refused;
+    region->range.dma_buf = -1; /* the caller may close it now */
     *created = region;
     return 0;
 }
@@ -127,5 +172,5 @@ void region_release(struct domain *domain, struct region *region, size_t size)
     if (size == region->range.size && --region->owners == 0)
         region_cache_remove(&domain->regions, region);
     if (--region->users == 0)
-        region_destroy(region, domain->nic_count);
+        region_destroy(domain, region);
 }

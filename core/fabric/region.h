@@ -2,6 +2,7 @@
 #ifndef RAILYARD_CORE_FABRIC_REGION_H
 #define RAILYARD_CORE_FABRIC_REGION_H
 
+#include "core/base/list.h"
 #include "core/base/range_tree.h"
 #include "core/base/settings.h"
 
@@ -10,6 +11,8 @@
 
 struct domain;
 struct fid_mr;
+
+#define REGION_NO_KEY UINT64_MAX
 
 /* Each allows what those before it do. */
 enum region_access {
@@ -31,6 +34,9 @@ struct memory_range {
 struct region {
     struct memory_range range;
     struct range_node in_cache;
+    struct list of_domain;
+    unsigned rails;    /* those whose NIC it is registered with, as a mask */
+    unsigned tried_in; /* the domain's epoch when the others were last tried */
     unsigned users;
     unsigned owners; /* users of the whole range, who vouch that all of it is still mapped */
     uintptr_t remote_base;
@@ -39,10 +45,15 @@ struct region {
     struct fid_mr *handles[RAILS_MAX];
 };
 
+/* Succeeds if any NIC takes it. The domain's `refusal` says why another did not. */
 int region_acquire(struct domain *domain, const struct memory_range *range, struct region **region,
                    struct cause *cause);
 /* `size` is that of the range it was acquired for. No operation may still use that range. */
 void region_release(struct domain *domain, struct region *region, size_t size);
+
+/* For domain.h. */
+void region_extend(struct domain *domain, struct region *region);
+void region_leave_nic(struct domain *domain, struct region *region, unsigned nic);
 
 static inline bool range_covers(const void *outer, size_t outer_size, const void *inner,
                                 size_t inner_size)

@@ -16,9 +16,4 @@ struct region *region_cache_find(const struct region_cache *cache,
 void region_cache_add(struct region_cache *cache, struct region *region);
 void region_cache_remove(struct region_cache *cache, struct region *region);
 
-static inline void region_cache_destroy(struct region_cache *cache)
-{
-    *cache = (struct region_cache){0};
-}
-
 #endif

@@ -12,13 +12,14 @@ static void open_domain(void)
     struct cause cause;
     CU_ASSERT_FATAL(provider_find(&provider, "tcp", FEATURE_WRITES, &settings, &cause) == 0);
     CU_ASSERT_FATAL(device_list_build(&devices, &provider, 1, &cause) == 0);
-    CU_ASSERT_FATAL(domain_open(&domain, devices.items, NULL, NULL, &cause) == 0);
+    domain_init(&domain, devices.items);
+    CU_ASSERT_FATAL(domain_open_nic(&domain, 0, NULL, NULL, &cause) == 0);
 }
 
 static void close_domain(void)
 {
     CU_ASSERT_EQUAL(domain.regions.count, 0);
-    domain_close(&domain);
+    domain_close_nic(&domain, 0);
     device_list_release(&devices);
     provider_release(&provider);
 }

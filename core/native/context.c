@@ -109,10 +109,9 @@ static void close_locked(ry_context *context, int64_t timeout_ns, int64_t quiet_
     list_for_each (comm, &context->comms.all, ry_comm, of_context)
         comm_run_callbacks(comm, comm);
     uint64_t left = finished ? smaller(patience_left(&deadline), quiet_ns) : 0;
-    context->network.settings.linger_ms = smaller(left / MILLISECOND, UINT_MAX);
     context_unlock(context);
-    endpoint_shut_down(context->endpoint);
-    context->network.settings.linger_ms = 0;
+    struct cause logged;
+    endpoint_shut_down(context->endpoint, left, &logged);
 }
 
 static void release(ry_context *context)

@@ -88,9 +88,8 @@ static void destroy_comm(struct holding *holding)
         receiver_destroy(comm);
     list_for_each_safe (request, &comm->requests, struct request, of_comm)
         request_destroy(request);
-    registrations_destroy(comm);
-    list_remove(&holding->of_adapter);
-    free(comm);
+    comm->connection = NULL;
+    registrations_release(comm);
 }
 
 ncclResult_t net_close(void *opaque)
@@ -123,7 +122,7 @@ ncclResult_t comm_failure(struct comm *comm)
     const struct connection *connection = comm->connection;
     if (!comm->has_warned)
         report_failure(connection->error, &connection->cause);
-    comm->has_warned = true;
+    comm->has_warned = comm->holding.adapter->job_failed = true;
     ncclResult_t result = result_of(connection->error);
     return result == ncclRemoteError && comm->before_remote_error ? ncclSystemError : result;
 }

@@ -2,9 +2,9 @@
 #ifndef RAILYARD_CORE_NCCL_COMM_H
 #define RAILYARD_CORE_NCCL_COMM_H
 
-#include "core/endpoint/flush.h"
-#include "core/endpoint/landing.h"
-#include "core/endpoint/transfer.h"
+#include "core/endpoint/bulk/flush.h"
+#include "core/endpoint/bulk/landing.h"
+#include "core/endpoint/bulk/transfer.h"
 #include "core/nccl/channel.h"
 #include "core/nccl/plugin.h"
 
@@ -24,6 +24,7 @@ struct slot_to_fill {
     int tag;
     uint32_t advert;
     bool landing_open;
+    struct buffer *staged; /* its message, which `test` has yet to copy into GPU memory */
     struct landing landing;
 };
 
@@ -48,7 +49,7 @@ struct request {
         struct transfer transfer;
         struct flush flush;
         struct {
-            int count, unfilled;
+            int count, unfilled, staged;
             struct slot_to_fill slots[NET_GROUP_MAX];
         };
     };
@@ -83,7 +84,7 @@ struct receiver {
 struct comm {
     struct holding holding;
     struct endpoint *endpoint;
-    struct connection *connection;
+    struct connection *connection; /* NULL once it is closed */
     bool sends;
     bool before_remote_error; /* its NCCL is too old for that result */
     bool has_device_memory;
@@ -102,6 +103,10 @@ void sender_init(struct comm *comm);
 void sender_destroy(struct comm *comm);
 void receiver_init(struct comm *comm);
 void receiver_destroy(struct comm *comm);
+void receiver_note_device_memory(struct comm *comm);
+/* Lets go of the endpoint's lock meanwhile. */
+void receiver_copy_staged(struct request *request);
+void receiver_drop_staged(struct request *request);
 
 /* NULL, with the connection failing, when memory has run out. */
 struct request *request_create(struct comm *comm, int kind);
@@ -109,7 +114,9 @@ void request_destroy(struct request *request);
 /* Ends whatever still uses the registration, or with NULL any registration. */
 void requests_abandon(struct comm *comm, const struct registration *registration);
 
-void registrations_destroy(struct comm *comm);
+/* The last step of closing a comm, which frees it. If it has handles left, their memory is released
+ * now, but they and the comm stay valid for deregMr until the context goes. */
+void registrations_release(struct comm *comm);
 
 /* For a connection that is ending: warns once, and returns the result for NCCL. */
 ncclResult_t comm_failure(struct comm *comm);

@@ -20,6 +20,7 @@ static struct {
     struct adapter *adapters; /* NULL while the network is closed */
     struct list contexts;
     bool has_shared_context;
+    struct cause unsafe; /* empty unless NCCL_PROTO would corrupt data on this network */
     pid_t owner;
     bool exiting;
 } plugin = {.lock = PTHREAD_MUTEX_INITIALIZER, .contexts = {&plugin.contexts, &plugin.contexts}};
@@ -47,7 +48,7 @@ static int open_network(struct cause *cause)
         atexit(note_exit);
     plugin.owner = getpid();
     log_line(&nccl_logger, LOG_INFO, "%s: %s", RAILYARD_VERSION, plugin.network.summary);
-    protocols_restrict(&plugin.network);
+    protocols_restrict(&plugin.network, &plugin.unsafe);
     return 0;
 }
 
@@ -58,17 +59,38 @@ static void close_holdings(const struct net_context *context)
         if (!adapter->endpoint)
             continue;
         endpoint_lock(adapter->endpoint);
-        list_for_each_safe (holding, &adapter->holdings, struct holding, of_adapter) {
-            if (holding->context == context)
-                holding->close(holding);
+        /* A comm that has registrations left goes only at its second closing. */
+        for (int pass = 0; pass < 2; pass++) {
+            list_for_each_safe (holding, &adapter->holdings, struct holding, of_adapter) {
+                if (holding->context == context)
+                    holding->close(holding);
+            }
         }
         endpoint_submit(adapter->endpoint);
         endpoint_unlock(adapter->endpoint);
     }
 }
 
-static void close_network(void)
+/* Messages that were lost have had their warning. An error as well would keep NCCL from cleaning up
+ * after a job that it already knows to have failed. */
+static ncclResult_t shut_down(void)
 {
+    ncclResult_t result = ncclSuccess;
+    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+        struct adapter *adapter = &plugin.adapters[device];
+        struct cause logged;
+        uint64_t patience = plugin.network.settings.linger_ms * MILLISECOND;
+        int error =
+            adapter->endpoint ? endpoint_shut_down(adapter->endpoint, patience, &logged) : 0;
+        if (error && !adapter->job_failed)
+            result = result_of(error);
+    }
+    return result;
+}
+
+static ncclResult_t close_network(void)
+{
+    ncclResult_t result = shut_down();
     for (unsigned device = 0; device < plugin.network.devices.count; device++) {
         struct adapter *adapter = &plugin.adapters[device];
         if (!adapter->endpoint)
@@ -80,6 +102,7 @@ static void close_network(void)
     free(plugin.adapters);
     plugin.adapters = NULL;
     network_close(&plugin.network);
+    return result;
 }
 
 static void close_context(struct net_context *context)
@@ -119,26 +142,18 @@ ncclResult_t net_init(struct net_context **context, ncclDebugLogger_t logger)
 /* NCCL also calls this after a failed init, with whatever its variable held. */
 ncclResult_t net_finalize(struct net_context *context)
 {
+    ncclResult_t result = ncclSuccess;
     pthread_mutex_lock(&plugin.lock);
     list_for_each (known, &plugin.contexts, struct net_context, of_plugin) {
         if (known != context)
             continue;
         close_context(known);
         if (list_empty(&plugin.contexts) && !plugin.has_shared_context)
-            close_network();
+            result = close_network();
         break;
     }
     pthread_mutex_unlock(&plugin.lock);
-    return ncclSuccess;
-}
-
-/* Other threads may still be inside the plugin, so nothing is freed. */
-static void shut_down(void)
-{
-    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
-        if (plugin.adapters[device].endpoint)
-            endpoint_shut_down(plugin.adapters[device].endpoint);
-    }
+    return result;
 }
 
 /* Versions before 11 have no finalize. No thread may outlive our code, and what was reported sent
@@ -149,7 +164,7 @@ __attribute__((destructor)) static void unload(void)
         return; /* never started, or a forked child, which has none of our threads */
     pthread_mutex_lock(&plugin.lock);
     if (plugin.adapters && plugin.exiting) {
-        shut_down();
+        shut_down(); /* other threads may still be inside the plugin, so nothing is freed */
     } else if (plugin.adapters) {
         list_for_each_safe (context, &plugin.contexts, struct net_context, of_plugin)
             close_context(context);
@@ -178,13 +193,22 @@ static int open_adapter(int device, struct cause *cause)
     pool_init(&adapter->requests, sizeof(struct request));
     pool_init(&adapter->adverts, sizeof(struct held_advert));
     list_init(&adapter->holdings);
-    return endpoint_open(&plugin.network, (unsigned)device, &adapter->endpoint, cause);
+    int error = endpoint_open(&plugin.network, (unsigned)device, &adapter->endpoint, cause);
+    if (error)
+        return error;
+    /* NCCL tests a receive until it is done, and retries a send until it is taken. */
+    endpoint_lock(adapter->endpoint);
+    adapter->endpoint->polls_while_expecting = true;
+    endpoint_unlock(adapter->endpoint);
+    return 0;
 }
 
 int plugin_adapter(int device, struct adapter **adapter, struct cause *cause)
 {
     pthread_mutex_lock(&plugin.lock);
     int error = check_device(device, cause);
+    if (!error && *plugin.unsafe.text)
+        error = cause_set(cause, -EINVAL, "%s", plugin.unsafe.text);
     if (!error)
         error = open_adapter(device, cause);
     if (!error)

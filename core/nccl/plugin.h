@@ -12,6 +12,7 @@ struct adapter {
     int device;
     struct pool requests, adverts;
     struct list holdings;
+    bool job_failed; /* NCCL has had an error from a comm, or has aborted one */
 };
 
 /* A comm or a listener, which is closed with its context if NCCL leaves it open. */
@@ -22,7 +23,8 @@ struct holding {
     void (*close)(struct holding *holding); /* with the endpoint locked; frees it */
 };
 
-/* Opens the device on first use. It stays open until the last context goes. */
+/* For making a connection. Opens the device on first use; it stays open until the last context
+ * goes. */
 int plugin_adapter(int device, struct adapter **adapter, struct cause *cause);
 
 #endif

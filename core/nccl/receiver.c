@@ -5,22 +5,33 @@
 #include "core/nccl/ordered_copy.h"
 
 enum {
-    SMALL_MESSAGES_BEFORE_QUIET = 32
+    SMALL_MESSAGES_BEFORE_QUIET = 32,
+    CREDIT_BYTES_FOR_A_PEER = 32 * CREDIT_BYTES,
 };
+
+/* Many connections to one peer share a budget. Credit is renewed when half is spent, so less than
+ * two of the largest messages could leave the sender waiting for ever. */
+static uint32_t credit_bytes(const struct comm *comm)
+{
+    unsigned connections = comm->connection->peer->connection_count;
+    if (connections <= CREDIT_BYTES_FOR_A_PEER / CREDIT_BYTES)
+        return CREDIT_BYTES;
+    return (uint32_t)larger(CREDIT_BYTES_FOR_A_PEER / connections, 2 * comm->endpoint->record_max);
+}
 
 /* Eager data would have to be copied into GPU memory, so a comm that has any gets no more credit.
  * NCCL registers before its first receive, and that is when the first credit is decided. */
 static void give_credit(struct comm *comm)
 {
     struct receiver *receiver = &comm->receiver;
-    struct eager_total allowed = {receiver->consumed.messages + CREDIT_MESSAGES,
-                                  receiver->consumed.bytes + CREDIT_BYTES};
+    uint32_t bytes = credit_bytes(comm), left = receiver->allowed.bytes - receiver->consumed.bytes;
     if (comm->has_device_memory ||
-        (allowed.messages - receiver->allowed.messages < CREDIT_MESSAGES / 2 &&
-         allowed.bytes - receiver->allowed.bytes < CREDIT_BYTES / 2))
+        (receiver->allowed.messages - receiver->consumed.messages > CREDIT_MESSAGES / 2 &&
+         left > bytes / 2))
         return;
-    receiver->allowed = allowed;
-    connection_send(comm->connection, CHANNEL_CREDIT, &allowed, sizeof allowed);
+    receiver->allowed = (struct eager_total){receiver->consumed.messages + CREDIT_MESSAGES,
+                                             receiver->consumed.bytes + larger(bytes, left)};
+    connection_send(comm->connection, CHANNEL_CREDIT, &receiver->allowed, sizeof receiver->allowed);
 }
 
 void receiver_init(struct comm *comm)
@@ -89,6 +100,60 @@ static void advertise_all(struct comm *comm)
     }
 }
 
+/* With no more credit to come, the sender needs adverts even for buffers posted earlier. */
+void receiver_note_device_memory(struct comm *comm)
+{
+    comm->has_device_memory = true;
+    advertise_all(comm);
+}
+
+/* Credit given before the comm had GPU memory can bring an eager message for it. CUDA may wait for
+ * a kernel that waits for another comm, so it is never called with the endpoint locked. */
+static void stage(struct comm *comm, struct slot_to_fill *slot, const void *payload, size_t size)
+{
+    slot->staged = buffer_copy(&comm->endpoint->buffers, payload, size);
+    if (!slot->staged) {
+        connection_fail(comm->connection, -ENOMEM, "%s", comm->endpoint->buffers.failure.text);
+        return;
+    }
+    list_remove(&slot->unfilled);
+    slot->request->staged++;
+}
+
+static void unstage(struct slot_to_fill *slot)
+{
+    buffer_release(slot->staged);
+    slot->staged = NULL;
+    slot->request->staged--;
+}
+
+void receiver_copy_staged(struct request *request)
+{
+    struct comm *comm = request->comm;
+    for (int i = 0; i < request->count && request->state == REQUEST_WAITING; i++) {
+        struct slot_to_fill *slot = &request->slots[i];
+        if (!slot->staged)
+            continue;
+        struct cause cause;
+        size_t size = slot->staged->size;
+        endpoint_unlock(comm->endpoint);
+        int error = cuda_copy(slot->data, slot->staged->data, size, &cause);
+        endpoint_lock(comm->endpoint);
+        if (error)
+            connection_fail(comm->connection, -EIO, "%s", cause.text);
+        unstage(slot);
+        finish_slot(slot, !error, size);
+    }
+}
+
+void receiver_drop_staged(struct request *request)
+{
+    for (int i = 0; i < request->count; i++) {
+        if (request->slots[i].staged)
+            unstage(&request->slots[i]);
+    }
+}
+
 /* On a mismatch the slot stays as it is, and fails when the connection has ended. */
 static bool fill(struct comm *comm, struct slot_to_fill *slot, const void *payload, size_t size)
 {
@@ -103,13 +168,11 @@ static bool fill(struct comm *comm, struct slot_to_fill *slot, const void *paylo
         return false;
     slot->landing_open = false;
 
-    struct cause cause;
-    if (!is_on_device(slot->registration, size)) {
-        ordered_copy(slot->data, payload, size);
-    } else if (cuda_copy(slot->data, payload, size, &cause) != 0) {
-        connection_fail(comm->connection, -EIO, "%s", cause.text);
+    if (is_on_device(slot->registration, size)) {
+        stage(comm, slot, payload, size);
         return true;
     }
+    ordered_copy(slot->data, payload, size);
     finish_slot(slot, true, size);
     return true;
 }
@@ -239,6 +302,7 @@ static void post(struct request *request, int count, void **data, const size_t *
 {
     struct comm *comm = request->comm;
     request->count = request->unfilled = count;
+    request->staged = 0;
     connection_expect(comm->connection, 1);
     for (int i = 0; i < count; i++) {
         struct slot_to_fill *slot = &request->slots[i];
@@ -248,6 +312,7 @@ static void post(struct request *request, int count, void **data, const size_t *
         slot->size = sizes[i];
         slot->tag = tags[i];
         slot->landing_open = false;
+        slot->staged = NULL;
         TRACE(post_recv, comm->connection, request, sizes[i], tags[i]);
         post_slot(comm, slot);
     }

@@ -8,10 +8,10 @@ static ncclResult_t register_range(struct comm *comm, struct memory_range range,
     *mhandle = NULL;
     if (!comm || (kind != NCCL_PTR_HOST && kind != NCCL_PTR_CUDA))
         return net_misuse("cannot register memory of type %d on comm %p", kind, (void *)comm);
-    /* Alike for both kinds of comm, so that they share registrations. A key leaves this process
-     * only in an advert. */
-    range.access = REGION_TARGET;
+    /* NCCL registers a user's GPU buffer once, on a send comm, and counts on every later
+     * registration of it being free. Host memory that is only sent needs no remote access. */
     range.on_device = kind == NCCL_PTR_CUDA;
+    range.access = comm->sends && !range.on_device ? REGION_SOURCE : REGION_TARGET;
 
     struct cause cause;
     struct registration *registration = malloc(sizeof *registration);
@@ -25,7 +25,8 @@ static ncclResult_t register_range(struct comm *comm, struct memory_range range,
                                                  &registration->region, &cause);
     if (!error) {
         list_append(&comm->registrations, &registration->of_comm);
-        comm->has_device_memory |= range.on_device;
+        if (range.on_device && !comm->sends)
+            receiver_note_device_memory(comm);
     }
     endpoint_unlock(comm->endpoint);
     if (error) {
@@ -52,28 +53,45 @@ ncclResult_t net_register_dma_buf(void *comm, void *data, size_t size, int kind,
     return register_range(comm, range, kind, mhandle);
 }
 
-static void destroy(struct comm *comm, struct registration *registration)
+static void release(struct comm *comm, struct registration *registration)
 {
     if (registration->region)
         region_release(&comm->endpoint->domain, registration->region, registration->range.size);
-    list_remove(&registration->of_comm);
-    free(registration);
+    registration->region = NULL;
+}
+
+static void destroy_closed_comm(struct holding *holding)
+{
+    struct comm *comm = owner_of(holding, struct comm, holding);
+    list_for_each_safe (registration, &comm->registrations, struct registration, of_comm)
+        free(registration);
+    list_remove(&holding->of_adapter);
+    free(comm);
 }
 
 ncclResult_t net_deregister(void *opaque, void *mhandle)
 {
     struct comm *comm = opaque;
-    if (!comm || !mhandle)
+    struct registration *registration = mhandle;
+    if (!comm || !registration)
         return ncclSuccess;
-    endpoint_lock(comm->endpoint);
-    requests_abandon(comm, mhandle);
-    destroy(comm, mhandle);
-    endpoint_unlock(comm->endpoint);
+    struct endpoint *endpoint = comm->endpoint;
+    endpoint_lock(endpoint);
+    requests_abandon(comm, registration);
+    release(comm, registration);
+    list_remove(&registration->of_comm);
+    free(registration);
+    if (!comm->connection && list_empty(&comm->registrations))
+        destroy_closed_comm(&comm->holding);
+    endpoint_unlock(endpoint);
     return ncclSuccess;
 }
 
-void registrations_destroy(struct comm *comm)
+void registrations_release(struct comm *comm)
 {
-    list_for_each_safe (registration, &comm->registrations, struct registration, of_comm)
-        destroy(comm, registration);
+    list_for_each (registration, &comm->registrations, struct registration, of_comm)
+        release(comm, registration);
+    comm->holding.close = destroy_closed_comm;
+    if (list_empty(&comm->registrations))
+        destroy_closed_comm(&comm->holding);
 }

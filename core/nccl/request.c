@@ -22,6 +22,8 @@ struct request *request_create(struct comm *comm, int kind)
 void request_destroy(struct request *request)
 {
     struct comm *comm = request->comm;
+    if (request->kind == REQUEST_RECEIVE && request->staged > 0)
+        receiver_drop_staged(request);
     list_remove(&request->of_comm);
     comm->request_count -= request->kind != REQUEST_FLUSH;
     pool_return(&comm->holding.adapter->requests, request);
@@ -35,7 +37,7 @@ static bool uses(const struct request *request, const struct registration *regis
         return true;
     for (int i = 0; request->kind == REQUEST_RECEIVE && i < request->count; i++) {
         const struct slot_to_fill *slot = &request->slots[i];
-        if (slot->registration == registration && list_linked(&slot->unfilled))
+        if (slot->registration == registration && (list_linked(&slot->unfilled) || slot->staged))
             return true;
     }
     return false;
@@ -48,11 +50,12 @@ void requests_abandon(struct comm *comm, const struct registration *registration
         if (!uses(request, registration))
             continue;
         in_use = true;
-        if (request->kind == REQUEST_FLUSH) {
+        if (request->kind == REQUEST_FLUSH)
             flush_cancel(&request->flush);
+        if (request->kind == REQUEST_FLUSH || (request->kind == REQUEST_RECEIVE && request->staged))
             request->state = REQUEST_FAILED;
-        }
     }
+    comm->holding.adapter->job_failed |= in_use;
     if (in_use)
         connection_abort(comm->connection, registration
                                                ? "memory was deregistered with requests outstanding"
@@ -94,7 +97,8 @@ static bool has_finished(struct request *request)
     if (request->state != REQUEST_WAITING)
         return true;
     if (request->kind == REQUEST_EAGER) {
-        if (connection_has_sent(connection, request->mark))
+        if (connection_has_sent(connection, request->mark) &&
+            connection_claim_delivery(connection, request->mark))
             request->state = REQUEST_DONE;
         else if (connection->state == CONNECTION_ENDED)
             request->state = REQUEST_FAILED;
@@ -102,13 +106,11 @@ static bool has_finished(struct request *request)
         int error = flush_poll(&request->flush);
         if (error != -EINPROGRESS)
             request->state = error ? REQUEST_FAILED : REQUEST_DONE;
-        if (request->state == REQUEST_FAILED)
-            connection_fail(connection, -EIO, "cannot flush GPU memory: %s", nic_error_text(error));
     }
     return request->state != REQUEST_WAITING;
 }
 
-/* As little as will do. A send that has left touches nothing, so that the sends posted after it go
+/* As little as will do. A send that is done touches nothing, so that the sends posted after it go
  * on sharing a frame; a receive lets its adverts and credits go. */
 static void drive(struct request *request)
 {
@@ -167,6 +169,8 @@ ncclResult_t net_test(void *opaque, int *done, int *sizes)
         endpoint_progress(endpoint);
     else
         drive(request);
+    if (request->kind == REQUEST_RECEIVE && request->staged > 0)
+        receiver_copy_staged(request);
     ncclResult_t result =
         request->state == REQUEST_WAITING ? ncclSuccess : conclude(request, done, sizes);
     endpoint_unlock(endpoint);

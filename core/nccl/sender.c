@@ -113,7 +113,7 @@ static struct request *send_in_record(struct comm *comm, const struct message *m
         memcpy(header + 1, message->data.start, size);
     request->mark = connection_mark(connection);
     request->size = size;
-    TRACE(eager, connection, request, size, connection->link.rail);
+    TRACE(eager, connection, request, size, connection->peer->link.rail);
     return request;
 }
 

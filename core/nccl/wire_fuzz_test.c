@@ -1,9 +1,10 @@
 /* Feeds seeded nonsense to every wire parser, through real comms with requests outstanding.
- * Whatever becomes of the comm that gets it, no byte outside its buffers changes and a bystander
- * still works. */
+ * Whatever becomes of the comm that gets it, no byte outside its buffers changes. A bystander still
+ * works after nonsense for another connection, and a new comm after nonsense for the session. */
 #include "common/random.h"
 #include "common/unit/unit.h"
 #include "core/base/clock.h"
+#include "core/endpoint/dispatch.h"
 #include "core/nccl/comm.h"
 
 #include <stdlib.h>
@@ -95,56 +96,106 @@ static uint32_t plausible_word(const struct comm *comm)
     }
 }
 
-static size_t make_frame(const struct comm *comm, uint32_t frame[FRAME_WORDS])
+struct frame_start {
+    struct frame_header header;
+    struct addressed_record record;
+};
+
+static void spoil_header(struct frame_start *start, const struct comm *comm)
 {
-    static const uint32_t sizes[] = {0, 4, 8, 16, 64, 72, 344, 7, UINT32_MAX};
-    static const uint32_t first_types[] = {0, RECORD_TRANSPORT, RECORD_CLIENT, RECORD_CLIENT};
+    if (random_below(&random_stream, 2) == 0) {
+        start->record.connection = 0;
+        start->record.header.type = random_below(&random_stream, RECORD_ACCEPT);
+    }
+    if (random_below(&random_stream, 3) == 0)
+        start->header.kind = random_below(&random_stream, FRAME_WILL + 2);
+    if (random_below(&random_stream, 8) == 0)
+        start->header.flags = random_next(&random_stream);
+    if (random_below(&random_stream, 8) == 0)
+        start->header.sequence += plausible_word(comm);
+    if (random_below(&random_stream, 16) == 0)
+        start->header.acknowledged += plausible_word(comm);
+    if (random_below(&random_stream, 16) == 0)
+        start->record.header.size = UINT32_MAX;
+}
+
+static size_t make_frame(const struct comm *comm, bool for_session, uint32_t frame[FRAME_WORDS])
+{
+    static const uint32_t sizes[] = {0, 4, 7, 8, 12, 16, 64, 72, 200};
+    static const uint32_t first_types[] = {RECORD_ACCEPT, RECORD_TRANSPORT, RECORD_CLIENT,
+                                           RECORD_CLIENT};
     for (int i = 0; i < FRAME_WORDS; i++)
         frame[i] = plausible_word(comm);
 
-    const struct connection *connection = comm->connection;
+    const struct peer *peer = comm->connection->peer;
     uint32_t first = first_types[random_below(&random_stream, COUNT_OF(first_types))];
-    struct {
-        struct frame_header header;
-        struct record_header record;
-    } start = {
+    struct frame_start start = {
         {.version = WIRE_VERSION,
          .kind = FRAME_RECORDS,
-         .target = connection->id,
-         .sequence = connection->link.next_expected,
-         .acknowledged = connection->link.first_unacknowledged},
-        {first + random_below(&random_stream, first == RECORD_TRANSPORT ? 2
-                                              : first                   ? 6
-                                                                        : 10),
-         sizes[random_below(&random_stream, COUNT_OF(sizes))]},
+         .target = peer->id,
+         .sequence = peer->link.next_expected,
+         .acknowledged = peer->link.first_unacknowledged},
+        {comm->connection->id,
+         {first + random_below(&random_stream, first == RECORD_CLIENT ? 6 : 4),
+          sizes[random_below(&random_stream, COUNT_OF(sizes))]}},
     };
-    if (random_below(&random_stream, 8) == 0)
-        start.header.kind = random_below(&random_stream, FRAME_PONG + 2);
-    if (random_below(&random_stream, 8) == 0)
-        start.header.sequence += plausible_word(comm);
-    if (random_below(&random_stream, 16) == 0)
-        start.header.acknowledged += plausible_word(comm);
+    if (for_session)
+        spoil_header(&start, comm);
     memcpy(frame, &start, sizeof start);
+    if (start.header.kind == FRAME_PING || start.header.kind == FRAME_PONG) {
+        uint64_t names[] = {peer->identity, comm->endpoint->identity, peer->remote_id};
+        memcpy((char *)frame + sizeof start.header, names, sizeof names);
+    }
 
-    static const size_t other_frames[] = {sizeof(struct probe_frame), sizeof(struct refusal_frame),
-                                          sizeof start + sizeof(struct hello), 8, 27};
-    if (start.header.kind != FRAME_RECORDS || start.record.size == UINT32_MAX)
+    static const size_t other_frames[] = {sizeof(struct probe_frame), sizeof(struct greeting_frame),
+                                          sizeof start, 8, 27};
+    if (start.header.kind != FRAME_RECORDS || start.record.header.size == UINT32_MAX)
         return other_frames[random_below(&random_stream, COUNT_OF(other_frames))];
-    return sizeof start + round_up(start.record.size, WIRE_ALIGNMENT);
+    return sizeof start + round_up(start.record.header.size, WIRE_ALIGNMENT);
 }
 
-static void feed(struct comm *comm)
+/* Both ends are in this endpoint. A record for a connection takes its turn in the real stream,
+ * which then goes on; a whole frame is slipped in beside it. */
+static void feed(struct comm *comm, bool for_session)
 {
     struct endpoint *endpoint = comm->endpoint;
-    uint32_t frame[FRAME_WORDS];
+    _Alignas(8) uint32_t frame[FRAME_WORDS];
     endpoint_lock(endpoint);
-    size_t size = make_frame(comm, frame);
-    void *exact = malloc(size); /* so that a sanitiser sees a read past the end */
-    memcpy(exact, frame, size);
-    endpoint->control.rails[0].rx.received(endpoint, 0, exact, size);
-    free(exact);
+    size_t size = make_frame(comm, for_session, frame);
+    if (for_session) {
+        void *exact = malloc(size); /* so that a sanitiser sees a read past the end */
+        memcpy(exact, frame, size);
+        dispatch_frame(endpoint, 0, exact, size);
+        free(exact);
+    } else {
+        const struct frame_start *start = (const void *)frame;
+        link_send(comm->connection->peer, start->record.connection, start->record.header.type,
+                  start + 1, start->record.header.size);
+    }
     endpoint_progress(endpoint);
     endpoint_unlock(endpoint);
+}
+
+/* Returns whether the victim's connection ended as malformed, and says so. */
+static bool spoil(struct net_context *context, int round, bool for_session)
+{
+    struct ends *ends = connect_ends(context);
+    exchange(ends, round % 4 ? BUFFER : 8, random_below(&random_stream, 6));
+    struct comm *victim = round % 3 ? ends->receive : ends->send;
+    for (int frames = 0; frames < 12; frames++)
+        feed(victim, for_session);
+    struct connection *connection = victim->connection;
+    endpoint_lock(victim->endpoint);
+    struct link *link = &connection->peer->link;
+    for (uint32_t last = link->next_sequence;
+         !for_session && sequence_before(link->next_expected, last);)
+        endpoint_progress(victim->endpoint);
+    bool named = connection->error == -EPROTO && *connection->cause.text;
+    if (for_session)
+        peer_end(connection->peer, -ECANCELED, "its stream is out of step");
+    endpoint_unlock(victim->endpoint);
+    close_ends(ends);
+    return named;
 }
 
 static void fuzz(const char *transport)
@@ -159,21 +210,21 @@ static void fuzz(const char *transport)
     struct ends *bystander = connect_ends(context);
     int named = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        struct ends *ends = connect_ends(context);
-        exchange(ends, round % 4 ? BUFFER : 8, random_below(&random_stream, 6));
-        struct comm *victim = round % 3 ? ends->receive : ends->send;
-        for (int frames = 0; frames < 12; frames++)
-            feed(victim);
-        endpoint_lock(victim->endpoint);
-        named += victim->connection->error == -EPROTO && *victim->connection->cause.text;
-        endpoint_unlock(victim->endpoint);
-        close_ends(ends);
+        named += spoil(context, round, false);
         if (round % 20 == 0)
             CU_ASSERT_FATAL(exchange(bystander, BUFFER, UINT64_MAX));
     }
     CU_ASSERT(named > ROUNDS / 2);
     CU_ASSERT(memcmp(bystander->from, bystander->into, BUFFER) == 0);
     close_ends(bystander);
+
+    named = 0;
+    for (int round = 0; round < ROUNDS; round++)
+        named += spoil(context, round, true);
+    CU_ASSERT(named > ROUNDS / 2);
+    struct ends *newcomer = connect_ends(context);
+    CU_ASSERT(exchange(newcomer, BUFFER, UINT64_MAX));
+    close_ends(newcomer);
     net_finalize(context);
 }
 

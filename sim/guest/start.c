@@ -25,12 +25,21 @@ void guests_prepare(void)
     unsetenv("HWLOC_COMPONENTS");
 }
 
+/* Railyard's own libraries audit themselves wherever this name is defined. */
+static void invariant_broken(const char *invariant)
+{
+    sim_fail(SIM_CRASH, "an invariant of the transport does not hold: %s", invariant);
+}
+
+static const struct sim_symbol audit_symbols[] = {
+    {"railyard_invariant_broken", (void *)invariant_broken}, {0}};
+
 void guests_start(const struct sim_symbol *network)
 {
     const struct sim_symbol *tables[] = {
-        network,        cuda_runtime_symbols, cuda_driver_symbols, lock_symbols,
-        thread_symbols, local_symbols,        clock_symbols,       host_symbols,
-        file_symbols,   descriptor_symbols,   loader_symbols,      heap_symbols};
+        network,        cuda_runtime_symbols, cuda_driver_symbols, lock_symbols, thread_symbols,
+        local_symbols,  clock_symbols,        host_symbols,        file_symbols, descriptor_symbols,
+        loader_symbols, heap_symbols,         audit_symbols};
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         bindings_add(tables[i]);
     libraries_start();

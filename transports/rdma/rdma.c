@@ -1,89 +1,52 @@
 #include "transports/rdma/rdma.h"
 
 #include "core/base/clock.h"
-#include "core/endpoint/landing.h"
 #include "transports/rdma/balance.h"
 #include "transports/rdma/stripe_label.h"
 
-#include <stdlib.h>
-
-#define STRIPE_SIZE_MOST ((size_t)1 << 30)
-
-struct rdma_endpoint {
-    struct endpoint base;
-    bool labels_hold_size;
-};
-
-static struct rdma_endpoint *rdma_of(struct endpoint *endpoint)
+static bool labels_hold_size(const struct endpoint *endpoint)
 {
-    return owner_of(endpoint, struct rdma_endpoint, base);
+    return endpoint->network->provider.completion_data_size >= sizeof(uint64_t);
 }
 
-static struct balance *balance_of(struct connection *connection)
+static void rdma_divide(void *balance, size_t size, unsigned usable,
+                        const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX])
 {
-    return (struct balance *)(void *)connection->transport_state;
-}
-
-static int rdma_open(const struct network *network, unsigned device, struct endpoint **opened,
-                     struct cause *cause)
-{
-    struct rdma_endpoint *rdma = malloc(sizeof *rdma);
-    if (!rdma)
-        return cause_no_memory(cause);
-    struct endpoint *base = &rdma->base;
-    int error = endpoint_base_init(base, network, device, cause);
-    if (error) {
-        free(rdma);
-        return error;
-    }
-    rdma->labels_hold_size = network->provider.completion_data_size >= sizeof(uint64_t);
-    /* Each rail's share may end in a short stripe; the other stripes are whole. */
-    base->stripe_max = smaller(network->provider.message_max, STRIPE_SIZE_MOST) & ~(size_t)4095;
-    base->transfer_max = smaller(TRANSFER_MAX, (STRIPES_MAX - RAILS_MAX) * base->stripe_max);
-    *opened = base;
-    return 0;
-}
-
-static void rdma_close(struct endpoint *endpoint)
-{
-    endpoint_base_destroy(endpoint);
-    free(rdma_of(endpoint));
-}
-
-static void rdma_divide(struct connection *connection, size_t size, unsigned usable,
-                        size_t shares[RAILS_MAX])
-{
-    size_t backlog[RAILS_MAX];
-    for (unsigned rail = 0; rail < RAILS_MAX; rail++)
-        backlog[rail] = connection->outlets[rail].backlog;
-    balance_divide(balance_of(connection), size, usable, backlog, shares);
+    balance_divide(balance, size, usable, backlog, shares);
 }
 
 static int rdma_post(struct stripe *stripe, struct port *port, const struct destination *to)
 {
     const struct transfer *transfer = stripe->transfer;
-    struct connection *connection = transfer->connection;
-    struct stripe_label label = {
-        transfer->ticket.landing, stripe->rail, stripe->index, transfer->stripe_count,
-        rdma_of(connection->endpoint)->labels_hold_size ? stripe->size : 0};
+    struct stripe_label label = {transfer->ticket.landing, stripe->rail, transfer->stripe_count,
+                                 labels_hold_size(transfer->connection->endpoint) ? stripe->size
+                                                                                  : 0};
     struct remote_span target = {transfer->ticket.address + stripe->offset,
                                  transfer->ticket.keys[stripe->rail]};
-    if (connection->endpoint->rail_count > 1 && connection->outlets[stripe->rail].posted == 0)
-        balance_note_start(balance_of(connection), stripe->rail, clock_now());
     return port_write(port, to, stripe_data(stripe), target, stripe_label_pack(label),
                       &stripe->operation);
 }
 
-static void rdma_sent(const struct stripe *stripe)
+static bool has_one_rail(const struct stripe *stripe)
 {
-    struct connection *connection = stripe->transfer->connection;
-    if (connection->endpoint->rail_count == 1)
+    return stripe->transfer->connection->endpoint->rail_count == 1;
+}
+
+static void rdma_starting(void *balance, const struct stripe *stripe)
+{
+    if (!has_one_rail(stripe))
+        balance_note_start(balance, stripe->rail, clock_now());
+}
+
+static void rdma_sent(void *balance, const struct stripe *stripe)
+{
+    if (has_one_rail(stripe))
         return;
     /* A small message says more about latency than about speed. */
     if (stripe->transfer->data.size < STRIPE_SIZE_LEAST)
-        balance_note_start(balance_of(connection), stripe->rail, clock_now());
+        balance_note_start(balance, stripe->rail, clock_now());
     else
-        balance_note_done(balance_of(connection), stripe->rail, stripe->size, clock_now());
+        balance_note_done(balance, stripe->rail, stripe->size, clock_now());
 }
 
 static void rdma_written(void *context, uint64_t data, size_t size)
@@ -92,8 +55,8 @@ static void rdma_written(void *context, uint64_t data, size_t size)
     struct stripe_label label = stripe_label_unpack(data);
     struct landing *landing = landing_find(endpoint, label.landing);
     if (landing)
-        landing_take_stripe(landing, label.rail, label.index, label.count,
-                            rdma_of(endpoint)->labels_hold_size ? label.size : size);
+        landing_take_stripe(landing, label.rail, label.count,
+                            labels_hold_size(endpoint) ? label.size : size);
 }
 
 const struct transport rdma_transport = {
@@ -101,11 +64,10 @@ const struct transport rdma_transport = {
     .wire_id = 1,
     .feature = FEATURE_WRITES,
     .rails_max = RAILS_MAX,
-    .connection_state_size = sizeof(struct balance),
-    .open = rdma_open,
-    .close = rdma_close,
+    .peer_state_size = sizeof(struct balance),
     .post = rdma_post,
     .divide = rdma_divide,
+    .starting = rdma_starting,
     .sent = rdma_sent,
     .written = rdma_written,
 };

@@ -23,8 +23,8 @@ void pair_open_on(struct pair *pair, const char *provider, const char *transport
     if (error)
         fprintf(stderr, "%s\n", cause.text);
     CU_ASSERT_EQUAL_FATAL(error, 0);
-    housekeeper_stop(pair->near);
-    housekeeper_stop(pair->far);
+    endpoint_thread_stop(pair->near);
+    endpoint_thread_stop(pair->far);
 }
 
 void pair_close(struct pair *pair)
@@ -36,8 +36,8 @@ void pair_close(struct pair *pair)
 
 void pair_step(struct pair *pair)
 {
-    endpoint_keep_house(pair->near);
-    endpoint_keep_house(pair->far);
+    endpoint_tend(pair->near);
+    endpoint_tend(pair->far);
 }
 
 void pair_connect(struct pair *pair, const struct connection_handlers *handlers,

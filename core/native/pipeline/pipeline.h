@@ -4,9 +4,9 @@
 #ifndef RAILYARD_CORE_NATIVE_PIPELINE_PIPELINE_H
 #define RAILYARD_CORE_NATIVE_PIPELINE_PIPELINE_H
 
-#include "core/endpoint/flush.h"
-#include "core/endpoint/landing.h"
-#include "core/endpoint/transfer.h"
+#include "core/endpoint/bulk/flush.h"
+#include "core/endpoint/bulk/landing.h"
+#include "core/endpoint/bulk/transfer.h"
 #include "core/native/base/remote.h"
 #include "core/native/base/request.h"
 

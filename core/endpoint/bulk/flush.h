@@ -1,0 +1,37 @@
+/* Makes bytes that have landed in device memory visible to the GPU, by reading back through each
+ * NIC that carried them: a PCIe read cannot pass that NIC's earlier writes. */
+#ifndef RAILYARD_CORE_ENDPOINT_BULK_FLUSH_H
+#define RAILYARD_CORE_ENDPOINT_BULK_FLUSH_H
+
+#include "core/endpoint/bulk/inlet.h"
+
+struct flush_read {
+    struct lane_read read;
+    struct flush *flush;
+    struct buffer *sink; /* NULL unless it is posted */
+    unsigned nic;
+    int error;
+    uint32_t round; /* of probing, when it was posted */
+    uint64_t stamp; /* when it was posted, or failed */
+};
+
+/* The client owns the storage until flush_poll gives an answer, or flush_cancel. */
+struct flush {
+    struct connection *connection;
+    struct span buffer;
+    uint32_t covers[RAILS_MAX]; /* the connection's device_stripes at the start */
+    unsigned unread;            /* NICs, as a mask */
+    uint64_t checked_at, failing_for;
+    struct flush_read reads[RAILS_MAX];
+};
+
+/* `buffer` is any non-empty landing buffer in device memory. Covers all that landed before on this
+ * connection. */
+void flush_start(struct flush *flush, struct connection *connection, struct span buffer);
+/* -EINPROGRESS until enough progress has been made, then 0; or an error, with the connection
+ * failing, if one of those NICs cannot be read for five rail time-outs. */
+int flush_poll(struct flush *flush);
+/* On return no read touches the buffer. Not for handlers. */
+void flush_cancel(struct flush *flush);
+
+#endif

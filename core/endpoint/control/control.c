@@ -1,0 +1,298 @@
+#include "core/endpoint/control/control.h"
+
+#include "core/endpoint/peer.h"
+#include "core/fabric/tcp_hang_up.h"
+
+#include <string.h>
+
+enum {
+    /* One EFA packet; elsewhere a whole LL slot and its headers. */
+    FRAME_MAX_EFA = 8192,
+    FRAME_MAX_STREAM = 65536 + 256,
+    RX_BUFFERS_EFA = 64,
+    RX_BUFFERS_STREAM = 16,
+    /* Any provider may refuse a post now and then. Only a long run of refusals means anything. */
+    REFUSALS_MAX = 48,
+    SPARE_DOUBLINGS_MAX = 4,
+};
+
+#define REFUSAL_TIME (2 * PROBE_PERIOD)
+#define CLOG_TIME SECOND
+
+struct control_send {
+    struct operation operation;
+    struct list of_port;
+    struct control_port *port;
+    struct destination *destination;
+    struct buffer *frame;
+    struct peer *peer; /* or NULL */
+    bool is_ping;
+};
+
+size_t control_frame_max(const struct provider *provider)
+{
+    return provider->is_efa ? FRAME_MAX_EFA : FRAME_MAX_STREAM;
+}
+
+void control_init(struct endpoint *endpoint, rx_handler *received)
+{
+    const struct provider *provider = &endpoint->network->provider;
+    struct control *control = &endpoint->control;
+    *control = (struct control){
+        .frame_max = control_frame_max(provider),
+        .inject_max = provider->inject_size,
+        .arrives_on_completion = provider->is_efa,
+        .over_sockets = strcmp(provider->name, "tcp") == 0,
+        .received = received,
+    };
+    pool_init(&control->sends, sizeof(struct control_send));
+    for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
+        list_init(&control->rails[rail].main.sends);
+        list_init(&control->rails[rail].spare.sends);
+        list_init(&control->rails[rail].will.sends);
+    }
+}
+
+void control_destroy(struct endpoint *endpoint)
+{
+    pool_destroy(&endpoint->control.sends);
+}
+
+static void note_error(struct peer *peer, unsigned rail, int error)
+{
+    peer->paths[rail].error = error;
+    peer->erred |= 1U << rail;
+    peer_assign(peer, DUTY_RAILS);
+}
+
+static void release(struct control_send *send)
+{
+    struct control_port *port = send->port;
+    if (send->peer) {
+        send->peer->paths[port->rx.port.rail].sends--;
+        send->peer->holders--;
+    }
+    list_remove(&send->of_port);
+    port->send_count--;
+    address_book_release(&port->rx.port.book, send->destination);
+    buffer_release(send->frame);
+    pool_return(&port->rx.endpoint->control.sends, send);
+}
+
+static void sent(struct operation *operation, int error, size_t size)
+{
+    (void)size;
+    struct control_send *send = owner_of(operation, struct control_send, operation);
+    struct port *port = &send->port->rx.port;
+    send->frame->completed |= !error;
+    /* What our own closing cancels, or went to an address since replaced, is no sign of anything.
+     */
+    struct path *path = send->peer && port->handle ? &send->peer->paths[port->rail] : NULL;
+    if (path && send->is_ping)
+        path->evidence.stuck_pings = 0;
+    if (path && !error)
+        path->error = 0;
+    else if (path && memcmp(&path->address, &send->destination->address, sizeof path->address) == 0)
+        note_error(send->peer, port->rail, error);
+    release(send);
+}
+
+static void close_port(struct control_port *port)
+{
+    port_stop(&port->rx.port);
+    list_for_each_safe (send, &port->sends, struct control_send, of_port)
+        release(send);
+    rx_port_abandon(&port->rx);
+    port->refusing_since = 0;
+}
+
+int control_open_rail(struct endpoint *endpoint, unsigned rail, struct cause *cause)
+{
+    const struct provider *provider = &endpoint->network->provider;
+    struct control *control = &endpoint->control;
+    struct control_rail *ports = &control->rails[rail];
+    struct rx_supply supply = {provider->is_efa ? RX_BUFFERS_EFA : RX_BUFFERS_STREAM,
+                               control->frame_max, control->received};
+    int error = rx_port_open(&ports->main.rx, endpoint, rail, supply, cause);
+    if (!error && ports->main.rx.port.send_max < control->frame_max)
+        error = cause_set(cause, -ENOTSUP, "provider %s sends at most %zu bytes, and we need %zu",
+                          provider->name, ports->main.rx.port.send_max, control->frame_max);
+    if (!error && control->over_sockets && rail < endpoint->domain.nic_count)
+        error = rx_port_open(&ports->will.rx, endpoint, rail, (struct rx_supply){0}, cause);
+    if (error)
+        control_close_rail(endpoint, rail);
+    return error;
+}
+
+void control_close_rail(struct endpoint *endpoint, unsigned rail)
+{
+    struct control_rail *ports = &endpoint->control.rails[rail];
+    close_port(&ports->will);
+    close_port(&ports->spare);
+    close_port(&ports->main);
+}
+
+void control_stop(struct endpoint *endpoint)
+{
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        struct port *port = &endpoint->control.rails[rail].main.rx.port;
+        if (port->handle)
+            tcp_hang_up(port);
+        port_stop(port);
+    }
+    endpoint->control.inject_max = 0; /* so that every send goes through post */
+}
+
+static bool is_clogged(const struct control_port *port, uint64_t time)
+{
+    return port->refusing_since && port->rx.endpoint->now - port->refusing_since >= time;
+}
+
+static void renew_spare(struct endpoint *endpoint, unsigned rail)
+{
+    struct control_rail *ports = &endpoint->control.rails[rail];
+    if (!is_clogged(&ports->main, CLOG_TIME)) {
+        ports->spares_in_a_row = 0;
+        return;
+    }
+    uint64_t patience = CLOG_TIME << smaller(ports->spares_in_a_row, SPARE_DOUBLINGS_MAX);
+    if (ports->spares_in_a_row > 0 && !is_clogged(&ports->spare, patience))
+        return;
+    if (rx_port_is_open(&ports->spare.rx)) {
+        port_stop(&ports->spare.rx.port);
+        nic_drain(ports->spare.rx.port.nic);
+        close_port(&ports->spare);
+    }
+    ports->spares_in_a_row++;
+    struct cause ignored;
+    if (rx_port_open(&ports->spare.rx, endpoint, rail, (struct rx_supply){0}, &ignored) != 0)
+        ports->spare.refusing_since = endpoint->now;
+}
+
+int control_tick(struct endpoint *endpoint, unsigned rail)
+{
+    if (endpoint->network->provider.is_efa)
+        renew_spare(endpoint, rail);
+    return rx_port_tick(&endpoint->control.rails[rail].main.rx);
+}
+
+static int note_post(struct control_port *port, int error)
+{
+    if (!error) {
+        port->refusing_since = 0;
+        nic_push(port->rx.port.nic);
+    } else if (error == -EAGAIN && !port->refusing_since) {
+        port->refusing_since = port->rx.endpoint->now;
+    }
+    return error;
+}
+
+static int post(struct control_port *port, struct destination *to, struct buffer *frame,
+                struct peer *peer, bool is_ping)
+{
+    struct endpoint *endpoint = port->rx.endpoint;
+    unsigned rail = port->rx.port.rail;
+    if (!rx_port_is_open(&port->rx))
+        return -ENOTCONN;
+    if (!(region_rails(&endpoint->domain, frame->region) & 1U << rail))
+        return -EIO;
+    struct control_send *send = pool_take(&endpoint->control.sends);
+    if (!send)
+        return -EAGAIN;
+    send->operation.complete = sent;
+    struct span data = {frame->data, frame->size, frame->region};
+    int error = port_send(&port->rx.port, to, data, &send->operation);
+    if (error) {
+        pool_return(&endpoint->control.sends, send);
+        return note_post(port, error);
+    }
+    send->port = port;
+    send->destination = to;
+    send->frame = frame;
+    send->peer = peer;
+    send->is_ping = is_ping;
+    list_append(&port->sends, &send->of_port);
+    port->send_count++;
+    to->users++;
+    frame->holders++;
+    if (peer) {
+        peer->holders++;
+        peer->paths[rail].sends++;
+    }
+    return note_post(port, 0);
+}
+
+int control_post(struct control_port *port, struct destination *to, struct buffer *frame)
+{
+    return post(port, to, frame, NULL, false);
+}
+
+static int post_to_address(struct control_port *port, const struct address *address,
+                           struct buffer *frame, struct peer *peer, bool is_ping)
+{
+    struct destination *to;
+    struct cause ignored;
+    if (!rx_port_is_open(&port->rx) ||
+        address_book_acquire(&port->rx.port.book, address, &to, &ignored) != 0)
+        return -EAGAIN;
+    int error = post(port, to, frame, peer, is_ping);
+    address_book_release(&port->rx.port.book, to);
+    return error;
+}
+
+/* With nothing in the way, refusal is how tcp says that it has no connection and can get none. EFA
+ * reports a death as an error, and refuses while it backs off from a paused peer. */
+static void note_refusal(struct peer *peer, unsigned rail)
+{
+    const struct endpoint *endpoint = peer->endpoint;
+    const struct control_port *port = &endpoint->control.rails[rail].main;
+    struct path *path = &peer->paths[rail];
+    if (endpoint->network->provider.is_efa || path->sends > 0 ||
+        port->send_count >= port->rx.port.send_depth)
+        return;
+    if (path->refusals++ == 0)
+        path->refused_since = endpoint->now;
+    if (path->refusals < REFUSALS_MAX || endpoint->now - path->refused_since < REFUSAL_TIME)
+        return;
+    peer->dropped |= 1U << rail;
+    if (path->has_carried && port->send_count == 0)
+        path->cut_off = true;
+}
+
+int control_send(struct peer *peer, unsigned rail, struct buffer *frame, enum send_manner manner)
+{
+    struct control *control = &peer->endpoint->control;
+    struct control_rail *ports = &control->rails[rail];
+    struct path *path = &peer->paths[rail];
+    if (!path->destination)
+        return -ENOTCONN;
+    int error = manner == SEND_CHEAPLY && frame->size <= control->inject_max
+                    ? note_post(&ports->main, port_inject(&ports->main.rx.port, path->destination,
+                                                          frame->data, frame->size))
+                    : post(&ports->main, path->destination, frame, peer, manner == SEND_PING);
+    if (error == -EAGAIN && ports->spares_in_a_row > 0)
+        error = post_to_address(&ports->spare, &path->address, frame, peer, manner == SEND_PING);
+
+    if (!error) {
+        path->has_carried = true;
+        path->cut_off = false;
+        path->refusals = 0;
+    } else if (error == -EAGAIN) {
+        note_refusal(peer, rail);
+    } else {
+        note_error(peer, rail, error);
+    }
+    return error;
+}
+
+void control_reply(struct endpoint *endpoint, unsigned rail, const struct address *to,
+                   const void *frame, size_t size)
+{
+    struct control_rail *ports = &endpoint->control.rails[rail];
+    struct buffer *copy = buffer_copy(&endpoint->buffers, frame, size);
+    if (!copy)
+        return;
+    if (post_to_address(&ports->main, to, copy, NULL, false) == -EAGAIN)
+        post_to_address(&ports->spare, to, copy, NULL, false);
+    buffer_release(copy);
+}
