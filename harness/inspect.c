@@ -29,6 +29,8 @@ static bool examine_bytes(const char *path, struct plugin_file *file, struct err
     bool is_elf = memcmp(bytes, ELFMAG, SELFMAG) == 0;
     /* By name, to include a plugin that opens libfabric at run time. */
     file->uses_libfabric = memmem(bytes, status.st_size, "fi_getinfo", sizeof "fi_getinfo");
+    file->needs_cxi = memmem(bytes, status.st_size, "\0cxi", sizeof "\0cxi") &&
+                      !memmem(bytes, status.st_size, "efa", sizeof "efa");
     bool lacks_sanitizer = memmem(bytes, status.st_size, "__asan_init", sizeof "__asan_init") &&
                            !dlsym(RTLD_DEFAULT, "__asan_init");
     if (is_elf)
@@ -145,6 +147,12 @@ bool plugin_loads_in(struct plugin_file *file, const struct world_options *world
                  error_set(error, "cannot load %s: %s", file->path, outcome.observed);
     world_outcome_free(&outcome);
     return loads;
+}
+
+void plugin_suit_world(const struct plugin_file *file, struct world_options *world)
+{
+    if (file->needs_cxi && world->on == WORLD_SIM && !world->provider && !world->libfabric)
+        world->provider = "cxi";
 }
 
 bool host_has_libfabric(void)

@@ -56,6 +56,7 @@ struct plugin_file {
     int version_count;
     int newest; /* of those that the harness knows */
     bool uses_libfabric;
+    bool needs_cxi;           /* it names that provider, and not efa */
     char libfabric[PATH_MAX]; /* the one that it is bound to, after plugin_prepare_live */
     bool is_ours;             /* the file beside this program */
     bool is_railyard;         /* that, or a copy or another build of it */
@@ -72,6 +73,8 @@ bool plugin_prepare_live(struct plugin_file *file, struct error *error);
 /* Before runs in that world, of either kind: false with the loader's reason if it does not load. */
 bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,
                      struct error *error);
+/* Gives a plugin that only knows Slingshot that fabric, unless the user has chosen one. */
+void plugin_suit_world(const struct plugin_file *file, struct world_options *world);
 /* Whether live runs could load one. It is not brought into this process. */
 bool host_has_libfabric(void);
 bool plugin_file_exports(const struct plugin_file *file, int version);

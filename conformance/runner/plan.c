@@ -248,12 +248,20 @@ static bool read_faults(struct check_plan *plan, struct error *error)
     return true;
 }
 
+static bool inspect(struct check_plan *plan, struct error *error)
+{
+    if (!plugin_inspect(plan->options.plugin, &plan->file, error))
+        return false;
+    plugin_suit_world(&plan->file, &plan->options.world);
+    return true;
+}
+
 bool plan_make(struct check_plan *plan, const struct check_options *options, struct error *error)
 {
     *plan = (struct check_plan){.options = *options};
-    if (selection_check(options, error) && read_faults(plan, error) &&
-        plugin_inspect(options->plugin, &plan->file, error) && choose_versions(plan, error) &&
-        covers_anything(plan, error) && survey(plan, error) && list_jobs(plan, error))
+    if (selection_check(options, error) && read_faults(plan, error) && inspect(plan, error) &&
+        choose_versions(plan, error) && covers_anything(plan, error) && survey(plan, error) &&
+        list_jobs(plan, error))
         return true;
     plan_release(plan);
     return false;

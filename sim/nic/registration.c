@@ -71,6 +71,8 @@ bool buffer_registered(const struct nic_buffer *buffer)
 static bool device_reachable(const struct nic_segment *segment, const char *call)
 {
     const struct sim_allocation *allocation = sim_device_find(segment->base, segment->length);
+    if (!segment->registration)
+        return allocation != NULL;
     if (allocation && allocation->id == segment->registration->allocation)
         return true;
     segment->registration->report_freed(segment->registration->rank, call);

@@ -12,7 +12,8 @@ enum {
 static bool check(const struct sim_config *config, char *error, size_t size)
 {
     if (!profile_named(config->profile)) {
-        snprintf(error, size, "the simulator has no provider '%s'; it has efa, efa-direct and tcp",
+        snprintf(error, size,
+                 "the simulator has no provider '%s'; it has efa, efa-direct, tcp and cxi",
                  config->profile);
         return false;
     }

@@ -1,5 +1,6 @@
 /* Which names and libraries the simulator stands in for, and which it refuses. */
 #include "sim/gpu/cuda.h"
+#include "sim/gpu/hip.h"
 #include "sim/guest/internal.h"
 
 #include <ctype.h>
@@ -112,7 +113,7 @@ void bindings_stand_in(const char *libraries, const char *prefixes)
 bool binding_replaces(const char *file)
 {
     return library_listed(face_libraries, file) ||
-           library_listed(" libfabric libcudart libcuda ", file) ||
+           library_listed(" libfabric libcudart libcuda ", file) || hip_take_library(file) ||
            is_tracer(basename(file), "lib");
 }
 
@@ -154,8 +155,17 @@ void *binding_of_fake_cuda(const char *name)
     return replacement(plain);
 }
 
+static void *binding_of_fake_hip(const char *name)
+{
+    char twin[128];
+    void *address = hip_find_call(name, twin, sizeof twin) ?: replacement(twin);
+    return address ? address : trap_for(name, "the fake GPU lacks it");
+}
+
 void *binding_for(const char *name)
 {
+    if (hip_is_call(name))
+        return binding_of_fake_hip(name);
     void *address = replacement(name);
     if (!address && is_cuda(name))
         address = binding_of_fake_cuda(name);

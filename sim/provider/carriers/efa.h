@@ -1,15 +1,12 @@
 /* EFA. The device delivers reliable, unordered datagrams; efa-direct is the device alone, and efa
  * adds software that runs only in the client's calls: handshakes, matching and long messages.
+ * cxi rides on the same datagrams, and does its matching and long messages in the device.
  * A function that is given a packet owns it. */
 #ifndef RAILYARD_SIM_PROVIDER_CARRIERS_EFA_H
 #define RAILYARD_SIM_PROVIDER_CARRIERS_EFA_H
 
 #include "sim/provider/transfers/packet.h"
 #include "sim/provider/transfers/receive.h"
-
-enum {
-    EFA_EAGER_LIMIT = 64 << 10
-};
 
 extern const struct failure efa_unresponsive, efa_bad_remote, efa_bad_local, efa_not_ready;
 
@@ -18,9 +15,15 @@ static inline bool has_software(const struct fake_endpoint *endpoint)
     return endpoint->profile->id == PROFILE_EFA;
 }
 
+static inline bool device_matches(const struct fake_endpoint *endpoint)
+{
+    return endpoint->profile->id == PROFILE_CXI;
+}
+
 static inline bool is_long_send(const struct fake_operation *operation)
 {
-    return operation->work.kind == FAULT_CALL_SEND && operation->length > EFA_EAGER_LIMIT;
+    size_t limit = operation->link->from->profile->eager_limit;
+    return operation->work.kind == FAULT_CALL_SEND && limit && operation->length > limit;
 }
 
 /* The initiator's side. */
@@ -41,6 +44,8 @@ void efa_serve_read(struct packet *packet);
 
 /* The efa fabric's software. */
 void efa_hand_to_software(struct packet *packet);
+/* What that software would do with a send's packet, at once. */
+void efa_match_in_device(struct packet *packet);
 void efa_end_backoff(struct packet *packet);
 void efa_matched(struct fake_operation *operation);
 void efa_progress(struct fake_endpoint *endpoint);

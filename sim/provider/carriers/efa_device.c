@@ -175,6 +175,7 @@ static const struct failure *check_addresses(const struct fake_operation *operat
     if (initiator->alive && av_address_of(initiator->av, target) == FI_ADDR_NOTAVAIL)
         return &bad_address;
     bool must_be_known = operation->work.kind != FAULT_CALL_SEND &&
+                         profile_is_efa(initiator->profile) &&
                          (!has_software(initiator) || initiator->homogeneous) &&
                          initiator->address.nic != target->address.nic;
     if (must_be_known && !av_domain_knows(target->domain, initiator->address.nic))
@@ -202,6 +203,8 @@ static void arrived_at_target(struct packet *packet)
     } else if (operation->work.fate == FATE_VANISHES ||
                (packet->wire.ordered && link->datagram.gap)) {
         efa_lost(&packet->wire, true);
+    } else if (device_matches(link->to) && operation->work.kind == FAULT_CALL_SEND) {
+        efa_match_in_device(packet);
     } else if (efa_needs_software(packet)) {
         efa_hand_to_software(packet);
     } else if (packet->type == PACKET_REQUEST) {
@@ -231,6 +234,8 @@ static void arrived(struct nic_packet *wire)
         sim_timer_start(&packet->wire.timer, RETRY_TIME, efa_give_up);
     } else if (!listens) {
         efa_refuse(packet, &gone);
+    } else if (packet->type == PACKET_CLEAR && device_matches(link->to)) {
+        efa_match_in_device(packet);
     } else if (!operation || packet->type == PACKET_CLEAR ||
                (is_reply(packet) && efa_needs_software(packet))) {
         endpoint_defer(link->to, packet);

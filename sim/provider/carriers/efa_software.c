@@ -88,7 +88,8 @@ static void process(struct packet *packet)
         efa_end_backoff(packet);
         count_arrival(packet);
     }
-    efa_say_hello(back);
+    if (has_software(back->from))
+        efa_say_hello(back);
     if (packet->type == PACKET_HELLO) {
         efa_end_handshake(back, NULL);
         packet_free(packet);
@@ -105,6 +106,13 @@ static void process(struct packet *packet)
     } else {
         efa_land(packet);
     }
+}
+
+void efa_match_in_device(struct packet *packet)
+{
+    if (packet->type != PACKET_CLEAR)
+        count_arrival(packet);
+    process(packet);
 }
 
 void efa_progress(struct fake_endpoint *endpoint)

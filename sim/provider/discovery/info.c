@@ -39,6 +39,9 @@ static struct wishes wishes_of(const struct fi_info *hints)
         wishes.domain = *hints->domain_attr;
     if (hints->fabric_attr)
         wishes.fabric = *hints->fabric_attr;
+    /* cxi takes this for granted, for the sake of clients older than its demand for it. */
+    if (wishes.domain.mr_mode == FI_MR_ENDPOINT && profile_of_run()->id == PROFILE_CXI)
+        wishes.domain.mr_mode |= FI_MR_ALLOCATED;
     if (wishes.domain.mr_mode == ABI_MR_BASIC)
         wishes.domain.mr_mode = FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
     return wishes;
@@ -54,6 +57,8 @@ static void domain_name(const struct fake_profile *profile, const struct sim_nic
 {
     if (profile->id == PROFILE_TCP)
         snprintf(name, 32, "eth%d", nic->index);
+    else if (profile->id == PROFILE_CXI)
+        snprintf(name, 32, "cxi%d", nic->index);
     else
         snprintf(name, 32, "%s-rdm", nic->name);
 }
@@ -85,12 +90,21 @@ static uint64_t granted_caps(const struct fake_profile *profile, const struct wi
 static int needed_mr_mode(const struct fake_profile *profile, const struct wishes *wishes)
 {
     int mode = profile->mr_mode;
+    /* cxi finds device memory by itself, and makes the keys of a client that lets it. */
+    if (profile->id == PROFILE_CXI)
+        return mode | (wishes->domain.mr_mode & FI_MR_PROV_KEY);
     if (granted_caps(profile, wishes) & FI_HMEM)
         mode |= FI_MR_HMEM;
     /* efa holds a client that offers to register local buffers to its word. */
     if (profile->id == PROFILE_EFA)
         mode |= wishes->domain.mr_mode & FI_MR_LOCAL;
     return mode;
+}
+
+static size_t key_size(const struct fake_profile *profile, const struct wishes *wishes)
+{
+    bool cxi_makes_keys = profile->id == PROFILE_CXI && wishes->domain.mr_mode & FI_MR_PROV_KEY;
+    return profile->id == PROFILE_TCP || cxi_makes_keys ? 8 : 4;
 }
 
 static size_t largest_message(const struct fake_profile *profile, const struct wishes *wishes)
@@ -137,7 +151,7 @@ static bool sizes_fit(const struct fake_profile *profile, const struct wishes *w
            wishes->tx.iov_limit <= profile->iov_limit && wishes->tx.rma_iov_limit <= 1 &&
            wishes->rx.iov_limit <= profile->iov_limit &&
            wishes->domain.cq_data_size <= profile->cq_data_size &&
-           wishes->domain.mr_key_size <= (profile->id == PROFILE_TCP ? 8 : 4) &&
+           wishes->domain.mr_key_size <= key_size(profile, wishes) &&
            depth_fits(profile, wishes->tx.size, profile->transmit_depth) &&
            depth_fits(profile, wishes->rx.size, profile->receive_depth);
 }
@@ -173,7 +187,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fake_pro
         .resource_mgmt = wanted->resource_mgmt ? wanted->resource_mgmt : FI_RM_ENABLED,
         .av_type = wanted->av_type,
         .mr_mode = needed_mr_mode(profile, wishes),
-        .mr_key_size = profile->id == PROFILE_TCP ? 8 : 4,
+        .mr_key_size = key_size(profile, wishes),
         .cq_data_size = profile->cq_data_size,
         .cq_cnt = 256,
         .ep_cnt = 256,
@@ -184,7 +198,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fake_pro
         .mr_iov_limit = 1,
         .caps = REACH,
         .max_err_data = 128,
-        .mr_cnt = profile->id == PROFILE_TCP ? 0 : 262144,
+        .mr_cnt = profile_is_efa(profile) ? 262144 : 0,
     };
 }
 
@@ -231,11 +245,12 @@ static struct fi_info *describe(const struct fake_profile *profile, const struct
     address_write(profile, (struct endpoint_name){nic, 0}, info->src_addr);
     describe_queues(info, profile, wishes);
     describe_domain(NEW(info->domain_attr), profile, wishes, nic);
+    int unused_tag_bits = profile->id == PROFILE_CXI ? 64 - CXI_TAG_BITS : 0;
     *NEW(info->ep_attr) = (struct fi_ep_attr){
         .type = FI_EP_RDM,
         .protocol = profile->protocol,
         .max_msg_size = largest_message(profile, wishes),
-        .mem_tag_format = info->caps & FI_TAGGED ? 0xaaaaaaaaaaaaaaaa : 0,
+        .mem_tag_format = info->caps & FI_TAGGED ? 0xaaaaaaaaaaaaaaaa >> unused_tag_bits : 0,
         .tx_ctx_cnt = 1,
         .rx_ctx_cnt = 1,
     };

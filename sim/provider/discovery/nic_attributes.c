@@ -49,5 +49,9 @@ struct fid_nic *nic_describe(const struct fake_profile *profile, const struct si
     snprintf(it->vendor_id, sizeof it->vendor_id, "0x%x", nic->vendor_id);
     snprintf(it->driver, sizeof it->driver, "%s", profile->provider);
     snprintf(it->address, sizeof it->address, "EFA-fe80::%x:%x", nic->id >> 16, nic->id & 0xffff);
+    if (profile->id == PROFILE_CXI) {
+        snprintf(it->name, sizeof it->name, "cxi%d", nic->index);
+        snprintf(it->address, sizeof it->address, "0x%x", nic->id);
+    }
     return &it->fid;
 }

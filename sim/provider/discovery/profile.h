@@ -8,12 +8,14 @@
 enum {
     EFA_MTU = 8928,
     RNR_FOREVER = 7,
+    CXI_TAG_BITS = 48,
 };
 
 enum profile_id {
     PROFILE_EFA_DIRECT,
     PROFILE_EFA,
     PROFILE_TCP,
+    PROFILE_CXI,
     PROFILES
 };
 
@@ -30,6 +32,7 @@ struct fake_profile {
     int mr_mode;
     enum fi_progress progress; /* as advertised */
     struct limits limits;
+    size_t eager_limit; /* above it, a send waits for its receive; 0 where that does not apply */
     size_t iov_limit;
     size_t cq_data_size;
     size_t transmit_depth, receive_depth, largest_depth;
@@ -38,6 +41,11 @@ struct fake_profile {
 };
 
 extern const struct fake_profile profiles[PROFILES];
+
+static inline bool profile_is_efa(const struct fake_profile *profile)
+{
+    return profile->id == PROFILE_EFA_DIRECT || profile->id == PROFILE_EFA;
+}
 
 const struct fake_profile *profile_named(const char *name);
 /* The run's own. An efa-direct host also offers efa, as a real one does. */

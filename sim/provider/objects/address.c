@@ -18,6 +18,12 @@ struct efa_address {
     uint64_t reserved;
 };
 
+/* The last field is padding in a real one, where an endpoint's number is soon given out again. */
+struct cxi_address {
+    uint32_t process : 9, nic : 23;
+    uint16_t virtual_network, generation;
+};
+
 static const uint8_t link_local[12] = {0xfe, 0x80};
 
 static struct given_addresses {
@@ -59,6 +65,11 @@ void address_write(const struct fake_profile *profile, struct endpoint_name addr
         memcpy(bytes, &name, sizeof name);
         return;
     }
+    if (profile->id == PROFILE_CXI) {
+        struct cxi_address name = {address.number % 512, address.nic->id, 1, address.number / 512};
+        memcpy(bytes, &name, sizeof name);
+        return;
+    }
     struct efa_address name = {.nic = htonl(address.nic->id),
                                .queue_pair = address.queue_pair,
                                .queue_key = address.number};
@@ -80,6 +91,13 @@ bool address_read(const struct fake_profile *profile, const void *bytes,
         *address = (struct endpoint_name){find_nic(ntohl(name.sin_addr.s_addr) - FIRST_IP),
                                           ntohs(name.sin_port)};
         return name.sin_family == AF_INET && name.sin_addr.s_addr;
+    }
+    if (profile->id == PROFILE_CXI) {
+        struct cxi_address name;
+        memcpy(&name, bytes, sizeof name);
+        *address =
+            (struct endpoint_name){find_nic(name.nic), name.generation * 512U + name.process};
+        return true;
     }
     struct efa_address name;
     memcpy(&name, bytes, sizeof name);

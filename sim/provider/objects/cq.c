@@ -88,7 +88,7 @@ static void pop(struct cq *cq)
     cq->count--;
 }
 
-/* Fields that fi_cq(3) does not define for this completion get junk on tcp. The EFA profiles give
+/* Fields that fi_cq(3) does not define for this completion get junk. But the EFA profiles give
  * what the real provider does, since plugins that are made for it rely on that. */
 static struct fi_cq_tagged_entry present(const struct cq *cq, const struct completion *completion)
 {
@@ -96,7 +96,7 @@ static struct fi_cq_tagged_entry present(const struct cq *cq, const struct compl
     enum profile_id profile = cq->domain->profile->id;
     uint64_t flags = completion->flags;
     bool is_defined = flags & (FI_RECV | FI_REMOTE_WRITE) || profile == PROFILE_EFA;
-    if (profile != PROFILE_TCP)
+    if (profile_is_efa(cq->domain->profile))
         junk = 0;
     return (struct fi_cq_tagged_entry){
         .op_context = completion->context.storage,
@@ -322,7 +322,7 @@ static struct fi_ops_cq cq_ops = {
 
 static size_t hardware_limit(const struct fake_profile *profile, size_t asked)
 {
-    if (profile->id == PROFILE_TCP)
+    if (!profile_is_efa(profile))
         return SIZE_MAX;
     return profile->id == PROFILE_EFA_DIRECT && asked ? asked : MAX(asked, EFA_CQ_SIZE);
 }

@@ -97,7 +97,7 @@ static int fabric_extension(struct fid *fid, const char *name, uint64_t flags, v
 {
     static struct abi_efa_features direct = {direct_has_feature}, none = {has_no_feature};
     const struct fake_profile *profile = ((struct fabric *)fid)->profile;
-    if (profile->id == PROFILE_TCP || strcmp(name, ABI_EFA_FEATURES) != 0)
+    if (!profile_is_efa(profile) || strcmp(name, ABI_EFA_FEATURES) != 0)
         return object_no_ops(fid, name, flags, ops, context);
     *ops = profile->id == PROFILE_EFA_DIRECT ? &direct : &none;
     return 0;

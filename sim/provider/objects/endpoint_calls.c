@@ -42,6 +42,8 @@ static int endpoint_close(struct fid *fid)
     struct fake_endpoint *endpoint = (struct fake_endpoint *)fid;
     struct rank_state *rank = rank_state(endpoint->object.site.rank);
     call_enter(&endpoint->object, endpoint->transmit_exclusion, "fi_close", 0);
+    if (endpoint->object.users) /* registrations that are bound to it */
+        return object_close(&endpoint->object);
     record(endpoint, "endpoint closed");
     endpoint_die(endpoint);
     /* The manual leaves it to the provider whether unread completions survive. efa-direct drops

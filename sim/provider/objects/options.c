@@ -41,7 +41,7 @@ static int get_option(struct fid *fid, int level, int name, void *value, size_t 
     call_enter(&endpoint->object, NULL, "fi_getopt", 0);
     if (is_multi_receive_option(endpoint, level, name))
         return give(value, size, &endpoint->least_multi_receive, sizeof(size_t));
-    if (level != FI_OPT_ENDPOINT || endpoint->profile->id == PROFILE_TCP)
+    if (level != FI_OPT_ENDPOINT || !profile_is_efa(endpoint->profile))
         return -FI_ENOPROTOOPT;
     const size_t *limit = limit_of(&endpoint->limits, name);
     if (limit)
@@ -126,7 +126,8 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
         endpoint->least_multi_receive = *(const size_t *)value;
         return 0;
     }
-    if (level != FI_OPT_ENDPOINT || endpoint->profile->id == PROFILE_TCP)
+    bool known_to_cxi = endpoint->profile->id == PROFILE_CXI && name == OPTION_CUDA_API_PERMITTED;
+    if (level != FI_OPT_ENDPOINT || !(profile_is_efa(endpoint->profile) || known_to_cxi))
         return -FI_ENOPROTOOPT;
     if (name == OPTION_EFA_RNR_RETRY || limit_of(&endpoint->limits, name))
         return size == sizeof(size_t) ? set_size(endpoint, name, *(const size_t *)value)

@@ -1,6 +1,7 @@
 #include "sim/provider/objects/region.h"
 
 #include "sim/gpu/memory.h"
+#include "sim/provider/objects/endpoint.h"
 
 /* A descriptor is no address, so any value can be judged without touching it. */
 #define DESCRIPTOR_BASE 0x0de5c00000000000
@@ -27,11 +28,51 @@ static int region_close(struct fid *fid)
     struct fake_region *region = (struct fake_region *)fid;
     call_enter(&region->object, &region->domain->exclusion, "fi_close", 0);
     region->domain->object.users--;
+    if (region->endpoint)
+        region->endpoint->users--;
     registration_close(&region->memory);
     return object_close(&region->object);
 }
 
-static struct fi_ops object_ops = OBJECT_OPS(region_close, object_no_bind, object_no_control);
+static int region_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    struct fake_region *region = (struct fake_region *)fid;
+    if (!(region->domain->mr_mode & FI_MR_ENDPOINT) || !other || other->fclass != FI_CLASS_EP)
+        return object_no_bind(fid, other, flags);
+    int refusal =
+        call_setup(&region->object, &region->domain->exclusion, "fi_mr_bind", FAULT_CALL_BIND);
+    if (refusal)
+        return refusal;
+    struct fake_endpoint *endpoint = (struct fake_endpoint *)other;
+    if (region->endpoint)
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_bind", "fi_mr(3)",
+                      "the registration is bound to an endpoint already");
+    if (endpoint->object.closed || !endpoint->enabled || endpoint->domain != region->domain)
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_bind", "fi_mr(3)",
+                      "the endpoint is closed, not yet enabled, or of another domain");
+    region->endpoint = &endpoint->object;
+    endpoint->object.users++;
+    return 0;
+}
+
+static int region_control(struct fid *fid, int command, void *argument)
+{
+    struct fake_region *region = (struct fake_region *)fid;
+    if (!(region->domain->mr_mode & FI_MR_ENDPOINT) || command != FI_ENABLE)
+        return object_no_control(fid, command, argument);
+    int refusal =
+        call_setup(&region->object, &region->domain->exclusion, "fi_mr_enable", FAULT_CALL_ENABLE);
+    if (refusal)
+        return refusal;
+    if (!region->endpoint)
+        return misuse(sim_rank(), FI_EINVAL, "fi_mr_enable", "fi_mr(3)",
+                      "under FI_MR_ENDPOINT, a registration must first be bound to an endpoint");
+    region->enabled = true;
+    region->fid.key = region->key;
+    return 0;
+}
+
+static struct fi_ops object_ops = OBJECT_OPS(region_close, region_bind, region_control);
 
 static int locate_dmabuf(struct fake_region *region, const struct abi_dmabuf *dmabuf)
 {
@@ -64,7 +105,7 @@ static int check_memory(struct fake_region *region, enum fi_hmem_iface interface
     if (!(domain->caps & FI_HMEM))
         return misuse(sim_rank(), FI_ENOSYS, call, "fi_getinfo(3)",
                       "the buffer is device memory, and the domain lacks FI_HMEM");
-    if (interface != FI_HMEM_CUDA)
+    if (interface != FI_HMEM_CUDA && interface != FI_HMEM_ROCR && domain->mr_mode & FI_MR_HMEM)
         return misuse(sim_rank(), FI_EINVAL, call, "fi_mr(3)",
                       "under FI_MR_HMEM, device memory needs fi_mr_regattr with FI_HMEM_CUDA");
     return registration_pin(&region->memory) ? 0 : -FI_EFAULT;
@@ -73,13 +114,21 @@ static int check_memory(struct fake_region *region, enum fi_hmem_iface interface
 static int choose_key(struct fake_region *region, uint64_t requested)
 {
     const struct fake_domain *domain = region->domain;
+    bool is_cxi = domain->profile->id == PROFILE_CXI;
+    region->fid.key = region->key = FI_KEY_NOTAVAIL;
+    if (is_cxi && !(region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)))
+        return 0;
     if (domain->mr_mode & FI_MR_PROV_KEY) {
         /* Scattered, so that neither a neighbouring value nor another rail's key is valid. */
-        region->fid.key = (uint32_t)((region_count + 1) * 0x9e3779b1);
+        region->key = (uint32_t)((region_count + 1) * 0x9e3779b1) | (uint64_t)is_cxi << 61;
+        region->fid.key = is_cxi ? FI_KEY_NOTAVAIL : region->key;
         return 0;
     }
+    if (is_cxi && requested > UINT32_MAX)
+        return misuse(sim_rank(), FI_EKEYREJECTED, "fi_mr_reg", "fi_cxi(7)",
+                      "a key of the client's has 32 bits");
     const struct fake_region *holder = map_get(&domain->regions, requested);
-    region->fid.key = requested;
+    region->fid.key = region->key = requested;
     return holder && !holder->object.closed ? -FI_ENOKEY : 0;
 }
 
@@ -131,7 +180,8 @@ static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t 
     region->fid.mem_desc = new_descriptor(region);
     object_open(&region->object, &region->fid.fid, domain->object.site);
     domain->object.users++;
-    map_put(&domain->regions, region->fid.key, region);
+    if (region->key != FI_KEY_NOTAVAIL)
+        map_put(&domain->regions, region->key, region);
     registration_open(&region->memory);
     *result = &region->fid;
     return 0;

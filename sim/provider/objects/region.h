@@ -11,6 +11,10 @@ struct fake_region {
     struct fake_domain *domain;
     struct nic_registration memory;
     uint64_t access;
+    /* Under FI_MR_ENDPOINT, peers reach it only through this one, and only once it is enabled. */
+    struct object *endpoint;
+    bool enabled;
+    uint64_t key;
 };
 
 extern struct fi_ops_mr region_ops;

@@ -46,7 +46,8 @@ static int check_segment(struct nic_segment *segment, const struct fake_domain *
     if (on_device && !(domain->caps & FI_HMEM))
         return misuse(sim_rank(), FI_EINVAL, call, "fi_getinfo(3)",
                       "the buffer is device memory, and the domain lacks FI_HMEM");
-    if (domain->profile->id == PROFILE_TCP || (use == BUFFER_COPIED && !on_device))
+    /* tcp and cxi ignore descriptors, and find the memory by its address. */
+    if (!profile_is_efa(domain->profile) || (use == BUFFER_COPIED && !on_device))
         return 0;
     if (descriptor)
         return check_descriptor(segment, domain, call, descriptor, use);

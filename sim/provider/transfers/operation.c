@@ -129,11 +129,17 @@ static bool check_remote(const struct fake_operation *operation, const struct fa
                        target);
     if (region->object.closed)
         return false;
+    if (region->domain->mr_mode & FI_MR_ENDPOINT &&
+        (!region->enabled || region->endpoint != &operation->link->to->object))
+        return !misuse(rank, 1, call, "fi_mr(3)",
+                       "under FI_MR_ENDPOINT, the registration on rank %d must be bound to the "
+                       "endpoint that it aims at, and enabled",
+                       target);
     if (!(region->access & (writes ? FI_REMOTE_WRITE : FI_REMOTE_READ))) {
         misuse(rank, 0, call, "fi_mr(3)", "the registration on rank %d lacks %s access", target,
                writes ? "FI_REMOTE_WRITE" : "FI_REMOTE_READ");
         /* EFA lets peers read what may be sent, since that is how it moves long messages. */
-        if (writes || region->domain->profile->id == PROFILE_TCP || !(region->access & FI_SEND))
+        if (writes || !profile_is_efa(region->domain->profile) || !(region->access & FI_SEND))
             return false;
     }
     if (range_within(range->addr, operation->length, region->memory.remote_base,

@@ -36,6 +36,23 @@ ssize_t request_refuse(struct fake_endpoint *endpoint, const struct transfer_cal
     return -FI_EAGAIN;
 }
 
+static int check_on_cxi(const struct fake_endpoint *endpoint, const struct transfer_call *request)
+{
+    int rank = endpoint->object.site.rank;
+    uint64_t ignored = request->kind == FAULT_CALL_RECV ? request->message.ignore : 0;
+    if (request->flags & FI_TAGGED && (request->message.tag | ignored) >> CXI_TAG_BITS)
+        return misuse(rank, FI_EINVAL, request->call, "fi_endpoint(3)",
+                      "the tag or its mask has bits outside mem_tag_format's %d", CXI_TAG_BITS);
+    if (request->kind != FAULT_CALL_WRITE || !(request->flags & FI_REMOTE_CQ_DATA))
+        return 0;
+    const char *enabled = getenv("FI_CXI_ENABLE_WRITEDATA");
+    if (enabled && *enabled && strchr("1yYtT", *enabled) &&
+        endpoint->domain->mr_mode & FI_MR_PROV_KEY)
+        return 0;
+    return misuse(rank, FI_ENOSYS, request->call, "fi_cxi(7)",
+                  "a write with completion data needs FI_CXI_ENABLE_WRITEDATA and FI_MR_PROV_KEY");
+}
+
 int request_check(struct fake_endpoint *endpoint, const struct transfer_call *request)
 {
     struct fault_site site = endpoint->object.site;
@@ -49,6 +66,9 @@ int request_check(struct fake_endpoint *endpoint, const struct transfer_call *re
                       "the endpoint's capabilities do not include this operation");
     if (request->flags & (FI_PEEK | FI_CLAIM | FI_FENCE | FI_TRIGGER))
         unsupported("FI_PEEK, FI_CLAIM, FI_FENCE and FI_TRIGGER");
+    int status = endpoint->profile->id == PROFILE_CXI ? check_on_cxi(endpoint, request) : 0;
+    if (status)
+        return status;
     if (fault_state(FAULT_NIC_GONE, site))
         return -FI_ENODEV;
     if (fault_hit(FAULT_FAIL, site, request->kind))
