@@ -21,16 +21,16 @@ static const struct {
     [FINDING_FAILURE] = {"FAIL", "failure", COLOUR_RED},
 };
 
-static bool say_the_same(const struct finding *a, const struct finding *b)
+static bool say_the_same(const struct doctor_finding *a, const struct doctor_finding *b)
 {
     return a->level == b->level && !strcmp(a->topic, b->topic) && !strcmp(a->text, b->text);
 }
 
 /* How many tasks found this; 0 if an earlier one did, and has spoken for all. */
-static int count_finders(const struct diagnosis *diagnosis, const struct finding *finding)
+static int count_finders(const struct diagnosis *diagnosis, const struct doctor_finding *finding)
 {
     int count = 0;
-    for (const struct finding *at = diagnosis->findings;
+    for (const struct doctor_finding *at = diagnosis->findings;
          at < diagnosis->findings + diagnosis->count; at++) {
         if (!say_the_same(at, finding))
             continue;
@@ -41,7 +41,7 @@ static int count_finders(const struct diagnosis *diagnosis, const struct finding
     return count;
 }
 
-static void print_finding(FILE *out, const struct finding *finding, int finders, int tasks)
+static void print_finding(FILE *out, const struct doctor_finding *finding, int finders, int tasks)
 {
     fprintf(out, "%s%-4s%s  %-13s  %s", colour(out, levels[finding->level].colour),
             levels[finding->level].word, colour(out, COLOUR_OFF), finding->topic, finding->text);
@@ -59,7 +59,7 @@ static int print_diagnosis(FILE *out, const struct diagnosis *diagnosis)
 {
     int counts[FINDING_FAILURE + 1] = {0};
     for (size_t i = 0; i < diagnosis->count; i++) {
-        const struct finding *finding = &diagnosis->findings[i];
+        const struct doctor_finding *finding = &diagnosis->findings[i];
         bool shown = finding->task == 0 || finding->level != FINDING_OK;
         int finders = shown ? count_finders(diagnosis, finding) : 0;
         if (finders > 0) {
@@ -79,7 +79,7 @@ static int print_diagnosis(FILE *out, const struct diagnosis *diagnosis)
 static json_t *json_diagnosis(const struct diagnosis *diagnosis, bool ready)
 {
     json_t *findings = json_array();
-    for (const struct finding *at = diagnosis->findings;
+    for (const struct doctor_finding *at = diagnosis->findings;
          at < diagnosis->findings + diagnosis->count; at++)
         json_array_append_new(findings,
                               json_pack("{ss ss so so so so}", "status", levels[at->level].status,

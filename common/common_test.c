@@ -1,5 +1,4 @@
 #include "common/html.h"
-#include "common/interfaces.h"
 #include "common/output.h"
 #include "common/payload.h"
 #include "common/random.h"
@@ -123,15 +122,6 @@ static void only_near_words_are_suggested(void)
     CU_ASSERT_STRING_EQUAL(suggestion("install"), "");
 }
 
-static void interface_lists_read_as_in_nccl(void)
-{
-    CU_ASSERT(interface_is_selected("ib,eth", "eth1"));
-    CU_ASSERT(!interface_is_selected("=eth1", "eth10"));
-    CU_ASSERT(!interface_is_selected("^docker,lo", "docker0"));
-    CU_ASSERT(interface_is_selected("^=eth1", "eth10"));
-    CU_ASSERT(!interface_is_selected(",", "eth0"));
-}
-
 static void text_stays_text_in_a_page(void)
 {
     char *page;
@@ -188,5 +178,4 @@ static void secrets_are_told_from_settings(void)
 UNIT_TESTS(UNIT(text_stays_text_in_a_page), UNIT(secrets_are_told_from_settings),
            UNIT(units_are_read_as_people_type_them), UNIT(nonsense_is_refused),
            UNIT(units_are_written_short), UNIT(any_part_of_a_payload_checks_and_any_change_shows),
-           UNIT(a_file_appears_whole_or_not_at_all), UNIT(only_near_words_are_suggested),
-           UNIT(interface_lists_read_as_in_nccl));
+           UNIT(a_file_appears_whole_or_not_at_all), UNIT(only_near_words_are_suggested));

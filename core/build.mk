@@ -1,5 +1,5 @@
 # What the plugin and the native library are both made of.
-CORE_FOLDERS := core/base core/fabric core/endpoint core/endpoint/bulk core/endpoint/control \
+CORE_FOLDERS := core/base core/ip core/fabric core/endpoint core/endpoint/bulk core/endpoint/control \
 	core/endpoint/liveness transports transports/rdma transports/sendrecv
 CORE_OBJECTS := $(call objects,$(call sources,$(CORE_FOLDERS)))
 CORE_LIBS := -lhwloc -ldl

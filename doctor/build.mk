@@ -1,1 +1,1 @@
-TOOL_SOURCES += $(call sources,doctor) core/base/settings.c core/base/cause.c
+TOOL_SOURCES += $(call sources,doctor) core/base/settings.c

@@ -42,7 +42,7 @@ static void collect(const struct diagnosis *diagnosis, const char *topic, struct
 {
     for (int task = 0; task < diagnosis->tasks; task++)
         answers[task] = (struct answer){"", "none", task};
-    for (const struct finding *at = diagnosis->findings;
+    for (const struct doctor_finding *at = diagnosis->findings;
          at < diagnosis->findings + diagnosis->count; at++) {
         answers[at->task].host = at->host;
         if (at->compared && strcmp(at->topic, topic) == 0)
@@ -51,7 +51,7 @@ static void collect(const struct diagnosis *diagnosis, const char *topic, struct
 }
 
 /* False if all agree. */
-static bool describe_difference(struct answer *answers, int count, struct finding *finding)
+static bool describe_difference(struct answer *answers, int count, struct doctor_finding *finding)
 {
     int holders, named = 0;
     const struct answer *usual = commonest(answers, count, &holders);
@@ -73,8 +73,8 @@ static bool describe_difference(struct answer *answers, int count, struct findin
 
 static bool is_first_of_its_topic(const struct diagnosis *diagnosis, size_t index)
 {
-    const struct finding *finding = &diagnosis->findings[index];
-    for (const struct finding *earlier = diagnosis->findings; earlier < finding; earlier++)
+    const struct doctor_finding *finding = &diagnosis->findings[index];
+    for (const struct doctor_finding *earlier = diagnosis->findings; earlier < finding; earlier++)
         if (earlier->compared && strcmp(earlier->topic, finding->topic) == 0)
             return false;
     return true;
@@ -89,8 +89,8 @@ bool doctor_compare_hosts(struct diagnosis *diagnosis)
     for (size_t i = 0; kept && i < diagnosis->count; i++) {
         if (!diagnosis->findings[i].compared || !is_first_of_its_topic(diagnosis, i))
             continue;
-        struct finding difference = {FINDING_FAILURE, -1,
-                                     .fix = "make the hosts alike, or leave the odd one out"};
+        struct doctor_finding difference = {
+            FINDING_FAILURE, -1, .fix = "make the hosts alike, or leave the odd one out"};
         memcpy(difference.topic, diagnosis->findings[i].topic, sizeof difference.topic);
         collect(diagnosis, difference.topic, answers);
         if (describe_difference(answers, diagnosis->tasks, &difference))

@@ -10,53 +10,27 @@
 /* Opening every NIC of a large host takes its time. */
 #define PATIENCE_NS (30 * SECOND)
 
-PRINTF_LIKE(5, 0)
-static void send_finding(struct visit *visit, struct finding finding, const char *topic,
-                         const char *fix, const char *format, va_list arguments)
+/* As many tasks on as the first host has, which in the usual placements is on the next host. */
+static int find_stride(struct rank *rank)
 {
-    finding.task = rank_index(visit->rank);
-    gethostname(finding.host, sizeof finding.host - 1);
-    snprintf(finding.topic, sizeof finding.topic, "%s", topic);
-    snprintf(finding.fix, sizeof finding.fix, "%s", fix ? fix : "");
-    vsnprintf(finding.text, sizeof finding.text, format, arguments);
-    rank_result(visit->rank, &finding, sizeof finding);
-    rank_advanced(visit->rank);
-}
-
-void state_fact(struct visit *visit, const char *topic, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    send_finding(visit, (struct finding){.compared = true}, topic, NULL, format, arguments);
-    va_end(arguments);
-}
-
-void state(struct visit *visit, enum finding_level level, const char *topic, const char *fix,
-           const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    send_finding(visit, (struct finding){.level = level}, topic, fix, format, arguments);
-    va_end(arguments);
-}
-
-static bool spans_hosts(struct rank *rank)
-{
-    int mine = rank_node(rank), count = rank_count(rank);
+    int mine = rank_node(rank), count = rank_count(rank), stride = 0;
     int *nodes = rank_alloc(rank, RANK_HOST, count * sizeof *nodes);
     rank_all_gather(rank, &mine, sizeof mine, nodes);
-    bool spans = false;
-    for (int i = 0; i < count; i++)
-        spans |= nodes[i] != mine;
+    while (stride < count && nodes[stride] == nodes[0])
+        stride++;
     rank_free(rank, RANK_HOST, nodes, count * sizeof *nodes);
-    return spans;
+    return stride % count;
 }
 
 static void visit_host(struct rank *rank, void *argument)
 {
     struct visit *visit = argument;
+    int stride = find_stride(rank), count = rank_count(rank);
     visit->rank = rank;
-    visit->many_hosts = spans_hosts(rank);
+    visit->many_hosts = stride > 0;
+    visit->next = (rank_index(rank) + stride) % count;
+    visit->previous = (rank_index(rank) + count - stride) % count;
+    find_nccl(visit);
     examine_settings(visit);
     examine_hardware(visit);
     examine_limits(visit);
@@ -66,19 +40,7 @@ static void visit_host(struct rank *rank, void *argument)
     examine_nccl(visit);
     if (*visit->plugin)
         examine_plugin(visit);
-}
-
-bool diagnosis_add(struct diagnosis *diagnosis, const struct finding *finding)
-{
-    /* The array doubles whenever its length reaches a power of two. */
-    if ((diagnosis->count & (diagnosis->count - 1)) == 0) {
-        void *grown = reallocarray(diagnosis->findings, 2 * diagnosis->count + 1, sizeof *finding);
-        if (!grown)
-            return false;
-        diagnosis->findings = grown;
-    }
-    diagnosis->findings[diagnosis->count++] = *finding;
-    return true;
+    examine_connections(visit);
 }
 
 /* Only its log tells which provider a plugin took. Ours and aws-ofi-nccl use these words. */
@@ -97,7 +59,8 @@ static const char *provider_line(const struct world_outcome *outcome, int task)
 }
 
 /* What stands in brackets, such as a NIC's name, may differ between hosts that are alike. */
-static bool add_provider(struct diagnosis *diagnosis, struct finding finding, const char *line)
+static bool add_provider(struct diagnosis *diagnosis, struct doctor_finding finding,
+                         const char *line)
 {
     const char *open = strstr(line, " ("), *close = open ? strchr(open, ')') : NULL;
     strcpy(finding.topic, "provider");
@@ -106,9 +69,39 @@ static bool add_provider(struct diagnosis *diagnosis, struct finding finding, co
     return diagnosis_add(diagnosis, &finding);
 }
 
+static bool is_quoted(const struct diagnosis *diagnosis, int task, const char *text)
+{
+    char start[80];
+    snprintf(start, sizeof start, "%s", text);
+    for (size_t i = 0; i < diagnosis->count; i++)
+        if (diagnosis->findings[i].task == task && strstr(diagnosis->findings[i].text, start))
+            return true;
+    return false;
+}
+
+/* What the plugin would tell the job, in its own words. */
+static bool add_warnings(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
+{
+    if (outcome->results[task].size == 0)
+        return true;
+    struct doctor_finding finding = {FINDING_WARNING, task, .topic = "plugin's log"};
+    memcpy(finding.host, ((struct doctor_finding *)outcome->results[task].data)->host,
+           sizeof finding.host);
+    for (const struct world_entry *at = outcome->entries;
+         at < outcome->entries + outcome->entry_count; at++) {
+        if (at->kind != WORLD_LOG || at->rank != task || at->value != NCCL_LOG_WARN ||
+            is_quoted(diagnosis, task, at->text))
+            continue;
+        snprintf(finding.text, sizeof finding.text, "%s", at->text);
+        if (!diagnosis_add(diagnosis, &finding))
+            return false;
+    }
+    return true;
+}
+
 static bool add_findings(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
 {
-    const struct finding *findings = outcome->results[task].data;
+    const struct doctor_finding *findings = outcome->results[task].data;
     const char *line = provider_line(outcome, task);
     for (size_t i = 0; i < outcome->results[task].size / sizeof *findings; i++) {
         bool line_belongs = line && findings[i].compared && !strcmp(findings[i].topic, "devices");
@@ -116,15 +109,15 @@ static bool add_findings(struct diagnosis *diagnosis, const struct world_outcome
             !diagnosis_add(diagnosis, &findings[i]))
             return false;
     }
-    return true;
+    return add_warnings(diagnosis, outcome, task);
 }
 
 static bool add_breakdown(struct diagnosis *diagnosis, const struct world_outcome *outcome)
 {
-    struct finding finding = {FINDING_FAILURE, outcome->rank, .topic = "examination",
-                              .fix = "run again with --verbose to see the plugin's log"};
+    struct doctor_finding finding = {FINDING_FAILURE, outcome->rank, .topic = "examination",
+                                     .fix = "run again with --verbose to see the plugin's log"};
     if (outcome->rank >= 0 && outcome->results[outcome->rank].size > 0)
-        memcpy(finding.host, ((struct finding *)outcome->results[outcome->rank].data)->host,
+        memcpy(finding.host, ((struct doctor_finding *)outcome->results[outcome->rank].data)->host,
                sizeof finding.host);
     snprintf(finding.text, sizeof finding.text, "cut short: %s", outcome->observed);
     return diagnosis_add(diagnosis, &finding);

@@ -11,7 +11,7 @@ enum finding_level {
     FINDING_FAILURE
 };
 
-struct finding {
+struct doctor_finding {
     enum finding_level level;
     int task;      /* -1 for what concerns the cluster as a whole */
     bool compared; /* every host should have the same text */
@@ -22,7 +22,7 @@ struct finding {
 };
 
 struct diagnosis {
-    struct finding *findings; /* to be freed */
+    struct doctor_finding *findings; /* to be freed */
     size_t count;
     int tasks;
 };
@@ -34,6 +34,6 @@ bool doctor_examine(const struct world_options *world, const char *plugin, const
 
 /* Adds a finding for each compared topic on which the hosts differ. False when out of memory. */
 bool doctor_compare_hosts(struct diagnosis *diagnosis);
-bool diagnosis_add(struct diagnosis *diagnosis, const struct finding *finding);
+bool diagnosis_add(struct diagnosis *diagnosis, const struct doctor_finding *finding);
 
 #endif

@@ -3,6 +3,7 @@
 source scripts/hosts.sh
 make_hosts 3
 unset "${!NCCL_@}" "${!RAILYARD_@}" "${!FI_@}"
+echo "user:x:0:0::$scratch:/bin/sh" >"$scratch/passwd" && mount --bind "$scratch/passwd" /etc/passwd
 export HOME=$scratch NCCL_NET_PLUGIN=$BUILD/lib/libnccl-net-railyard.so
 mount -t tmpfs -o size=2G none /dev/shm
 mount -t tmpfs none /sys/class
@@ -19,6 +20,7 @@ RAILYARD_RAILS=2 expect_status 0 doctor
 finds ok ABI "^v[0-9]+ of the network 'Railyard'"
 finds ok provider '^rdma transport on provider tcp, .* of 2 rails'
 finds ok interfaces switch-admin
+finds ok connections 'within this host'
 finds ok /dev/shm '2 GiB'
 
 # Every variable that the code reads is known.
@@ -49,7 +51,33 @@ finds failure devices 'does not start'
 finds failure 'open files' 512 'ulimit -n'
 finds warning 'locked memory' '64 KiB' 'ulimit -l'
 finds warning /dev/shm '64 MiB' shm-size
+
+# Which file NCCL reads, and whether it takes Windows endings, depends on its release.
+library() { cc -shared -fPIC -x c - -o "$scratch/$1" "${@:3}" <<<"$2"; }
+library nccl-2.30 'int ncclGetVersion(int *code) { *code = 23007; return 0; }'
+mkdir "$scratch/elsewhere"
+printf 'NCCL_SOCKET_IFNAME==absent0\r\n' >"$scratch/.nccl.conf"
+printf 'NCCL_SOCKET_IFNAME==lo\r\n' >"$scratch/elsewhere/.nccl.conf"
+HOME=$scratch/elsewhere expect_status 1 doctor
+finds failure interfaces absent0
+finds warning settings 'elsewhere/.nccl.conf is not read'
+HOME=$scratch/elsewhere expect_status 0 doctor --nccl "$scratch/nccl-2.30"
+finds warning bootstrap 'on lo .* loopback'
 rm "$HOME/.nccl.conf"
+
+# Plugins that NCCL finds unasked, and cannot load.
+library libnccl-net.so 'int absent_function(void); int start(void) { return absent_function(); }'
+cp "$scratch/libnccl-net.so" "$scratch/libnccl-tuner.so"
+expect_status 1 env -u NCCL_NET_PLUGIN LD_LIBRARY_PATH="$scratch" "$BUILD/bin/railyard" doctor --json "$scratch/json"
+finds failure plugin '^libnccl-net.so does not load.*absent_function'
+finds warning plugin '^libnccl-tuner.so does not load.*absent_function'
+
+# InfiniBand that the plugin would leave idle.
+mkdir -p /sys/class/infiniband/mlx5_0/ports/1
+echo '4: ACTIVE' >/sys/class/infiniband/mlx5_0/ports/1/state
+doctor --verbose >/dev/null 2>&1 || true
+finds warning "plugin's log" 'active RDMA NIC, mlx5_0, but the job will run over tcp'
+rm -r /sys/class/infiniband
 
 # An EFA NIC that the plugin does not use.
 nic=/sys/bus/pci/devices/0000:10:1b.0
@@ -68,3 +96,20 @@ expect_status 1 on_hosts host1,host2,host3 doctor --json "$scratch/json"
 expect_output '3 tasks compared'
 finds failure settings '^host2 .task 1. has RAILYARD_RAILS=4, but 2 others have the defaults'
 finds failure provider '^host2 .* 4 rails'
+finds failure connections 'RAILYARD_RAILS alike'
+sed -i '/RAILYARD_RAILS/d' "$scratch/enter"
+
+# Between hosts, "Ready" is proved. NCCL meets on the first interface, whatever the plugin can do.
+on_all_interfaces() { TMPDIR=$scratch "${mpirun[@]}" --host host1,host2 "$BUILD/bin/railyard" "$@"; }
+expect_status 0 on_all_interfaces doctor --json "$scratch/json"
+finds ok bootstrap 'on admin .* reached host2'
+finds ok connections 'carried 1 MiB to host2'
+for host in host1 host2; do
+    ip link add name "$host-pods" up type veth peer name ibridge netns $host
+    ip -n $host address add 10.88.0.1/16 dev ibridge && ip -n $host link set ibridge up
+done
+is_up() { [[ $(ip -n "$1" -brief link show ibridge) == *' UP '* ]]; }
+eventually is_up host1 && eventually is_up host2
+expect_status 1 on_all_interfaces doctor --json "$scratch/json"
+finds failure bootstrap 'on its ibridge .* this host has that address too' NCCL_SOCKET_IFNAME
+finds ok connections 'carried 1 MiB to host2'

@@ -1,13 +1,10 @@
-/* The host itself: NICs, limits and interfaces. */
+/* The host itself: NICs and limits. */
 #include "doctor/visit.h"
 
-#include "common/interfaces.h"
 #include "common/units.h"
 
 #include <glob.h>
-#include <ifaddrs.h>
 #include <inttypes.h>
-#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -131,68 +128,4 @@ void examine_limits(struct visit *visit)
     examine_locked_memory(visit);
     examine_open_files(visit);
     examine_shared_memory(visit);
-}
-
-struct interfaces {
-    struct error all, selected; /* each name after a space */
-    bool any_public, selected_public, selected_private;
-};
-
-static bool is_working(const struct ifaddrs *interface)
-{
-    return interface->ifa_addr && (interface->ifa_flags & IFF_RUNNING) &&
-           (interface->ifa_addr->sa_family == AF_INET ||
-            interface->ifa_addr->sa_family == AF_INET6);
-}
-
-static void note_interface(struct interfaces *found, const char *name, const char *list)
-{
-    bool is_private = interface_is_private(name);
-    error_set(&found->all, "%s %s", found->all.text, name);
-    found->any_public |= !is_private;
-    if (list ? !interface_is_selected(list, name) : is_private)
-        return;
-    error_set(&found->selected, "%s %s", found->selected.text, name);
-    found->selected_public |= !is_private;
-    found->selected_private |= is_private;
-}
-
-static struct interfaces find_interfaces(const char *list)
-{
-    struct interfaces found = {0};
-    struct ifaddrs *all = NULL;
-    getifaddrs(&all);
-    for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
-        const struct ifaddrs *first = all;
-        while (first != at && (!is_working(first) || strcmp(first->ifa_name, at->ifa_name) != 0))
-            first = first->ifa_next;
-        if (first == at && is_working(at))
-            note_interface(&found, at->ifa_name, list);
-    }
-    freeifaddrs(all);
-    return found;
-}
-
-void examine_interfaces(struct visit *visit)
-{
-    const char *list = getenv("NCCL_SOCKET_IFNAME");
-    list = list && *list ? list : NULL;
-    struct interfaces found = find_interfaces(list);
-    struct error fix;
-    error_set(&fix, "set NCCL_SOCKET_IFNAME to the one that the hosts share, of:%s",
-              found.all.text);
-    enum finding_level unreachable = visit->many_hosts ? FINDING_FAILURE : FINDING_WARNING;
-
-    if (list && !*found.selected.text)
-        state(visit, FINDING_FAILURE, "interfaces", fix.text,
-              "NCCL_SOCKET_IFNAME=%s selects no interface that is up and has an address", list);
-    else if (!found.any_public)
-        state(visit, unreachable, "interfaces", "for jobs across hosts, bring a network up",
-              "there is only%s, which other hosts cannot reach", found.all.text);
-    else if (found.selected_private)
-        state(visit, found.selected_public ? FINDING_WARNING : unreachable, "interfaces", fix.text,
-              "NCCL_SOCKET_IFNAME=%s selects%s, and other hosts cannot reach %s", list,
-              found.selected.text, found.selected_public ? "all of those" : "that");
-    else
-        state(visit, FINDING_OK, "interfaces", NULL, "%s", found.selected.text + 1);
 }

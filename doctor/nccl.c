@@ -3,6 +3,7 @@
 
 #include "common/locate.h"
 #include "common/units.h"
+#include "core/base/signals.h"
 #include "harness/versions.h"
 
 #include <dlfcn.h>
@@ -16,7 +17,7 @@ static bool is_at_least(const struct visit *visit, int release)
     return !visit->nccl_release || visit->nccl_release >= release;
 }
 
-static void find_nccl(struct visit *visit)
+void find_nccl(struct visit *visit)
 {
     void *library = dlopen(visit->nccl_path ? visit->nccl_path : "libnccl.so.2", RTLD_LAZY);
     int (*get_version)(int *) = library ? dlsym(library, "ncclGetVersion") : NULL;
@@ -34,40 +35,89 @@ static void find_nccl(struct visit *visit)
     }
 }
 
-static void *try_library(const char *name, struct error *why)
+/* NCCL's kinds of plugin, each with the release that first looks for it. */
+static const struct plugin_kind {
+    const char *variable, *stem;
+    int since;
+} kinds[] = {
+    {"NCCL_NET_PLUGIN", "libnccl-net", 0},
+    {"NCCL_TUNER_PLUGIN", "libnccl-tuner", RELEASE(21, 5)},
+    {"NCCL_PROFILER_PLUGIN", "libnccl-profiler", RELEASE(23, 4)},
+    {"NCCL_ENV_PLUGIN", "libnccl-env", RELEASE(28, 7)},
+    {"NCCL_GIN_PLUGIN", "libnccl-gin", RELEASE(29, 7)},
+    {"NCCL_RMA_PLUGIN", "libnccl-rma", RELEASE(30, 7)},
+};
+
+struct doctor_search {
+    struct visit *visit;
+    const struct plugin_kind *kind;
+    struct error absent; /* the names that lead to no file, each after a space */
+    bool met_broken;
+};
+
+static void *try_library(struct doctor_search *search, const char *name)
 {
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen_keeping_signals(name, RTLD_NOW | RTLD_LOCAL);
     const char *cause = library ? NULL : dlerror();
-    if (cause)
-        error_set(why, "%s%s%s", why->text, *why->text ? "; " : "", cause);
-    return library;
+    if (!cause)
+        return library;
+    if (strncmp(cause, name, strlen(name)) == 0 && cause[strlen(name)] == ':' &&
+        strstr(cause, "No such file")) {
+        error_set(&search->absent, "%s %s", search->absent.text, name);
+        return NULL;
+    }
+    search->met_broken = true;
+    state(search->visit, search->kind == kinds ? FINDING_FAILURE : FINDING_WARNING, "plugin",
+          "put what it needs on LD_LIBRARY_PATH, or rebuild it here; ldd -r lists what is missing",
+          "%s does not load, so NCCL would silently do without it: %s", name, cause);
+    return NULL;
 }
 
-static void *try_candidate(const struct visit *visit, const char *name, struct error *why)
+static void *try_candidate(struct doctor_search *search, const char *name)
 {
-    void *library = is_at_least(visit, RELEASE(21, 5)) ? try_library(name, why) : NULL;
+    bool takes_files = is_at_least(search->visit, RELEASE(21, 5));
+    void *library = takes_files ? try_library(search, name) : NULL;
     bool is_file = strchr(name, '/') || (strncmp(name, "lib", 3) == 0 && strstr(name, ".so"));
-    if (library || (is_file && is_at_least(visit, RELEASE(21, 5))))
+    if (library || (is_file && takes_files))
         return library;
     char suffixed[PATH_MAX + 32];
-    snprintf(suffixed, sizeof suffixed, "libnccl-net-%s.so", name);
-    return try_library(suffixed, why);
+    snprintf(suffixed, sizeof suffixed, "%s-%s.so", search->kind->stem, name);
+    return try_library(search, suffixed);
 }
 
-static void *search_as_nccl_does(const struct visit *visit, const char *setting, struct error *why)
+static void *search_as_nccl_does(struct doctor_search *search)
 {
-    if (!setting || !is_at_least(visit, RELEASE(11, 4)))
-        return try_library("libnccl-net.so", why);
-    const char *separators = is_at_least(visit, RELEASE(27, 3)) ? "," : "";
-    void *library = NULL;
-    for (const char *at = setting; *at && !library; at += *at == ',') {
-        char name[PATH_MAX];
+    char name[PATH_MAX];
+    const char *setting = getenv(search->kind->variable);
+    if (!setting || !is_at_least(search->visit, RELEASE(11, 4))) {
+        snprintf(name, sizeof name, "%s.so", search->kind->stem);
+        return try_library(search, name);
+    }
+    if (strcasecmp(setting, "none") == 0)
+        return NULL;
+    const char *separators = is_at_least(search->visit, RELEASE(27, 3)) ? "," : "";
+    void *first = NULL;
+    /* NCCL goes on to a later one if an earlier does not start, so each must load. */
+    for (const char *at = setting; *at; at += *at == ',') {
         size_t length = strcspn(at, separators);
         snprintf(name, sizeof name, "%.*s", (int)length, at);
-        library = length ? try_candidate(visit, name, why) : NULL;
+        void *library = length ? try_candidate(search, name) : NULL;
+        first = first ? first : library;
         at += length;
     }
-    return library;
+    return first;
+}
+
+static void try_other_kinds(struct visit *visit)
+{
+    for (const struct plugin_kind *kind = kinds + 1; kind < kinds + COUNT_OF(kinds); kind++) {
+        struct doctor_search search = {visit, kind};
+        if (is_at_least(visit, kind->since) && !search_as_nccl_does(&search) &&
+            getenv(kind->variable) && !search.met_broken && *search.absent.text)
+            state(visit, FINDING_WARNING, "plugin", "correct it, or unset it",
+                  "NCCL would not find what %s names: there is no%s", kind->variable,
+                  search.absent.text);
+    }
 }
 
 static bool resolve_intended(const struct visit *visit, char path[PATH_MAX])
@@ -93,10 +143,11 @@ static void *find_plugin(struct visit *visit)
     char intended[PATH_MAX];
     if (!resolve_intended(visit, intended))
         *intended = '\0';
-    struct error why = {""}, fix = how_to_select(visit, intended);
+    struct doctor_search search = {visit, kinds};
+    struct error fix = how_to_select(visit, intended);
     const char *setting = getenv("NCCL_NET_PLUGIN");
     bool refused = setting && strcasecmp(setting, "none") == 0;
-    void *library = refused ? NULL : search_as_nccl_does(visit, setting, &why);
+    void *library = search_as_nccl_does(&search);
     struct link_map *map;
 
     if (library && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 &&
@@ -107,20 +158,18 @@ static void *find_plugin(struct visit *visit)
                   visit->intended_plugin);
         return library;
     }
-    if (!setting || refused)
+    if (!search.met_broken && (!setting || refused))
         state(visit, FINDING_WARNING, "plugin", fix.text,
               "NCCL would not find one, and would use its own transports: %s",
               refused ? "NCCL_NET_PLUGIN is none" : "NCCL_NET_PLUGIN is not set");
-    else
-        state(visit, FINDING_FAILURE, "plugin", fix.text,
-              "NCCL would not find NCCL_NET_PLUGIN=%s, and would silently do without: %s", setting,
-              why.text);
+    else if (!search.met_broken)
+        state(
+            visit, FINDING_FAILURE, "plugin", fix.text,
+            "NCCL would not find NCCL_NET_PLUGIN=%s, and would silently do without: there is no%s",
+            setting, search.absent.text);
     if (!*intended)
         return NULL;
-    *why.text = '\0';
-    if (!(library = try_library(intended, &why)))
-        state(visit, FINDING_FAILURE, "plugin", "install what it needs; ldd lists that", "%s",
-              why.text);
+    library = try_library(&search, intended);
     memcpy(visit->plugin, intended, PATH_MAX);
     return library;
 }
@@ -160,9 +209,12 @@ static void check_for_forgetful_loader(struct visit *visit)
               "this release forgets NCCL_NET_PLUGIN once a process has freed its communicators");
 }
 
-static void describe_libfabric(struct visit *visit, void *library)
+static void describe_libfabric(struct visit *visit, void *library, const char *name)
 {
-    uint32_t (*get_version)(void) = dlsym(library, "fi_version");
+    /* Railyard's opens libfabric itself. */
+    void *opened =
+        strcmp(name, "Railyard") == 0 ? dlopen_keeping_signals("libfabric.so.1", RTLD_NOW) : NULL;
+    uint32_t (*get_version)(void) = dlsym(opened ? opened : library, "fi_version");
     Dl_info place;
     if (get_version && dladdr(get_version, &place))
         state_fact(visit, "libfabric", "%u.%u, %s", get_version() >> 16, get_version() & 0xffff,
@@ -171,8 +223,8 @@ static void describe_libfabric(struct visit *visit, void *library)
 
 void examine_nccl(struct visit *visit)
 {
-    find_nccl(visit);
     check_for_forgetful_loader(visit);
+    try_other_kinds(visit);
     void *library = find_plugin(visit);
     const char *const *table = library ? find_table(visit, library) : NULL;
     if (library && !table)
@@ -185,5 +237,5 @@ void examine_nccl(struct visit *visit)
     const char *name = *table ? *table : "";
     state_fact(visit, "ABI", "v%d of the network '%s'", visit->version, name);
     check_network_name(visit, name);
-    describe_libfabric(visit, library);
+    describe_libfabric(visit, library, name);
 }

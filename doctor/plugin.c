@@ -56,8 +56,10 @@ static void describe_gpu_path(struct visit *visit, int support)
 {
     bool has_gpu = rank_has_device(visit->rank);
     if (!has_gpu && access("/dev/nvidiactl", F_OK) == 0)
-        state(visit, FINDING_WARNING, "GPU path", "put libcudart.so on LD_LIBRARY_PATH",
-              "there is an NVIDIA driver, but no CUDA runtime that finds a GPU");
+        state(visit, FINDING_WARNING, "GPU path",
+              "put libcuda.so.1 and libcudart.so on LD_LIBRARY_PATH; in a container, pass the GPUs "
+              "in",
+              "there is an NVIDIA driver, but CUDA finds no GPU");
     if (support & NCCL_PTR_CUDA)
         state_fact(visit, "GPU path", "direct%s",
                    support & NCCL_PTR_DMABUF ? ", with DMA-BUF" : "");
@@ -73,17 +75,18 @@ void examine_plugin(struct visit *visit)
 {
     struct error error;
     struct offer offer = {0};
-    void *context = NULL;
     struct plugin *plugin = plugin_open(visit->rank, visit->plugin, visit->version, &error);
     if (!plugin)
         rank_fail(visit->rank, "the plugin loads", "%s", error.text);
-    if (plugin_init(plugin, &context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF) != ncclSuccess ||
+    if (plugin_init(plugin, &visit->context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF) != ncclSuccess ||
         !read_offer(plugin, &offer)) {
         state(visit, FINDING_FAILURE, "devices", "--verbose shows the plugin's whole log",
               "the plugin does not start, so NCCL would silently do without it: %s",
               *plugin_last_warning(plugin) ? plugin_last_warning(plugin) : "it gave no reason");
         return;
     }
+    visit->started = plugin;
+    visit->devices = offer.devices;
     state_fact(visit, "devices", "%d, with %g Gbit/s in all", offer.devices,
                (double)offer.speed_mbps / 1000);
     state(visit, FINDING_OK, "device names", NULL, "%s", offer.names.text + 1);

@@ -4,12 +4,18 @@
 #include "common/spelling.h"
 #include "common/units.h"
 #include "core/base/settings.h"
+#include "harness/versions.h"
 
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PREFIX "RAILYARD_"
+/* From this release NCCL finds its file by HOME, not by the account, and takes Windows endings. */
+#define NEW_READER RELEASE(30, 3)
+#define READS_CONF_FILE RELEASE(23, 4)
 
 enum {
     MAX_NAME = 128
@@ -45,7 +51,7 @@ static void read_nccl_file(struct visit *visit, const char *path)
         if (line[strspn(line, " \t")] == '#' || !value)
             continue;
         *value++ = '\0';
-        value[strcspn(value, "\n")] = '\0';
+        value[strcspn(value, visit->nccl_release >= NEW_READER ? "\r\n" : "\n")] = '\0';
         setenv(line, value, false);
         if (how_nccl_misreads(line, value))
             state(visit, FINDING_FAILURE, "settings",
@@ -56,12 +62,35 @@ static void read_nccl_file(struct visit *visit, const char *path)
         fclose(file);
 }
 
+static void read_own_file(struct visit *visit)
+{
+    const struct passwd *account = getpwuid(getuid());
+    char by_account[PATH_MAX] = "", by_variable[PATH_MAX] = "";
+    if (account)
+        snprintf(by_account, sizeof by_account, "%s/.nccl.conf", account->pw_dir);
+    if (getenv("HOME"))
+        snprintf(by_variable, sizeof by_variable, "%s/.nccl.conf", getenv("HOME"));
+    bool is_new = visit->nccl_release >= NEW_READER;
+    const char *used = is_new ? by_variable : by_account,
+               *other = is_new ? by_account : by_variable;
+    read_nccl_file(visit, used);
+
+    struct stat first, second;
+    if (stat(other, &second) == 0 &&
+        (stat(used, &first) != 0 || first.st_dev != second.st_dev || first.st_ino != second.st_ino))
+        state(
+            visit, FINDING_WARNING, "settings", "name the file in NCCL_CONF_FILE",
+            "%s is not read: NCCL looks under HOME from 2.30, and under the account's home before",
+            other);
+}
+
 static void read_nccl_files(struct visit *visit)
 {
-    char own[PATH_MAX];
-    const char *named = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
-    snprintf(own, sizeof own, "%s/.nccl.conf", home ? home : "");
-    read_nccl_file(visit, named && *named ? named : own);
+    const char *named = getenv("NCCL_CONF_FILE");
+    if (named && *named && (!visit->nccl_release || visit->nccl_release >= READS_CONF_FILE))
+        read_nccl_file(visit, named);
+    else
+        read_own_file(visit);
     read_nccl_file(visit, "/etc/nccl.conf");
 }
 

@@ -2,7 +2,7 @@
  * The bare provider: each isend and irecv is one libfabric call, on one endpoint, to one peer. It
  * has a plugin's shape so that the benchmark's own loop drives it, and keeps none of NCCL's rules.
  */
-#include "common/interfaces.h"
+#include "core/ip/interface.h"
 #include "nccl/net.h"
 
 #include <rdma/fabric.h>
@@ -52,11 +52,16 @@ static bool failed(long status, const char *call)
 
 static bool is_on_wanted_interface(const struct fi_info *candidate)
 {
-    const char *wanted = getenv("NCCL_SOCKET_IFNAME");
-    const char *name = candidate->domain_attr->name;
-    if (strcmp(candidate->fabric_attr->prov_name, "efa") == 0)
+    static struct ip_interfaces interfaces;
+    struct cause cause;
+    union ip_address address;
+    if (!ip_address_copy(&address, candidate->src_addr) ||
+        strcmp(candidate->fabric_attr->prov_name, "efa") == 0 ||
+        !ip_host_has(candidate->domain_attr->name, &address))
         return true;
-    return wanted && *wanted ? interface_is_selected(wanted, name) : !interface_is_private(name);
+    struct ip_wishes wishes = ip_wishes_read("", NULL);
+    return (interfaces.count || ip_interfaces_find(&interfaces, &wishes, &cause) == 0) &&
+           ip_same_host(&interfaces.items[0].address, &address);
 }
 
 /* The provider that Railyard would take: native reliable endpoints before layered ones. */

@@ -69,7 +69,7 @@ static void destroy(struct endpoint *endpoint)
 int endpoint_open(const struct network *network, unsigned device, struct endpoint **opened,
                   struct cause *cause)
 {
-    if (device >= network->devices.count)
+    if (device >= network->devices.with_spares)
         return cause_set(cause, -EINVAL, "there is no device %u, only %u", device,
                          network->devices.count);
     struct endpoint *endpoint = malloc(sizeof *endpoint + network->transport->state_size);

@@ -1,6 +1,7 @@
 #include "core/endpoint/network.h"
 
 #include "core/endpoint/transport.h"
+#include "core/fabric/interfaces.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,6 +90,7 @@ int network_open(struct network *network, const struct settings *settings, struc
         return error;
     }
     summarise(network);
+    interfaces_warn(&network->provider, settings, &logger);
     return 0;
 }
 

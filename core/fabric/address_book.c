@@ -1,5 +1,6 @@
 #include "core/fabric/address_book.h"
 
+#include <netinet/in.h>
 #include <rdma/fi_domain.h>
 #include <search.h>
 #include <stdlib.h>
@@ -31,6 +32,8 @@ int address_book_open(struct address_book *book, struct nic *nic, struct cause *
     *book = (struct address_book){.is_efa = nic->provider->is_efa,
                                   .remembers_peers = nic->provider->remembers_peers};
     list_init(&book->unused);
+    if (nic->provider->interfaces && nic->info->addr_format == FI_SOCKADDR_IN6)
+        book->scope = ((const struct sockaddr_in6 *)nic->info->src_addr)->sin6_scope_id;
     struct fi_av_attr attributes = {.type = FI_AV_TABLE, .count = EXPECTED_ADDRESSES};
     int error = fi_av_open(nic->domain, &attributes, &book->vector, NULL);
     if (error)
@@ -131,6 +134,14 @@ static int add_destination(struct address_book *book, const struct address *addr
     return 0;
 }
 
+/* An IPv6 link-local address names its link by a number that means something only on its host. */
+static void set_own_scope(const struct address_book *book, struct address *address)
+{
+    if (book->scope)
+        memcpy(address->bytes + offsetof(struct sockaddr_in6, sin6_scope_id), &book->scope,
+               sizeof book->scope);
+}
+
 int address_book_acquire(struct address_book *book, const struct address *address,
                          struct destination **acquired, struct cause *cause)
 {
@@ -142,6 +153,7 @@ int address_book_acquire(struct address_book *book, const struct address *addres
             (size_t)address->size, book->address_size);
     struct address key = {.size = address->size};
     memcpy(key.bytes, address->bytes, address->size);
+    set_own_scope(book, &key);
 
     struct destination **found = tfind(&key, &book->tree, compare_addresses);
     struct destination *destination = found ? *found : NULL;

@@ -32,6 +32,7 @@ struct address_book {
     void *latest; /* a tree of the last destination of each queue-pair number; on EFA only */
     struct list unused;
     size_t address_size;
+    uint32_t scope; /* of the port's own address, if that is link-local IPv6 */
     bool is_efa, remembers_peers;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/base/numbers.h"
 #include "core/fabric/topology.h"
+#include "core/ip/interface.h"
 
 #include <limits.h>
 #include <rdma/fabric.h>
@@ -26,72 +27,86 @@ static char *find_pci_path(const struct fi_info *nic)
     return realpath(path, NULL);
 }
 
-static int find_speed_mbps(const struct fi_info *nic)
+static int find_speed_mbps(const struct provider *provider, const struct fi_info *nic,
+                           unsigned place)
 {
     const struct fi_link_attr *link = nic->nic ? nic->nic->link_attr : NULL;
     if (link && link->speed >= 1000000)
         return (int)(link->speed / 1000000);
-
-    char path[PATH_MAX], text[32] = "";
-    snprintf(path, sizeof path, "/sys/class/net/%s/speed", nic->domain_attr->name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return ASSUMED_SPEED_MBPS;
-    long speed = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
-    fclose(file);
-    return speed > 0 && speed < INT_MAX / RAILS_MAX ? (int)speed : ASSUMED_SPEED_MBPS;
+    int speed = provider->interfaces ? provider->interfaces->items[place].speed_mbps : 0;
+    return speed ? speed : ASSUMED_SPEED_MBPS;
 }
 
-static void describe(struct device *device, const struct provider *provider, unsigned index,
-                     struct fi_info **nics, unsigned nic_count, unsigned rails)
+static void add_device(struct device_list *list, const struct provider *provider,
+                       struct fi_info **nics, unsigned first, unsigned nic_count, unsigned rails)
 {
+    unsigned index = list->with_spares++;
+    struct device *device = &list->items[index];
     *device = (struct device){
         .provider = provider,
-        .pci_path = find_pci_path(nics[0]),
+        .pci_path = find_pci_path(nics[first]),
         .guid = index, /* NCCL only compares it within a host */
         .rail_count = rails,
         .nic_count = nic_count,
+        .first_nic = first,
     };
-    snprintf(device->name, sizeof device->name, "%s", nics[0]->domain_attr->name);
+    snprintf(device->name, sizeof device->name, "%s", nics[first]->domain_attr->name);
     for (unsigned i = 0; i < nic_count; i++) {
-        device->nics[i] = nics[i];
-        device->speed_mbps += find_speed_mbps(nics[i]);
+        device->nics[i] = nics[first + i];
+        device->speed_mbps += find_speed_mbps(provider, nics[first + i], first + i);
     }
+}
+
+/* With no `nics`, only counts. */
+static unsigned gather(struct fi_info *infos, struct fi_info **nics)
+{
+    unsigned count = 0;
+    for (; infos; infos = infos->next, count++)
+        if (nics)
+            nics[count] = infos;
+    return count;
 }
 
 int device_list_build(struct device_list *list, const struct provider *provider, unsigned rails,
                       struct cause *cause)
 {
-    unsigned count = 1;
-    for (const struct fi_info *info = provider->infos->next; info; info = info->next)
-        count++;
-    struct fi_info **nics = calloc(count, sizeof *nics);
-    *list = (struct device_list){.items = calloc(count, sizeof *list->items)};
+    unsigned count = 1 + gather(provider->infos->next, NULL);
+    unsigned total = count + gather(provider->spares, NULL);
+    struct fi_info **nics = calloc(total, sizeof *nics);
+    *list = (struct device_list){.items = calloc(total, sizeof *list->items)};
     if (!nics || !list->items) {
         free(nics);
         free(list->items);
         return cause_no_memory(cause);
     }
 
-    nics[0] = provider->infos;
-    for (unsigned i = 1; i < count; i++)
-        nics[i] = nics[i - 1]->next;
-    unsigned group = topology_group(nics, count, rails);
+    gather(provider->infos, nics);
+    gather(provider->spares, nics + count);
+    unsigned group = provider->interfaces ? larger(rails, 1) : topology_group(nics, count, rails);
     if (rails == 0)
         rails = strcmp(provider->name, "tcp") == 0 ? larger(group, TCP_RAILS) : group;
     for (unsigned first = 0; first < count; first += group, list->count++)
-        describe(&list->items[list->count], provider, list->count, nics + first,
-                 smaller(group, count - first), rails);
+        add_device(list, provider, nics, first, smaller(group, count - first), rails);
+    for (unsigned spare = count; spare < total; spare++)
+        add_device(list, provider, nics, spare, 1, rails);
     free(nics);
     return 0;
 }
 
 void device_list_release(struct device_list *list)
 {
-    for (unsigned i = 0; i < list->count; i++)
+    for (unsigned i = 0; i < list->with_spares; i++)
         free(list->items[i].pci_path);
     free(list->items);
     *list = (struct device_list){0};
+}
+
+unsigned device_of_interface(const struct device_list *list, unsigned interface)
+{
+    unsigned device = 0;
+    while (device + 1 < list->with_spares && list->items[device + 1].first_nic <= interface)
+        device++;
+    return device;
 }
 
 const char *device_nic_name(const struct device *device, unsigned rail)

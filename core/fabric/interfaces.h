@@ -1,17 +1,20 @@
-/* Which of a provider's interfaces or NICs to use. */
+/* Which of a provider's NICs, or of the host's interfaces, to use. */
 #ifndef RAILYARD_CORE_FABRIC_INTERFACES_H
 #define RAILYARD_CORE_FABRIC_INTERFACES_H
 
-#include <stdbool.h>
+#include "core/base/log.h"
+#include "core/fabric/provider.h"
 
-struct fi_info;
+/* Whether it carries its traffic in the kernel's sockets. verbs has IP addresses, and does not. */
+bool interface_uses_sockets(const struct fi_info *info);
 
-/* Keeps one entry for each chosen interface, and frees the others. `names` is RAILYARD_INTERFACES.
- */
-struct fi_info *interfaces_choose(struct fi_info *infos, const char *names);
+/* Takes `offered`, and sets the provider's infos, spares and interfaces. `names` is
+ * RAILYARD_INTERFACES. -ENODEV if the settings leave nothing. */
+int interfaces_choose(struct provider *provider, struct fi_info *offered, const char *names,
+                      struct cause *cause);
 
-bool interface_uses_ip(const struct fi_info *info);
-/* `list` is as NCCL_SOCKET_IFNAME: prefixes, or whole names after '=', negated by a first '^'. */
-bool interface_listed(const char *list, const char *name, bool whole_names);
+/* Logs what will make a job on these interfaces slower than its user expects. */
+void interfaces_warn(const struct provider *provider, const struct settings *settings,
+                     const struct logger *logger);
 
 #endif

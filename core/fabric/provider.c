@@ -3,6 +3,7 @@
 #include "core/base/numbers.h"
 #include "core/base/signals.h"
 #include "core/fabric/cuda.h"
+#include "core/fabric/environment.h"
 #include "core/fabric/interfaces.h"
 #include "core/fabric/libfabric.h"
 #include "core/fabric/newer_api.h"
@@ -12,7 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 enum {
     EFA_SEND_QUEUE = 512,
@@ -34,6 +34,7 @@ static const struct candidate candidates[] = {
     {"tcp", "tcp", NULL},
     {"tcp", "net", NULL},
     {"tcp", "tcp;ofi_rxm", NULL},
+    {"verbs", "verbs;ofi_rxm", NULL},
 };
 
 struct query {
@@ -124,11 +125,11 @@ static void shorten_queues(struct fi_info *infos)
     }
 }
 
-static void describe(struct provider *provider, const struct query *query, struct fi_info *infos)
+static void describe(struct provider *provider, const struct query *query,
+                     const struct fi_info *infos)
 {
     const struct fi_domain_attr *domain = infos->domain_attr;
     *provider = (struct provider){
-        .infos = infos,
         .feature = query->feature,
         .is_efa = strcasecmp(query->candidate.provider, "efa") == 0,
         .sends_when_polled = strcasecmp(query->candidate.provider, "sockets") == 0,
@@ -164,6 +165,14 @@ static int try_port(struct provider *provider, struct cause *cause)
     return error;
 }
 
+/* With 64 bits of completion data the size travels there. */
+static bool tells_size_of_writes(const struct fi_info *info)
+{
+    return info->domain_attr->cq_data_size >= sizeof(uint64_t) ||
+           !strstr(info->fabric_attr->prov_name, "ofi_rxm") ||
+           FI_VERSION_GE(fi_version(), FI_VERSION(1, 18));
+}
+
 /* -ENOENT if the library has no such provider, as against none that will do. */
 static int find_candidate(struct provider *provider, struct query query,
                           const struct settings *settings, struct cause *cause)
@@ -171,8 +180,15 @@ static int find_candidate(struct provider *provider, struct query query,
     struct fi_info *infos = ask(query);
     if (!infos)
         return -ENOENT;
+    if (query.feature == FEATURE_WRITES && !tells_size_of_writes(infos)) {
+        fi_freeinfo(infos);
+        return cause_set(cause, -ENOENT,
+                         "provider %s cannot carry the rdma transport before libfabric 1.18, as it "
+                         "does not say how long a write was: unset RAILYARD_TRANSPORT, or upgrade",
+                         query.candidate.name);
+    }
     /* Asking tcp for device memory would select ofi_rxm, which only copies it. */
-    if (!interface_uses_ip(infos) && settings->gpu_direct && cuda_device_count() > 0) {
+    if (!interface_uses_sockets(infos) && settings->gpu_direct && cuda_device_count() > 0) {
         query.device_memory = true;
         struct fi_info *better = ask(query);
         query.device_memory = better != NULL;
@@ -181,30 +197,15 @@ static int find_candidate(struct provider *provider, struct query query,
             infos = better;
         }
     }
-    infos = interfaces_choose(infos, settings->interfaces);
-    if (!infos) {
-        const char *setting = *settings->interfaces ? "RAILYARD_INTERFACES" : "NCCL_SOCKET_IFNAME";
-        const char *names = *settings->interfaces ? settings->interfaces : getenv(setting);
-        return cause_set(cause, -ENODEV, "provider %s has no interface that %s='%.100s' allows",
-                         query.candidate.name, setting, names ? names : "");
-    }
-
     if (strcmp(query.candidate.name, "efa") == 0)
         shorten_queues(infos);
     describe(provider, &query, infos);
-    int error = provider->is_efa || provider->device_memory ? try_port(provider, cause) : 0;
+    int error = interfaces_choose(provider, infos, settings->interfaces, cause);
+    if (!error && (provider->is_efa || provider->device_memory))
+        error = try_port(provider, cause);
     if (error)
         provider_release(provider);
     return error;
-}
-
-/* Before Linux 5.13, efa otherwise aborts a process that forks, as data loaders do. It aborts too
- * if this is combined with huge pages, so whoever asked for those is left alone. */
-static void allow_fork(void)
-{
-    if (access("/sys/module/efa", F_OK) == 0 && !getenv("FI_EFA_USE_HUGE_PAGE") &&
-        !getenv("RDMAV_HUGEPAGES_SAFE"))
-        setenv("FI_EFA_FORK_SAFE", "1", 0);
 }
 
 static int find_by_name(struct provider *provider, const char *name, enum provider_feature feature,
@@ -229,10 +230,10 @@ static int find_by_name(struct provider *provider, const char *name, enum provid
 int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
                   const struct settings *settings, struct cause *cause)
 {
-    allow_fork();
     int error = libfabric_load(cause);
     if (error)
         return error;
+    fabric_environment_prepare();
     /* Providers start at the first query, and efa's first port starts the shm provider. */
     struct saved_signals signals;
     signals_save(&signals);
@@ -244,5 +245,8 @@ int provider_find(struct provider *provider, const char *name, enum provider_fea
 void provider_release(struct provider *provider)
 {
     fi_freeinfo(provider->infos);
-    provider->infos = NULL;
+    fi_freeinfo(provider->spares);
+    free(provider->interfaces);
+    provider->infos = provider->spares = NULL;
+    provider->interfaces = NULL;
 }

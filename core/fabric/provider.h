@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 struct fi_info;
+struct ip_interfaces;
 
 /* How a transport moves bulk data. Plain messages are always asked for. */
 enum provider_feature {
@@ -16,8 +17,10 @@ enum provider_feature {
 };
 
 struct provider {
-    char name[32];         /* as RAILYARD_PROVIDER spells it */
-    struct fi_info *infos; /* one for each usable NIC */
+    char name[32];                    /* as RAILYARD_PROVIDER spells it */
+    struct fi_info *infos;            /* one for each usable NIC */
+    struct fi_info *spares;           /* interfaces for a peer that those do not reach */
+    struct ip_interfaces *interfaces; /* the two lists in turn; NULL unless it uses the host's IP */
     enum provider_feature feature;
     bool is_efa;
     /* Both ends of a pair of addresses share state, such as message numbers. If one end removed the
@@ -38,8 +41,8 @@ struct provider {
 /* The providers to try when none is named, best first. Ends with NULL. */
 extern const char *const provider_preference[];
 
-/* -ENOENT, with no cause, if that provider is absent or lacks the feature. -ENODEV if it has no
- * NIC that the settings allow. */
+/* -ENOENT, most often with no cause, if that provider is absent or lacks the feature. -ENODEV if it
+ * has no NIC that the settings allow. */
 int provider_find(struct provider *provider, const char *name, enum provider_feature feature,
                   const struct settings *settings, struct cause *cause);
 void provider_release(struct provider *provider);

@@ -4,6 +4,7 @@
 #include "core/base/clock.h"
 #include "core/base/tracepoints.h"
 #include "core/endpoint/handshake.h"
+#include "core/nccl/detour.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,12 @@ enum {
 struct listen_comm {
     struct holding holding;
     struct listener *listener;
+    struct detour_offer offer;
+    struct listen_comm *next; /* the same listener on the devices that peers have asked for */
+    char answer[DETOUR_ENDPOINT_BYTES]; /* the handle of such a one */
 };
+
+_Static_assert((int)DETOUR_HANDLE_BYTES == HANDLE_CONTENTS_MAX, "a beacon ends the contents");
 
 static void hold(struct holding *holding, struct adapter *adapter,
                  const struct net_context *context, void (*close)(struct holding *holding))
@@ -38,9 +44,22 @@ static ncclResult_t close_holding(struct holding *holding)
 static void destroy_listener(struct holding *holding)
 {
     struct listen_comm *listen = owner_of(holding, struct listen_comm, holding);
+    detour_withdraw(&listen->offer);
     listener_close(listen->listener);
     list_remove(&holding->of_adapter);
     free(listen);
+}
+
+static int listen_on(struct listen_comm *listen, struct adapter *adapter,
+                     const struct net_context *context, void *handle, size_t handle_size,
+                     struct cause *cause)
+{
+    endpoint_lock(adapter->endpoint);
+    int error = listener_open(adapter->endpoint, handle, handle_size, &listen->listener, cause);
+    if (!error)
+        hold(&listen->holding, adapter, context, destroy_listener);
+    endpoint_unlock(adapter->endpoint);
+    return error;
 }
 
 ncclResult_t net_listen(struct net_context *context, int device, void *handle, size_t handle_size,
@@ -52,18 +71,21 @@ ncclResult_t net_listen(struct net_context *context, int device, void *handle, s
     int error = plugin_adapter(device, &adapter, &cause);
     if (error)
         return report_failure(error, &cause);
-    struct listen_comm *listen = malloc(sizeof *listen);
+    struct listen_comm *listen = calloc(1, sizeof *listen);
     if (!listen)
         return report_failure(cause_no_memory(&cause), &cause);
 
     memset(handle, 0, handle_size);
-    endpoint_lock(adapter->endpoint);
-    error = listener_open(adapter->endpoint, handle, smaller(handle_size, HANDLE_CONTENTS_MAX),
-                          &listen->listener, &cause);
+    const struct network *network = adapter->endpoint->network;
+    size_t size = smaller(handle_size, HANDLE_CONTENTS_MAX);
+    if (detour_is_possible(network, size)) {
+        error = detour_offer(&listen->offer, network, device, handle, &cause);
+        size = DETOUR_ENDPOINT_BYTES;
+    }
     if (!error)
-        hold(&listen->holding, adapter, context, destroy_listener);
-    endpoint_unlock(adapter->endpoint);
+        error = listen_on(listen, adapter, context, handle, size, &cause);
     if (error) {
+        detour_withdraw(&listen->offer);
         free(listen);
         return report_failure(error, &cause);
     }
@@ -71,10 +93,36 @@ ncclResult_t net_listen(struct net_context *context, int device, void *handle, s
     return ncclSuccess;
 }
 
+/* NULL if that device will not open. */
+static struct listen_comm *listen_also(struct listen_comm *first, unsigned interface)
+{
+    const struct network *network = first->holding.adapter->endpoint->network;
+    unsigned device = device_of_interface(&network->devices, interface);
+    struct listen_comm **place = &first->next;
+    for (; *place; place = &(*place)->next)
+        if ((*place)->holding.adapter->device == (int)device)
+            return *place;
+    struct cause cause;
+    struct adapter *adapter;
+    struct listen_comm *listen = calloc(1, sizeof *listen);
+    int error = listen ? plugin_detour_adapter(device, &adapter, &cause) : cause_no_memory(&cause);
+    if (!error)
+        error = listen_on(listen, adapter, first->holding.context, listen->answer,
+                          sizeof listen->answer, &cause);
+    if (!error)
+        return *place = listen;
+    free(listen);
+    report_failure(error, &cause);
+    return NULL;
+}
+
 ncclResult_t net_close_listener(void *listen_comm)
 {
-    struct listen_comm *listen = listen_comm;
-    return listen ? close_holding(&listen->holding) : ncclSuccess;
+    for (struct listen_comm *listen = listen_comm, *next; listen; listen = next) {
+        next = listen->next;
+        close_holding(&listen->holding);
+    }
+    return ncclSuccess;
 }
 
 static void destroy_comm(struct holding *holding)
@@ -147,14 +195,14 @@ static ncclResult_t start_connecting(struct adapter *adapter, const struct net_c
 
 /* The handle has been through NCCL's hands, so it holds an id to look up, not a pointer. */
 static ncclResult_t continue_connecting(struct adapter *adapter, const struct net_context *context,
-                                        char *handle, void **send_comm)
+                                        const struct detour *way, char *handle, uint64_t id,
+                                        void **send_comm)
 {
-    uint64_t id;
-    memcpy(&id, handle + HANDLE_CONTENTS_MAX, sizeof id);
     struct connection *known = connection_find(adapter->endpoint, id);
     struct comm *comm = known && known->handlers == &sender_handlers ? known->client : NULL;
     ncclResult_t result =
-        comm ? ncclSuccess : start_connecting(adapter, context, handle, HANDLE_CONTENTS_MAX, &comm);
+        comm ? ncclSuccess
+             : start_connecting(adapter, context, way->handle, way->handle_size, &comm);
     if (!comm)
         return result;
 
@@ -177,10 +225,17 @@ ncclResult_t net_connect(struct net_context *context, int device, void *handle, 
     struct cause cause;
     struct adapter *adapter;
     int error = plugin_adapter(device, &adapter, &cause);
+    uint64_t id;
+    struct detour way;
+    memcpy(&id, (char *)handle + HANDLE_CONTENTS_MAX, sizeof id);
+    if (!error)
+        error = detour_find(adapter->endpoint->network, device, handle, id != 0, &way, &cause);
+    if (!error && way.device != (unsigned)device)
+        error = plugin_detour_adapter(way.device, &adapter, &cause);
     if (error)
-        return report_failure(error, &cause);
+        return error == -EINPROGRESS ? ncclSuccess : report_failure(error, &cause);
     endpoint_lock(adapter->endpoint);
-    ncclResult_t result = continue_connecting(adapter, context, handle, send_comm);
+    ncclResult_t result = continue_connecting(adapter, context, &way, handle, id, send_comm);
     endpoint_unlock(adapter->endpoint);
     return result;
 }
@@ -204,12 +259,8 @@ ncclResult_t net_connect_at_once(int device, const void *handle, void **send_com
     return result;
 }
 
-ncclResult_t net_accept(void *listen_comm, void **receive_comm)
+static ncclResult_t accept_on(struct listen_comm *listen, void **receive_comm)
 {
-    *receive_comm = NULL;
-    struct listen_comm *listen = listen_comm;
-    if (!listen)
-        return net_misuse("accept was given no listener");
     struct cause cause;
     struct comm *comm = calloc(1, sizeof *comm);
     if (!comm)
@@ -228,6 +279,22 @@ ncclResult_t net_accept(void *listen_comm, void **receive_comm)
     else
         free(comm);
     return error ? report_failure(error, &cause) : ncclSuccess;
+}
+
+ncclResult_t net_accept(void *listen_comm, void **receive_comm)
+{
+    *receive_comm = NULL;
+    struct listen_comm *listen = listen_comm;
+    if (!listen)
+        return net_misuse("accept was given no listener");
+    for (struct beacon_question question; detour_take_request(&listen->offer, &question);) {
+        const struct listen_comm *other = listen_also(listen, question.interface);
+        detour_answer(&question, other ? other->answer : NULL);
+    }
+    ncclResult_t result = ncclSuccess;
+    for (; listen && !*receive_comm && result == ncclSuccess; listen = listen->next)
+        result = accept_on(listen, receive_comm);
+    return result;
 }
 
 ncclResult_t net_accept_waiting(void *listen_comm, void **receive_comm)

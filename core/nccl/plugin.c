@@ -1,6 +1,7 @@
 #include "core/nccl/plugin.h"
 
 #include "core/nccl/comm.h"
+#include "core/nccl/detour.h"
 #include "core/nccl/protocols.h"
 
 #include <stdlib.h>
@@ -38,7 +39,7 @@ static int open_network(struct cause *cause)
         error = network_open(&plugin.network, &settings, nccl_logger, cause);
     if (error)
         return error;
-    plugin.adapters = calloc(plugin.network.devices.count, sizeof *plugin.adapters);
+    plugin.adapters = calloc(plugin.network.devices.with_spares, sizeof *plugin.adapters);
     if (!plugin.adapters) {
         network_close(&plugin.network);
         return cause_no_memory(cause);
@@ -54,7 +55,7 @@ static int open_network(struct cause *cause)
 
 static void close_holdings(const struct net_context *context)
 {
-    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+    for (unsigned device = 0; device < plugin.network.devices.with_spares; device++) {
         struct adapter *adapter = &plugin.adapters[device];
         if (!adapter->endpoint)
             continue;
@@ -76,7 +77,7 @@ static void close_holdings(const struct net_context *context)
 static ncclResult_t shut_down(void)
 {
     ncclResult_t result = ncclSuccess;
-    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+    for (unsigned device = 0; device < plugin.network.devices.with_spares; device++) {
         struct adapter *adapter = &plugin.adapters[device];
         struct cause logged;
         uint64_t patience = plugin.network.settings.linger_ms * MILLISECOND;
@@ -91,7 +92,7 @@ static ncclResult_t shut_down(void)
 static ncclResult_t close_network(void)
 {
     ncclResult_t result = shut_down();
-    for (unsigned device = 0; device < plugin.network.devices.count; device++) {
+    for (unsigned device = 0; device < plugin.network.devices.with_spares; device++) {
         struct adapter *adapter = &plugin.adapters[device];
         if (!adapter->endpoint)
             continue;
@@ -101,6 +102,7 @@ static ncclResult_t close_network(void)
     }
     free(plugin.adapters);
     plugin.adapters = NULL;
+    detours_close();
     network_close(&plugin.network);
     return result;
 }
@@ -213,6 +215,15 @@ int plugin_adapter(int device, struct adapter **adapter, struct cause *cause)
         error = open_adapter(device, cause);
     if (!error)
         *adapter = &plugin.adapters[device];
+    pthread_mutex_unlock(&plugin.lock);
+    return error;
+}
+
+int plugin_detour_adapter(unsigned device, struct adapter **adapter, struct cause *cause)
+{
+    pthread_mutex_lock(&plugin.lock);
+    int error = open_adapter((int)device, cause);
+    *adapter = &plugin.adapters[device];
     pthread_mutex_unlock(&plugin.lock);
     return error;
 }

@@ -26,5 +26,7 @@ struct holding {
 /* For making a connection. Opens the device on first use; it stays open until the last context
  * goes. */
 int plugin_adapter(int device, struct adapter **adapter, struct cause *cause);
+/* The same for a device that a detour has chosen, which may be a spare. */
+int plugin_detour_adapter(unsigned device, struct adapter **adapter, struct cause *cause);
 
 #endif

@@ -4,16 +4,16 @@
  */
 #include "harness/runtime/cluster.h"
 
-#include "common/interfaces.h"
 #include "common/units.h"
+#include "core/ip/machine.h"
+#include "core/ip/path.h"
+#include "core/ip/socket.h"
 #include "harness/runtime/tasks.h"
 #include "harness/world.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
+#include <fcntl.h>
 #include <limits.h>
-#include <net/if.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_ADDRESSES = 32,
+    CONNECT_SECONDS = 20,
     ANSWER_SECONDS = 5,
     JOIN_SECONDS = 180
 };
@@ -35,9 +35,7 @@ static struct cluster *joined;
 struct invitation {
     uint64_t token[2];
     char version[16];
-    in_port_t port;
-    uint16_t address_count;
-    struct in_addr addresses[MAX_ADDRESSES];
+    char beacon[256];
 };
 
 struct greeting {
@@ -76,26 +74,6 @@ const char *world_cluster_failure(void)
     return joined && *joined->failure.text ? joined->failure.text : NULL;
 }
 
-static bool interface_is_wanted(const char *name)
-{
-    const char *list = getenv("NCCL_SOCKET_IFNAME");
-    if (list && *list && *list != '^')
-        return interface_is_selected(list, name);
-    return !interface_is_private(name) && (!list || !*list || interface_is_selected(list, name));
-}
-
-static void list_addresses(struct invitation *invitation)
-{
-    struct ifaddrs *interfaces = NULL;
-    getifaddrs(&interfaces);
-    for (struct ifaddrs *at = interfaces; at; at = at->ifa_next)
-        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && (at->ifa_flags & IFF_UP) &&
-            interface_is_wanted(at->ifa_name) && invitation->address_count < MAX_ADDRESSES)
-            invitation->addresses[invitation->address_count++] =
-                ((struct sockaddr_in *)at->ifa_addr)->sin_addr;
-    freeifaddrs(interfaces);
-}
-
 /* Timeouts bound the blocking calls of joining; keep-alives notice a host that vanishes later. */
 static void tune(int fd, int timeout_seconds)
 {
@@ -108,33 +86,27 @@ static void tune(int fd, int timeout_seconds)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){5}, sizeof(int));
 }
 
-static int invite(struct invitation *invitation, bool one_host, struct error *error)
+/* Tasks on one host have no business on its network. */
+static bool find_interfaces(struct ip_interfaces *interfaces, int task, bool one_host,
+                            struct error *error)
 {
-    if (one_host)
-        invitation->addresses[invitation->address_count++].s_addr = htonl(INADDR_LOOPBACK);
-    else
-        list_addresses(invitation);
-    if (invitation->address_count == 0) {
-        error_set(error, "task 0 has no IPv4 interface to meet on; check NCCL_SOCKET_IFNAME");
-        return -1;
-    }
-    struct sockaddr_in address = {.sin_family = AF_INET};
-    if (invitation->address_count == 1)
-        address.sin_addr = invitation->addresses[0];
-    socklen_t size = sizeof address;
-    int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (bind(listener, (struct sockaddr *)&address, size) != 0 ||
-        listen(listener, SOMAXCONN) != 0 ||
-        getsockname(listener, (struct sockaddr *)&address, &size) != 0 ||
-        getentropy(invitation->token, sizeof invitation->token) != 0) {
-        error_set(error, "cannot listen for the other tasks: %m");
-        close(listener);
-        return -1;
-    }
-    tune(listener, JOIN_SECONDS);
-    invitation->port = address.sin_port;
+    struct cause cause;
+    struct ip_wishes wishes = ip_wishes_read(one_host ? "lo" : "", NULL);
+    return ip_interfaces_find(interfaces, &wishes, &cause) == 0 ||
+           error_set(error, "task %d has nowhere to meet the others: %s", task, cause.text);
+}
+
+static bool invite(struct invitation *invitation, struct beacon *beacon,
+                   const struct ip_interfaces *interfaces, struct error *error)
+{
+    struct cause cause;
+    if (getentropy(invitation->token, sizeof invitation->token) != 0)
+        return error_set(error, "cannot draw a token for the other tasks: %m");
+    if (beacon_open(beacon, interfaces, &cause) != 0)
+        return error_set(error, "cannot listen for the other tasks: %s", cause.text);
+    beacon_address_pack(beacon, 0, 0, invitation->beacon, sizeof invitation->beacon);
     snprintf(invitation->version, sizeof invitation->version, "%s", RAILYARD_VERSION);
-    return listener;
+    return true;
 }
 
 static bool admit(struct cluster *cluster, int fd, const struct invitation *invitation)
@@ -153,11 +125,11 @@ static bool admit(struct cluster *cluster, int fd, const struct invitation *invi
     return true;
 }
 
-static bool admit_all(struct cluster *cluster, int listener, const struct invitation *invitation,
-                      struct error *error)
+static bool admit_all(struct cluster *cluster, struct beacon *beacon,
+                      const struct invitation *invitation, struct error *error)
 {
     for (int present = 1; present < cluster->size;) {
-        int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        int fd = beacon_accept(beacon, JOIN_SECONDS * 1000, &(unsigned){0});
         if (fd >= 0) {
             present += admit(cluster, fd, invitation);
         } else if (errno != EINTR && errno != ECONNABORTED) {
@@ -172,54 +144,86 @@ static bool admit_all(struct cluster *cluster, int listener, const struct invita
     return true;
 }
 
-static bool call_leader(struct cluster *cluster, const struct invitation *invitation,
+/* A blocking descriptor, or -1 with errno set. */
+static int connect_by(const struct ip_interface *from, union ip_address to)
+{
+    int fd = ip_connect(from, to);
+    int state = fd < 0 ? fd : ip_connect_state(fd, CONNECT_SECONDS * 1000);
+    if (state == 0 && fcntl(fd, F_SETFL, 0) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger)) == 0)
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    errno = state == -EINPROGRESS ? ETIMEDOUT : -state;
+    return -1;
+}
+
+static bool call_leader(struct cluster *cluster, const struct invitation *invitation, bool one_host,
                         struct error *error)
 {
-    if (invitation->address_count == 0)
+    struct beacon_address leader;
+    if (!*invitation->version)
         return error_set(error, "task 0 could not listen for the other tasks");
-    if (strncmp(invitation->version, RAILYARD_VERSION, sizeof invitation->version) != 0)
+    if (strncmp(invitation->version, RAILYARD_VERSION, sizeof invitation->version) != 0 ||
+        !beacon_address_unpack(&leader, invitation->beacon, sizeof invitation->beacon))
         return error_set(error, "task %d runs Railyard %s and task 0 runs %.16s", cluster->task,
                          RAILYARD_VERSION, invitation->version);
+    struct ip_interfaces interfaces;
+    struct ip_path path;
+    struct cause cause;
+    if (!find_interfaces(&interfaces, cluster->task, one_host, error))
+        return false;
+    struct ip_path_wish wish = {.timeout_ms = CONNECT_SECONDS * 1000};
+    if (ip_path_find(&interfaces, &leader, wish, &path, &cause) != 0)
+        return error_set(error, "task %d cannot reach task 0: %s", cluster->task, cause.text);
+
     struct greeting greeting = {{invitation->token[0], invitation->token[1]}, cluster->task}, echo;
-    for (int i = 0; i < invitation->address_count && i < MAX_ADDRESSES; i++) {
-        struct sockaddr_in address = {AF_INET, invitation->port, invitation->addresses[i], {0}};
-        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        tune(fd, ANSWER_SECONDS);
-        bool connected = connect(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    int fd = connect_by(&interfaces.items[path.local], leader.addresses[path.remote]);
+    if (fd >= 0)
         tune(fd, JOIN_SECONDS);
-        if (connected && send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting &&
-            recv(fd, &echo, sizeof echo, MSG_WAITALL) == sizeof echo &&
-            memcmp(echo.token, greeting.token, sizeof echo.token) == 0) {
-            cluster->links[0].fd = fd;
-            return true;
-        }
-        error_set(error,
-                  "task %d cannot reach task 0 at %s (%m); name an interface that the hosts "
-                  "share in NCCL_SOCKET_IFNAME",
-                  cluster->task, inet_ntoa(address.sin_addr));
-        close(fd);
+    if (fd >= 0 && send(fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting &&
+        recv(fd, &echo, sizeof echo, MSG_WAITALL) == sizeof echo &&
+        memcmp(echo.token, greeting.token, sizeof echo.token) == 0) {
+        cluster->links[0].fd = fd;
+        return true;
     }
+    error_set(error,
+              "task %d cannot reach task 0 at %s from %s (%m); name an interface that the hosts "
+              "share in NCCL_SOCKET_IFNAME",
+              cluster->task, ip_address_text(&leader.addresses[path.remote]).text,
+              interfaces.items[path.local].name);
+    if (fd >= 0)
+        close(fd);
     return false;
 }
+
+struct host_card {
+    uint64_t id; /* machines may share a name */
+    char name[HOST_NAME_MAX + 1];
+};
 
 /* Not PMIx's own node numbers: Open MPI 4 gives a task only those of its own host. */
 static bool number_hosts(struct cluster *cluster, int *hosts, struct error *error)
 {
-    char mine[HOST_NAME_MAX + 1] = "";
-    gethostname(mine, sizeof mine - 1);
-    char(*names)[sizeof mine] = calloc(cluster->size, sizeof mine);
-    bool known = names ? tasks_exchange(HOST_KEY, mine, sizeof mine, error)
-                       : error_set(error, "out of memory for %d tasks", cluster->size);
+    struct host_card card = {.id = machine_host_id()};
+    gethostname(card.name, sizeof card.name - 1);
+    uint64_t *ids = calloc(cluster->size, sizeof *ids);
+    cluster->hosts = calloc(cluster->size, sizeof *cluster->hosts);
+    bool known = ids && cluster->hosts
+                     ? tasks_exchange(HOST_KEY, &card, sizeof card, error)
+                     : error_set(error, "out of memory for %d tasks", cluster->size);
     *hosts = 0;
-    for (int task = 0; known && names && task < cluster->size; task++) {
-        known = tasks_fetch(task, HOST_KEY, names[*hosts], sizeof mine, error);
+    for (int task = 0; known && ids && cluster->hosts && task < cluster->size; task++) {
+        known = tasks_fetch(task, HOST_KEY, &card, sizeof card, error);
+        ids[*hosts] = card.id;
         int node = 0;
-        while (memcmp(names[node], names[*hosts], sizeof mine) != 0)
+        while (ids[node] != card.id)
             node++;
+        memcpy(cluster->hosts[node], card.name, sizeof card.name - 1);
         cluster->nodes[task] = node;
         *hosts += node == *hosts;
     }
-    cluster->hosts = names;
+    free(ids);
     return known;
 }
 
@@ -239,13 +243,14 @@ static bool meet(struct cluster *cluster, struct error *error)
     if (cluster->task != 0)
         return tasks_exchange(INVITATION_KEY, NULL, 0, error) &&
                tasks_fetch(0, INVITATION_KEY, &invitation, sizeof invitation, error) &&
-               call_leader(cluster, &invitation, error);
-    int listener = invite(&invitation, hosts == 1, error);
-    if (listener < 0)
-        invitation.address_count = 0;
-    bool met = tasks_exchange(INVITATION_KEY, &invitation, sizeof invitation, error) &&
-               listener >= 0 && admit_all(cluster, listener, &invitation, error);
-    close(listener);
+               call_leader(cluster, &invitation, hosts == 1, error);
+    struct ip_interfaces interfaces;
+    struct beacon beacon = {0};
+    bool invited = find_interfaces(&interfaces, 0, hosts == 1, error) &&
+                   invite(&invitation, &beacon, &interfaces, error);
+    bool met = tasks_exchange(INVITATION_KEY, &invitation, sizeof invitation, error) && invited &&
+               admit_all(cluster, &beacon, &invitation, error);
+    beacon_close(&beacon);
     return met;
 }
 

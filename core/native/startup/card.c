@@ -2,6 +2,7 @@
 
 #include "core/base/secret.h"
 #include "core/endpoint/transport.h"
+#include "core/ip/machine.h"
 #include "core/native/context.h"
 
 #include <stdio.h>
@@ -17,6 +18,7 @@ void card_write(struct card *card, const ry_context *context, ry_result failure)
     card->ranks = context->ranks;
     card->failure = failure;
     gethostname(card->host, sizeof card->host - 1);
+    card->host_id = machine_host_id();
     if (failure)
         snprintf(card->reason, sizeof card->reason, "%.255s", report_last());
     if (failure || !context->endpoint)

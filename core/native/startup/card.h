@@ -18,9 +18,10 @@ struct card {
     uint64_t eager_limit;
     struct allowance room;
     char provider[32], transport[32];
-    char host[128];
+    char host[120];
+    uint64_t host_id; /* machines may share a name */
     union {
-        char handle[HANDLE_SIZE_FULL];
+        char handle[HANDLE_SIZE_FULL]; /* in the first round, a beacon's address */
         char reason[HANDLE_SIZE_FULL]; /* of the failure */
     };
 };

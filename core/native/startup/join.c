@@ -5,6 +5,7 @@
 #include "core/native/driving/progress.h"
 #include "core/native/messages/message.h"
 #include "core/native/startup/card.h"
+#include "core/native/startup/reach.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,8 @@ enum {
 struct joining {
     ry_context *context;
     struct card mine, *cards;
+    struct beacon beacon;
+    bool has_network;
     struct listener *listener;
     struct connection **strangers; /* accepted, and yet to say who they are; one a rank */
 };
@@ -187,9 +190,9 @@ static void write_log(void *argument, enum log_level level, const char *line)
         fprintf(stderr, "railyard: rank %d: %s\n", context->rank, line);
 }
 
-static ry_result open_endpoint(ry_context *context, const ry_context_options *options,
-                               unsigned index_on_host)
+static ry_result open_network(struct joining *joining, const ry_context_options *options)
 {
+    ry_context *context = joining->context;
     struct settings settings;
     struct cause cause;
     int error = settings_read(&settings, &cause);
@@ -202,30 +205,43 @@ static ry_result open_endpoint(ry_context *context, const ry_context_options *op
 
     struct network *network = &context->network;
     error = network_open(network, &settings, (struct logger){write_log, context}, &cause);
+    joining->has_network = !error;
+    joining->mine.ranks = context->ranks;
+    if (!error)
+        error = reach_open_beacon(&joining->beacon, network, &joining->mine, &cause);
+    return error ? report_cause(error, &cause) : RY_OK;
+}
+
+static ry_result open_endpoint(struct joining *joining, unsigned index_on_host,
+                               struct patience *patience)
+{
+    ry_context *context = joining->context;
+    struct network *network = &context->network;
+    struct endpoint *endpoint;
+    struct cause cause;
+    unsigned device = index_on_host % network->devices.count;
+    int error = reach_choose_device(network, joining->cards, &joining->mine,
+                                    patience_left(patience), &device, &cause);
+    if (!error)
+        error = endpoint_open(network, device, &endpoint, &cause);
     if (error)
         return report_cause(error, &cause);
-    struct endpoint *endpoint;
-    error = endpoint_open(network, index_on_host % network->devices.count, &endpoint, &cause);
-    if (error) {
-        network_close(network);
-        return report_cause(error, &cause);
-    }
     log_line(&network->logger, LOG_INFO, "%s", network->summary);
     context->endpoint = endpoint;
     context->eager_limit = endpoint->record_max - NATIVE_HEADER_MAX;
     return RY_OK;
 }
 
-static ry_result listen_for_peers(struct joining *joining, const ry_context_options *options)
+static ry_result listen_for_peers(struct joining *joining, struct patience *patience)
 {
     ry_context *context = joining->context;
     unsigned index_on_host = 0;
     for (int rank = 0; rank < context->ranks; rank++) {
-        bool local = strcmp(joining->cards[rank].host, joining->cards[context->rank].host) == 0;
+        bool local = joining->cards[rank].host_id == joining->mine.host_id;
         remote_of(context, rank)->local = local;
         index_on_host += local && rank < context->rank;
     }
-    ry_result result = open_endpoint(context, options, index_on_host);
+    ry_result result = open_endpoint(joining, index_on_host, patience);
     if (result)
         return result;
     struct cause cause;
@@ -235,7 +251,8 @@ static ry_result listen_for_peers(struct joining *joining, const ry_context_opti
     return context_leave(context, error ? report_cause(error, &cause) : RY_OK);
 }
 
-/* A rank that could not open its endpoint still sends a card, so that the others can say why. */
+/* A rank that could not open its network or endpoint still sends a card, so that the others can say
+ * why. */
 static ry_result exchange_cards(struct joining *joining, const ry_context_options *options,
                                 struct patience *patience, ry_result opened)
 {
@@ -261,9 +278,12 @@ ry_result join(ry_context *context, const ry_context_options *options, struct pa
     };
     ry_result result = joining.cards && joining.strangers ? RY_OK : report_no_memory();
     if (!result)
-        result = exchange_cards(&joining, options, patience, RY_OK);
+        result = exchange_cards(&joining, options, patience, open_network(&joining, options));
     if (!result)
-        result = exchange_cards(&joining, options, patience, listen_for_peers(&joining, options));
+        result = exchange_cards(&joining, options, patience, listen_for_peers(&joining, patience));
+    beacon_close(&joining.beacon);
+    if (joining.has_network && !context->endpoint)
+        network_close(&context->network);
     if (joining.listener) {
         context_lock(context);
         if (!result)

@@ -26,8 +26,8 @@ struct limits {
 
 struct fake_profile {
     enum profile_id id;
-    const char *name, *provider;
     uint32_t release; /* of libfabric */
+    const char *name, *provider;
     uint64_t caps, mode, order;
     int mr_mode;
     enum fi_progress progress; /* as advertised */
