@@ -16,6 +16,7 @@ static void audit_link(const struct peer *peer)
         HOLDS(frame->size <= frame->kind->capacity && (sent || !frame->resend));
         HOLDS((frame == link->unsent) == (sequence == link->first_unsent));
         HOLDS((frame == link->unsafe) == (sequence == link->first_unsafe));
+        HOLDS((frame == link->unarrived) == (sequence == link->first_unarrived));
         held += frame->kind->capacity;
         sent_size += sent ? sizeof(uint64_t) + frame->size : 0;
         if (sequence_before(sequence++, link->first_unsafe))
@@ -25,7 +26,7 @@ static void audit_link(const struct peer *peer)
     HOLDS(sequence == link->next_sequence || peer->state == PEER_ENDED);
     HOLDS(held == link->held && resends == link->resends);
     HOLDS(sent_size == link->sent_size && safe_size == link->safe_size);
-    HOLDS(safe_size <= LINK_SAFE_ROOM || peer->endpoint->control.arrives_on_completion);
+    HOLDS(safe_size <= peer->endpoint->control.will_room);
     HOLDS(link->first_unsent - link->first_unacknowledged <= LINK_WINDOW);
 }
 

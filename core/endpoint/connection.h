@@ -91,11 +91,11 @@ static inline bool connection_has_sent(const struct connection *connection, uint
 static inline bool connection_claim_delivery(struct connection *connection, uint32_t mark)
 {
     struct link *link = &connection->peer->link;
-    if (!sequence_before(link->first_unacknowledged, mark))
+    if (!sequence_before(link->first_unarrived, mark))
         return true;
-    if (sequence_before(link->first_unsafe, mark) && !link_find_safe(connection->peer, mark))
-        return false;
-    link->promises[(mark - 1) % LINK_SAFE_FRAMES] += connection->endpoint->control.over_sockets;
+    if (sequence_before(link->first_unsafe, mark) && !link_fits_will(connection->peer, mark))
+        return link_has_arrived(connection->peer, mark);
+    link->promises[(mark - 1) % LINK_SAFE_FRAMES]++;
     return true;
 }
 

@@ -17,6 +17,9 @@ static bool take_for_session(struct peer *peer, unsigned type, const void *body,
     case RECORD_GOODBYE:
     case RECORD_ADDRESS:
         return session_take_record(peer, type, body, size);
+    case RECORD_WILL_ASK:
+    case RECORD_WILL_READY:
+        return will_take_record(peer, type, body, size);
     case RECORD_LANE_OPEN:
     case RECORD_LANE_RESET:
     case RECORD_LANE_QUERY:

@@ -5,14 +5,9 @@
 #include "core/endpoint/session.h"
 #include "core/endpoint/transport.h"
 
-#define for_each_rail(rail, endpoint, nic)                                                         \
-    for (unsigned rail = (nic); (rail) < (endpoint)->rail_count;                                   \
-         (rail) += (endpoint)->domain.nic_count)
-
 static void close_nic(struct endpoint *endpoint, unsigned nic)
 {
-    for_each_rail(rail, endpoint, nic)
-    {
+    for (unsigned rail = nic; rail < endpoint->rail_count; rail += endpoint->domain.nic_count) {
         rx_port_abandon(&endpoint->inbound[rail].rx);
         rx_port_abandon(&endpoint->outbound[rail].rx);
         control_close_rail(endpoint, rail);
@@ -24,7 +19,8 @@ static int open_nic(struct endpoint *endpoint, unsigned nic, struct cause *cause
 {
     int error =
         domain_open_nic(&endpoint->domain, nic, endpoint->transport->written, endpoint, cause);
-    for_each_rail(rail, endpoint, nic) error = error ?: control_open_rail(endpoint, rail, cause);
+    for (unsigned rail = nic; rail < endpoint->rail_count; rail += endpoint->domain.nic_count)
+        error = error ?: control_open_rail(endpoint, rail, cause);
     if (error)
         close_nic(endpoint, nic);
     else
@@ -38,7 +34,8 @@ static void log_failure(struct endpoint *endpoint, unsigned nic, const char *rea
     log_line(&endpoint->network->logger, endpoint->health[nic].warned ? LOG_INFO : LOG_WARNING,
              "NIC %s has failed: %s; %s", device_nic_name(endpoint->domain.device, nic), reason,
              outcome);
-    for_each_rail(rail, endpoint, nic) endpoint->health[rail].warned = true;
+    for (unsigned rail = nic; rail < endpoint->rail_count; rail += endpoint->domain.nic_count)
+        endpoint->health[rail].warned = true;
 }
 
 int nics_open(struct endpoint *endpoint, struct cause *cause)
@@ -91,8 +88,7 @@ void nics_give_up(struct endpoint *endpoint, unsigned nic, const char *what, int
     endpoint->rails_up &= ~rails;
     list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint)
         session_announce_rails(peer, rails);
-    for_each_rail(rail, endpoint, nic)
-    {
+    for (unsigned rail = nic; rail < endpoint->rail_count; rail += endpoint->domain.nic_count) {
         inlets_reset_lane(endpoint, rail);
         outlets_close_lane(endpoint, rail);
     }

@@ -88,7 +88,9 @@ int peer_set_address(struct peer *peer, unsigned rail, const struct address *add
     path->error = 0;
     path->has_carried = path->cut_off = false;
     path->refusals = 0;
+    path->will_address.size = 0;
     peer->willing &= ~(1U << rail);
+    peer->will_asked &= ~(1U << rail);
     peer->dropped &= ~(1U << rail);
     path->address = *address;
     if (address->size == 0 || !(peer->endpoint->rails_up & 1U << rail))
@@ -100,6 +102,7 @@ void peer_destroy(struct peer *peer)
 {
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++)
         peer_set_address(peer, rail, &(struct address){0}, NULL);
+    peer->endpoint->control.testators -= peer->is_testator;
     list_remove(&peer->of_endpoint);
     list_remove(&peer->pending);
     list_remove(&peer->watched);

@@ -11,7 +11,8 @@
 struct path {
     struct address address;          /* empty while unknown, or while its NIC is out */
     struct destination *destination; /* NULL then, and while our own NIC is out */
-    struct destination *heir;        /* the same address, as the will's port knows it */
+    struct address will_address;     /* on EFA, where the peer keeps a receive for our will */
+    struct destination *heir;        /* where the will goes, as its port knows it */
     uint32_t arrivals;               /* frames and stripes that have come from the peer */
     unsigned sends;                  /* not yet complete */
     int error;                       /* of the last send */
@@ -58,16 +59,18 @@ struct peer {
     uint64_t moved_at; /* when it last acknowledged a frame or confirmed a transfer */
 
     /* Sets of rails, as masks. */
-    unsigned usable;  /* empty only if we have no NIC left in common */
-    unsigned erred;   /* since the last look */
-    unsigned dropped; /* its tcp connection has, and nothing has been heard since */
-    unsigned willing; /* the will's port is connected there */
+    unsigned usable;                /* empty only if we have no NIC left in common */
+    unsigned erred;                 /* since the last look */
+    unsigned dropped;               /* its tcp connection has, and nothing has been heard since */
+    unsigned willing;               /* the will can go there */
+    unsigned will_asked, will_owed; /* a receive for it: by us, and of us */
 
     struct link link;
     struct path paths[RAILS_MAX];
     struct inlet inlets[RAILS_MAX];
     struct outlet outlets[RAILS_MAX];
     struct peer_evidence evidence;
+    bool wants_will, is_testator;
     unsigned will_tries;
     uint64_t will_tried_at;
     struct buffer *will; /* during a shutdown */

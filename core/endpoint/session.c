@@ -180,7 +180,7 @@ void session_say_goodbye(struct peer *peer)
 void session_break_promises(struct peer *peer, const char *reason)
 {
     struct endpoint *endpoint = peer->endpoint;
-    unsigned count = link_count_promises(&peer->link);
+    unsigned count = link_count_promises(peer);
     if (count == 0)
         return;
     memset(peer->link.promises, 0, sizeof peer->link.promises);

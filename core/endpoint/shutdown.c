@@ -64,11 +64,11 @@ static void linger(struct endpoint *endpoint, worth_waiting *worth, uint64_t pat
 
 static void report_will(struct peer *peer)
 {
-    unsigned count = link_count_promises(&peer->link);
+    unsigned count = link_count_promises(peer);
     if (!peer->will || !peer->will->completed)
         session_break_promises(peer, "it did not answer before we closed, and we had no "
                                      "connection left to leave them in");
-    else if (count > 0)
+    else if (count > 0 && !peer->endpoint->control.arrives_on_completion)
         log_line(&peer->endpoint->network->logger, LOG_WARNING,
                  "%s has not confirmed %u message%s. They are left in a socket, and arrive if it "
                  "is only paused",

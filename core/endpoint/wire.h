@@ -71,6 +71,8 @@ enum record_type {
     RECORD_CONNECT = 1,     /* struct connect_request */
     RECORD_GOODBYE,         /* a uint32_t: 1 if the endpoint is closing, 0 if only the session is */
     RECORD_ADDRESS,         /* struct rail_address: a NIC has failed, or is back */
+    RECORD_WILL_ASK,        /* struct rail_address, with no address: see control/will.h */
+    RECORD_WILL_READY,      /* the same, of the port where a receive now waits */
     RECORD_LANE_OPEN,       /* struct rail_address, of the sender's outbound lane */
     RECORD_LANE_READY,      /* the same, of the receiver's inbound lane */
     RECORD_LANE_REFUSED,    /* struct lane_refusal */
@@ -82,7 +84,7 @@ enum record_type {
     RECORD_ACCEPT, /* the accepting side's id for it */
     RECORD_CLOSE,  /* struct close_notice, cut short after the reason */
     RECORD_LANDED, /* a landing's id */
-    RECORD_TRANSPORT = 16,
+    RECORD_TRANSPORT = 24,
     RECORD_CLIENT = 32,
 };
 

@@ -45,6 +45,9 @@ void control_init(struct endpoint *endpoint, rx_handler *received)
         .over_sockets = strcmp(provider->name, "tcp") == 0,
         .received = received,
     };
+    if (control->over_sockets || provider->is_efa)
+        control->will_room =
+            smaller(LINK_SAFE_ROOM, control->frame_max - sizeof(struct frame_header));
     pool_init(&control->sends, sizeof(struct control_send));
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
         list_init(&control->rails[rail].main.sends);
@@ -173,7 +176,8 @@ int control_tick(struct endpoint *endpoint, unsigned rail)
 {
     if (endpoint->network->provider.is_efa)
         renew_spare(endpoint, rail);
-    return rx_port_tick(&endpoint->control.rails[rail].main.rx);
+    struct control_rail *ports = &endpoint->control.rails[rail];
+    return rx_port_tick(&ports->main.rx) ?: rx_port_tick(&ports->will.rx);
 }
 
 static int note_post(struct control_port *port, int error)

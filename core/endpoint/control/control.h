@@ -28,6 +28,8 @@ struct control {
     size_t inject_max;
     bool arrives_on_completion; /* a completed send lies in the peer's memory */
     bool over_sockets;          /* a completed send lies in a kernel's buffer */
+    size_t will_room;           /* 0 where the provider can keep no will */
+    unsigned testators;         /* peers for whose will a receive is kept */
     rx_handler *received;
     struct pool sends;
     struct control_rail rails[RAILS_MAX];

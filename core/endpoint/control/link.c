@@ -17,9 +17,9 @@ enum {
 void link_init(struct link *link, unsigned rail)
 {
     link->rail = link->ack_rail = rail;
-    link->next_sequence = link->first_unsent = link->first_unsafe = link->first_unacknowledged =
-        link->after_last_data = link->after_last_awaited = link->after_ack_asked =
-            link->next_expected = SEQUENCE_START;
+    link->next_sequence = link->first_unsent = link->first_unsafe = link->first_unarrived =
+        link->first_unacknowledged = link->after_last_data = link->after_last_awaited =
+            link->after_ack_asked = link->next_expected = SEQUENCE_START;
     list_init(&link->frames);
     list_init(&link->early);
 }
@@ -41,16 +41,18 @@ static size_t willed_size(const struct buffer *frame)
     return sizeof(uint64_t) + frame->size;
 }
 
-bool link_find_safe(struct peer *peer, uint32_t mark)
+bool link_fits_will(struct peer *peer, uint32_t mark)
 {
     struct link *link = &peer->link;
-    bool by_completion = peer->endpoint->control.arrives_on_completion;
+    if (link->safe_room == 0 && !peer->wants_will) {
+        peer->wants_will = true;
+        peer_assign(peer, DUTY_WILL);
+    }
     for (struct buffer *frame; (frame = link->unsafe) && sequence_before(frame->sequence, mark);) {
-        if (by_completion ? !frame->completed
-                          : link->safe_size + willed_size(frame) > link->safe_room)
+        if (link->safe_size + willed_size(frame) > link->safe_room)
             return false;
         if (frame == link->open) {
-            /* It is safe so far, and must not grow out of that. */
+            /* It fits so far, and must not grow out of that. */
             link->open_max =
                 smaller(link->open_max, link->safe_room - link->safe_size - sizeof(uint64_t));
             link->open_room = smaller(link->open_room, link->open_max);
@@ -63,31 +65,40 @@ bool link_find_safe(struct peer *peer, uint32_t mark)
     return !sequence_before(link->first_unsafe, mark);
 }
 
-bool link_has_arrived(struct peer *peer, uint32_t mark)
+static void note_arrival(struct peer *peer)
 {
-    return peer->endpoint->control.arrives_on_completion
-               ? link_find_safe(peer, mark)
-               : !sequence_before(peer->link.first_unacknowledged, mark);
+    struct link *link = &peer->link;
+    link->unarrived = frame_after(link, link->unarrived);
+    link->promises[link->first_unarrived++ % LINK_SAFE_FRAMES] = 0;
+    peer->moved_at = peer->endpoint->now;
 }
 
-unsigned link_count_promises(const struct link *link)
+bool link_has_arrived(struct peer *peer, uint32_t mark)
+{
+    struct link *link = &peer->link;
+    while (peer->endpoint->control.arrives_on_completion && link->unarrived &&
+           link->unarrived->completed)
+        note_arrival(peer);
+    return !sequence_before(link->first_unarrived, mark);
+}
+
+unsigned link_count_promises(struct peer *peer)
 {
     unsigned count = 0;
+    link_has_arrived(peer, peer->link.next_sequence);
     for (size_t i = 0; i < LINK_SAFE_FRAMES; i++)
-        count += link->promises[i];
+        count += peer->link.promises[i];
     return count;
 }
 
 void link_discard(struct peer *peer)
 {
     struct link *link = &peer->link;
-    if (peer->endpoint->control.arrives_on_completion)
-        link_find_safe(peer, link->next_sequence);
-    else
-        link->first_unsafe = link->first_unacknowledged;
+    link_has_arrived(peer, link->next_sequence);
+    link->first_unsafe = link->first_unacknowledged;
     buffer_release_all(&link->frames);
     buffer_release_all(&link->early);
-    link->unsent = link->unsafe = link->open = NULL;
+    link->unsent = link->unsafe = link->unarrived = link->open = NULL;
     link->held = link->sent_size = link->safe_size = link->resends = 0;
 }
 
@@ -110,6 +121,8 @@ static struct buffer *replace(struct peer *peer, struct buffer *frame, size_t ca
         link->unsent = copy;
     if (link->unsafe == frame)
         link->unsafe = copy;
+    if (link->unarrived == frame)
+        link->unarrived = copy;
     list_append(&frame->node, &copy->node);
     list_remove(&frame->node);
     buffer_release(frame);
@@ -139,6 +152,8 @@ static struct buffer *start_frame(struct peer *peer, size_t needed)
         link->unsent = frame;
     if (!link->unsafe)
         link->unsafe = frame;
+    if (!link->unarrived)
+        link->unarrived = frame;
     peer_watch(peer);
     return frame;
 }
@@ -278,7 +293,7 @@ bool link_submit(struct peer *peer)
         return false;
     for (struct buffer *frame;
          (frame = link->unsent) && frame->sequence - link->first_unacknowledged < LINK_WINDOW;) {
-        if (!peer->endpoint->control.arrives_on_completion)
+        if (link->safe_room > 0 || !peer->endpoint->control.arrives_on_completion)
             ask_for_ack_if_needed(link, frame);
         if (!post_records(peer, frame))
             return false;
@@ -304,7 +319,9 @@ static void release_oldest(struct peer *peer)
     link->sent_size -= willed_size(frame);
     link->held -= frame->kind->capacity;
     link->resends -= frame->resend;
-    link->promises[link->first_unacknowledged++ % LINK_SAFE_FRAMES] = 0;
+    if (frame == link->unarrived)
+        note_arrival(peer);
+    link->first_unacknowledged++;
     endpoint_note_arrival(peer->endpoint, frame->rail, frame->stamp);
     list_remove(&frame->node);
     buffer_release(frame);
@@ -360,7 +377,7 @@ void link_reroute(struct peer *peer)
     link->rail = rail_among(peer->usable, link->rail);
     link->safe_room =
         peer->willing & peer->usable && peer->state != PEER_ENDED && !peer->endpoint->closing
-            ? LINK_SAFE_ROOM
+            ? peer->endpoint->control.will_room
             : 0;
     for (struct buffer *frame = list_first(&link->frames, struct buffer, node);
          frame != link->unsent; frame = frame_after(link, frame)) {

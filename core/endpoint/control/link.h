@@ -4,8 +4,9 @@
  * A frame is sent again only when its rail has been set aside, or when the peer keeps answering
  * later pings on that rail without it.
  *
- * A frame is *safe* once it will reach the peer even if this process closes now: when the peer has
- * acknowledged it, when EFA has completed it, or on tcp while it fits the will (will.h). */
+ * A frame is *safe* once it will reach the peer even if this process closes now: when it has
+ * *arrived*, which the peer's acknowledgement or EFA's completion shows, or while it fits the will
+ * (will.h). */
 #ifndef RAILYARD_CORE_ENDPOINT_CONTROL_LINK_H
 #define RAILYARD_CORE_ENDPOINT_CONTROL_LINK_H
 
@@ -26,11 +27,11 @@ enum {
 struct link {
     unsigned rail;
 
-    struct list frames;             /* not yet acknowledged, in order */
-    struct buffer *unsent, *unsafe; /* the first of each, or NULL */
-    struct buffer *open;            /* the last, while it takes more records */
-    size_t open_room, open_max;     /* its limit in this buffer, and in any */
-    uint32_t next_sequence, first_unsent, first_unsafe, first_unacknowledged;
+    struct list frames;                         /* not yet acknowledged, in order */
+    struct buffer *unsent, *unsafe, *unarrived; /* the first of each, or NULL */
+    struct buffer *open;                        /* the last, while it takes more records */
+    size_t open_room, open_max;                 /* its limit in this buffer, and in any */
+    uint32_t next_sequence, first_unsent, first_unsafe, first_unarrived, first_unacknowledged;
     uint32_t after_last_data;    /* frames from here on hold nothing that the peer could miss */
     uint32_t after_last_awaited; /* the client waits for those before this to be safe */
     uint32_t after_ack_asked;
@@ -48,7 +49,7 @@ struct link {
     unsigned ack_rail;
     bool ack_due;
 
-    /* Messages reported done, by frame, that the peer has not acknowledged. */
+    /* Messages reported done, by frame, that are not known to have arrived. */
     uint16_t promises[LINK_SAFE_FRAMES];
 };
 
@@ -66,9 +67,9 @@ void link_send(struct peer *peer, uint64_t connection, unsigned type, const void
                size_t size);
 /* Posts queued frames and a due acknowledgement. False if the provider refused. */
 bool link_submit(struct peer *peer);
-/* Whether every frame before `mark` is safe. */
-bool link_find_safe(struct peer *peer, uint32_t mark);
-unsigned link_count_promises(const struct link *link);
+/* Whether every frame before `mark` fits the will. */
+bool link_fits_will(struct peer *peer, uint32_t mark);
+unsigned link_count_promises(struct peer *peer);
 
 /* Each is false if the peer has broken the protocol. */
 bool link_take_ack(struct peer *peer, uint32_t acknowledged);

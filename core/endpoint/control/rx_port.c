@@ -18,6 +18,12 @@ struct rx_buffer {
     struct rx_port *rx;
     struct list unposted;
     void *data;
+    struct region *region;
+};
+
+struct rx_batch {
+    struct slab slab;
+    struct rx_buffer buffers[];
 };
 
 static void note_failure(struct rx_port *rx, int error)
@@ -37,7 +43,7 @@ static bool is_senders_fault(int error)
 static bool post(struct rx_buffer *buffer)
 {
     struct rx_port *rx = buffer->rx;
-    struct span space = {buffer->data, rx->supply.size, rx->slab.region};
+    struct span space = {buffer->data, rx->supply.size, buffer->region};
     int error = port_receive(&rx->port, space, &buffer->operation);
     if (!error)
         return true;
@@ -85,7 +91,7 @@ static void arrived(struct operation *operation, int error, size_t size)
 
 void rx_port_refill(struct rx_port *rx)
 {
-    if (!rx->buffers || !rx_port_is_open(rx))
+    if (!rx_port_is_open(rx))
         return;
     for (struct rx_buffer *buffer;
          (buffer = list_first(&rx->unposted, struct rx_buffer, unposted));) {
@@ -106,33 +112,47 @@ int rx_port_tick(struct rx_port *rx)
     return lasting && rx->failures >= FAILURES_MAX ? error : 0;
 }
 
-static int supply_receives(struct rx_port *rx, struct cause *cause)
+/* Brings their number to `wanted`, or as near as the queue allows. */
+static int add_receives(struct rx_port *rx, size_t wanted, struct cause *cause)
 {
     struct domain *domain = &rx->endpoint->domain;
-    size_t count = smaller(rx->supply.count, rx->port.nic->info->rx_attr->size);
-    struct rx_buffer *buffers = calloc(count, sizeof *buffers);
-    if (!buffers)
+    size_t count = smaller(wanted, rx->port.nic->info->rx_attr->size) - rx->count;
+    if (count == 0)
+        return 0;
+    struct rx_batch *batch = calloc(1, sizeof *batch + count * sizeof *batch->buffers);
+    if (!batch)
         return cause_no_memory(cause);
-    int error = slab_open(&rx->slab, domain, count * rx->supply.size, cause);
-    if (!error && !(region_rails(domain, rx->slab.region) & 1U << rx->port.rail)) {
+    struct slab *slab = &batch->slab;
+    int error = slab_open(slab, domain, count * rx->supply.size, cause);
+    if (!error && !(region_rails(domain, slab->region) & 1U << rx->port.rail)) {
         error = cause_set(cause, -EIO, "%s", domain->refusal.text);
-        slab_close(&rx->slab, domain);
+        slab_close(slab, domain);
     }
     if (error) {
-        free(buffers);
+        free(batch);
         return error;
     }
 
-    rx->buffers = buffers;
-    list_init(&rx->unposted);
+    list_append(&rx->batches, &slab->node);
+    rx->count += count;
     for (size_t i = 0; i < count; i++) {
-        buffers[i].operation.complete = arrived;
-        buffers[i].rx = rx;
-        buffers[i].data = (char *)rx->slab.start + i * rx->supply.size;
-        list_append(&rx->unposted, &buffers[i].unposted);
+        struct rx_buffer *buffer = &batch->buffers[i];
+        buffer->operation.complete = arrived;
+        buffer->rx = rx;
+        buffer->data = (char *)slab->start + i * rx->supply.size;
+        buffer->region = slab->region;
+        list_append(&rx->unposted, &buffer->unposted);
     }
     rx_port_refill(rx);
     return 0;
+}
+
+bool rx_port_reserve(struct rx_port *rx, size_t count)
+{
+    struct cause ignored;
+    if (count > rx->count)
+        add_receives(rx, larger(count, 2 * rx->count), &ignored);
+    return count <= rx->count;
 }
 
 int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
@@ -142,9 +162,11 @@ int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
     if (supply.count == 0 && !endpoint->network->provider.is_efa)
         supply = (struct rx_supply){1, PING_SIZE_MAX, NULL};
     *rx = (struct rx_port){.endpoint = endpoint, .supply = supply};
+    list_init(&rx->batches);
+    list_init(&rx->unposted);
     int error = port_open(&rx->port, domain_nic(&endpoint->domain, rail), rail, cause);
-    if (!error && supply.count > 0)
-        error = supply_receives(rx, cause);
+    if (!error)
+        error = add_receives(rx, supply.count, cause);
     if (error)
         port_close(&rx->port);
     return error;
@@ -152,11 +174,13 @@ int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
 
 static void free_receives(struct rx_port *rx)
 {
-    if (!rx->buffers)
+    if (rx->count == 0)
         return;
-    slab_close(&rx->slab, &rx->endpoint->domain);
-    free(rx->buffers);
-    rx->buffers = NULL;
+    list_for_each_safe (batch, &rx->batches, struct rx_batch, slab.node) {
+        slab_close(&batch->slab, &rx->endpoint->domain);
+        free(batch);
+    }
+    rx->count = 0;
     rx->error = 0;
 }
 

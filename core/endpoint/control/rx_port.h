@@ -6,7 +6,6 @@
 #include "core/fabric/port.h"
 
 struct endpoint;
-struct rx_buffer;
 
 /* `data` is posted again as soon as the handler returns. */
 typedef void rx_handler(struct endpoint *endpoint, unsigned rail, const void *data, size_t size);
@@ -20,9 +19,8 @@ struct rx_port {
     struct port port;
     struct endpoint *endpoint;
     struct rx_supply supply;
-    struct rx_buffer *buffers;
-    struct slab slab;
-    struct list unposted;
+    size_t count;
+    struct list batches, unposted;
     int error;         /* of a receive, since the last tick */
     unsigned failures; /* since one last succeeded */
     uint64_t failing_since;
@@ -36,6 +34,9 @@ int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
 void rx_port_close(struct rx_port *rx);
 /* The same for a NIC that will not be polled again. */
 void rx_port_abandon(struct rx_port *rx);
+/* Adds receives until there are at least `count`. False without memory, or past the queue's size.
+ */
+bool rx_port_reserve(struct rx_port *rx, size_t count);
 /* Posts what the provider refused before, and asks for a chore if it refuses again. */
 void rx_port_refill(struct rx_port *rx);
 /* Retries after errors. Returns the error once receives have done nothing but fail for a while. */

@@ -3,7 +3,8 @@
 #include <string.h>
 
 enum {
-    EAGER_TRIES = 32 /* at each turn, then as many at each tick, then seldom */
+    RECEIVES_AT_FIRST = 4,
+    EAGER_TRIES = 32, /* at each turn, then as many at each tick, then seldom */
 };
 
 static struct control_port *port_of(const struct peer *peer, unsigned rail)
@@ -19,44 +20,111 @@ static struct frame_header header_for(const struct peer *peer)
                                  .acknowledged = peer->link.next_expected};
 }
 
-/* The provider refuses a post until it has a connection, so an empty will shows that there is one.
- */
-static bool connect_to(struct peer *peer, unsigned rail)
+static bool ensure_open(struct peer *peer, unsigned rail)
 {
-    struct port *port = &port_of(peer, rail)->rx.port;
-    struct path *path = &peer->paths[rail];
-    struct frame_header empty = header_for(peer);
+    struct endpoint *endpoint = peer->endpoint;
+    struct rx_port *rx = &port_of(peer, rail)->rx;
+    struct rx_supply supply = {RECEIVES_AT_FIRST, endpoint->control.frame_max,
+                               endpoint->control.received};
     struct cause ignored;
-    if (!path->heir && address_book_acquire(&port->book, &path->address, &path->heir, &ignored))
-        return false;
-    return port_inject(port, path->heir, &empty, sizeof empty) == 0;
+    return rx_port_is_open(rx) || (endpoint->rails_up & 1U << rail &&
+                                   rx_port_open(rx, endpoint, rail, supply, &ignored) == 0);
 }
 
-static unsigned unconnected(const struct peer *peer)
+static bool find_heir(struct peer *peer, unsigned rail, const struct address *address)
+{
+    struct destination **heir = &peer->paths[rail].heir;
+    struct cause ignored;
+    return *heir ||
+           (ensure_open(peer, rail) &&
+            address_book_acquire(&port_of(peer, rail)->rx.port.book, address, heir, &ignored) == 0);
+}
+
+/* The provider refuses a post until it has a connection, so an empty will shows that there is one.
+ */
+static bool connect_socket(struct peer *peer, unsigned rail)
+{
+    struct path *path = &peer->paths[rail];
+    struct frame_header empty = header_for(peer);
+    return find_heir(peer, rail, &path->address) &&
+           port_inject(&port_of(peer, rail)->rx.port, path->heir, &empty, sizeof empty) == 0;
+}
+
+static bool reserve_receive(struct peer *peer, unsigned rail)
+{
+    struct path *path = &peer->paths[rail];
+    if (!(peer->will_asked & 1U << rail))
+        link_send(peer, 0, RECORD_WILL_ASK, &(struct rail_address){.rail = rail},
+                  sizeof(struct rail_address));
+    peer->will_asked |= 1U << rail;
+    return path->will_address.size > 0 && find_heir(peer, rail, &path->will_address);
+}
+
+/* A peer that gets no answer just waits for its sends to arrive. */
+static void keep_receive(struct peer *peer, unsigned rail)
+{
+    struct control *control = &peer->endpoint->control;
+    struct rx_port *rx = &port_of(peer, rail)->rx;
+    control->testators += !peer->is_testator;
+    peer->is_testator = true;
+    if (ensure_open(peer, rail) && rx_port_reserve(rx, control->testators))
+        link_send(peer, 0, RECORD_WILL_READY,
+                  &(struct rail_address){.rail = rail, .address = rx->port.address},
+                  sizeof(struct rail_address));
+}
+
+bool will_take_record(struct peer *peer, unsigned type, const void *body, size_t size)
+{
+    const struct rail_address *record = body;
+    if (size != sizeof *record || record->rail >= peer->endpoint->rail_count ||
+        !peer->endpoint->network->provider.is_efa)
+        return false;
+    if (type == RECORD_WILL_ASK)
+        peer->will_owed |= 1U << record->rail;
+    else
+        peer->paths[record->rail].will_address = record->address;
+    peer_assign(peer, DUTY_WILL);
+    return true;
+}
+
+/* Sockets are connected before there is need: a receiver's last acknowledgement is a will too. */
+static unsigned rails_to_prepare(const struct peer *peer)
 {
     const struct endpoint *endpoint = peer->endpoint;
-    if (!endpoint->control.over_sockets || peer->state != PEER_OPEN || endpoint->closing)
+    if (endpoint->control.will_room == 0 || peer->state != PEER_OPEN || endpoint->closing)
         return 0;
-    return peer->usable & ~peer->willing & ((1U << endpoint->domain.nic_count) - 1);
+    if (endpoint->control.over_sockets)
+        return peer->usable & ~peer->willing & ((1U << endpoint->domain.nic_count) - 1);
+    return peer->wants_will && !peer->willing ? 1U << peer->link.rail : 0;
+}
+
+static bool is_connecting(const struct peer *peer)
+{
+    return peer->endpoint->control.over_sockets && rails_to_prepare(peer);
 }
 
 void will_prepare(struct peer *peer)
 {
-    unsigned wanted = unconnected(peer);
+    unsigned wanted = rails_to_prepare(peer);
     peer->will_tried_at = peer->endpoint->now;
-    for (unsigned rail = 0; wanted >> rail; rail++) {
-        if (wanted & 1U << rail && connect_to(peer, rail)) {
+    for (unsigned rail = 0; (wanted | peer->will_owed) >> rail; rail++) {
+        if (peer->will_owed & 1U << rail)
+            keep_receive(peer, rail);
+        if (wanted & 1U << rail &&
+            (peer->endpoint->control.over_sockets ? connect_socket(peer, rail)
+                                                  : reserve_receive(peer, rail))) {
             peer->willing |= 1U << rail;
             link_reroute(peer);
         }
     }
-    if (unconnected(peer) && peer->will_tries++ < EAGER_TRIES)
+    peer->will_owed = 0;
+    if (is_connecting(peer) && peer->will_tries++ < EAGER_TRIES)
         peer->duties |= DUTY_WILL;
 }
 
 bool will_tick(struct peer *peer)
 {
-    if (!unconnected(peer) || peer->connection_count == 0)
+    if (!is_connecting(peer) || peer->connection_count == 0)
         return false;
     uint64_t waited = peer->endpoint->now - peer->will_tried_at;
     if (peer->will_tries < 2 * EAGER_TRIES || waited >= PROBE_PERIOD)
@@ -91,7 +159,7 @@ static struct buffer *pack(struct peer *peer, struct list **next, size_t room)
 static bool post(struct peer *peer, struct buffer *will)
 {
     bool posted = false;
-    for (unsigned rail = 0; will && rail < peer->endpoint->domain.nic_count; rail++) {
+    for (unsigned rail = 0; will && rail < peer->endpoint->rail_count; rail++) {
         if (peer->willing & peer->usable & 1U << rail)
             posted |= control_post(port_of(peer, rail), peer->paths[rail].heir, will) == 0;
     }
@@ -102,17 +170,20 @@ struct buffer *will_write(struct peer *peer)
 {
     if (!(peer->willing & peer->usable))
         return NULL;
-    struct list *next = peer->link.frames.next;
+    struct list *next = peer->link.unarrived ? &peer->link.unarrived->node : &peer->link.frames;
     peer->link.open = NULL; /* the peer may get it as it is now */
-    struct buffer *safe = pack(peer, &next, LINK_SAFE_ROOM);
+    struct buffer *safe = pack(peer, &next, peer->endpoint->control.will_room);
     if (!post(peer, safe)) {
         if (safe)
             buffer_release(safe);
         return NULL;
     }
-    /* Confirmations and goodbyes beyond the safe frames spare the peer an error, if they fit. */
+    /* Confirmations and goodbyes beyond the safe frames spare the peer an error, if the socket
+     * has room. */
     size_t room = peer->endpoint->control.frame_max - sizeof(struct frame_header);
-    struct buffer *rest = next != &peer->link.frames ? pack(peer, &next, room) : NULL;
+    struct buffer *rest = next != &peer->link.frames && peer->endpoint->control.over_sockets
+                              ? pack(peer, &next, room)
+                              : NULL;
     post(peer, rest);
     if (rest)
         buffer_release(rest);

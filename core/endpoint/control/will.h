@@ -1,11 +1,14 @@
-/* What lets a small send on tcp be done before the peer has acknowledged it.
+/* What lets a small send be done before the peer has it. An endpoint that must close with frames
+ * unacknowledged sends them once more, as its will, by a way that needs nothing of the peer's
+ * process, then or later. So each NIC has one more port, which is used for nothing else.
  *
- * Bytes in a socket outlive their sender only if nothing ever comes back on that socket: input to a
- * closed one resets it, and the reset takes unsent and unread bytes with it. Our control sockets
- * carry both directions, which makes them quick. So each NIC has one more port, connected to every
- * peer in advance and otherwise silent. An endpoint that must close with frames unacknowledged
- * writes them there once more, as its will, and the kernels deliver that whenever the peer reads.
- */
+ * On tcp, bytes in a socket outlive their sender only if nothing ever comes back on that socket:
+ * input to a closed one resets it, and the reset takes unsent bytes with it. Our control sockets
+ * carry both directions, which makes them quick. The will's port is connected to every peer in
+ * advance, and the kernels deliver what it is given whenever the peer reads.
+ *
+ * On EFA, a send needs a posted receive, and a paused peer's control port soon has none. So with
+ * its first small message a sender asks the peer to keep one receive for it, on the will's port. */
 #ifndef RAILYARD_CORE_ENDPOINT_CONTROL_WILL_H
 #define RAILYARD_CORE_ENDPOINT_CONTROL_WILL_H
 
@@ -15,8 +18,9 @@
 void will_prepare(struct peer *peer);
 /* Returns whether some are still to be connected. */
 bool will_tick(struct peer *peer);
+bool will_take_record(struct peer *peer, unsigned type, const void *body, size_t size);
 /* Posts the will. Returns the message that holds the safe frames, which the caller releases, and
- * whose `completed` says when a kernel has it; or NULL if no port took it. */
+ * whose `completed` says when it is out of our hands; or NULL if no port took it. */
 struct buffer *will_write(struct peer *peer);
 /* False if it is malformed. */
 bool will_read(struct peer *peer, unsigned rail, const char *will, size_t size, link_reader *read);
