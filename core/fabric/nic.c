@@ -36,6 +36,13 @@ int nic_open(struct nic *nic, const struct provider *provider, struct fi_info *i
     } else {
         nic->fabric = NULL;
     }
+    if (!error && provider->remembers_peers) {
+        step = "fi_eq_open";
+        error = fi_eq_open(nic->fabric, &(struct fi_eq_attr){.wait_obj = FI_WAIT_NONE},
+                           &nic->events, NULL);
+        if (error)
+            nic->events = NULL;
+    }
     if (!error) {
         step = "fi_cq_open";
         error = fi_cq_open(nic->domain, &attributes, &nic->queue, NULL);
@@ -53,13 +60,25 @@ void nic_close(struct nic *nic)
 {
     if (nic->queue)
         fi_close(&nic->queue->fid);
+    if (nic->events)
+        fi_close(&nic->events->fid);
     if (nic->domain)
         fi_close(&nic->domain->fid);
     if (nic->fabric)
         fi_close(&nic->fabric->fid);
     nic->queue = NULL;
+    nic->events = NULL;
     nic->domain = NULL;
     nic->fabric = NULL;
+}
+
+bool nic_take_event(struct nic *nic, const char **error)
+{
+    struct fi_eq_err_entry entry = {0};
+    if (!nic->events || fi_eq_readerr(nic->events, &entry, 0) <= 0)
+        return false;
+    *error = nic_error_text(entry.err > 0 ? -entry.err : entry.err);
+    return true;
 }
 
 /* A peer's write has a context of ours only where it consumes a receive. */

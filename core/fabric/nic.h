@@ -27,6 +27,8 @@ struct nic {
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_cq *queue;
+    /* On the efa fabric only, which aborts the process on an error of its own unless it has one. */
+    struct fid_eq *events;
     nic_write_handler *written;
     void *context;
 };
@@ -56,6 +58,9 @@ static inline void nic_push(struct nic *nic)
 
 /* Polls until the queue is empty, so that nothing of a closed port is left in it. */
 void nic_drain(struct nic *nic);
+
+/* Takes one error that the provider met outside any operation. False if there is none. */
+bool nic_take_event(struct nic *nic, const char **error);
 
 /* Words for an error that libfabric returned. */
 const char *nic_error_text(int error);

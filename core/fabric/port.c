@@ -51,6 +51,8 @@ static int enable(struct port *port, const char **step)
     int error = fi_ep_bind(port->handle, &port->book.vector->fid, 0);
     if (!error)
         error = fi_ep_bind(port->handle, &port->nic->queue->fid, FI_TRANSMIT | FI_RECV);
+    if (!error && port->nic->events)
+        error = fi_ep_bind(port->handle, &port->nic->events->fid, 0);
     if (error)
         return error;
     set_options(port);

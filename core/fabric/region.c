@@ -15,7 +15,10 @@ enum {
 static uint64_t access_bits(const struct provider *provider, const struct memory_range *range)
 {
     bool writes = provider->feature == FEATURE_WRITES;
-    uint64_t bits = FI_SEND | (writes ? FI_WRITE : 0);
+    /* EFA lets peers read whatever may be sent. Where the NIC does the writing, only frames are. */
+    bool nic_writes = writes && provider->is_efa && !provider->remembers_peers;
+    uint64_t bits =
+        (nic_writes && range->access != REGION_LOCAL ? 0 : FI_SEND) | (writes ? FI_WRITE : 0);
     if (range->access >= REGION_LOCAL)
         bits |= FI_RECV | (provider->device_memory ? FI_READ : 0);
     if (range->access == REGION_TARGET)

@@ -45,7 +45,7 @@ static bool is_hardware(const char *path)
            starts(path, "/sys/devices/pci") || starts(path, "/sys/class/infiniband") ||
            starts(path, "/sys/devices/virtual/dmi/") || starts(path, "/sys/class/dmi/") ||
            starts(path, "/dev/infiniband/") || starts(path, "/dev/nvidia") ||
-           starts(path, "/dev/gdrdrv");
+           starts(path, "/proc/kallsyms") || starts(path, "/dev/gdrdrv");
 }
 
 /* The GPU or NIC that the path names last, by address or by its RDMA device's name. */

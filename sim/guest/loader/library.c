@@ -86,7 +86,7 @@ static bool load_copy(struct library *library)
     struct link_map *map;
     if (!library->handle || dlinfo(library->handle, RTLD_DI_LINKMAP, &map)) {
         const char *cause = dlerror(), *copy = strstr(cause, name);
-        guest_error_set("%s: %s", image->path, copy ? copy + strlen(name) + 2 : cause);
+        guest_error_set("%s: %s", image->path, copy == cause ? copy + strlen(name) + 2 : cause);
         return false;
     }
     library->base = (char *)map->l_addr;

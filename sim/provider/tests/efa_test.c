@@ -19,7 +19,7 @@ static int lookup(struct rig *rig, struct fi_info **list)
     return rig->libfabric->getinfo(rig_version(rig), NULL, NULL, 0, rig->hints, list);
 }
 
-/* The fake imitates release 2.5. */
+/* The fake imitates the newest releases. */
 #define SINCE(major, minor)                                                                        \
     if (rig->release && rig->release < FI_VERSION(major, minor))                                   \
     return
@@ -49,7 +49,7 @@ static void discovery(struct rig *rig)
 static void features(struct rig *rig)
 {
     struct abi_efa_features *ops;
-    SINCE(2, 5);
+    SINCE(2, 6);
     rig_open(rig);
     CHECK_EQUAL(fi_open_ops(&A->fabric->fid, ABI_EFA_FEATURES, 0, (void **)&ops, NULL), 0);
     CHECK_EQUAL(ops->query("mixed_hmem_iov"), !strcmp(rig->profile, "efa-direct"));
@@ -147,6 +147,7 @@ static void writes_may_consume_receives(struct rig *rig)
 
 static void the_transmit_queue_empties_by_reading(struct rig *rig)
 {
+    SINCE(2, 6); /* before it, the size asked for is ignored */
     rig->hints->tx_attr->size = 32;
     rig_open(rig);
     for (int i = 0; i < 32; i++)

@@ -8,6 +8,7 @@
 /* Guesses: no figures were found. */
 #define RETRY_TIME (20 * SIM_US)
 #define GIVE_UP_TIME SIM_MS
+#define SILENT_GIVE_UP_TIME (2 * SIM_SECOND)
 
 static void finish(struct srd_packet *packet, enum efa_status status)
 {
@@ -263,15 +264,13 @@ static void give_up(struct sim_timer *timer)
     srd_packet_free(packet);
 }
 
+/* The device has a status for a peer that does not answer, so in the end every request completes.
+ */
 static void lost(struct nic_packet *wire, bool silently)
 {
-    struct srd_packet *packet = SRD_PACKET(wire, wire);
-    if (!silently) {
-        sim_timer_start(&wire->timer, GIVE_UP_TIME, give_up);
-        return;
-    }
-    packet->request->state = "has been lost in the network, and nothing will say so";
-    srd_packet_free(packet);
+    SRD_PACKET(wire, wire)->request->state =
+        "has been lost in the network, and is being retried in vain";
+    sim_timer_start(&wire->timer, silently ? SILENT_GIVE_UP_TIME : GIVE_UP_TIME, give_up);
 }
 
 static void arrived(struct nic_packet *wire)
