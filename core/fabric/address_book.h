@@ -19,6 +19,10 @@ struct destination {
     struct address address; /* first: it is the key */
     fi_addr_t index;
     unsigned users;
+    /* Where the provider remembers peers, it delivers nothing behind a message that is missing.
+     * These are for the port's owner: whether one is, and the stamp of the last to complete. */
+    bool blocked;
+    uint64_t completed_stamp;
     bool aged;
     struct list unused;
     /* On EFA, those with the same NIC and queue-pair number, in the order of their insertion. */

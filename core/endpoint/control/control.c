@@ -18,6 +18,7 @@ enum {
 
 #define REFUSAL_TIME (2 * PROBE_PERIOD)
 #define CLOG_TIME SECOND
+#define CALM_TIME (30 * SECOND)
 
 struct control_send {
     struct operation operation;
@@ -27,6 +28,7 @@ struct control_send {
     struct buffer *frame;
     struct peer *peer; /* or NULL */
     bool is_ping;
+    uint64_t stamp;
 };
 
 size_t control_frame_max(const struct provider *provider)
@@ -40,7 +42,8 @@ void control_init(struct endpoint *endpoint, rx_handler *received)
     struct control *control = &endpoint->control;
     *control = (struct control){
         .frame_max = control_frame_max(provider),
-        .inject_max = provider->inject_size,
+        /* There, a send that fails must be noticed. */
+        .inject_max = provider->remembers_peers ? 0 : provider->inject_size,
         .arrives_on_completion = provider->is_efa,
         .over_sockets = strcmp(provider->name, "tcp") == 0,
         .received = received,
@@ -82,12 +85,22 @@ static void release(struct control_send *send)
     pool_return(&port->rx.endpoint->control.sends, send);
 }
 
+static void note_gap(const struct control_send *send)
+{
+    if (send->port->rx.endpoint->network->provider.remembers_peers)
+        send->destination->blocked = send->port->blocked = true;
+}
+
 static void sent(struct operation *operation, int error, size_t size)
 {
     (void)size;
     struct control_send *send = owner_of(operation, struct control_send, operation);
     struct port *port = &send->port->rx.port;
     send->frame->completed |= !error;
+    if (error)
+        note_gap(send);
+    else
+        send->destination->completed_stamp = send->stamp;
     /* What our own closing cancels, or went to an address since replaced, is no sign of anything.
      */
     struct path *path = send->peer && port->handle ? &send->peer->paths[port->rail] : NULL;
@@ -107,6 +120,7 @@ static void close_port(struct control_port *port)
         release(send);
     rx_port_abandon(&port->rx);
     port->refusing_since = 0;
+    port->blocked = false;
 }
 
 int control_open_rail(struct endpoint *endpoint, unsigned rail, struct cause *cause)
@@ -146,30 +160,38 @@ void control_stop(struct endpoint *endpoint)
     endpoint->control.inject_max = 0; /* so that every send goes through post */
 }
 
-static bool is_clogged(const struct control_port *port, uint64_t time)
+static bool is_clogged(const struct control_port *port)
 {
-    return port->refusing_since && port->rx.endpoint->now - port->refusing_since >= time;
+    return port->refusing_since && port->rx.endpoint->now - port->refusing_since >= CLOG_TIME;
+}
+
+static bool is_spoilt(struct control_port *port)
+{
+    list_for_each (send, &port->sends, struct control_send, of_port) {
+        if (port->rx.endpoint->now - send->stamp < PROBE_PERIOD)
+            break;
+        if (send->destination->completed_stamp >= send->stamp + PROBE_PERIOD)
+            note_gap(send);
+    }
+    return port->blocked || is_clogged(port) || !rx_port_is_open(&port->rx);
 }
 
 static void renew_spare(struct endpoint *endpoint, unsigned rail)
 {
     struct control_rail *ports = &endpoint->control.rails[rail];
-    if (!is_clogged(&ports->main, CLOG_TIME)) {
-        ports->spares_in_a_row = 0;
-        return;
-    }
-    uint64_t patience = CLOG_TIME << smaller(ports->spares_in_a_row, SPARE_DOUBLINGS_MAX);
-    if (ports->spares_in_a_row > 0 && !is_clogged(&ports->spare, patience))
+    if (!is_spoilt(&ports->main) || !is_spoilt(&ports->spare) || endpoint->now < ports->renew_from)
         return;
     if (rx_port_is_open(&ports->spare.rx)) {
         port_stop(&ports->spare.rx.port);
         nic_drain(ports->spare.rx.port.nic);
         close_port(&ports->spare);
     }
-    ports->spares_in_a_row++;
+    bool calm = !ports->renew_from || endpoint->now - ports->renew_from >= CALM_TIME;
+    ports->renewals = calm ? 0 : ports->renewals + 1;
+    ports->renew_from =
+        endpoint->now + (CLOG_TIME << smaller(ports->renewals, SPARE_DOUBLINGS_MAX));
     struct cause ignored;
-    if (rx_port_open(&ports->spare.rx, endpoint, rail, (struct rx_supply){0}, &ignored) != 0)
-        ports->spare.refusing_since = endpoint->now;
+    rx_port_open(&ports->spare.rx, endpoint, rail, (struct rx_supply){0}, &ignored);
 }
 
 int control_tick(struct endpoint *endpoint, unsigned rail)
@@ -215,6 +237,7 @@ static int post(struct control_port *port, struct destination *to, struct buffer
     send->frame = frame;
     send->peer = peer;
     send->is_ping = is_ping;
+    send->stamp = endpoint->now;
     list_append(&port->sends, &send->of_port);
     port->send_count++;
     to->users++;
@@ -239,7 +262,7 @@ static int post_to_address(struct control_port *port, const struct address *addr
     if (!rx_port_is_open(&port->rx) ||
         address_book_acquire(&port->rx.port.book, address, &to, &ignored) != 0)
         return -EAGAIN;
-    int error = post(port, to, frame, peer, is_ping);
+    int error = to->blocked ? -EAGAIN : post(port, to, frame, peer, is_ping);
     address_book_release(&port->rx.port.book, to);
     return error;
 }
@@ -268,13 +291,16 @@ int control_send(struct peer *peer, unsigned rail, struct buffer *frame, enum se
     struct control *control = &peer->endpoint->control;
     struct control_rail *ports = &control->rails[rail];
     struct path *path = &peer->paths[rail];
-    if (!path->destination)
+    struct destination *to = path->destination;
+    if (!to)
         return -ENOTCONN;
-    int error = manner == SEND_CHEAPLY && frame->size <= control->inject_max
-                    ? note_post(&ports->main, port_inject(&ports->main.rx.port, path->destination,
-                                                          frame->data, frame->size))
-                    : post(&ports->main, path->destination, frame, peer, manner == SEND_PING);
-    if (error == -EAGAIN && ports->spares_in_a_row > 0)
+    int error = -EAGAIN;
+    if (manner == SEND_CHEAPLY && frame->size <= control->inject_max)
+        error = note_post(&ports->main,
+                          port_inject(&ports->main.rx.port, to, frame->data, frame->size));
+    else if (!to->blocked)
+        error = post(&ports->main, to, frame, peer, manner == SEND_PING);
+    if (error == -EAGAIN && (to->blocked || is_clogged(&ports->main)))
         error = post_to_address(&ports->spare, &path->address, frame, peer, manner == SEND_PING);
 
     if (!error) {

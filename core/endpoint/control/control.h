@@ -12,14 +12,17 @@ struct control_port {
     struct list sends; /* not yet complete */
     size_t send_count;
     uint64_t refusing_since; /* 0 if it took the last post */
+    bool blocked;            /* towards some destination */
 };
 
 struct control_rail {
     struct control_port main; /* its address is the rail's */
-    /* On EFA, sends that never complete can fill a port's queue for good. The main port must keep
-     * its address, so frames then leave by this one, which is replaced whenever it fills too. */
+    /* On EFA, lost sends can fill a port's queue for good, and on the efa fabric one blocks all
+     * later ones to its peer. The main port must keep its address, so frames then leave by this
+     * one, which is replaced whenever the same befalls it. */
     struct control_port spare;
-    unsigned spares_in_a_row;
+    unsigned renewals; /* in a row */
+    uint64_t renew_from;
     struct control_port will; /* see will.h */
 };
 
