@@ -58,7 +58,7 @@ static void get_under_way(struct flow *flow, bool until_landing)
     uint64_t deadline = driver_deadline(driver, driver_patience(driver));
     for (bool there = false; !there;) {
         flow_step(flow);
-        const struct region *region = flow->receiver.region;
+        const struct case_region *region = flow->receiver.region;
         there = until_landing ? region && flow_posted_count(flow) &&
                                     (flow_finished_count(flow) ||
                                      region_match(region, FENCE, 8, UNWRITTEN) < 8)
@@ -70,7 +70,7 @@ static void get_under_way(struct flow *flow, bool until_landing)
 static void check_untouched(const struct flow *flow, bool receiver_left)
 {
     struct rank *rank = flow->link->driver->rank;
-    const struct region *region = flow->receiver.region;
+    const struct case_region *region = flow->receiver.region;
     size_t same = receiver_left ? region_match(region, 0, region->size, OVERWRITTEN) : region->size;
     if (same < region->size)
         rank_fail(rank, "a receive buffer is not written after its deregMr",
@@ -106,7 +106,7 @@ static void after_deregistration(struct rank *rank, const struct trial *trial)
 
     struct end *end = link_end(link);
     if (end->sends == !!(variant & SENDER)) {
-        struct region *region =
+        struct case_region *region =
             end->sends ? flows[0]->senders[0].region : flows[0]->receiver.region;
         region_deregister(region);
         region->owns_memory = false;
@@ -177,7 +177,7 @@ static void close_registered(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, 0, 1);
-    struct transfer *transfer = transfer_new(link_end(link), LARGE, LARGE);
+    struct case_transfer *transfer = transfer_new(link_end(link), LARGE, LARGE);
     transfer_finish(transfer);
     transfer->parts[0].region->registered = transfer->parts[0].region->owns_memory = false;
     driver_finish(driver);

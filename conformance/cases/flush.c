@@ -51,10 +51,10 @@ static void flush_host(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, 0, 1);
-    struct transfer *transfer = transfer_new(link_end(link), SMALL, SMALL);
+    struct case_transfer *transfer = transfer_new(link_end(link), SMALL, SMALL);
     transfer_finish(transfer);
     if (link->receive.local) {
-        struct region *region = transfer->parts[0].region;
+        struct case_region *region = transfer->parts[0].region;
         void *data = region->base + FENCE, *request = NULL;
         int size = SMALL, done = 0;
         ncclResult_t result = plugin_iflush(driver->plugin, link->receive.comm, 1, &data, &size,

@@ -123,9 +123,9 @@ static void wide_tags(struct rank *rank, const struct trial *trial)
 }
 
 /* A receive of two buffers with the given tags; or, at the sender, the send for one of them. */
-static struct transfer *pair_or_send(struct end *end, int first_tag, int second_tag)
+static struct case_transfer *pair_or_send(struct end *end, int first_tag, int second_tag)
 {
-    struct transfer *transfer = transfer_new(end, SMALL, SMALL);
+    struct case_transfer *transfer = transfer_new(end, SMALL, SMALL);
     transfer->parts[0].tag = first_tag;
     if (!end->sends) {
         transfer->parts[transfer->count++] = transfer_new(end, SMALL, SMALL)->parts[0];
@@ -137,7 +137,7 @@ static struct transfer *pair_or_send(struct end *end, int first_tag, int second_
 static void partial_group(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_for_groups(rank, trial);
-    struct transfer *first = pair_or_send(link_end(link), 0, 1);
+    struct case_transfer *first = pair_or_send(link_end(link), 0, 1);
     bool done = transfer_finish_within(first, 4 * driver_moment(link->driver));
     if (link->send.local) {
         rank_note(rank, "a send %s before the rest of its group is posted",
@@ -154,7 +154,7 @@ static void duplicate_tags(struct rank *rank, const struct trial *trial)
     struct link *link = open_for_groups(rank, trial);
     link->driver->tolerant = true;
     uint64_t patience = driver_patience(link->driver);
-    struct transfer *first = pair_or_send(link_end(link), 5, 5);
+    struct case_transfer *first = pair_or_send(link_end(link), 5, 5);
     if (link->send.local && transfer_post_within(first, patience))
         transfer_finish_within(pair_or_send(&link->send, 5, 5), patience);
     bool done = transfer_finish_within(first, patience);
@@ -174,7 +174,7 @@ static void oversized_group(struct rank *rank, const struct trial *trial)
         rank_skip(rank, "maxRecvs is above %d", PLUGIN_MAX_GROUP - 1);
     struct link *link = link_open(driver, 0, 1);
     if (link->receive.local) {
-        struct region *region = region_new(&link->receive, RANK_HOST, count * SMALL);
+        struct case_region *region = region_new(&link->receive, RANK_HOST, count * SMALL);
         void *data[PLUGIN_MAX_GROUP], *mhandles[PLUGIN_MAX_GROUP], *request = NULL;
         size_t sizes[PLUGIN_MAX_GROUP];
         int tags[PLUGIN_MAX_GROUP];

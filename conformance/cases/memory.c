@@ -10,14 +10,14 @@ static struct link *open_link(struct rank *rank, const struct trial *trial)
     return link_open(driver_start(rank, trial, 0), 0, 1);
 }
 
-static void move(struct region *region, size_t offset, size_t size)
+static void move(struct case_region *region, size_t offset, size_t size)
 {
     transfer_finish(transfer_in(region, offset, size, size));
     rank_barrier(region->end->driver->rank);
 }
 
 /* The receiver posts well ahead, so that even a small message may go straight to its buffer. */
-static void move_directly(struct region *region, size_t offset, size_t size)
+static void move_directly(struct case_region *region, size_t offset, size_t size)
 {
     struct driver *driver = region->end->driver;
     if (region->end->sends)
@@ -37,7 +37,7 @@ static void sub_ranges(struct rank *rank, const struct trial *trial)
     size_t size = MIB + 1001;
     for (int gpu = 0; gpu <= driver_has_gpu(link->driver); gpu++) {
         /* On the host it starts at an odd address and ends at a guard page. */
-        struct region *region = region_new(end, gpu ? RANK_DEVICE : RANK_GUARDED, size);
+        struct case_region *region = region_new(end, gpu ? RANK_DEVICE : RANK_GUARDED, size);
         move(region, 0, 1);
         move(region, size - 1, 1);
         move(region, 4095 + link->driver->index, 9000);
@@ -54,9 +54,9 @@ static void one_page(struct rank *rank, const struct trial *trial)
     struct end *end = link_end(link);
     for (int gpu = 0; gpu <= driver_has_gpu(link->driver); gpu++) {
         uint8_t *memory = region_new_unregistered(end, memory_of(gpu), 64 * KIB)->base;
-        struct region *first = region_view(end, memory_of(gpu), memory + 1024, 512);
-        struct region *behind = region_view(end, memory_of(gpu), memory + 2048, 1500);
-        struct region *before = region_view(end, memory_of(gpu), memory + 8, 500);
+        struct case_region *first = region_view(end, memory_of(gpu), memory + 1024, 512);
+        struct case_region *behind = region_view(end, memory_of(gpu), memory + 2048, 1500);
+        struct case_region *before = region_view(end, memory_of(gpu), memory + 8, 500);
         move_directly(behind, 0, 1500);
         move_directly(before, 0, 500);
         move_directly(first, 0, 512);
@@ -79,7 +79,7 @@ static void overlaps(struct rank *rank, const struct trial *trial)
     struct end *ends[] = {link_end(link), link_end(link_open(driver, 1, 0))};
     for (int gpu = 0; gpu <= driver_has_gpu(driver); gpu++) {
         uint8_t *memory = region_new_unregistered(ends[0], memory_of(gpu), 512 * KIB)->base;
-        struct region *regions[COUNT_OF(ranges)];
+        struct case_region *regions[COUNT_OF(ranges)];
         for (size_t i = 0; i < COUNT_OF(ranges); i++)
             regions[i] = region_view(ends[i == 3 || i == 6], memory_of(gpu),
                                      memory + ranges[i].offset, ranges[i].size);
@@ -107,7 +107,8 @@ static void reused_address(struct rank *rank, const struct trial *trial)
     bool registers = false;
     for (int life = 0; life < 3; life++) {
         uint64_t before = registrations(rank);
-        struct region *region = region_view(end, RANK_HOST, memory, life == 1 ? MEDIUM : LARGE);
+        struct case_region *region =
+            region_view(end, RANK_HOST, memory, life == 1 ? MEDIUM : LARGE);
         move(region, 0, region->size);
         /* Real hardware would go on using the old pages, which the fake fabric cannot show. */
         if (registers && registrations(rank) == before)
@@ -120,7 +121,7 @@ static void reused_address(struct rank *rank, const struct trial *trial)
             rank_skip(rank, "cannot map new pages: %m");
     }
     for (int life = 0; life < 3 && driver_has_gpu(link->driver); life++) {
-        struct region *region = region_new(end, RANK_DEVICE, LARGE);
+        struct case_region *region = region_new(end, RANK_DEVICE, LARGE);
         move(region, 0, LARGE);
         region_release(region);
     }
@@ -134,7 +135,7 @@ static void global_registration(struct rank *rank, const struct trial *trial)
     if (!driver->properties.reg_is_global)
         rank_skip(rank, "regIsGlobal is not set");
     struct end *ends[] = {link_end(link), link_end(link_open(driver, 0, 1))};
-    struct region *whole = region_new(ends[0], RANK_HOST, MIB), *part = NULL;
+    struct case_region *whole = region_new(ends[0], RANK_HOST, MIB), *part = NULL;
     uint64_t before = registrations(rank);
     for (size_t i = 0; i < 8; i++)
         part = region_view(ends[i % 2], RANK_HOST, whole->base + i / 2 * 4096, MIB - i / 2 * 8192);
@@ -158,7 +159,7 @@ static void dmabuf(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     need_dmabuf(driver);
     struct end *end = link_end(link_open(driver, 0, 1));
-    struct region *region = region_new_unregistered(end, RANK_DEVICE, 2 * MIB);
+    struct case_region *region = region_new_unregistered(end, RANK_DEVICE, 2 * MIB);
     int descriptor = rank_export_dmabuf(rank, region->base, region->size);
     if (descriptor < 0)
         rank_skip(rank, "this GPU exports no DMA-BUF");
@@ -185,7 +186,7 @@ static void refused_registration(struct rank *rank, const struct trial *trial)
     struct driver *driver = link->driver;
     struct flow *flow = flow_mixed(link, 8);
     flow_start(flow);
-    struct region *region = region_new_unregistered(link_end(link), RANK_HOST, MIB);
+    struct case_region *region = region_new_unregistered(link_end(link), RANK_HOST, MIB);
     rank_barrier(rank);
     driver_inject(driver, "fail:rank=%d:call=mr_reg:count=all", driver->index);
     if (!driver_any(driver, region_try_register(region) != ncclSuccess))
@@ -226,7 +227,7 @@ static void null_handle(struct rank *rank, const struct trial *trial)
 static void empty_registration(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_link(rank, trial);
-    struct region *region = region_over(link_end(link), RANK_HOST, link_alloc(link, 1), 0);
+    struct case_region *region = region_over(link_end(link), RANK_HOST, link_alloc(link, 1), 0);
     rank_note(rank, "regMr of no bytes returns %s",
               plugin_result_name(region_try_register(region)));
     driver_finish(link->driver);
@@ -236,7 +237,7 @@ static void deregister_late(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_link(rank, trial);
     struct end *end = link_end(link);
-    struct region *region = region_new(end, RANK_HOST, 4096);
+    struct case_region *region = region_new(end, RANK_HOST, 4096);
     void *comm = end->comm;
     region->registered = region->owns_memory = false;
     rank_barrier(rank);

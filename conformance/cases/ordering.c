@@ -84,8 +84,8 @@ static void newest_first(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, 0, 1);
     link_exercise(link);
-    struct transfer *older = transfer_new(link_end(link), SMALL, SMALL);
-    struct transfer *newer = transfer_new(link_end(link), SMALL, SMALL);
+    struct case_transfer *older = transfer_new(link_end(link), SMALL, SMALL);
+    struct case_transfer *newer = transfer_new(link_end(link), SMALL, SMALL);
     if (link->receive.local) {
         transfer_post(older);
         transfer_post(newer);

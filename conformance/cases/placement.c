@@ -79,7 +79,7 @@ static void keep_looking(void *argument)
     }
 }
 
-static void receive_watched(struct transfer *transfer, const struct protocol *protocol)
+static void receive_watched(struct case_transfer *transfer, const struct protocol *protocol)
 {
     const struct part *part = &transfer->parts[0];
     struct rank *rank = transfer->end->driver->rank;
@@ -122,11 +122,11 @@ static void watch(struct rank *rank, const struct trial *trial)
 
     struct end *end = link_end(link);
     for (int gpu = 0; gpu <= (driver_has_gpu(driver) && trial->thorough); gpu++) {
-        struct region *region =
+        struct case_region *region =
             region_new(end, gpu ? RANK_DEVICE : RANK_HOST, protocol->slot + 4 * FENCE);
         for (size_t i = 0; i < COUNT_OF(protocol->sizes) * (trial->thorough && !gpu ? 4 : 1); i++) {
             size_t size = protocol->sizes[i % COUNT_OF(protocol->sizes)];
-            struct transfer *transfer = transfer_in(region, FENCE, size, protocol->slot);
+            struct case_transfer *transfer = transfer_in(region, FENCE, size, protocol->slot);
             if (end->sends)
                 transfer_finish(transfer);
             else

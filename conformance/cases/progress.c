@@ -174,7 +174,7 @@ static void without_calls(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, 0, 1);
     link_exercise(link);
-    struct transfer *transfer = transfer_new(link_end(link), LARGE, LARGE);
+    struct case_transfer *transfer = transfer_new(link_end(link), LARGE, LARGE);
     transfer_post(transfer);
     if (link->send.local && !transfer_finish_within(transfer, 4 * driver_moment(driver)))
         rank_note(rank, "a large send waits for the receiver's calls");

@@ -82,12 +82,12 @@ static void beyond_limit(struct rank *rank, const struct trial *trial)
     link_exercise(link);
     driver->tolerant = true;
     struct end *end = link_end(link);
-    struct region *region = region_new(end, RANK_HOST, 4096);
+    struct case_region *region = region_new(end, RANK_HOST, 4096);
     int held = 0;
     if (end->sends)
         rank_barrier(rank);
     for (; held < BEYOND_ANY_LIMIT; held++) {
-        struct transfer *transfer = transfer_in(region, end->sends ? 0 : 2048, 0, 0);
+        struct case_transfer *transfer = transfer_in(region, end->sends ? 0 : 2048, 0, 0);
         if (!transfer_post_within(transfer, driver_moment(driver)))
             break;
     }
@@ -106,7 +106,7 @@ static void send_first(struct rank *rank, const struct trial *trial)
     struct link *link = link_open(driver, 0, 1);
     link_exercise(link);
     for (size_t size = SMALL; size <= LARGE; size += LARGE - SMALL) {
-        struct transfer *transfer = transfer_new(link_end(link), size, size);
+        struct case_transfer *transfer = transfer_new(link_end(link), size, size);
         if (link->send.local) {
             transfer_finish_within(transfer, driver_moment(driver));
             rank_note(rank, "a %s send with no receive is %s", size == SMALL ? "small" : "large",
@@ -127,7 +127,7 @@ static void test_alone(struct rank *rank, const struct trial *trial)
     link_exercise(link);
     for (int round = 0; round < 4; round++) {
         size_t size = round < 2 ? SMALL : 2 * MIB;
-        struct transfer *transfer = transfer_new(link_end(link), size, size);
+        struct case_transfer *transfer = transfer_new(link_end(link), size, size);
         /* The receiver posts either way, so that a send is accepted and cannot finish at once. */
         if (link->receive.local)
             transfer_post_within(transfer, driver_moment(driver));

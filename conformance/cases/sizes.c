@@ -105,9 +105,9 @@ static void empty_messages(struct rank *rank, const struct trial *trial)
 }
 
 /* An empty transfer at `pointer`, with the handle of a registration that does not cover it. */
-static struct transfer *empty_at(struct end *end, void *pointer, void *mhandle)
+static struct case_transfer *empty_at(struct end *end, void *pointer, void *mhandle)
 {
-    struct region *region = region_over(end, RANK_HOST, pointer, 0);
+    struct case_region *region = region_over(end, RANK_HOST, pointer, 0);
     region->mhandle = mhandle;
     return transfer_in(region, 0, 0, 0);
 }
@@ -137,7 +137,7 @@ static void empty_null(struct rank *rank, const struct trial *trial)
     void *mhandle = region_new(end, RANK_HOST, 4096)->mhandle;
     driver->tolerant = true;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
-        struct transfer *transfer =
+        struct case_transfer *transfer =
             empty_at(end, kind ? NULL : link_alloc(link, SMALL), kind < 2 ? mhandle : NULL);
         transfer->unchecked = true;
         bool failed =
@@ -151,7 +151,7 @@ static void empty_null(struct rank *rank, const struct trial *trial)
 }
 
 /* The receive's room ends well inside its memory, so that an overrun can be seen. */
-static struct transfer *oversized(struct link *link, size_t size)
+static struct case_transfer *oversized(struct link *link, size_t size)
 {
     struct end *end = link_end(link);
     size_t room = size / 2;
@@ -164,7 +164,7 @@ static void too_long(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     for (size_t size = SMALL; size <= LARGE; size += LARGE - SMALL) {
         struct link *link = link_open(driver, 0, 1);
-        struct transfer *transfer = oversized(link, size);
+        struct case_transfer *transfer = oversized(link, size);
         driver->tolerant = transfer->unchecked = true;
         bool done = transfer_finish_within(
             transfer, link->send.local ? 8 * driver_moment(driver) : driver_patience(driver) / 4);
@@ -189,7 +189,7 @@ static void truncation(struct rank *rank, const struct trial *trial)
     struct link *link = link_open(driver, 0, 1);
     for (int round = 0; round < 6; round++) {
         size_t size = (size_t[]){SMALL, MEDIUM, 2 * MIB}[round / 2];
-        struct transfer *transfer = oversized(link, size);
+        struct case_transfer *transfer = oversized(link, size);
         if (driver->index == round % 2)
             rank_sleep(rank, driver_moment(driver));
         transfer_finish(transfer);

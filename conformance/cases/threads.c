@@ -101,8 +101,8 @@ static void register_meanwhile(struct rank *rank, const struct trial *trial)
     struct link *link = link_open(driver, 0, 1);
     struct proxy proxy = {{chatter(link, trial->messages)}, .count = 1};
     proxy_start(rank, &proxy);
-    struct region *staging = link->regions;
-    struct region *others[] = {
+    struct case_region *staging = link->regions;
+    struct case_region *others[] = {
         region_new_unregistered(link_end(link), RANK_HOST, 64 * KIB),
         region_over(link_end(link), RANK_HOST, staging->base, staging->size)};
     for (size_t round = 0; !proxy.finished && round < 20 * trial->messages; round++) {
@@ -118,7 +118,7 @@ static void register_meanwhile(struct rank *rank, const struct trial *trial)
 static void transfer_again_and_again(void *model)
 {
     for (int i = 0; i < 50; i++) {
-        struct transfer transfer = *(const struct transfer *)model;
+        struct case_transfer transfer = *(const struct case_transfer *)model;
         transfer_finish(&transfer);
     }
 }
@@ -127,8 +127,8 @@ static void one_comm_two_threads(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     struct link *link = link_open(driver, 0, 1);
-    struct transfer *mine = transfer_new(link_end(link), SMALL, SMALL);
-    struct transfer *other = transfer_new(link_end(link), SMALL, SMALL);
+    struct case_transfer *mine = transfer_new(link_end(link), SMALL, SMALL);
+    struct case_transfer *other = transfer_new(link_end(link), SMALL, SMALL);
     other->parts[0].number = mine->parts[0].number;
     struct rank_thread *thread = rank_thread_start(rank, transfer_again_and_again, other);
     transfer_again_and_again(mine);

@@ -62,7 +62,7 @@ static bool reaches_the_end(struct link *link, size_t size)
 {
     struct driver *driver = link->driver;
     void *memory = rank_alloc(driver->rank, RANK_HOST, size);
-    struct region *region = region_over(link_end(link), RANK_HOST, memory, size);
+    struct case_region *region = region_over(link_end(link), RANK_HOST, memory, size);
     bool refused = driver_any(driver, region_try_register(region) != ncclSuccess);
     if (!refused) {
         transfer_finish(transfer_in(region, size - MEDIUM, MEDIUM, MEDIUM));

@@ -84,7 +84,7 @@ static void start_senders(struct flow *flow, uint64_t now)
         flow->senders[flow->sender_count++] = (struct queue){
             .end = end,
             .region = region_new(end, flow->send_memory, flow->send_window * flow->stride),
-            .slots = link_alloc(flow->link, flow->send_window * sizeof(struct transfer)),
+            .slots = link_alloc(flow->link, flow->send_window * sizeof(struct case_transfer)),
             .lane = lane,
             .next = first,
             .resume_ns = flow->send_delay ? now + flow->send_delay : 0,
@@ -99,7 +99,7 @@ static void start_receiver(struct flow *flow, uint64_t now)
     flow->receiver = (struct queue){
         .end = end,
         .region = region_new(end, flow->receive_memory, bytes),
-        .slots = link_alloc(flow->link, flow->receive_window * sizeof(struct transfer)),
+        .slots = link_alloc(flow->link, flow->receive_window * sizeof(struct case_transfer)),
         .resume_ns = flow->receive_delay ? now + flow->receive_delay : 0,
     };
 }
@@ -128,7 +128,8 @@ static uint64_t window_of(const struct flow *flow, const struct queue *queue)
     return queue->end->sends ? flow->send_window : flow->receive_window;
 }
 
-static struct transfer *slot_of(const struct flow *flow, const struct queue *queue, uint64_t index)
+static struct case_transfer *slot_of(const struct flow *flow, const struct queue *queue,
+                                     uint64_t index)
 {
     return &queue->slots[index % window_of(flow, queue)];
 }
@@ -147,17 +148,17 @@ static struct part place(struct flow *flow, struct queue *queue, size_t position
     };
 }
 
-static void load_send(struct flow *flow, struct queue *queue, struct transfer *slot)
+static void load_send(struct flow *flow, struct queue *queue, struct case_transfer *slot)
 {
-    *slot = (struct transfer){.end = queue->end, .count = 1};
+    *slot = (struct case_transfer){.end = queue->end, .count = 1};
     slot->parts[0] = place(flow, queue, slot - queue->slots, queue->next);
 }
 
-static void load_receive(struct flow *flow, struct queue *queue, struct transfer *slot)
+static void load_receive(struct flow *flow, struct queue *queue, struct case_transfer *slot)
 {
     if (slot->state == TRANSFER_DONE)
         verify_left_alone(slot);
-    *slot = (struct transfer){.end = queue->end, .unchecked = flow->unchecked};
+    *slot = (struct case_transfer){.end = queue->end, .unchecked = flow->unchecked};
     const struct model_buffer *buffer = &flow->model.buffers[queue->next];
     const struct model_buffer *last = &flow->model.buffers[flow->model.buffer_count];
     do {
@@ -190,7 +191,7 @@ static bool post_next(struct flow *flow, struct queue *queue)
     if (queue->next == flow->model.send_count ||
         queue->posted - queue->finished == window_of(flow, queue) || holds_back(flow, queue))
         return false;
-    struct transfer *slot = slot_of(flow, queue, queue->posted);
+    struct case_transfer *slot = slot_of(flow, queue, queue->posted);
     if (!queue->loaded)
         (queue->end->sends ? load_send : load_receive)(flow, queue, slot);
     queue->loaded = !transfer_try(slot);
@@ -202,7 +203,7 @@ static bool post_next(struct flow *flow, struct queue *queue)
     return true;
 }
 
-static void check_sent_size(const struct transfer *transfer)
+static void check_sent_size(const struct case_transfer *transfer)
 {
     const struct part *part = &transfer->parts[0];
     if (transfer->reported[0] != (int)part->size)
@@ -213,7 +214,7 @@ static void check_sent_size(const struct transfer *transfer)
 
 static bool test_oldest(struct flow *flow, struct queue *queue)
 {
-    struct transfer *oldest = slot_of(flow, queue, queue->finished);
+    struct case_transfer *oldest = slot_of(flow, queue, queue->finished);
     if (flow->untested || queue->finished == queue->posted || !transfer_step(oldest))
         return false;
     if (flow->checks_sent_size && queue->end->sends)

@@ -8,8 +8,8 @@
 /* Requests that finish in order: one tag's sends, or all the receives. */
 struct queue {
     struct end *end;
-    struct region *region;
-    struct transfer *slots;
+    struct case_region *region;
+    struct case_transfer *slots;
     int lane;
     size_t next; /* in the model: the send or buffer to post next */
     uint64_t posted, finished;

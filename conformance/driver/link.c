@@ -259,7 +259,7 @@ void end_close(struct end *end)
     struct driver *driver = end->driver;
     const char *call = end->sends ? "closeSend" : "closeRecv";
     trial_narrate(driver->rank, driver->trial, "%s, connection %d", call, end->link->id);
-    for (struct region *region = end->link->regions; region; region = region->next)
+    for (struct case_region *region = end->link->regions; region; region = region->next)
         if (region->end == end)
             region_release(region);
     ncclResult_t result = end->sends ? plugin_close_send(driver->plugin, end->comm)

@@ -25,7 +25,7 @@ struct link {
     void *listener;
     void *handle; /* the sender's copy */
 
-    struct region *regions;
+    struct case_region *regions;
     struct owned *owned;
     struct link *next;
 };

@@ -10,10 +10,10 @@ enum {
     CHUNK = 16384 /* GPU memory passes through the stack in such pieces */
 };
 
-struct region *region_over(struct end *end, enum rank_memory kind, void *base, size_t size)
+struct case_region *region_over(struct end *end, enum rank_memory kind, void *base, size_t size)
 {
     struct link *link = end->link;
-    struct region *region = link_alloc(link, sizeof *region);
+    struct case_region *region = link_alloc(link, sizeof *region);
     region->end = end;
     region->kind = kind;
     region->base = base;
@@ -23,7 +23,7 @@ struct region *region_over(struct end *end, enum rank_memory kind, void *base, s
     return region;
 }
 
-ncclResult_t region_try_register(struct region *region)
+ncclResult_t region_try_register(struct case_region *region)
 {
     struct driver *driver = region->end->driver;
     int type = region->kind == RANK_DEVICE ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
@@ -34,28 +34,29 @@ ncclResult_t region_try_register(struct region *region)
     return result;
 }
 
-struct region *region_view(struct end *end, enum rank_memory kind, void *base, size_t size)
+struct case_region *region_view(struct end *end, enum rank_memory kind, void *base, size_t size)
 {
-    struct region *region = region_over(end, kind, base, size);
+    struct case_region *region = region_over(end, kind, base, size);
     end_check(end, region_try_register(region), "regMr");
     return region;
 }
 
-struct region *region_new_unregistered(struct end *end, enum rank_memory kind, size_t size)
+struct case_region *region_new_unregistered(struct end *end, enum rank_memory kind, size_t size)
 {
-    struct region *region = region_over(end, kind, rank_alloc(end->driver->rank, kind, size), size);
+    struct case_region *region =
+        region_over(end, kind, rank_alloc(end->driver->rank, kind, size), size);
     region->owns_memory = true;
     return region;
 }
 
-struct region *region_new(struct end *end, enum rank_memory kind, size_t size)
+struct case_region *region_new(struct end *end, enum rank_memory kind, size_t size)
 {
-    struct region *region = region_new_unregistered(end, kind, size);
+    struct case_region *region = region_new_unregistered(end, kind, size);
     end_check(end, region_try_register(region), "regMr");
     return region;
 }
 
-void region_deregister(struct region *region)
+void region_deregister(struct case_region *region)
 {
     if (!region->registered)
         return;
@@ -69,7 +70,7 @@ void region_deregister(struct region *region)
     region->registered = false;
 }
 
-void region_release(struct region *region)
+void region_release(struct case_region *region)
 {
     struct driver *driver = region->end->driver;
     region_deregister(region);
@@ -79,17 +80,17 @@ void region_release(struct region *region)
     region->owns_memory = false;
 }
 
-static struct rank *rank_of(const struct region *region)
+static struct rank *rank_of(const struct case_region *region)
 {
     return region->end->driver->rank;
 }
 
-void region_read(const struct region *region, size_t offset, void *to, size_t size)
+void region_read(const struct case_region *region, size_t offset, void *to, size_t size)
 {
     rank_peek(rank_of(region), region->kind, to, region->base + offset, size);
 }
 
-void region_set(struct region *region, size_t offset, size_t size, uint8_t value)
+void region_set(struct case_region *region, size_t offset, size_t size, uint8_t value)
 {
     if (region->kind != RANK_DEVICE) {
         memset(region->base + offset, value, size);
@@ -102,7 +103,7 @@ void region_set(struct region *region, size_t offset, size_t size, uint8_t value
                    MIN(size - at, CHUNK));
 }
 
-void region_write_message(struct region *region, size_t offset, size_t size, uint64_t key)
+void region_write_message(struct case_region *region, size_t offset, size_t size, uint64_t key)
 {
     if (region->kind != RANK_DEVICE) {
         payload_fill(region->base + offset, size, key, 0);
@@ -116,7 +117,7 @@ void region_write_message(struct region *region, size_t offset, size_t size, uin
     }
 }
 
-static const uint8_t *visible(const struct region *region, size_t offset, size_t size,
+static const uint8_t *visible(const struct case_region *region, size_t offset, size_t size,
                               uint8_t chunk[CHUNK])
 {
     if (region->kind != RANK_DEVICE)
@@ -125,7 +126,7 @@ static const uint8_t *visible(const struct region *region, size_t offset, size_t
     return chunk;
 }
 
-size_t region_match(const struct region *region, size_t offset, size_t size, uint8_t value)
+size_t region_match(const struct case_region *region, size_t offset, size_t size, uint8_t value)
 {
     uint8_t chunk[CHUNK];
     for (size_t at = 0; at < size; at += CHUNK) {
@@ -142,7 +143,8 @@ size_t region_match(const struct region *region, size_t offset, size_t size, uin
     return size;
 }
 
-size_t region_match_message(const struct region *region, size_t offset, size_t size, uint64_t key)
+size_t region_match_message(const struct case_region *region, size_t offset, size_t size,
+                            uint64_t key)
 {
     uint8_t chunk[CHUNK];
     for (size_t at = 0; at < size; at += CHUNK) {

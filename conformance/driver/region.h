@@ -9,7 +9,7 @@ enum {
     OVERWRITTEN = 0x5a /* fills send buffers that the plugin may no longer read */
 };
 
-struct region {
+struct case_region {
     struct end *end;
     enum rank_memory kind;
     uint8_t *base;
@@ -17,27 +17,28 @@ struct region {
     void *mhandle;
     bool registered, owns_memory;
     _Atomic int lent; /* to so many unfinished requests */
-    struct region *next;
+    struct case_region *next;
 };
 
 /* Fresh memory, registered. Regions last until their connection is closed. */
-struct region *region_new(struct end *end, enum rank_memory kind, size_t size);
-struct region *region_new_unregistered(struct end *end, enum rank_memory kind, size_t size);
+struct case_region *region_new(struct end *end, enum rank_memory kind, size_t size);
+struct case_region *region_new_unregistered(struct end *end, enum rank_memory kind, size_t size);
 /* The caller's memory, not yet registered. */
-struct region *region_over(struct end *end, enum rank_memory kind, void *base, size_t size);
+struct case_region *region_over(struct end *end, enum rank_memory kind, void *base, size_t size);
 /* `region_over`, registered. */
-struct region *region_view(struct end *end, enum rank_memory kind, void *base, size_t size);
-ncclResult_t region_try_register(struct region *region);
-void region_deregister(struct region *region);
+struct case_region *region_view(struct end *end, enum rank_memory kind, void *base, size_t size);
+ncclResult_t region_try_register(struct case_region *region);
+void region_deregister(struct case_region *region);
 /* Deregisters it, and frees the memory that it owns. */
-void region_release(struct region *region);
+void region_release(struct case_region *region);
 
 /* GPU memory is read as a running kernel would read it, so a missing flush shows. */
-void region_read(const struct region *region, size_t offset, void *to, size_t size);
-void region_set(struct region *region, size_t offset, size_t size, uint8_t value);
-void region_write_message(struct region *region, size_t offset, size_t size, uint64_t key);
+void region_read(const struct case_region *region, size_t offset, void *to, size_t size);
+void region_set(struct case_region *region, size_t offset, size_t size, uint8_t value);
+void region_write_message(struct case_region *region, size_t offset, size_t size, uint64_t key);
 /* Both give the distance from `offset` to the first byte that differs, or `size`. */
-size_t region_match(const struct region *region, size_t offset, size_t size, uint8_t value);
-size_t region_match_message(const struct region *region, size_t offset, size_t size, uint64_t key);
+size_t region_match(const struct case_region *region, size_t offset, size_t size, uint8_t value);
+size_t region_match_message(const struct case_region *region, size_t offset, size_t size,
+                            uint64_t key);
 
 #endif

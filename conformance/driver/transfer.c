@@ -16,23 +16,24 @@ uint64_t message_key(int link_id, uint64_t number)
     return random_mix(link_id, number);
 }
 
-struct transfer *transfer_in(struct region *region, size_t offset, size_t size, size_t room)
+struct case_transfer *transfer_in(struct case_region *region, size_t offset, size_t size,
+                                  size_t room)
 {
     struct end *end = region->end;
-    struct transfer *transfer = link_alloc(end->link, sizeof *transfer);
+    struct case_transfer *transfer = link_alloc(end->link, sizeof *transfer);
     transfer->end = end;
     transfer->count = 1;
     transfer->parts[0] = (struct part){region, offset, size, room, .number = end->next_number++};
     return transfer;
 }
 
-struct transfer *transfer_new(struct end *end, size_t size, size_t room)
+struct case_transfer *transfer_new(struct end *end, size_t size, size_t room)
 {
     size_t largest = size > room ? size : room;
     return transfer_in(region_new(end, RANK_HOST, largest + 2 * FENCE), FENCE, size, room);
 }
 
-static void narrate(const struct transfer *transfer, const char *what)
+static void narrate(const struct case_transfer *transfer, const char *what)
 {
     const struct driver *driver = transfer->end->driver;
     const struct part *first = &transfer->parts[0];
@@ -45,13 +46,13 @@ static void narrate(const struct transfer *transfer, const char *what)
                   transfer->end->link->id);
 }
 
-static void lend(struct transfer *transfer, int change)
+static void lend(struct case_transfer *transfer, int change)
 {
     for (int i = 0; i < transfer->count; i++)
         transfer->parts[i].region->lent += change;
 }
 
-static void prepare(struct transfer *transfer)
+static void prepare(struct case_transfer *transfer)
 {
     for (int i = 0; i < transfer->count; i++) {
         const struct part *part = &transfer->parts[i];
@@ -63,7 +64,7 @@ static void prepare(struct transfer *transfer)
     }
 }
 
-static void fill_arguments(struct transfer *transfer)
+static void fill_arguments(struct case_transfer *transfer)
 {
     for (int i = 0; i < transfer->count; i++) {
         const struct part *part = &transfer->parts[i];
@@ -74,7 +75,7 @@ static void fill_arguments(struct transfer *transfer)
     }
 }
 
-static ncclResult_t call_post(struct transfer *transfer, void **request)
+static ncclResult_t call_post(struct case_transfer *transfer, void **request)
 {
     struct end *end = transfer->end;
     const struct part *part = &transfer->parts[0];
@@ -91,7 +92,8 @@ static ncclResult_t call_post(struct transfer *transfer, void **request)
     return result;
 }
 
-static void audit_failure(const struct transfer *transfer, ncclResult_t result, const char *call)
+static void audit_failure(const struct case_transfer *transfer, ncclResult_t result,
+                          const char *call)
 {
     const struct end *end = transfer->end;
     if (transfer->state == TRANSFER_FLUSHING)
@@ -107,7 +109,7 @@ static void audit_failure(const struct transfer *transfer, ncclResult_t result, 
                plugin_last_warning(end->driver->plugin));
 }
 
-static bool succeeded(struct transfer *transfer, ncclResult_t result, const char *call)
+static bool succeeded(struct case_transfer *transfer, ncclResult_t result, const char *call)
 {
     if (result != ncclSuccess)
         audit_failure(transfer, result, call);
@@ -116,7 +118,7 @@ static bool succeeded(struct transfer *transfer, ncclResult_t result, const char
     return result == ncclSuccess;
 }
 
-bool transfer_try(struct transfer *transfer)
+bool transfer_try(struct case_transfer *transfer)
 {
     if (transfer->state >= TRANSFER_POSTED)
         return true;
@@ -152,7 +154,7 @@ bool transfer_try(struct transfer *transfer)
 }
 
 /* Tests with room for `count` sizes, or with NULL for a count of 0. */
-static bool call_test(struct transfer *transfer, int count)
+static bool call_test(struct case_transfer *transfer, int count)
 {
     struct driver *driver = transfer->end->driver;
     int sizes[MAX_GROUP + CANARIES];
@@ -176,7 +178,7 @@ static bool call_test(struct transfer *transfer, int count)
     return done;
 }
 
-static void conclude(struct transfer *transfer)
+static void conclude(struct case_transfer *transfer)
 {
     struct driver *driver = transfer->end->driver;
     const struct part *first = &transfer->parts[0];
@@ -194,7 +196,7 @@ static void conclude(struct transfer *transfer)
     rank_advanced(driver->rank);
 }
 
-static bool needs_flush(const struct transfer *transfer)
+static bool needs_flush(const struct case_transfer *transfer)
 {
     for (int i = 0; i < transfer->count; i++)
         if (transfer->parts[i].region->kind == RANK_DEVICE && transfer->parts[i].size > 0)
@@ -202,7 +204,7 @@ static bool needs_flush(const struct transfer *transfer)
     return false;
 }
 
-static void start_flush(struct transfer *transfer)
+static void start_flush(struct case_transfer *transfer)
 {
     struct end *end = transfer->end;
     int sizes[MAX_GROUP];
@@ -221,7 +223,7 @@ static void start_flush(struct transfer *transfer)
         conclude(transfer);
 }
 
-static void consume(struct transfer *transfer)
+static void consume(struct case_transfer *transfer)
 {
     struct end *end = transfer->end;
     struct plugin *plugin = end->driver->plugin;
@@ -231,7 +233,7 @@ static void consume(struct transfer *transfer)
                        "irecvConsumed");
 }
 
-static void test_posted(struct transfer *transfer)
+static void test_posted(struct case_transfer *transfer)
 {
     struct end *end = transfer->end;
     transfer->sizes_given = !(end->driver->hostility & OMIT_SIZES) || transfer->parts[0].number % 2;
@@ -250,7 +252,7 @@ static void test_posted(struct transfer *transfer)
         conclude(transfer);
 }
 
-bool transfer_step(struct transfer *transfer)
+bool transfer_step(struct case_transfer *transfer)
 {
     if (transfer->state < TRANSFER_POSTED)
         transfer_try(transfer);
@@ -263,7 +265,7 @@ bool transfer_step(struct transfer *transfer)
     return transfer->state >= TRANSFER_DONE;
 }
 
-void transfer_await(const struct transfer *transfer)
+void transfer_await(const struct case_transfer *transfer)
 {
     static const char *const stages[] = {
         [TRANSFER_NEW] = "not yet posted",
@@ -281,7 +283,7 @@ void transfer_await(const struct transfer *transfer)
                  end->link->id, stages[transfer->state]);
 }
 
-static void repeat(struct transfer *transfer, bool (*step)(struct transfer *))
+static void repeat(struct case_transfer *transfer, bool (*step)(struct case_transfer *))
 {
     enum transfer_state told = TRANSFER_DONE;
     transfer_await(transfer);
@@ -293,7 +295,8 @@ static void repeat(struct transfer *transfer, bool (*step)(struct transfer *))
     }
 }
 
-static bool repeat_within(struct transfer *transfer, bool (*step)(struct transfer *), uint64_t ns)
+static bool repeat_within(struct case_transfer *transfer, bool (*step)(struct case_transfer *),
+                          uint64_t ns)
 {
     struct driver *driver = transfer->end->driver;
     uint64_t deadline = driver_deadline(driver, ns);
@@ -303,22 +306,22 @@ static bool repeat_within(struct transfer *transfer, bool (*step)(struct transfe
     return transfer->state != TRANSFER_FAILED;
 }
 
-void transfer_post(struct transfer *transfer)
+void transfer_post(struct case_transfer *transfer)
 {
     repeat(transfer, transfer_try);
 }
 
-void transfer_finish(struct transfer *transfer)
+void transfer_finish(struct case_transfer *transfer)
 {
     repeat(transfer, transfer_step);
 }
 
-bool transfer_post_within(struct transfer *transfer, uint64_t ns)
+bool transfer_post_within(struct case_transfer *transfer, uint64_t ns)
 {
     return repeat_within(transfer, transfer_try, ns);
 }
 
-bool transfer_finish_within(struct transfer *transfer, uint64_t ns)
+bool transfer_finish_within(struct case_transfer *transfer, uint64_t ns)
 {
     return repeat_within(transfer, transfer_step, ns);
 }

@@ -11,7 +11,7 @@ enum {
 
 /* One buffer, and the message that the model says it carries. */
 struct part {
-    struct region *region;
+    struct case_region *region;
     size_t offset;
     size_t size;
     size_t room; /* that a receive offers */
@@ -29,7 +29,7 @@ enum transfer_state {
     TRANSFER_FAILED,
 };
 
-struct transfer {
+struct case_transfer {
     struct end *end;
     int count;
     struct part parts[MAX_GROUP];
@@ -50,23 +50,24 @@ struct transfer {
 };
 
 /* The connection's next message, in host memory of its own. It lasts as long as the connection. */
-struct transfer *transfer_new(struct end *end, size_t size, size_t room);
+struct case_transfer *transfer_new(struct end *end, size_t size, size_t room);
 /* The same in memory of the caller's choice. */
-struct transfer *transfer_in(struct region *region, size_t offset, size_t size, size_t room);
+struct case_transfer *transfer_in(struct case_region *region, size_t offset, size_t size,
+                                  size_t room);
 
 /* One call of isend or irecv, unless it is posted. True once it is posted, or has failed. */
-bool transfer_try(struct transfer *transfer);
+bool transfer_try(struct case_transfer *transfer);
 /* The next call that it needs, of whatever kind. True once it is done, or has failed. */
-bool transfer_step(struct transfer *transfer);
+bool transfer_step(struct case_transfer *transfer);
 
-void transfer_post(struct transfer *transfer);
-void transfer_finish(struct transfer *transfer);
+void transfer_post(struct case_transfer *transfer);
+void transfer_finish(struct case_transfer *transfer);
 /* Both give up after so long, and say whether they got there without an error. */
-bool transfer_post_within(struct transfer *transfer, uint64_t ns);
-bool transfer_finish_within(struct transfer *transfer, uint64_t ns);
+bool transfer_post_within(struct case_transfer *transfer, uint64_t ns);
+bool transfer_finish_within(struct case_transfer *transfer, uint64_t ns);
 
 /* Tells the hang report that the rank waits for this. */
-void transfer_await(const struct transfer *transfer);
+void transfer_await(const struct case_transfer *transfer);
 
 uint64_t message_key(int link_id, uint64_t number);
 

@@ -44,7 +44,7 @@ static size_t right_bytes(const struct part *part)
                                 message_key(part->region->end->link->id, part->number));
 }
 
-bool verify_has_arrived(const struct transfer *transfer)
+bool verify_has_arrived(const struct case_transfer *transfer)
 {
     return right_bytes(&transfer->parts[0]) == transfer->parts[0].size;
 }
@@ -87,7 +87,7 @@ static bool right_after_real_flush(const struct part *part)
     return right_bytes(part) == part->size;
 }
 
-static void verify_bytes(const struct transfer *transfer, const struct part *part)
+static void verify_bytes(const struct case_transfer *transfer, const struct part *part)
 {
     size_t wrong = right_bytes(part);
     if (wrong == part->size)
@@ -109,7 +109,7 @@ static void verify_bytes(const struct transfer *transfer, const struct part *par
     rank_fail(driver->rank, expected.text, "%s, first wrong byte at %zu", instead.text, wrong);
 }
 
-static void verify_size(const struct transfer *transfer, int index)
+static void verify_size(const struct case_transfer *transfer, int index)
 {
     const struct part *part = &transfer->parts[index];
     struct driver *driver = transfer->end->driver;
@@ -147,7 +147,7 @@ static void verify_surroundings(const struct part *part)
     }
 }
 
-void verify_received(const struct transfer *transfer)
+void verify_received(const struct case_transfer *transfer)
 {
     /* Bytes first: a message in the wrong buffer has the wrong size too. */
     for (int i = 0; i < transfer->count; i++)
@@ -161,7 +161,7 @@ void verify_received(const struct transfer *transfer)
     }
 }
 
-void verify_left_alone(const struct transfer *transfer)
+void verify_left_alone(const struct case_transfer *transfer)
 {
     struct driver *driver = transfer->end->driver;
     for (int i = 0; i < transfer->count && !transfer->unchecked; i++) {

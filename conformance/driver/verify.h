@@ -6,10 +6,10 @@
 
 /* Marks a buffer and its surroundings as unwritten. */
 void verify_prepare(const struct part *part);
-bool verify_has_arrived(const struct transfer *transfer);
+bool verify_has_arrived(const struct case_transfer *transfer);
 /* Bytes, sizes and surroundings. Afterwards the buffers are marked unwritten again. */
-void verify_received(const struct transfer *transfer);
+void verify_received(const struct case_transfer *transfer);
 /* Nothing has been written since verify_received. */
-void verify_left_alone(const struct transfer *transfer);
+void verify_left_alone(const struct case_transfer *transfer);
 
 #endif
