@@ -1,137 +1,34 @@
+#include "traces/show/show.h"
 #include "cli/cli.h"
-#include "common/output.h"
 #include "traces/launch/launch.h"
-#include "traces/show/summary.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-static const char *timeline;
+static const char *timeline, *page;
+static struct cli_list against;
+static uint64_t ranks, ranks_per_node;
 
 static const struct cli_option options[] = {
+    {"against", "PATH", "compare with another measured run; repeat it for each of that run's files",
+     .list = &against},
+    {"html", "FILE", "also write one page, with pictures", .output = &page},
     {"timeline", "FILE", "also write a timeline, for ui.perfetto.dev", .output = &timeline},
+    {"ranks", "N", "the size of the job, where the input does not say", .count = &ranks, .min = 1,
+     .max = TRACE_MAX_RANKS},
+    {"ranks-per-node", "N", "how many ranks share a host, where the input does not say",
+     .count = &ranks_per_node, .min = 1, .max = TRACE_MAX_RANKS},
     {0},
 };
 
 static const struct cli_example examples[] = {
-    {"railyard show job.trace", "what it holds, and who is stuck"},
-    {"railyard show job.trace --timeline job.json", "and a track for each rank and rail"},
+    {"railyard show slurm-1234.out dumps/", "why the job is stuck"},
+    {"railyard show profiles/ --html slow.html", "which rank is slow"},
+    {"railyard show ours.txt --against vendor.txt", "why one benchmark is slower than another"},
+    {"railyard show job.trace --timeline job.json", "a track for each rank and rail"},
     {0},
 };
-
-static json_t *number_or_null(int64_t number)
-{
-    return number < 0 ? json_null() : json_integer(number);
-}
-
-static json_t *ranks_json(const struct rank_list *ranks)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < ranks->count; i++)
-        json_array_append_new(list, json_integer(ranks->items[i]));
-    return list;
-}
-
-static json_t *total_json(double bytes)
-{
-    return json_integer(bytes < 0x1p63 ? (json_int_t)bytes : INT64_MAX);
-}
-
-static json_t *level_json(const struct level *level, bool as_bytes)
-{
-    json_t *object = json_object();
-    for (int op = 0; op < TRACE_OPS; op++) {
-        const struct tally *tally = &level->ops[op];
-        if (as_bytes ? tally->sized : tally->count)
-            json_object_set_new(object, trace_op_name(op),
-                                as_bytes ? total_json(tally->bytes) : json_integer(tally->count));
-    }
-    return object;
-}
-
-static json_t *waits_json(const struct summary *summary)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < table_count(&summary->stall->waits); i++) {
-        const struct wait *wait = table_value(&summary->stall->waits, i);
-        if (!wait->is_cause && !wait->different.count)
-            continue;
-        const char *group = wait->comm < 0 ? NULL : summary->layout.comms.items[wait->comm].name;
-        json_array_append_new(
-            list, json_pack("{ss so so so so so so so}", "op", trace_op_name(wait->op), "comm",
-                            number_or_null(wait->comm), "group", cli_json_text(group), "seq",
-                            number_or_null(wait->seq), "bytes", number_or_null(wait->bytes),
-                            "entered", ranks_json(&wait->entered), "absent",
-                            ranks_json(&wait->absent), "mismatched", ranks_json(&wait->different)));
-    }
-    return list;
-}
-
-static json_t *each_rank_json(const struct summary *summary)
-{
-    json_t *list = json_array();
-    for (int64_t i = 0; i < summary->header.ranks; i++) {
-        const struct rank_summary *rank = &summary->ranks[i];
-        const struct layout_rank *place = &summary->layout.ranks[i];
-        if (rank->collectives || rank->sends || rank->receives || place->host || place->missing)
-            json_array_append_new(list,
-                                  json_pack("{sI so sb sI sI so}", "rank", (json_int_t)i, "host",
-                                            cli_json_text(place->host), "missing", place->missing,
-                                            "collectives", (json_int_t)rank->collectives,
-                                            "messages", (json_int_t)rank->sends, "bytes_sent",
-                                            total_json(rank->bytes_sent)));
-    }
-    return list;
-}
-
-static json_t *summary_json(const struct summary *summary)
-{
-    const struct level *top = summary->collectives.count ? &summary->collectives : &summary->calls;
-    const struct stall *stall = summary->stall;
-    json_t *hosts = json_array();
-    for (size_t i = 0; i < stall->stalled.count; i++)
-        json_array_append_new(hosts,
-                              cli_json_text(summary->layout.ranks[stall->stalled.items[i]].host));
-    return json_pack(
-        "{sI so so so so so so so sb so so}", "ranks", (json_int_t)summary->header.ranks, "source",
-        cli_json_text(summary->header.source), "operations", level_json(top, false),
-        "operation_bytes", level_json(top, true), "calls", level_json(&summary->calls, false),
-        "call_bytes", level_json(&summary->calls, true), "stalled_ranks",
-        ranks_json(&stall->stalled), "stalled_hosts", hosts, "deadlock", stall->is_deadlock,
-        "waits", waits_json(summary), "by_rank", each_rank_json(summary));
-}
-
-static int show(const struct cli_call *call, const char *path, const char *title)
-{
-    struct summary summary;
-    struct error error;
-    int status;
-    if (summary_read(&summary, path, &error) &&
-        (!timeline || summary_write_timeline(&summary, path, timeline, &error))) {
-        summary_print(timeline && strcmp(timeline, "-") == 0 ? stderr : call->out, &summary, title);
-        status = call->json ? cli_finish(call, summary_json(&summary), CLI_OK) : CLI_OK;
-    } else {
-        status = cli_bad_input("%s", error.text);
-    }
-    summary_free(&summary);
-    return status;
-}
-
-static int show_folder(const struct cli_call *call, const char *folder)
-{
-    struct import_report report;
-    struct error error;
-    struct temporary trace;
-    if (!temporary_open(&trace, &error))
-        return cli_bad_input("%s", error.text);
-    int status = import_paths(&folder, 1, trace.path, &(struct import_options){0}, &report, &error)
-                     ? show(call, trace.path, folder)
-                     : cli_bad_input("%s", error.text);
-    close(trace.fd);
-    return status;
-}
 
 static bool is_newer(const struct stat *a, const struct stat *b)
 {
@@ -139,28 +36,101 @@ static bool is_newer(const struct stat *a, const struct stat *b)
                                                   : a->st_mtim.tv_nsec > b->st_mtim.tv_nsec;
 }
 
-static int run(const struct cli_call *call)
+/* A recording that has not ended is its folder of parts. Free the result. */
+static char *current_form(const char *path)
 {
-    const char *path = call->arguments[0];
     char parts[PATH_MAX];
     snprintf(parts, sizeof parts, "%s" LAUNCH_PARTS_SUFFIX, path);
-    struct stat trace, other;
+    struct stat trace, folder;
     bool exists = stat(path, &trace) == 0;
-    if (exists && S_ISDIR(trace.st_mode))
-        return show_folder(call, path);
-    if (stat(parts, &other) == 0 && (!exists || is_newer(&other, &trace)))
-        return show_folder(call, parts);
-    if (timeline && (strcmp(path, "-") == 0 || (exists && !S_ISREG(trace.st_mode))))
-        return cli_bad_input("--timeline reads the trace twice, so it needs a file and not a pipe");
-    return show(call, path, path);
+    bool unended = stat(parts, &folder) == 0 &&
+                   (!exists || (!S_ISDIR(trace.st_mode) && is_newer(&folder, &trace)));
+    return must_have(strdup(unended ? parts : path));
 }
 
-CLI_COMMAND(.name = "show", .summary = "Summarise a trace, and say who is stuck",
-            .arguments = "TRACE",
-            .description =
-                "Prints a trace's operations, sizes and ranks. For a stuck job it names "
-                "the ranks that the others wait for, their hosts, and the collective.\n"
-                "TRACE may be a recording that has not ended, or a folder that `railyard "
-                "import` reads.",
-            .min_arguments = 1, .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_JSON, .run = run);
+static struct error title_of(const char *const *paths, size_t count)
+{
+    struct error title;
+    error_set(&title, count > 1 ? "%s and %zu more" : "%s", paths[0], count - 1);
+    return title;
+}
+
+static bool is_pipe(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "-") == 0 ||
+           (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
+static bool draw_timeline(const char *const *paths, size_t count,
+                          const struct import_options *choices, struct error *error)
+{
+    struct trace_file trace;
+    if (!trace_file_open(&trace, paths, count, choices, error))
+        return false;
+    bool drawn = show_write_timeline(trace.path, timeline, error);
+    trace_file_close(&trace);
+    return drawn;
+}
+
+static int show(const struct cli_call *call, const char *const *paths, size_t count)
+{
+    const struct import_options choices = {.ranks = ranks, .ranks_per_node = ranks_per_node};
+    struct diagnosis ours, theirs = {0};
+    struct error error, title = title_of(paths, count);
+    json_t *comparison = NULL;
+    bool done = diagnose(&ours, paths, count, &choices, &error);
+    if (done && against.count)
+        done =
+            diagnose(&theirs, against.items, against.count, &(struct import_options){0}, &error) &&
+            (comparison = comparison_of(&ours, &theirs, &error));
+    done = done && (!timeline || draw_timeline(paths, count, &choices, &error)) &&
+           (!page || show_write_page(page, title.text, &ours, comparison ? &theirs : NULL,
+                                     comparison, &error));
+    int status = done ? CLI_OK : cli_bad_input("%s", error.text);
+    bool output_taken =
+        (timeline && strcmp(timeline, "-") == 0) || (page && strcmp(page, "-") == 0);
+    FILE *out = output_taken ? stderr : call->out;
+    if (done)
+        show_print_findings(out, &ours, title.text);
+    if (done && comparison)
+        comparison_print(out, comparison, title.text, title_of(against.items, against.count).text);
+    else if (done)
+        show_print_contents(out, ours.main);
+    if (done && call->json) {
+        json_t *report = show_json(&ours);
+        if (comparison)
+            json_object_set(report, "against", comparison);
+        status = cli_finish(call, report, status);
+    }
+    json_decref(comparison);
+    diagnosis_free(&ours);
+    diagnosis_free(&theirs);
+    return status;
+}
+
+static int run(const struct cli_call *call)
+{
+    for (int i = 0; timeline && i < call->argument_count; i++)
+        if (is_pipe(call->arguments[i]))
+            return cli_bad_input(
+                "--timeline reads the input twice, so it needs a file and not a pipe");
+    char **paths = must_have(calloc(call->argument_count, sizeof *paths));
+    for (int i = 0; i < call->argument_count; i++)
+        paths[i] = current_form(call->arguments[i]);
+    int status = show(call, (const char *const *)paths, call->argument_count);
+    for (int i = 0; i < call->argument_count; i++)
+        free(paths[i]);
+    free(paths);
+    return status;
+}
+
+CLI_COMMAND(
+        .name = "show", .summary = "Say why a job is stuck or slow", .arguments = "PATH...",
+        .description =
+            "Takes a job's files and folders as they are: logs, nccl-tests output, RAS reports, "
+            "PyTorch's dumps and profiles, traces, and a recording that has not ended.\n"
+            "Each finding gives the cause, the culprit's ranks and hosts, the evidence, how sure "
+            "it is, and what to try. A healthy job has none. A summary of the operations follows.",
+        .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .options = options,
+        .examples = examples, .shared = CLI_JSON, .run = run);

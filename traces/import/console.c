@@ -35,6 +35,7 @@ static bool read_heading(struct facts *facts, const char *line, const char *mess
         fact->position >= TRACE_MAX_RANKS)
         return false;
     fact->text = start;
+    facts->ranks = fact->position < facts->ranks ? facts->ranks : fact->position + 1;
     fact->rank = job_rank(line, start);
     const char *guid = last_before(start, rank, "GUID "), *own = last_before(start, rank, "[PG ");
     int64_t number = own ? number_after(own, strncmp(own, "[PG ID", 6) == 0 ? "ID" : "PG") : -1;

@@ -18,6 +18,8 @@
 
 #include <string.h>
 
+#define NO_LINE "no line is from NCCL, nccl-tests or PyTorch"
+
 enum {
     SNIFFED = 64 << 10,
     PICKLE_PROTO = 0x80
@@ -63,7 +65,8 @@ static enum reading read_text(struct importer *importer, struct input *input)
         return READ_FAILED;
     }
     if (!known)
-        return foreign(importer, input, "no line is from NCCL, nccl-tests or PyTorch");
+        return foreign(importer, input,
+                       importer->consumer ? "not a Railyard trace, and " NO_LINE : NO_LINE);
     if (input->cut)
         importer_note(importer, "%s is cut short at line %lld.", input->path,
                       (long long)input->line);

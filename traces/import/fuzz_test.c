@@ -5,7 +5,7 @@
 #include "common/units.h"
 #include "traces/import/import.h"
 #include "traces/record/record.h"
-#include "traces/show/summary.h"
+#include "traces/show/show.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -84,15 +84,17 @@ static void mutate(struct bytes *bytes, const struct bytes *seed, struct random 
 
 static bool shows(const char *path, struct error *error)
 {
-    struct summary summary;
-    bool read = summary_read(&summary, path, error);
+    struct diagnosis diagnosis;
+    bool read = diagnose(&diagnosis, &path, 1, &(struct import_options){0}, error);
     FILE *sink = fopen("/dev/null", "w");
     if (read && sink) {
-        summary_print(sink, &summary, path);
-        CU_ASSERT(summary_write_timeline(&summary, path, "/dev/null", error));
+        show_print_findings(sink, &diagnosis, path);
+        show_print_contents(sink, diagnosis.main);
+        json_decref(show_json(&diagnosis));
+        show_write_timeline(path, "/dev/null", &(struct error){0});
     }
     CU_ASSERT(sink && fclose(sink) == 0);
-    summary_free(&summary);
+    diagnosis_free(&diagnosis);
     return read;
 }
 
@@ -102,6 +104,7 @@ static bool imports(const char *path, struct error *error)
     unlink(trace);
     bool done = import_paths(&path, 1, trace, &(struct import_options){0}, &report, error);
     CU_ASSERT_EQUAL(access(trace, F_OK) == 0, done);
+    shows(path, &(struct error){0});
     if (done && !shows(trace, error)) {
         fprintf(stderr, "%s\n", error->text);
         CU_FAIL("an imported trace does not read back");

@@ -118,6 +118,7 @@ static bool read_comment(struct nccl_tests *tests, const char *line, const struc
     } else if ((at = strstr(line, "Out of bounds values"))) {
         run->ended = true;
         tests->endings++;
+        run->passed = number_after(at, ":") == 0;
         if (number_after(at, ":") > 0)
             run->wrong_line = roster_text(tests->roster, at);
     } else if (strstr(line, "Avg bus bandwidth")) {
@@ -209,10 +210,22 @@ static bool read_figures(struct nccl_tests *tests, char **words, size_t count, b
     return same_line;
 }
 
+/* A row is printed in parts, and mpirun may put its "[1,0]<stdout>:" before each. */
+static void blank_tags(char *line)
+{
+    for (char *end; (end = strstr(line, "]<stdout>:")); line = end) {
+        char *start = memrchr(line, '[', end - line);
+        end += strlen("]<stdout>:");
+        if (start)
+            memset(start, ' ', end - start);
+    }
+}
+
 bool nccl_tests_line(struct nccl_tests *tests, char *line, const struct input *input)
 {
     if (read_comment(tests, line, input))
         return true;
+    blank_tags(line);
     char *words[MAX_WORDS], *rest;
     size_t count = 0;
     for (char *word; count < MAX_WORDS && (word = strtok_r(line, " ,;|\"", &rest)); line = NULL)

@@ -31,7 +31,7 @@ struct test_run {
     bool begun;       /* its heading was seen */
     bool has_columns; /* so its list of devices has ended */
     bool old_columns; /* "error" for "#wrong": its times are rank 0's */
-    bool ended;
+    bool ended, passed;
     const char *wrong_line, *failure_line; /* the first of each, or NULL */
 };
 

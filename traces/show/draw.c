@@ -1,5 +1,5 @@
 /* Puts a trace's collectives, calls and marks on a timeline. */
-#include "traces/show/summary.h"
+#include "traces/show/show.h"
 
 #include "traces/format/timeline.h"
 
@@ -16,6 +16,11 @@ struct drawing {
     int64_t *cursors; /* by rank: where its next collective goes, if that has no time */
 };
 
+static int64_t start_of(const struct drawing *drawing, const struct trace_event *event)
+{
+    return (event->start_ns < 0 ? event->time_ns : event->start_ns) - drawing->summary->first_ns;
+}
+
 static void draw_collective(struct drawing *drawing, const struct trace_event *event, int64_t rank)
 {
     char name[48];
@@ -26,7 +31,7 @@ static void draw_collective(struct drawing *drawing, const struct trace_event *e
         rank,         "collectives", name, drawing->cursors[rank], event->duration_ns,
         event->bytes, event->peer};
     if (event->time_ns >= 0) {
-        span.start_ns = event->time_ns - drawing->summary->first_ns;
+        span.start_ns = start_of(drawing, event);
         if (unfinished)
             span.duration_ns = drawing->summary->last_ns - event->time_ns;
     } else {
@@ -77,8 +82,7 @@ static void draw_mark(struct drawing *drawing, const struct trace_event *event)
     if (event->rail >= 0)
         snprintf(track, sizeof track, "rail %d", (int)event->rail);
     timeline_add(drawing->timeline,
-                 &(struct timeline_span){event->rank, track, event->name,
-                                         event->time_ns - drawing->summary->first_ns,
+                 &(struct timeline_span){event->rank, track, event->name, start_of(drawing, event),
                                          event->duration_ns, event->bytes, event->peer});
 }
 
@@ -122,7 +126,7 @@ static bool draw_all(struct drawing *drawing, const char *path, struct error *er
     return got == 0;
 }
 
-bool summary_write_timeline(const struct summary *summary, const char *path, const char *output,
+static bool draw_summarised(const struct summary *summary, const char *path, const char *output,
                             struct error *error)
 {
     struct drawing drawing = {.summary = summary, .timeline = timeline_open(output, error)};
@@ -136,4 +140,21 @@ bool summary_write_timeline(const struct summary *summary, const char *path, con
     if (!drawn)
         timeline_discard(drawing.timeline);
     return drawn && timeline_commit(drawing.timeline, error);
+}
+
+/* The first reading finds where the trace's time begins and ends. */
+bool show_write_timeline(const char *trace, const char *output, struct error *error)
+{
+    struct trace_reader *reader = trace_reader_open(trace, error);
+    if (!reader)
+        return false;
+    struct summary *summary = summary_create(trace_reader_header(reader));
+    struct trace_event event;
+    int got;
+    while ((got = trace_reader_next(reader, &event, error)) > 0)
+        summary_add(summary, &event);
+    trace_reader_close(reader);
+    bool drawn = got == 0 && draw_summarised(summary, trace, output, error);
+    summary_destroy(summary);
+    return drawn;
 }

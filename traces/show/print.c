@@ -1,15 +1,19 @@
-/* A summary and its diagnosis, for people. */
-#include "traces/show/summary.h"
+/* A diagnosis and a summary, for people. */
+#include "traces/show/show.h"
 
 #include "common/terminal.h"
 #include "common/units.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_ROWS = 16, /* of any list; --json has them all */
-    BAR_WIDTH = 30
+    BAR_WIDTH = 30,
+    LINE_WIDTH = 100,
+    LABEL_WIDTH = 12
 };
 
 static struct unit_text total_text(double bytes)
@@ -20,26 +24,6 @@ static struct unit_text total_text(double bytes)
 static const char *plural(size_t count)
 {
     return count == 1 ? "" : "s";
-}
-
-/* "ranks 0-7, 9" */
-static void print_ranks(FILE *out, const struct rank_list *list)
-{
-    const int64_t *ranks = list->items;
-    fprintf(out, "rank%s ", plural(list->count));
-    size_t first = 0;
-    for (int runs = 0; first < list->count && runs < MAX_ROWS; runs++) {
-        size_t last = first;
-        while (last + 1 < list->count && ranks[last + 1] == ranks[last] + 1)
-            last++;
-        last = last - first < 2 ? first : last;
-        fprintf(out, "%s%lld", first ? ", " : "", (long long)ranks[first]);
-        if (last > first)
-            fprintf(out, "-%lld", (long long)ranks[last]);
-        first = last + 1;
-    }
-    if (first < list->count)
-        fprintf(out, " and %zu more", list->count - first);
 }
 
 static void print_sizes(FILE *out, const struct level *level)
@@ -115,110 +99,70 @@ static void print_rank_rows(FILE *out, const struct summary *summary)
         fprintf(out, "  and %lld more\n", (long long)(summary->header.ranks - first));
 }
 
-static void print_wait(FILE *out, const struct summary *summary, const struct wait *wait)
+void show_print_contents(FILE *out, const struct summary *summary)
 {
-    fprintf(out, "  %s", trace_op_name(wait->op));
-    if (wait->seq >= 0)
-        fprintf(out, " #%lld", (long long)wait->seq);
-    if (wait->bytes > 0)
-        fprintf(out, " of %s", size_text(wait->bytes).text);
-    const struct layout_comm *comm =
-        wait->comm < 0 ? NULL : &summary->layout.comms.items[wait->comm];
-    if (comm && comm->name)
-        fprintf(out, " in group %s", comm->name);
-    else if (comm)
-        fprintf(out, " in comm %lld", (long long)wait->comm);
-    fputs("\n    entered by  ", out);
-    print_ranks(out, &wait->entered);
-    if (wait->absent.count) {
-        fputs("\n    waits for   ", out);
-        print_ranks(out, &wait->absent);
-    }
-    if (wait->different.count) {
-        fprintf(out, "\n    mismatch    %s of %s on ", trace_op_name(wait->different_op),
-                wait->different_bytes < 0 ? "unknown size" : size_text(wait->different_bytes).text);
-        print_ranks(out, &wait->different);
-    }
-    fputc('\n', out);
-}
-
-/* The causes or, if there are none, what is unfinished. Collectives come before transfers. */
-static void print_waits(FILE *out, const struct summary *summary, size_t most)
-{
-    const struct stall *stall = summary->stall;
-    size_t count = 0;
-    for (int transfers = 0; transfers < 2; transfers++)
-        for (size_t i = 0; i < table_count(&stall->waits); i++) {
-            const struct wait *wait = table_value(&stall->waits, i);
-            if ((wait->is_cause || !stall->stalled.count) &&
-                transfers == (wait->op >= TRACE_SEND) && count++ < most)
-                print_wait(out, summary, wait);
-        }
-    if (count > most)
-        fprintf(out, "  and %zu more\n", count - most);
-}
-
-static void print_stalled(FILE *out, const struct summary *summary)
-{
-    const struct stall *stall = summary->stall;
-    fprintf(out, "\n%sSTALLED%s the others wait for ", colour(out, COLOUR_RED),
-            colour(out, COLOUR_OFF));
-    print_ranks(out, &stall->stalled);
-    fputc('\n', out);
-    bool hosts_known = true;
-    for (size_t i = 0; i < stall->stalled.count && i < MAX_ROWS; i++) {
-        const struct layout_rank *rank = &summary->layout.ranks[stall->stalled.items[i]];
-        fprintf(out, "  rank %lld on %s%s\n", (long long)stall->stalled.items[i],
-                rank->host ? rank->host : "an unknown host",
-                rank->missing ? ": it left no file, so it died or its file was not collected" : "");
-        hosts_known &= rank->host != NULL;
-    }
-    print_waits(out, summary, MAX_ROWS);
-    if (stall->held_up.count) {
-        fputs("  held up in turn: ", out);
-        print_ranks(out, &stall->held_up);
-        fputc('\n', out);
-    }
-    if (stall->is_deadlock)
-        fputs(
-            "  These ranks wait for the others too: operations were issued in different orders.\n",
-            out);
-    if (!stall->trusts_silence)
-        fputs("  A log shows only what was issued: check that these ranks' logs are whole.\n", out);
-    if (!hosts_known)
-        fputs("  For the hosts, import the job's NCCL_DEBUG=INFO logs along with these files.\n",
-              out);
-}
-
-void summary_print(FILE *out, const struct summary *summary, const char *title)
-{
-    const struct trace_header *header = &summary->header;
-    fprintf(out, "%s: %lld rank%s, from %s", title, (long long)header->ranks, plural(header->ranks),
-            header->source);
-    if (summary->last_ns > summary->first_ns)
-        fprintf(out, ", over %s",
-                duration_text((double)(summary->last_ns - summary->first_ns)).text);
-    fputc('\n', out);
-    for (const char *note = header->note; note && *note; note += strspn(note, "\n")) {
-        int length = strcspn(note, "\n");
-        fprintf(out, "  %.*s\n", length, note);
-        note += length;
-    }
     print_level(out, "operation", &summary->collectives);
     print_level(out, "call", &summary->calls);
     if (summary->failed_calls || summary->cancelled_calls)
         fprintf(out, "  %lld failed, %lld cancelled\n", (long long)summary->failed_calls,
                 (long long)summary->cancelled_calls);
-    print_rank_rows(out, summary);
-    if (summary->stall->stalled.count) {
-        print_stalled(out, summary);
-    } else if (table_count(&summary->stall->waits)) {
-        fputs("\nNo rank is missing from these unfinished operations. If the job is stuck, look "
-              "for a\n"
-              "mismatch below, or at the network and the GPUs.\n",
-              out);
-        print_waits(out, summary, MAX_ROWS / 4);
-    } else {
-        fputs("\nNobody is waiting.\n", out);
+    if (summary->collectives.count || summary->calls.count)
+        print_rank_rows(out, summary);
+}
+
+/* Only a terminal gets its lines wrapped, so that a script can search for a whole sentence. */
+static void print_field(FILE *out, const char *label, const char *text)
+{
+    size_t room = isatty(fileno(out)) ? LINE_WIDTH - LABEL_WIDTH - 2 : SIZE_MAX;
+    for (; text && *text; label = "") {
+        size_t length = strlen(text);
+        const char *space = length > room ? memrchr(text, ' ', room) : NULL;
+        length = space ? (size_t)(space - text) : length;
+        fprintf(out, "  %-*s%.*s\n", LABEL_WIDTH, label, (int)length, text);
+        text += length + strspn(text + length, " ");
     }
+}
+
+static void print_finding(FILE *out, const struct finding *finding)
+{
+    fprintf(out, "\n%s",
+            colour(out, finding->confidence == CONFIDENCE_POSSIBLE ? COLOUR_YELLOW : COLOUR_RED));
+    for (const char *at = finding_kind_name(finding->kind); *at; at++)
+        fputc(toupper((unsigned char)*at), out);
+    fprintf(out, "%s (%s)\n", colour(out, COLOUR_OFF), confidence_name(finding->confidence));
+    print_field(out, "cause", finding->text);
+    for (size_t i = 0; i < finding->evidence.count; i++)
+        print_field(out, i ? "" : "evidence", finding->evidence.items[i]);
+    if (finding->suspects.count)
+        print_field(out, "suspects", ranks_text(&finding->suspects).text);
+    if (finding->ranks.count && !finding->hosts.count)
+        print_field(out, "host", "Not in these files: give the job's NCCL_DEBUG=INFO log too.");
+    print_field(out, "try", finding->advice);
+    print_field(out, "to be sure", finding->to_settle);
+}
+
+void show_print_findings(FILE *out, const struct diagnosis *diagnosis, const char *title)
+{
+    const struct summary *main = diagnosis->main;
+    fprintf(out, "%s: ", title);
+    if (diagnosis->rank_count > 1 || main->collectives.count || main->calls.count)
+        fprintf(out, "%lld rank%s, ", (long long)diagnosis->rank_count,
+                plural(diagnosis->rank_count));
+    fprintf(out, "from %s", main->header.source);
+    for (size_t i = 1; i < diagnosis->traces.count && i < MAX_ROWS; i++)
+        if (strcmp(diagnosis->traces.items[i]->header.source,
+                   diagnosis->traces.items[i - 1]->header.source) != 0 &&
+            diagnosis->traces.items[i] != main)
+            fprintf(out, ", %s", diagnosis->traces.items[i]->header.source);
+    if (main->last_ns > main->first_ns)
+        fprintf(out, ", over %s", duration_text((double)(main->last_ns - main->first_ns)).text);
+    fputc('\n', out);
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        print_finding(out, diagnosis->findings.items[i]);
+    if (!diagnosis->findings.count)
+        fprintf(out, "\n%sNo findings.%s\n", colour(out, COLOUR_GREEN), colour(out, COLOUR_OFF));
+    if (diagnosis->notes.count)
+        fputc('\n', out);
+    for (size_t i = 0; i < diagnosis->notes.count; i++)
+        print_field(out, "note", diagnosis->notes.items[i]);
 }

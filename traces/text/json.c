@@ -1,6 +1,5 @@
 #include "traces/text/json.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -243,8 +242,10 @@ const struct value *json_read_document(struct json_reader *reader, struct input 
     return NULL;
 }
 
-char *json_quoted(const char *text)
+json_t *json_text(const char *text)
 {
+    if (!text)
+        return json_null();
     json_t *string = json_string(text);
     if (!string) {
         char *plain = must_have(strdup(text));
@@ -253,6 +254,12 @@ char *json_quoted(const char *text)
         string = json_string(plain);
         free(plain);
     }
+    return string;
+}
+
+char *json_quoted(const char *text)
+{
+    json_t *string = json_text(text);
     char *quoted = must_have(json_dumps(string, JSON_ENCODE_ANY));
     json_decref(string);
     return quoted;

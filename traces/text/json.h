@@ -5,6 +5,8 @@
 #include "traces/text/input.h"
 #include "traces/text/value.h"
 
+#include <jansson.h>
+
 struct json_reader;
 
 struct json_reader *json_reader_create(void);
@@ -28,7 +30,9 @@ struct json_records {
 const struct value *json_read_document(struct json_reader *reader, struct input *input,
                                        const struct json_records *records, struct error *error);
 
-/* Any bytes as a JSON string. What is not UTF-8 becomes '?'. Free the result. */
+/* Any bytes as a JSON string, or null for NULL. What is not UTF-8 becomes '?'. */
+json_t *json_text(const char *text);
+/* The same as text. Free the result. */
 char *json_quoted(const char *text);
 
 #endif

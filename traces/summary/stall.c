@@ -1,4 +1,6 @@
-#include "traces/show/stall.h"
+#include "traces/summary/stall.h"
+
+#include "traces/import/names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -46,11 +48,8 @@ void stall_free(struct stall *stall)
     free(stall->unfinished.items);
     free(stall->stalled.items);
     free(stall->held_up.items);
-}
-
-static bool is_transfer(enum trace_op op)
-{
-    return op == TRACE_SEND || op == TRACE_RECV;
+    free(stall->waiting.items);
+    free(stall->inside.items);
 }
 
 static struct position *position_in(struct table *table, const void *key, size_t length)
@@ -64,7 +63,7 @@ static struct position *position_in(struct table *table, const void *key, size_t
 
 static struct position *position_of(struct stall *stall, const struct unfinished *entry)
 {
-    if (is_transfer(entry->op))
+    if (op_is_transfer(entry->op))
         return position_in(&stall->pairs, KEY(entry->comm, entry->rank, entry->peer, entry->op));
     return position_in(&stall->positions, KEY(entry->comm, entry->rank));
 }
@@ -78,13 +77,13 @@ static void advance(struct position *position, int64_t seq, bool finished)
 
 static void add(struct stall *stall, struct unfinished entry, bool finished, bool numbered_here)
 {
-    if (is_transfer(entry.op) && (entry.peer < 0 || entry.peer == entry.rank))
+    if (op_is_transfer(entry.op) && (entry.peer < 0 || entry.peer == entry.rank))
         return;
     struct position *position = position_of(stall, &entry);
     if (numbered_here)
         entry.seq = position->issued + (position->issued < INT64_MAX);
     advance(position, entry.seq, finished);
-    if (!is_transfer(entry.op))
+    if (!op_is_transfer(entry.op))
         advance(position_in(&stall->fronts, KEY(entry.comm)), entry.seq, finished);
     if (finished)
         position->kept = 0;
@@ -100,13 +99,13 @@ void stall_add(struct stall *stall, const struct trace_event *event)
         position_in(&stall->positions, KEY(event->comm, event->rank))->reported = event->seq;
     else if (event->rank >= 0)
         add(stall, entry, event->state == TRACE_FINISHED || event->state == TRACE_CANCELLED,
-            event->seq < 0 && !is_transfer(event->op));
+            event->seq < 0 && !op_is_transfer(event->op));
 }
 
 void stall_add_call(struct stall *stall, int64_t rank, const struct open_call *call)
 {
     bool barrier = call->op == TRACE_BARRIER && call->comm >= 0;
-    if (barrier || is_transfer(call->op))
+    if (barrier || op_is_transfer(call->op))
         add(stall,
             (struct unfinished){.bytes = call->bytes,
                                 .rank = rank,
@@ -133,11 +132,12 @@ static void gather_waits(struct stall *stall)
         struct unfinished *entry = &entries[i];
         /* One stream runs in order, so what precedes a finished operation has finished. */
         const struct position *own = position_of(stall, entry);
-        if (!own->kept || (entry->seq >= 0 && entry->seq <= own->finished))
+        if (!own->kept || (entry->seq >= 0 && entry->seq <= own->finished) ||
+            (entry->comm >= 0 && stall->layout->comms.items[entry->comm].out_of_step))
             continue;
-        struct wait *wait = entry->wait =
-            table_get(&stall->waits,
-                      KEY(entry->comm, entry->seq, is_transfer(entry->op) ? (int64_t)i : -1), NULL);
+        struct wait *wait = entry->wait = table_get(
+            &stall->waits,
+            KEY(entry->comm, entry->seq, op_is_transfer(entry->op) ? (int64_t)i : -1), NULL);
         if (!wait->lead)
             *wait = (struct wait){entry->comm, entry->seq, entry->bytes, .op = entry->op};
         wait->lead += agrees(wait, entry) ? 1 : -1;
@@ -168,12 +168,13 @@ static void find_absent_members(struct stall *stall, struct wait *wait)
     if (needs_all && front->finished >= wait->seq)
         return;
     const struct layout_comm *comm = &stall->layout->comms.items[wait->comm];
-    for (int64_t i = 0; i < comm->size; i++) {
+    for (int64_t i = 0; i < comm->size && stall->absences <= STALL_MAX_ABSENCES; i++) {
         int64_t rank = layout_member(comm, i);
         const struct position *at = table_find(&stall->positions, KEY(wait->comm, rank));
         /* PyTorch reports the number of a send or receive if that came last; those are no guide. */
         bool came = at && (at->issued >= wait->seq ||
                            (at->reported >= wait->seq && at->reported <= front->issued));
+        stall->absences += !came;
         if (!came && may_be_absent(stall, rank))
             *vector_push(&wait->absent) = rank;
     }
@@ -192,11 +193,11 @@ static void find_absent_peer(struct stall *stall, const struct unfinished *entry
 static void find_absentees(struct stall *stall)
 {
     for (size_t i = 0; i < stall->unfinished.count; i++)
-        if (stall->unfinished.items[i].wait && is_transfer(stall->unfinished.items[i].op))
+        if (stall->unfinished.items[i].wait && op_is_transfer(stall->unfinished.items[i].op))
             find_absent_peer(stall, &stall->unfinished.items[i]);
     for (size_t i = 0; i < table_count(&stall->waits); i++) {
         struct wait *wait = table_value(&stall->waits, i);
-        if (!is_transfer(wait->op))
+        if (!op_is_transfer(wait->op))
             find_absent_members(stall, wait);
         for (size_t j = 0; wait->different.count < wait->entered.count && j < wait->different.count;
              j++)
@@ -204,20 +205,13 @@ static void find_absentees(struct stall *stall)
     }
 }
 
-static int rising(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static void sort_ranks(struct stall *stall)
 {
     for (size_t i = 0; i < table_count(&stall->waits); i++) {
         struct wait *wait = table_value(&stall->waits, i);
-        struct rank_list *lists[] = {&wait->entered, &wait->absent, &wait->different};
-        for (int j = 0; j < 3; j++)
-            if (lists[j]->count)
-                qsort(lists[j]->items, lists[j]->count, sizeof(int64_t), rising);
+        rank_list_sort(&wait->entered);
+        rank_list_sort(&wait->absent);
+        rank_list_sort(&wait->different);
     }
 }
 
@@ -275,13 +269,16 @@ static bool accuse(struct stall *stall, const struct unfinished *const *blockers
                                    : !blockers[wait->absent.items[j]])
                 any = wait->is_cause = stalled[wait->absent.items[j]] = true;
     }
+    stall->majority = strongest;
     return any;
 }
 
-void stall_diagnose(struct stall *stall)
+bool stall_diagnose(struct stall *stall)
 {
     gather_waits(stall);
     find_absentees(stall);
+    if (stall->absences > STALL_MAX_ABSENCES)
+        return false;
     sort_ranks(stall);
     const struct unfinished **blockers = find_blockers(stall);
     bool *stalled = must_have(calloc(stall->layout->rank_count, sizeof *stalled));
@@ -294,7 +291,27 @@ void stall_diagnose(struct stall *stall)
             *vector_push(&stall->stalled) = rank;
         else if (blockers[rank] && !blockers[rank]->wait->is_cause)
             *vector_push(&stall->held_up) = rank;
+        if (blockers[rank] && !stalled[rank])
+            *vector_push(&stall->waiting) = rank;
     }
+    for (size_t i = 0; !stall->is_deadlock && i < stall->unfinished.count; i++) {
+        const struct unfinished *entry = &stall->unfinished.items[i];
+        if (entry->wait && stalled[entry->rank] && !op_is_transfer(entry->op))
+            *vector_push(&stall->inside) = entry->rank;
+    }
+    rank_list_sort(&stall->inside);
     free(blockers);
     free(stalled);
+    return true;
+}
+
+void stall_overrule(struct stall *stall, const struct rank_list *culprits)
+{
+    stall->stalled.count = stall->held_up.count = stall->inside.count = 0;
+    stall->is_deadlock = false;
+    rank_list_extend(&stall->stalled, culprits);
+    for (size_t i = 0; i < table_count(&stall->waits); i++) {
+        struct wait *wait = table_value(&stall->waits, i);
+        wait->is_cause = wait->different.count > 0;
+    }
 }

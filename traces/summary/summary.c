@@ -1,7 +1,13 @@
-#include "traces/show/summary.h"
+#include "traces/summary/summary.h"
+
+#include "common/units.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+enum {
+    MAX_FACTS = 1 << 19
+};
 
 static void count(struct level *level, enum trace_op op, int64_t bytes)
 {
@@ -23,21 +29,9 @@ static void add_time(struct tally *tally, int64_t duration_ns)
     tally->duration_ns += duration_ns >= 0 ? (double)duration_ns : 0;
 }
 
-static bool is_first_sight(struct summary *summary, const struct trace_event *event)
-{
-    if (event->rank < 0 || event->op == TRACE_SEND || event->op == TRACE_RECV)
-        return true;
-    int64_t seq = event->seq;
-    if (seq < 0)
-        seq = (*(int64_t *)table_get(&summary->turns, KEY(event->comm, event->rank), NULL))++;
-    uint64_t *bits = table_get(&summary->counted, KEY(event->comm, seq / 64), NULL), before = *bits;
-    *bits |= UINT64_C(1) << seq % 64;
-    return *bits != before;
-}
-
 static void add_collective(struct summary *summary, const struct trace_event *event)
 {
-    if (is_first_sight(summary, event))
+    if (event->rank < 0 || divergences_add(&summary->divergences, event))
         count(&summary->collectives, event->op, event->bytes);
     add_time(&summary->collectives.ops[event->op], event->duration_ns);
     if (event->rank >= 0)
@@ -45,6 +39,17 @@ static void add_collective(struct summary *summary, const struct trace_event *ev
     else
         ++*vector_at(&summary->shared, event->comm);
     stall_add(&summary->of_collectives, event);
+    timings_add(&summary->timings, event);
+}
+
+static void add_fact(struct summary *summary, const struct trace_event *event)
+{
+    struct trace_event fact = *event;
+    const char **texts[] = {&fact.name, &fact.host, &fact.value, &fact.address, &fact.text};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = layout_text(&summary->layout, *texts[i]);
+    if (summary->facts.count < MAX_FACTS)
+        *vector_push(&summary->facts) = fact;
 }
 
 static void add_call(struct summary *summary, const struct trace_event *event)
@@ -71,9 +76,10 @@ static void add_end(struct summary *summary, const struct trace_event *event,
         add_time(&summary->calls.ops[call->op], event->time_ns - call->time_ns);
     call->peer = call->peer < 0 ? event->peer : call->peer;
     stall_add_call(&summary->of_calls, event->rank, call);
+    links_add(&summary->links, call, event);
 }
 
-static void add_event(struct summary *summary, const struct trace_event *event)
+void summary_add(struct summary *summary, const struct trace_event *event)
 {
     struct open_call call;
     bool is_call = layout_add(&summary->layout, event, &call);
@@ -83,6 +89,8 @@ static void add_event(struct summary *summary, const struct trace_event *event)
         stall_add(&summary->of_collectives, event);
     else if (event->type == TRACE_CALL)
         add_call(summary, event);
+    else if (event->type == TRACE_FACT)
+        add_fact(summary, event);
     else if (is_call)
         add_end(summary, event, &call);
     summary->marks += event->type == TRACE_MARK;
@@ -94,7 +102,7 @@ static void add_event(struct summary *summary, const struct trace_event *event)
     summary->last_ns = end_ns > summary->last_ns ? end_ns : summary->last_ns;
 }
 
-static void finish(struct summary *summary)
+bool summary_finish(struct summary *summary, struct error *error)
 {
     const struct layout *layout = &summary->layout;
     for (size_t i = 0; i < summary->shared.count; i++)
@@ -107,9 +115,20 @@ static void finish(struct summary *summary)
         for (size_t i = 0; i < layout->ranks[rank].calls.count; i++)
             if (!layout->ranks[rank].calls.items[i].ended)
                 stall_add_call(&summary->of_calls, rank, &layout->ranks[rank].calls.items[i]);
-    struct stall *stall = by_calls ? &summary->of_calls : &summary->of_collectives;
-    stall_diagnose(stall);
-    summary->stall = stall;
+    summary->stall = by_calls ? &summary->of_calls : &summary->of_collectives;
+    divergences_finish(&summary->divergences);
+    if (!stall_diagnose(summary->stall))
+        return error_set(error, "its unfinished collectives lack more than %d members in all",
+                         STALL_MAX_ABSENCES);
+    struct rank_list culprits = {0};
+    for (size_t i = 0; i < summary->divergences.found.count; i++)
+        divergence_culprits(&summary->divergences.found.items[i], &culprits);
+    if (summary->divergences.found.count)
+        stall_overrule(summary->stall, &culprits);
+    free(culprits.items);
+    timings_finish(&summary->timings);
+    links_finish(&summary->links);
+    return true;
 }
 
 static const char *kept(struct summary *summary, const char *text)
@@ -120,16 +139,10 @@ static const char *kept(struct summary *summary, const char *text)
     return copy;
 }
 
-bool summary_read(struct summary *summary, const char *path, struct error *error)
+struct summary *summary_create(const struct trace_header *header)
 {
-    *summary = (struct summary){.first_ns = TRACE_NONE,
-                                .last_ns = TRACE_NONE,
-                                .counted = TABLE_OF(uint64_t),
-                                .turns = TABLE_OF(int64_t)};
-    struct trace_reader *reader = trace_reader_open(path, error);
-    if (!reader)
-        return false;
-    const struct trace_header *header = trace_reader_header(reader);
+    struct summary *summary = must_have(calloc(1, sizeof *summary));
+    summary->first_ns = summary->last_ns = TRACE_NONE;
     layout_init(&summary->layout, header->ranks);
     summary->header = (struct trace_header){header->ranks, kept(summary, header->source),
                                             kept(summary, header->note)};
@@ -137,23 +150,22 @@ bool summary_read(struct summary *summary, const char *path, struct error *error
     /* A log has no states: it shows a stall only by a rank whose lines stop early. */
     stall_init(&summary->of_collectives, &summary->layout, strcmp(header->source, "nccl-log") != 0);
     stall_init(&summary->of_calls, &summary->layout, true);
-    struct trace_event event;
-    int got;
-    while ((got = trace_reader_next(reader, &event, error)) > 0)
-        add_event(summary, &event);
-    trace_reader_close(reader);
-    if (got == 0)
-        finish(summary);
-    return got == 0;
+    divergences_init(&summary->divergences, &summary->layout, header->source);
+    timings_init(&summary->timings, &summary->layout, header->source);
+    links_init(&summary->links);
+    return summary;
 }
 
-void summary_free(struct summary *summary)
+void summary_destroy(struct summary *summary)
 {
     stall_free(&summary->of_collectives);
     stall_free(&summary->of_calls);
+    divergences_free(&summary->divergences);
+    timings_free(&summary->timings);
+    links_free(&summary->links);
     layout_free(&summary->layout);
-    table_free(&summary->counted);
-    table_free(&summary->turns);
+    free(summary->facts.items);
     free(summary->shared.items);
     free(summary->ranks);
+    free(summary);
 }

@@ -1,4 +1,4 @@
-#include "traces/show/layout.h"
+#include "traces/summary/layout.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,7 @@ enum {
 
 struct connection {
     int32_t peer, device;
+    int64_t link;
 };
 
 void layout_init(struct layout *layout, int64_t ranks)
@@ -27,10 +28,9 @@ void layout_free(struct layout *layout)
     table_free(&layout->texts);
 }
 
-/* Such text goes to a terminal, which must not be made to obey it. */
-static const char *printable(struct layout *layout, const char *text)
+const char *layout_text(struct layout *layout, const char *text)
 {
-    char copy[256];
+    char copy[512];
     snprintf(copy, sizeof copy, "%s", text ? text : "");
     for (char *at = copy; *at; at++)
         *at = (unsigned char)*at < ' ' || *at == 0x7f ? '?' : *at;
@@ -42,7 +42,12 @@ static void add_comm(struct layout *layout, const struct trace_event *event)
     struct layout_comm *comm = vector_at(&layout->comms, event->comm);
     size_t size = event->members.count * sizeof(int64_t);
     comm->size = event->size;
-    comm->name = printable(layout, event->name);
+    comm->name = layout_text(layout, event->name);
+    comm->nccl_version = event->nccl_version;
+    if (event->matched_by)
+        comm->matching = strcmp(event->matched_by, "order") == 0    ? MATCHED_BY_ORDER
+                         : strcmp(event->matched_by, "window") == 0 ? MATCHED_BY_WINDOW
+                                                                    : MATCHED_BY_GUESS;
     if (size)
         comm->members = memcpy(arena_take(&layout->texts.arena, size), event->members.items, size);
 }
@@ -50,12 +55,13 @@ static void add_comm(struct layout *layout, const struct trace_event *event)
 static void start_call(struct layout *layout, const struct trace_event *event,
                        struct open_call *call)
 {
-    *call = (struct open_call){event->id,   event->time_ns, event->bytes,   event->peer,
-                               event->comm, event->rail,    .op = event->op};
+    *call = (struct open_call){event->id,   event->time_ns, event->bytes, TRACE_NONE,
+                               event->peer, event->comm,    event->rail,  .op = event->op};
     call->on_connection = event->connection >= 0;
     const struct connection *connection =
         table_find(&layout->connections, KEY(event->rank, event->connection));
     if (connection) {
+        call->link = connection->link;
         call->peer = call->peer < 0 ? connection->peer : call->peer;
         call->rail = call->rail < 0 ? connection->device : call->rail;
     }
@@ -94,7 +100,9 @@ bool layout_add(struct layout *layout, const struct trace_event *event, struct o
 {
     switch (event->type) {
     case TRACE_RANK:
-        layout->ranks[event->rank].host = printable(layout, event->host);
+        layout->ranks[event->rank].host = layout_text(layout, event->host);
+        layout->ranks[event->rank].gpu = layout_text(layout, event->name);
+        layout->ranks[event->rank].pid = event->pid < 0 ? 0 : event->pid;
         layout->ranks[event->rank].missing = event->state == TRACE_MISSING;
         return false;
     case TRACE_COMM:
@@ -102,7 +110,8 @@ bool layout_add(struct layout *layout, const struct trace_event *event, struct o
         return false;
     case TRACE_CONNECTION:
         *(struct connection *)table_get(&layout->connections, KEY(event->rank, event->connection),
-                                        NULL) = (struct connection){event->peer, event->device};
+                                        NULL) =
+            (struct connection){event->peer, event->device, event->link};
         return false;
     case TRACE_CALL:
         start_call(layout, event, call);

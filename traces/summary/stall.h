@@ -2,15 +2,13 @@
  *
  * A rank is blocked by its earliest unfinished operation that some member has not issued. The
  * stalled ranks are those that somebody is blocked by, and that are not held up themselves. */
-#ifndef RAILYARD_TRACES_SHOW_STALL_H
-#define RAILYARD_TRACES_SHOW_STALL_H
+#ifndef RAILYARD_TRACES_SUMMARY_STALL_H
+#define RAILYARD_TRACES_SUMMARY_STALL_H
 
-#include "traces/show/layout.h"
+#include "traces/summary/layout.h"
 
-/* In rising order. */
-struct rank_list {
-    int64_t *items;
-    size_t count, capacity;
+enum {
+    STALL_MAX_ABSENCES = 1 << 22 /* of members from unfinished collectives, in all */
 };
 
 /* One unfinished collective, send or receive. */
@@ -37,7 +35,11 @@ struct stall {
     struct table waits;
     struct rank_list stalled;
     struct rank_list held_up; /* by ranks that are not stalled themselves */
-    bool is_deadlock;         /* everybody waits for somebody: the fewer are taken for stalled */
+    struct rank_list waiting; /* all that are blocked */
+    struct rank_list inside;  /* stalled, but in an operation of their own that lacks nobody */
+    int64_t absences;
+    int64_t majority; /* in a deadlock: by how many the others outnumber them */
+    bool is_deadlock; /* everybody waits for somebody: the fewer are taken for stalled */
 };
 
 void stall_init(struct stall *stall, const struct layout *layout, bool trusts_silence);
@@ -47,6 +49,9 @@ void stall_free(struct stall *stall);
 void stall_add(struct stall *stall, const struct trace_event *event);
 /* For a trace without collectives: takes each call as it ends, and lastly those that never did. */
 void stall_add_call(struct stall *stall, int64_t rank, const struct open_call *call);
-void stall_diagnose(struct stall *stall);
+/* False past STALL_MAX_ABSENCES. */
+bool stall_diagnose(struct stall *stall);
+/* Replaces the verdict, where it is only the echo of a mismatch by these ranks. */
+void stall_overrule(struct stall *stall, const struct rank_list *culprits);
 
 #endif

@@ -1,0 +1,302 @@
+/* The ranks that keep the others waiting.
+ *
+ * Every rank's step is equally long, so the one that spends least of it in operations spends most
+ * on its own work. That holds however the waiting is passed on: a rank that is late only because it
+ * waited elsewhere has that wait in its own total. A slow network adds to everybody's alike. */
+#include "traces/diagnose/checks.h"
+
+#include "traces/text/quantile.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    LEAST_WINDOWS = 3
+};
+
+/* Standard errors by which a culprit's excess must pass the jitter of the others. */
+static const double SIGNIFICANCE = 4;
+/* A pipeline's last stage also computes the loss, so it may take this share of a step more. */
+static const double LAST_STAGE_ALLOWANCE = 0.2;
+
+struct candidate {
+    int64_t rank;
+    double excess_ns; /* in a window, on average, without its worst */
+    double variance;
+    bool has_replicas;
+};
+
+struct comparison {
+    struct diagnosis *diagnosis;
+    const struct summary *trace;
+    const struct timings *timings;
+    double **excess_ns;
+    VECTOR(struct candidate) candidates;
+    double window_ns, occupied_ns; /* the second: of a usual rank */
+};
+
+/* Each against the upper median, which of two ranks is the one that waits. */
+static void compare_peers(struct comparison *comparison, const struct rank_list *peers,
+                          bool are_replicas)
+{
+    const struct timings *timings = comparison->timings;
+    if (peers->count < 2)
+        return;
+    double *column = must_have(calloc(peers->count, sizeof *column));
+    for (size_t i = 0; i < peers->count; i++) {
+        comparison->excess_ns[peers->items[i]] =
+            must_have(calloc(timings->windows, sizeof(double)));
+        *vector_push(&comparison->candidates) =
+            (struct candidate){peers->items[i], .has_replicas = are_replicas};
+    }
+    for (int64_t window = 0; window < timings->windows; window++) {
+        for (size_t i = 0; i < peers->count; i++)
+            column[i] = timings->ranks[peers->items[i]].occupied_ns[window];
+        quantile_of(column, peers->count, 0);
+        double usual = column[peers->count / 2];
+        comparison->occupied_ns += usual * (double)peers->count / (double)timings->windows;
+        for (size_t i = 0; i < peers->count; i++)
+            comparison->excess_ns[peers->items[i]][window] =
+                usual - timings->ranks[peers->items[i]].occupied_ns[window];
+    }
+    free(column);
+}
+
+/* Stages rightly differ, so a rank is compared with its stage's other ranks. Those that have none
+ * are compared with each other, if the time that they spend on sends and receives is known. */
+static void compare_ranks(struct comparison *comparison)
+{
+    const struct timings *timings = comparison->timings;
+    VECTOR(struct rank_list) stages = {0};
+    struct rank_list lone = {0};
+    for (int64_t rank = 0; rank < timings->layout->rank_count; rank++)
+        if (timings->ranks[rank].occupied_ns) {
+            struct rank_list *stage = vector_at(&stages, timings->ranks[rank].stage);
+            *vector_push(stage) = rank;
+        }
+    bool complete = 10 * timings->untimed_transfers <= timings->transfers;
+    for (size_t i = 0; i < stages.count; i++) {
+        if (stages.items[i].count == 1)
+            *vector_push(&lone) = stages.items[i].items[0];
+        if (complete || stages.count > 1)
+            compare_peers(comparison, &stages.items[i], true);
+        free(stages.items[i].items);
+    }
+    if (complete)
+        compare_peers(comparison, &lone, false);
+    free(stages.items);
+    free(lone.items);
+}
+
+/* One bad window, such as the first of a profile, neither makes a straggler nor hides one. */
+static void weigh(struct comparison *comparison, struct candidate *candidate)
+{
+    int64_t windows = comparison->timings->windows;
+    int64_t first = (windows + 3) / 8, end = windows - 1 - windows / 50;
+    double sorted[TIMINGS_MAX_WINDOWS], sum = 0, squares = 0;
+    memcpy(sorted, comparison->excess_ns[candidate->rank], windows * sizeof *sorted);
+    quantile_of(sorted, windows, 0);
+    for (int64_t i = first; i < end; i++)
+        sum += sorted[i];
+    candidate->excess_ns = sum / (double)(end - first);
+    for (int64_t i = first; i < end; i++)
+        squares += pow(sorted[i] - candidate->excess_ns, 2);
+    candidate->variance = squares / (double)(end - first - 1);
+}
+
+static int by_excess(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    if (a->excess_ns != b->excess_ns)
+        return a->excess_ns < b->excess_ns ? 1 : -1;
+    return (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+/* GPUs differ by a few per cent. So the smaller a lead is, the more ranks it takes, and the closer
+ * together, to show that it is not just that. */
+static bool stands_out(double share, double lead_ns, double spread_ns, size_t others)
+{
+    return (share >= 0.06 && lead_ns >= 1.5 * spread_ns) ||
+           (share >= 0.04 && others >= 3 && lead_ns >= 5 * spread_ns) ||
+           (share >= 0.015 && others >= 7 && lead_ns >= 10 * spread_ns);
+}
+
+/* The number of culprits, who come first among the candidates. */
+static size_t count_culprits(const struct comparison *comparison)
+{
+    const struct candidate *all = comparison->candidates.items;
+    size_t total = comparison->candidates.count, count = 1;
+    for (size_t i = 2; 2 * i <= total; i++)
+        if (all[i - 1].excess_ns - all[i].excess_ns >
+            all[count - 1].excess_ns - all[count].excess_ns)
+            count = i;
+    size_t others = total - count;
+    double lead = all[count - 1].excess_ns - all[count].excess_ns, variance = 0;
+    double spread = all[count].excess_ns - all[count + others / 2].excess_ns;
+    for (size_t i = count; i < total; i++)
+        variance += all[i].variance / (double)others;
+    /* Of two ranks, each has only the windows in which it was the later. */
+    variance = total == 2 ? variance + all[0].variance / 2 : variance;
+    double error = sqrt(variance / (double)comparison->timings->windows);
+    double excess = all[count - 1].excess_ns - all[count + others / 2].excess_ns;
+    return excess > SIGNIFICANCE * error && lead > 2 * error && lead > 0 &&
+                   stands_out(lead / comparison->window_ns, lead, spread, others)
+               ? count
+               : 0;
+}
+
+static bool is_last_stage(const struct comparison *comparison, const struct candidate *candidate)
+{
+    const struct rank_timing *ranks = comparison->timings->ranks;
+    for (int64_t rank = candidate->rank + 1; rank < comparison->timings->layout->rank_count; rank++)
+        if (ranks[rank].stage > ranks[candidate->rank].stage)
+            return false;
+    return !candidate->has_replicas;
+}
+
+/* Where sends do not show the stages, a whole group that works longer may just be a heavier one. */
+static bool is_a_stage(const struct comparison *comparison, const struct rank_list *ranks)
+{
+    const struct diagnosis *diagnosis = comparison->diagnosis;
+    const char *host = diagnosis->hosts[ranks->items[0]];
+    bool one_host = host && host == diagnosis->hosts[ranks->items[ranks->count - 1]];
+    if (ranks->count > 1 && !comparison->candidates.items[0].has_replicas)
+        return true;
+    if (2 * ranks->count == comparison->candidates.count && ranks->count > 1 && !one_host &&
+        ranks->items[ranks->count - 1] - ranks->items[0] >= (int64_t)ranks->count)
+        return true;
+    const struct layout *layout = &comparison->trace->layout;
+    bool stages_hidden =
+        comparison->timings->transfers ? !table_count(&comparison->timings->pairs) : !one_host;
+    for (size_t i = 0; stages_hidden && ranks->count > 1 && i < layout->comms.count; i++) {
+        const struct layout_comm *comm = &layout->comms.items[i];
+        bool same = comm->size == (int64_t)ranks->count;
+        for (int64_t j = 0; same && j < comm->size; j++)
+            same = rank_list_has(ranks, layout_member(comm, j));
+        if (same)
+            return true;
+    }
+    return false;
+}
+
+static void cite_culprit(struct comparison *comparison, struct finding *finding,
+                         const struct candidate *culprit)
+{
+    const struct rank_timing *timing = &comparison->timings->ranks[culprit->rank];
+    if (timing->came_last)
+        finding_cite(finding,
+                     say(comparison->diagnosis,
+                         "rank %lld came last to %lld of its %lld operations, by %s on average",
+                         (long long)culprit->rank, (long long)timing->came_last,
+                         (long long)timing->shared,
+                         duration_text(timing->lateness_ns / (double)timing->came_last).text));
+}
+
+static void report_culprits(struct comparison *comparison, const struct rank_list *ranks)
+{
+    struct diagnosis *diagnosis = comparison->diagnosis;
+    const struct timings *timings = comparison->timings;
+    const struct candidate *worst = comparison->candidates.items, *next = worst + ranks->count;
+    bool has_steps = timings->steps >= LEAST_WINDOWS;
+    double per_window = has_steps ? (double)timings->steps / (double)timings->windows
+                                  : 1 / (double)timings->windows;
+    double mean = 0, share;
+    int64_t late = 0;
+    for (int64_t i = 0; i < timings->windows; i++) {
+        late += comparison->excess_ns[worst->rank][i] > worst->excess_ns / 2;
+        mean += comparison->excess_ns[worst->rank][i] / (double)timings->windows;
+    }
+    /* The mean is the cost, unless one window, such as the start, makes up most of it. */
+    mean = 2 * late > timings->windows ? worst->excess_ns : mean;
+    share = mean / comparison->window_ns;
+    bool sure = timings->windows >= 8 && has_steps && worst->has_replicas && share >= 0.06;
+    struct finding *finding = finding_add(
+        diagnosis, FINDING_STRAGGLER, sure ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY, DEPTH_APART);
+    finding_blame_ranks(diagnosis, finding, ranks);
+    for (const struct candidate *other = next; other < worst + comparison->candidates.count;
+         other++)
+        *vector_push(&finding->waiting) = other->rank;
+    rank_list_sort(&finding->waiting);
+    const char *unit = has_steps ? "a step" : "in all";
+    finding->text =
+        say(diagnosis, "%s %s late in %lld of %lld %s, and the others wait %s %s for it%s.",
+            say_ranks(diagnosis, ranks, true), ranks->count == 1 ? "comes" : "come",
+            (long long)late, (long long)timings->windows,
+            timings->steps == timings->windows ? "steps" : "parts of the run",
+            duration_text(mean / per_window).text, unit,
+            timings->window_ns > 0 ? say(diagnosis, ": %.0f%% of %s", 100 * fmin(share, 1),
+                                         duration_text(timings->window_ns / per_window).text)
+                                   : "");
+    for (size_t i = 0; i < ranks->count && i < 4; i++)
+        cite_culprit(comparison, finding, &worst[i]);
+    finding_cite(finding,
+                 say(diagnosis, "apart from waiting, its operations spend %s %s in the network",
+                     duration_text(timings->ranks[worst->rank].network_ns /
+                                   (double)timings->windows / per_window)
+                         .text,
+                     unit));
+    finding_cite(finding,
+                 say(diagnosis, "the next latest, rank %lld, costs %s %s", (long long)next->rank,
+                     duration_text(fmax(next->excess_ns, 0) / per_window).text, unit));
+    finding->advice =
+        "The delay is in its own work, not in the network. Compare its GPU's clocks and "
+        "temperature (nvidia-smi -q -d PERFORMANCE), its data loading, and its share of the work.";
+    finding->to_settle =
+        sure ? NULL
+        : worst->has_replicas
+            ? "Times of more steps, and a run with that rank on another host."
+            : "A run with that stage on another host: it may just hold more of the model.";
+}
+
+static void judge(struct comparison *comparison)
+{
+    const struct candidate *all = comparison->candidates.items;
+    struct rank_list ranks = {0};
+    for (size_t i = count_culprits(comparison); i-- > 0;)
+        *vector_push(&ranks) = all[i].rank;
+    rank_list_sort(&ranks);
+    if (!ranks.count)
+        return;
+    if (is_a_stage(comparison, &ranks) ||
+        (is_last_stage(comparison, all) &&
+         all->excess_ns < LAST_STAGE_ALLOWANCE * comparison->window_ns))
+        text_list_add(&comparison->diagnosis->notes,
+                      say(comparison->diagnosis,
+                          "%s: %.0f%% of the time more on own work than the rest, as a heavier "
+                          "stage would take.",
+                          say_ranks(comparison->diagnosis, &ranks, true),
+                          100 * all->excess_ns / comparison->window_ns));
+    else
+        report_culprits(comparison, &ranks);
+    free(ranks.items);
+}
+
+bool diagnose_stragglers(struct diagnosis *diagnosis, const struct summary *trace)
+{
+    const struct timings *timings = &trace->timings;
+    if (!timings->ranks || timings->windows < LEAST_WINDOWS || trace->divergences.found.count)
+        return false;
+    struct comparison comparison = {diagnosis, trace, timings,
+                                    .excess_ns =
+                                        must_have(calloc(trace->header.ranks, sizeof(double *)))};
+    compare_ranks(&comparison);
+    size_t count = comparison.candidates.count;
+    if (!count) {
+        free(comparison.excess_ns);
+        return false;
+    }
+    diagnosis->lateness = (struct lateness){timings, comparison.excess_ns};
+    comparison.occupied_ns /= (double)count;
+    comparison.window_ns =
+        fmax(timings->window_ns > 0 ? timings->window_ns : 2 * comparison.occupied_ns, 1);
+    for (size_t i = 0; i < count; i++)
+        weigh(&comparison, &comparison.candidates.items[i]);
+    qsort(comparison.candidates.items, count, sizeof(struct candidate), by_excess);
+    judge(&comparison);
+    if (timings->truncated)
+        text_list_add(&diagnosis->notes,
+                      "The run is long: only each rank's first operations were timed.");
+    free(comparison.candidates.items);
+    return true;
+}

@@ -1,0 +1,9 @@
+#ifndef RAILYARD_TRACES_TEXT_QUANTILE_H
+#define RAILYARD_TRACES_TEXT_QUANTILE_H
+
+#include <stddef.h>
+
+/* Sorts the values, and gives the one at that fraction of them, or between two. NAN of none. */
+double quantile_of(double *values, size_t count, double fraction);
+
+#endif
