@@ -40,22 +40,25 @@ enum feature {
 /* As --without spells them, by bit. */
 extern const char *const feature_names[FEATURES];
 
+struct platform;
+
 /* What one run of a case is given. Ranks share it, so it never changes. */
 struct trial {
     const struct check_case *check;
-    const char *plugin;    /* its path; NULL for the native API */
-    int abi;               /* 0 for the native API */
-    const char *transport; /* RAILYARD_TRANSPORT, or NULL for a plugin that is not ours */
-    int rails;             /* of the simulated platform; 1 in a live world */
-    uint64_t messages;     /* how many to send: the case's figure, or fewer while shrinking */
-    uint64_t first_round;  /* of a sweep */
-    unsigned without;      /* features that random traffic leaves out */
-    bool thorough;         /* false at the older versions of a check of many: do less */
-    bool long_run;         /* --long: minutes and GiB are fine */
-    bool faulty;           /* the world has faults from the start */
-    const char *faults;    /* those, as for --fault */
-    bool may_fail;         /* some are fatal: errors are excused, wrong bytes are not */
-    bool narrate;          /* the run is for a diagram: tell each step with trial_narrate */
+    const char *plugin;              /* its path; NULL for the native API */
+    int abi;                         /* 0 for the native API */
+    const char *transport;           /* RAILYARD_TRANSPORT, or NULL for a plugin that is not ours */
+    const struct platform *platform; /* NULL in a live world */
+    int rails;                       /* of the simulated platform; 1 in a live world */
+    uint64_t messages;    /* how many to send: the case's figure, or fewer while shrinking */
+    uint64_t first_round; /* of a sweep */
+    unsigned without;     /* features that random traffic leaves out */
+    bool thorough;        /* false at the older versions of a check of many: do less */
+    bool long_run;        /* --long: minutes and GiB are fine */
+    bool faulty;          /* the world has faults from the start */
+    const char *faults;   /* those, as for --fault */
+    bool may_fail;        /* some are fatal: errors are excused, wrong bytes are not */
+    bool narrate;         /* the run is for a diagram: tell each step with trial_narrate */
 };
 
 enum case_flag {

@@ -8,8 +8,17 @@
 
 enum {
     STALE_BYTE = 0xa5,
-    GUARDED_ARRAYS = 5, /* as many as irecv has */
-    GUARDED_CALLS = 8   /* at once */
+    GUARDED_CALLS = 8 /* at once */
+};
+
+enum guarded_argument {
+    GUARD_data,
+    GUARD_sizes,
+    GUARD_tags,
+    GUARD_mhandles,
+    GUARD_phandles,
+    GUARD_integer,
+    GUARDED_ARRAYS
 };
 
 #define ARRAY_BYTES (PLUGIN_MAX_GROUP * sizeof(void *))
@@ -18,7 +27,7 @@ enum {
 struct guards {
     atomic_flag taken;
     char *arrays[GUARDED_ARRAYS];
-    int used;
+    unsigned used; /* a bit for each */
 };
 
 struct plugin {
@@ -75,33 +84,35 @@ static void *guarded_copy(const struct plugin *plugin, const void *data, size_t 
 /* NULL if arguments are to go as they are. */
 static struct guards *guards_take(struct plugin *plugin)
 {
+    static const char *const names[] = {"data", "sizes", "tags", "mhandles", "phandles", "int *"};
     for (int i = 0; plugin->guard_arguments && i < GUARDED_CALLS; i++) {
         struct guards *guards = &plugin->guards[i];
         if (atomic_flag_test_and_set(&guards->taken))
             continue;
         for (int j = 0; j < GUARDED_ARRAYS; j++)
             if (!guards->arrays[j])
-                guards->arrays[j] = rank_alloc(plugin->rank, RANK_GUARDED, ARRAY_BYTES);
+                guards->arrays[j] = memory_for_argument(names[j], ARRAY_BYTES);
         return guards;
     }
     return NULL;
 }
 
-static void *guarded(struct guards *guards, void *array, size_t size)
+static void *guarded(struct guards *guards, enum guarded_argument which, void *array, size_t size)
 {
     if (!guards || !array)
         return array;
-    return memcpy(guards->arrays[guards->used++] + ARRAY_BYTES - size, array, size);
+    guards->used |= 1U << which;
+    return memcpy(guards->arrays[which] + ARRAY_BYTES - size, array, size);
 }
 
-#define GUARDED(array) guarded(guards, array, count * sizeof *(array))
+#define GUARDED(array) guarded(guards, GUARD_##array, array, count * sizeof *(array))
 
 static ncclResult_t guards_release(struct guards *guards, ncclResult_t result)
 {
     if (!guards)
         return result;
-    while (guards->used)
-        memset(guards->arrays[--guards->used], STALE_BYTE, ARRAY_BYTES);
+    for (; guards->used; guards->used &= guards->used - 1)
+        memset(guards->arrays[__builtin_ctz(guards->used)], STALE_BYTE, ARRAY_BYTES);
     atomic_flag_clear(&guards->taken);
     return result;
 }
@@ -272,7 +283,7 @@ ncclResult_t plugin_finalize(struct plugin *plugin, void *context)
 ncclResult_t plugin_devices(struct plugin *plugin, int *count)
 {
     struct guards *guards = guards_take(plugin);
-    int *theirs = guarded(guards, count, sizeof *count);
+    int *theirs = guarded(guards, GUARD_integer, count, sizeof *count);
     ncclResult_t result = CALL(devices, Devices_v2, theirs);
     if (guards)
         *count = *theirs;
@@ -439,7 +450,8 @@ static ncclResult_t irecv_narrow(struct plugin *plugin, struct guards *guards, v
         return count == 1 ? CALL(irecv, Irecv_v2, comm, *data, *narrow, *mhandles, request)
                           : ncclInternalError;
     ncclResult_t result =
-        CALL(irecv, Irecv_v5, comm, count, data, GUARDED(narrow), tags, mhandles, request);
+        CALL(irecv, Irecv_v5, comm, count, data,
+             guarded(guards, GUARD_sizes, narrow, count * sizeof *narrow), tags, mhandles, request);
     /* A plugin that kept the array's address must not find its contents there by luck. */
     for (int i = 0; i < count; i++)
         ((volatile int *)narrow)[i] = (int)(STALE_BYTE * 0x01010101U);
@@ -487,7 +499,7 @@ ncclResult_t plugin_iflush(struct plugin *plugin, void *comm, int count, void **
 ncclResult_t plugin_test(struct plugin *plugin, void *request, int *done, int *sizes)
 {
     struct guards *guards = guards_take(plugin);
-    int *theirs = guarded(guards, done, sizeof *done);
+    int *theirs = guarded(guards, GUARD_integer, done, sizeof *done);
     ncclResult_t result = CALL(test, Test_v2, request, theirs, sizes);
     if (guards)
         *done = *theirs;

@@ -13,6 +13,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define WORLD_DEFAULT_PLATFORM "p5"
+
 enum world_kind {
     WORLD_SIM,
     WORLD_LIVE,    /* a process for each rank on this host */

@@ -1,5 +1,5 @@
 # Platforms are plain data, which the command reads and writes without the simulator.
-PLATFORM_SOURCES := $(addprefix sim/platform/,platform.c builtin.c nccl_xml.c switches.c)
+PLATFORM_SOURCES := $(addprefix sim/platform/,platform.c builtin.c pci.c nccl_xml.c switches.c)
 TOOL_SOURCES += $(PLATFORM_SOURCES)
 TOOL_LIBS += -lexpat
 $(call objects,sim/platform/builtin.c): $(wildcard sim/platform/builtin/*.platform)

@@ -2,6 +2,7 @@
 #ifndef RAILYARD_SIM_EFFECT_H
 #define RAILYARD_SIM_EFFECT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum sim_effect_kind {
@@ -18,6 +19,7 @@ struct sim_effect {
     enum sim_effect_kind kind;
     const char *address;
     size_t length;
+    bool on_gpu;
     int rank, from_nic, to_nic; /* of SIM_CARRIED; NICs are numbered on their hosts */
 };
 

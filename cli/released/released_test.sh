@@ -29,6 +29,12 @@ for release in cli/released/*/; do
     expect_json "$scratch/compared" ".against == $(cat "$release/replay.json")"
     (($(grep -c '^  all_reduce ' "$scratch/output") == 3)) || fail "rows are missing from the comparison"
 
+    expect_status 0 railyard abi "$BUILD/test/libnccl-net-mutant.so" --against "$release/abi.json"
+    expect_output 'Saved again, it would add'
+    NCCL_NET_MUTANT=v8-speed-in-gigabits expect_status 1 railyard abi "$BUILD/test/libnccl-net-mutant.so" \
+        --against "$release/abi.json"
+    expect_output '^    \+ unlike other versions \(100\)'
+
     NCCL_NET_MUTANT=init-once railyard check "$BUILD/test/libnccl-net-mutant.so" --rule VER-4 --abi 12 \
         --brief --no-shrink --waive "$release/waivers" --json "$scratch/checked" >/dev/null || (($? == 1))
     expect_json "$scratch/checked" 'any(.results[]; .rule == "VER-4" and .status == "waived"

@@ -1,104 +1,130 @@
-/* A survey without what is particular to the host, kept in a file. docs/abi.md has the format. */
+#include "conformance/abi/baseline.h"
+
 #include "common/output.h"
-#include "conformance/abi/abi.h"
+#include "common/secret.h"
+#include "conformance/json_file.h"
+#include "sim/platform/platform.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define FORMAT "railyard-abi-baseline"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
-    FORMAT_VERSION = 1,
-    MAX_BYTES = 1 << 20
+    FORMAT_VERSION = 2,
+    MOST_BYTES = 4 << 20
 };
 
-static bool is_reading(const char *value)
+static const char *text_of(const json_t *object, const char *key)
 {
-    return strcmp(value, ABI_UNWRITTEN) != 0 && strcmp(value, ABI_NOT_REACHED) != 0 &&
-           strncmp(value, ABI_BROKEN, strlen(ABI_BROKEN)) != 0;
+    return json_string_value(json_object_get(object, key));
 }
 
-/* The value that most of these versions give; the oldest's in a tie. */
-static const char *usual_value(json_t *survey, json_t *versions, const char *row)
+static int by_text(const void *left, const void *right)
 {
-    const char *version, *other, *usual = NULL;
-    json_t *unused;
-    int most = 0;
-    json_object_foreach (versions, version, unused) {
-        const char *value = abi_value(survey, version, row);
-        if (!value || !is_reading(value) || !abi_value(versions, version, row))
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+json_t *abi_settings(void)
+{
+    char *read[256];
+    size_t count = 0;
+    for (char **setting = environ; *setting && count < sizeof read / sizeof *read; setting++)
+        if (world_variable_was_read(*setting) && !may_be_secret(*setting))
+            read[count++] = *setting;
+    qsort(read, count, sizeof *read, by_text);
+    json_t *settings = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(settings, json_string(read[i]));
+    return settings;
+}
+
+/* On the simulator, a device's row is left out where it is the same as device 0's. */
+static json_t *rows_to_keep(json_t *survey, const char *version, bool simulated)
+{
+    const char *id;
+    json_t *value, *rows = json_object_get(survey, version), *kept = json_object();
+    json_object_foreach (rows, id, value) {
+        const struct abi_row *row = abi_row_find(id);
+        bool implied =
+            strcmp(id, row->id) != 0 && json_equal(value, json_object_get(rows, row->id));
+        if (row->flags & ROW_LAYOUT || (simulated && implied))
             continue;
-        int votes = 0;
-        json_object_foreach (versions, other, unused)
-            votes += abi_value(versions, other, row) &&
-                     strcmp(abi_value(survey, other, row) ?: "", value) == 0;
-        if (votes > most) {
-            most = votes;
-            usual = value;
-        }
+        if (abi_value_is(json_string_value(value), ABI_UNSTABLE))
+            json_object_set_new(kept, id, json_null());
+        else if (simulated)
+            json_object_set(kept, id, value);
+        else
+            json_object_set_new(kept, id,
+                                json_string(abi_portable_value(survey, survey, version, id)));
     }
-    return usual;
+    return kept;
 }
 
-/* Only `versions` have a say in what is usual, so that adding one changes nothing for the rest. */
-static const char *portable_value(json_t *survey, json_t *versions, const char *version,
-                                  const struct abi_row *row)
+static void restore_implied_rows(json_t *rows)
 {
-    const char *value = abi_value(survey, version, row->id);
-    if (!value || !row->of_host || !is_reading(value))
-        return value;
-    bool usual = strcmp(value, usual_value(survey, versions, row->id) ?: value) == 0;
-    return usual ? "the host's value" : "unlike other versions";
+    long devices = strtol(text_of(rows, "devices") ?: "", NULL, 10);
+    for (const struct abi_row *row = abi_rows; row->id; row++)
+        for (int device = 1;
+             row->flags & ROW_EACH_DEVICE && device < devices && device < ABI_MOST_DEVICES;
+             device++)
+            if (!json_object_get(rows, abi_row_id(row, device).text))
+                json_object_set(rows, abi_row_id(row, device).text, json_object_get(rows, row->id));
 }
 
-bool abi_baseline_save(const char *path, json_t *survey, struct error *error)
+static json_t *describe_platform(const struct world_options *world, struct error *error)
 {
-    FILE *out = output_open(path, error);
-    if (!out)
+    struct platform platform;
+    char *text = NULL, *rest;
+    size_t size;
+    const char *name = world->platform ?: WORLD_DEFAULT_PLATFORM;
+    if (!platform_load(&platform, name, error->text, sizeof error->text))
+        return NULL;
+    FILE *out = open_memstream(&text, &size);
+    if (!out) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    platform_write(&platform, out);
+    fclose(out);
+    json_t *lines = json_array();
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        if (*line != '#')
+            json_array_append_new(lines, json_string(line));
+    free(text);
+    return json_pack("{ss ss sb so}", "name", basename(name), "profile",
+                     world->provider ?: platform.profile, "real libfabric",
+                     world->libfabric != NULL, "file", lines);
+}
+
+bool abi_baseline_save(const char *path, json_t *survey, const struct world_options *world,
+                       const struct abi_baseline *former, struct error *error)
+{
+    bool simulated = world->on == WORLD_SIM;
+    json_t *platform = former && former->exact
+                           ? json_incref(json_object_get(former->document, "platform"))
+                       : simulated ? describe_platform(world, error)
+                                   : NULL;
+    FILE *out = platform || !simulated ? output_open(path, error) : NULL;
+    if (!out) {
+        json_decref(platform);
         return false;
-    const char *version;
-    json_t *answers, *versions = json_object();
-    json_object_foreach (survey, version, answers) {
-        json_t *kept = json_is_null(answers) ? json_null() : json_object();
-        for (const struct abi_row *row = abi_rows; row->id; row++)
-            if (row->stage != ABI_LAYOUT && json_object_get(answers, row->id))
-                json_object_set_new(kept, row->id,
-                                    json_string(portable_value(survey, survey, version, row)));
-        json_object_set_new(versions, version, kept);
     }
-    json_t *document =
-        json_pack("{ss si so}", "format", FORMAT, "version", FORMAT_VERSION, "abi", versions);
+    const char *version;
+    json_t *rows, *versions = json_object();
+    json_object_foreach (survey, version, rows)
+        json_object_set_new(versions, version,
+                            json_is_null(rows) ? json_null()
+                                               : rows_to_keep(survey, version, simulated));
+    json_t *document = json_pack("{ss si so* so so}", "format", FORMAT, "version", FORMAT_VERSION,
+                                 "platform", platform, "settings", abi_settings(), "abi", versions);
     json_dumpf(document, out, JSON_INDENT(2));
     fputc('\n', out);
     json_decref(document);
     return output_commit(out, error);
-}
-
-static json_t *parse(const char *path, struct error *error)
-{
-    FILE *in = fopen(path, "re");
-    if (!in) {
-        error_set(error, "%s: %m", path);
-        return NULL;
-    }
-    char *text = calloc(1, MAX_BYTES + 1);
-    size_t size = fread(text, 1, MAX_BYTES + 1, in);
-    size_t skip = strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
-    json_t *document = NULL;
-    json_error_t fault;
-    if (ferror(in))
-        error_set(error, "%s: %m", path);
-    else if (size > MAX_BYTES)
-        error_set(error, "%s: over 1 MiB, so no ABI baseline", path);
-    else if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
-        error_set(error, "%s: saved as UTF-16; save it as UTF-8", path);
-    else if (!(document = json_loadb(text + skip, size - skip, JSON_REJECT_DUPLICATES, &fault)))
-        error_set(error, "%s:%d: no ABI baseline: %s", path, fault.line, fault.text);
-    free(text);
-    fclose(in);
-    return document;
 }
 
 static bool is_printable(const char *text)
@@ -118,7 +144,7 @@ static bool validate_version(const char *version, json_t *answers, struct error 
     const char *row;
     json_t *value;
     json_object_foreach (answers, row, value)
-        if (!is_printable(row) || !is_printable(json_string_value(value)))
+        if (!is_printable(row) || !(json_is_null(value) || is_printable(json_string_value(value))))
             return error_set(error, "a row of v%s is not a string of printable ASCII", version);
     return true;
 }
@@ -129,9 +155,13 @@ static bool validate(json_t *document, struct error *error)
     json_t *answers, *versions = json_object_get(document, "abi");
     if (!format || strcmp(format, FORMAT) != 0)
         return error_set(error, "no ABI baseline: write one with `railyard abi --save`");
-    if (json_integer_value(json_object_get(document, "version")) != FORMAT_VERSION)
-        return error_set(error, "this railyard reads only version %d of the baseline format",
+    json_int_t number = json_integer_value(json_object_get(document, "version"));
+    if (number < 1 || number > FORMAT_VERSION)
+        return error_set(error, "this railyard reads only versions 1 to %d of the baseline format",
                          FORMAT_VERSION);
+    json_t *platform = json_object_get(document, "platform");
+    if (platform && (!text_of(platform, "name") || !text_of(platform, "profile")))
+        return error_set(error, "\"platform\" needs a name and a profile");
     if (json_object_size(versions) == 0 || json_object_size(versions) > PLUGIN_MAX_VERSIONS)
         return error_set(error, "\"abi\" must hold 1 to %d versions", PLUGIN_MAX_VERSIONS);
     json_object_foreach (versions, version, answers)
@@ -140,56 +170,51 @@ static bool validate(json_t *document, struct error *error)
     return true;
 }
 
-json_t *abi_baseline_load(const char *path, struct error *error)
+bool abi_baseline_load(struct abi_baseline *baseline, const char *path, struct error *error)
 {
-    json_t *document = parse(path, error), *versions = NULL;
-    if (document && validate(document, error))
-        versions = json_incref(json_object_get(document, "abi"));
-    else if (document)
-        error_set(error, "%s: %s", path, error->text);
-    json_decref(document);
-    return versions;
-}
-
-static void note(json_t *changes, const char *version, const char *kind, const char *row,
-                 const char *was, const char *now)
-{
-    json_array_append_new(changes,
-                          json_pack("{si ss ss* ss* ss*}", "abi", (int)strtol(version, NULL, 10),
-                                    "kind", kind, "row", row, "was", was, "now", now));
-}
-
-/* Rows that only one side has come from an older or a newer railyard. */
-static void compare_version(json_t *changes, json_t *baseline, json_t *survey, const char *version)
-{
-    const char *id;
-    json_t *value, *saved = json_object_get(baseline, version);
-    json_object_foreach (saved, id, value) {
-        const struct abi_row *row = abi_row_find(id);
-        const char *was = json_string_value(value);
-        const char *now = row ? portable_value(survey, baseline, version, row) : NULL;
-        if (!now)
-            note(changes, version, "unchecked", id, was, NULL);
-        else if (strcmp(was, now) != 0)
-            note(changes, version, "changed", id, was, now);
+    json_t *document = json_file_read(path, MOST_BYTES, "ABI baseline", error), *rows;
+    if (!document)
+        return false;
+    if (!validate(document, error)) {
+        json_decref(document);
+        return error_set(error, "%s: %s", path, error->text);
     }
-}
-
-json_t *abi_baseline_compare(json_t *baseline, json_t *survey)
-{
+    *baseline =
+        (struct abi_baseline){document, json_object_get(document, "abi"),
+                              (int)json_integer_value(json_object_get(document, "version"))};
     const char *version;
-    json_t *answers, *changes = json_array();
-    json_object_foreach (baseline, version, answers) {
-        json_t *now = json_object_get(survey, version);
-        if (!now)
-            note(changes, version, "removed", NULL, NULL, NULL);
-        else if (json_is_null(now) || json_is_null(answers))
-            note(changes, version, "unchecked", NULL, NULL, NULL);
-        else
-            compare_version(changes, baseline, survey, version);
-    }
-    json_object_foreach (survey, version, answers)
-        if (!json_object_get(baseline, version))
-            note(changes, version, "added", NULL, NULL, NULL);
-    return changes;
+    if (json_object_get(document, "platform"))
+        json_object_foreach (baseline->survey, version, rows)
+            restore_implied_rows(rows);
+    return true;
+}
+
+void abi_baseline_release(struct abi_baseline *baseline)
+{
+    json_decref(baseline->document);
+}
+
+bool abi_baseline_adopt_world(struct abi_baseline *baseline, struct world_options *world,
+                              struct error *error)
+{
+    json_t *platform = json_object_get(baseline->document, "platform"), *line;
+    baseline->same_world = baseline->format > 1 && !platform && world->on != WORLD_SIM;
+    if (!platform || world->on != WORLD_SIM ||
+        (world->platform && strcmp(basename(world->platform), text_of(platform, "name")) != 0) ||
+        (world->provider && strcmp(world->provider, text_of(platform, "profile")) != 0) ||
+        json_is_true(json_object_get(platform, "real libfabric")) != (world->libfabric != NULL))
+        return true;
+    int file = memfd_create("platform", MFD_CLOEXEC); /* open for as long as worlds are run */
+    size_t index;
+    json_array_foreach (json_object_get(platform, "file"), index, line)
+        if (dprintf(file, "%s\n", json_string_value(line) ?: "") < 0)
+            return error_set(error, "cannot hold the baseline's platform: %m");
+    snprintf(baseline->platform, sizeof baseline->platform, "/proc/self/fd/%d", file);
+    struct platform parsed;
+    if (!platform_load(&parsed, baseline->platform, error->text, sizeof error->text))
+        return error_set(error, "the baseline's platform is damaged: %s", error->text);
+    world->platform = baseline->platform;
+    world->provider = text_of(platform, "profile");
+    baseline->same_world = baseline->exact = true;
+    return true;
 }

@@ -1,7 +1,8 @@
-/* The part of the script that needs no peer: slots, properties and the handle. */
+/* The steps that need no peer: slots, properties and the handle. */
 #include "conformance/abi/script.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -13,7 +14,7 @@ static void describe_slots(struct script *script)
     for (size_t i = 0; (slot = plugin_slot_name(script->abi->version, i)); i++) {
         const struct abi_row *row = abi_row_find(slot);
         bool present = plugin_has(script->plugin, slot);
-        if (row && row->stage == ABI_DESCRIBE && row->since > 0) {
+        if (row && strncmp(row->cause, "the table", 9) == 0) {
             script_ask(script, row->id);
             script_answer(script, "%s", present ? "set" : "NULL");
         } else if (!present) {
@@ -33,26 +34,43 @@ static bool is_filled(const void *field, size_t size, uint8_t fill)
     return bytes[0] == fill && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-/* Moves on to the row, and answers it if the field came back from both calls as it went in. */
-static bool was_written(struct script *script, const char *row, const void *first,
-                        const void *second, size_t size)
+/* One device's properties, as they came back in a struct of each fill. */
+struct sighting {
+    struct script *script;
+    int device;
+    struct plugin_properties seen[2];
+};
+
+/* Moves on to the row, and answers it unless both calls wrote the same. */
+static bool is_sound(const struct sighting *of, const char *row, const void *first,
+                     const void *second, size_t size)
 {
-    script_ask(script, row);
-    if (!is_filled(first, size, fills[0]) || !is_filled(second, size, fills[1]))
-        return true;
-    script_answer(script, ABI_UNWRITTEN);
-    return false;
+    script_ask(of->script, abi_row_id(abi_row_find(row), of->device).text);
+    if (is_filled(first, size, fills[0]) && is_filled(second, size, fills[1]))
+        script_answer(of->script, ABI_UNWRITTEN);
+    else if (memcmp(first, second, size) != 0)
+        script_answer(of->script, ABI_UNSTABLE "junk");
+    return memcmp(first, second, size) == 0;
+}
+
+/* The two calls may give two copies of one string. */
+static void show_text(const struct sighting *of, const char *row, const char *first,
+                      const char *second)
+{
+    bool unwritten = is_filled(&first, sizeof first, fills[0]);
+    if (is_sound(of, row, &first, unwritten ? &second : &first, sizeof first))
+        script_answer(of->script, "%s", second ?: "NULL");
 }
 
 /* The adapter widens v12's 16-bit fields. */
-static bool short_was_written(struct script *script, const char *row, int first, int second)
+static void show_short(const struct sighting *of, const char *row, int first, int second)
 {
-    return was_written(script, row, &(int16_t){first}, &(int16_t){second}, sizeof(int16_t));
+    if (is_sound(of, row, &(int16_t){first}, &(int16_t){second}, sizeof(int16_t)))
+        script_answer(of->script, "%d", first);
 }
 
-#define WRITTEN(row, field)                                                                        \
-    was_written(script, row, &seen[0].field, &seen[1].field, sizeof seen->field)
-#define SHOW(row, field, ...) (WRITTEN(row, field) ? script_answer(script, __VA_ARGS__) : (void)0)
+#define SOUND(row, field) is_sound(of, row, &seen[0].field, &seen[1].field, sizeof seen->field)
+#define SHOW(row, field, ...) (SOUND(row, field) ? script_answer(script, __VA_ARGS__) : (void)0)
 #define SHOW_INT(row, field) SHOW(row, field, "%d", seen->field)
 #define SHOW_BIT(row, bit) SHOW(row, ptr_support, "%s", seen->ptr_support &(bit) ? "yes" : "no")
 
@@ -64,16 +82,12 @@ static void describe_members(struct script *script, const struct plugin_members 
     script_answer(script, "[%s]", list);
 }
 
-static void describe_properties(struct script *script)
+static void describe_device(const struct sighting *of)
 {
-    struct plugin_properties seen[2];
-    script_ask(script, "getProperties");
-    for (int i = 0; i < 2; i++)
-        script_need(script, "getProperties",
-                    plugin_properties(script->plugin, 0, fills[i], &seen[i]));
-    script_answer(script, "ok");
-    SHOW("name", name, "%s", seen[1].name ?: "NULL");
-    SHOW("pciPath", pci_path, "%s", seen[1].pci_path ?: "NULL");
+    struct script *script = of->script;
+    const struct plugin_properties *seen = of->seen;
+    show_text(of, "name", seen[0].name, seen[1].name);
+    show_text(of, "pciPath", seen[0].pci_path, seen[1].pci_path);
     SHOW("guid", guid, "%#" PRIx64, seen->guid);
     SHOW_BIT("host memory", NCCL_PTR_HOST);
     SHOW_BIT("GPU memory", NCCL_PTR_CUDA);
@@ -87,22 +101,45 @@ static void describe_properties(struct script *script)
     SHOW_INT("maxRecvs", max_recvs);
     SHOW_INT("netDeviceType", device_type);
     SHOW_INT("netDeviceVersion", device_version);
-    if (WRITTEN("vProps", members.count))
+    if (SOUND("vProps", members.count))
         describe_members(script, &seen->members);
     SHOW("maxP2pBytes", max_p2p_bytes, "%zu", seen->max_p2p_bytes);
     SHOW("maxCollBytes", max_coll_bytes, "%zu", seen->max_coll_bytes);
     SHOW_INT("maxMultiRequestSize", max_multi_request_size);
-    if (short_was_written(script, "railId", seen[0].rail_id, seen[1].rail_id))
-        script_answer(script, "%d", seen->rail_id);
-    if (short_was_written(script, "planeId", seen[0].plane_id, seen[1].plane_id))
-        script_answer(script, "%d", seen->plane_id);
+    show_short(of, "railId", seen[0].rail_id, seen[1].rail_id);
+    show_short(of, "planeId", seen[0].plane_id, seen[1].plane_id);
 }
 
-static void describe_listening(struct script *script)
+void step_properties(struct script *script)
+{
+    struct sighting of = {script};
+    struct plugin_properties first = {0};
+    int alike = 0;
+    for (; of.device < script->devices; of.device++) {
+        script_ask(script, "getProperties");
+        for (int i = 0; i < 2; i++)
+            script_need(script, "getProperties",
+                        plugin_properties(script->plugin, of.device, fills[i], &of.seen[i]));
+        first = of.device ? first : of.seen[0];
+        alike += first.guid == of.seen->guid && first.name == of.seen->name;
+        if (script->sends)
+            describe_device(&of);
+    }
+    script_ask(script, "getProperties");
+    script_need(script, "getProperties",
+                plugin_properties(script->plugin, 0, 0, &script->properties));
+    script_answer(script, "ok");
+    script_ask(script, "devices differ");
+    script_answer(script, alike > 1 ? "no" : "yes");
+    mallopt(M_PERTURB, 0);
+}
+
+void step_handle(struct script *script)
 {
     void *listeners[2] = {0};
     size_t written = 0;
-    script_ask(script, "handle bytes written");
+    if (!script->sends)
+        return;
     for (int i = 0; i < 2; i++) {
         uint8_t *handle = rank_alloc(script->rank, RANK_HOST, SCRIPT_HANDLE_BYTES);
         memset(handle, fills[i], SCRIPT_HANDLE_BYTES);
@@ -123,8 +160,12 @@ static void describe_listening(struct script *script)
     script_answer(script, "ok");
 }
 
-void script_describe(struct script *script)
+void step_slots(struct script *script)
 {
+    /* Memory that the plugin never set then differs from the first pass's. */
+    mallopt(M_PERTURB, script->second_pass ? fills[1] : 0);
+    script_need(script, "init",
+                plugin_init(script->plugin, &script->context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF));
     script_answer(script, "ok");
     script_ask(script, "plugin name");
     script_answer(script, "%s", plugin_name(script->plugin) ?: "NULL");
@@ -134,17 +175,17 @@ void script_describe(struct script *script)
     script_ask(script, "devices");
     script_need(script, "devices", plugin_devices(script->plugin, &devices));
     if (devices < 1)
-        rank_fail(script->rank, "a device", "no device");
+        rank_fail(script->rank, "devices", "no device");
     script_answer(script, "%d", devices);
-    describe_properties(script);
-    describe_listening(script);
+    script->devices = MIN(devices, ABI_MOST_DEVICES);
 }
 
-void script_accept_alone(struct script *script)
+void step_accept_alone(struct script *script)
 {
     void *handle = rank_alloc(script->rank, RANK_HOST, SCRIPT_HANDLE_BYTES);
     void *listener = NULL, *comm = NULL;
-    script_ask(script, "accept with no peer");
+    if (!script->sends)
+        return;
     script_need(script, "listen",
                 plugin_listen(script->plugin, script->context, 0, handle, &listener));
     script_need(script, "accept", plugin_accept(script->plugin, listener, &comm, NULL));

@@ -4,23 +4,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A row that was never reached says nothing: the row that stopped the script is the finding. */
-static const char *measured(json_t *survey, const char *version, const struct abi_row *row)
+/* A row that was never tried says nothing: the row that kept it from that is the finding. */
+static const char *measured(json_t *survey, const char *version, const char *id)
 {
-    const char *value = abi_value(survey, version, row->id);
-    return value && strcmp(value, ABI_NOT_REACHED) != 0 ? value : NULL;
+    const char *value = abi_value(survey, version, id);
+    bool untried = value && abi_row_find(id)->flags & ROW_SINCE_FORMAT_2 &&
+                   (strcmp(value, ABI_NO_GROUPS) == 0 || strcmp(value, ABI_NOT_OFFERED) == 0);
+    return value && !untried && strcmp(value, ABI_NOT_REACHED) != 0 ? value : NULL;
 }
 
-static const char *kind_of_finding(json_t *survey, const struct abi_row *row)
+static const char *kind_of_finding(json_t *survey, const struct abi_row *row, const char *id)
 {
     const char *version, *kind = NULL, *first[2] = {0};
     json_t *answers;
     json_object_foreach (survey, version, answers) {
-        const char *value = measured(survey, version, row);
+        const char *value = measured(survey, version, id);
         if (!value)
             continue;
-        if (strncmp(value, ABI_BROKEN, strlen(ABI_BROKEN)) == 0)
-            return "broken";
+        if (abi_value_is(value, ABI_BROKEN) || abi_value_is(value, ABI_UNSTABLE))
+            return abi_value_is(value, ABI_BROKEN) ? "broken" : "unstable";
         const char **reference = &first[strtol(version, NULL, 10) >= row->changes_at];
         *reference = *reference ?: value;
         if (strcmp(*reference, value) != 0)
@@ -30,7 +32,7 @@ static const char *kind_of_finding(json_t *survey, const struct abi_row *row)
 }
 
 /* "1 in v6 to v8; 8 in v9" */
-static json_t *spell_out(json_t *survey, const struct abi_row *row)
+static json_t *spell_out(json_t *survey, const char *id)
 {
     char *text = NULL;
     size_t size;
@@ -38,7 +40,7 @@ static json_t *spell_out(json_t *survey, const struct abi_row *row)
     const char *version, *previous = NULL, *run_end = NULL;
     json_t *answers;
     json_object_foreach (survey, version, answers) {
-        const char *value = measured(survey, version, row);
+        const char *value = measured(survey, version, id);
         if (value && previous && strcmp(value, previous) == 0) {
             run_end = version;
         } else if (value) {
@@ -61,10 +63,16 @@ json_t *abi_findings(json_t *survey)
 {
     json_t *findings = json_array();
     for (const struct abi_row *row = abi_rows; row->id; row++) {
-        const char *kind = row->stage == ABI_LAYOUT ? NULL : kind_of_finding(survey, row);
-        if (kind)
-            json_array_append_new(findings, json_pack("{ss ss so}", "row", row->id, "kind", kind,
-                                                      "text", spell_out(survey, row)));
+        const char *kind = NULL;
+        int devices = row->flags & ROW_EACH_DEVICE ? ABI_MOST_DEVICES : !(row->flags & ROW_LAYOUT);
+        /* The first device to show something stands for the rest. */
+        for (int device = 0; device < devices && !kind; device++) {
+            struct phrase id = abi_row_id(row, device);
+            if ((kind = kind_of_finding(survey, row, id.text)))
+                json_array_append_new(findings,
+                                      json_pack("{ss ss so}", "row", id.text, "kind", kind, "text",
+                                                spell_out(survey, id.text)));
+        }
     }
     return findings;
 }

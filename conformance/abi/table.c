@@ -1,13 +1,13 @@
 /* Versions across, behaviour down. A value is printed once, with dots over the versions that share
  * it. */
 #include "common/terminal.h"
-#include "conformance/abi/abi.h"
+#include "conformance/abi/report.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 enum {
-    LABEL_WIDTH = 24,
+    LABEL_WIDTH = 25,
     CELLS_WIDTH = 72,
     NARROWEST = 6,
     WIDEST = 20
@@ -38,12 +38,12 @@ static void print_row(FILE *out, const char *const *values, int count, int width
     }
 }
 
-static bool is_flagged(json_t *findings, const char *row)
+bool abi_is_flagged(json_t *findings, const struct abi_row *row)
 {
     size_t index;
     json_t *finding;
     json_array_foreach (findings, index, finding)
-        if (strcmp(json_string_value(json_object_get(finding, "row")), row) == 0)
+        if (abi_row_find(json_string_value(json_object_get(finding, "row"))) == row)
             return true;
     return false;
 }
@@ -63,16 +63,14 @@ void abi_print_table(FILE *out, json_t *survey, json_t *findings)
         fprintf(out, "v%-*s", i + 1 < count ? width - 1 : 0, versions[i]);
     fprintf(out, "%s\n", colour(out, COLOUR_OFF));
 
-    enum abi_stage shown = ABI_LAYOUT;
     for (const struct abi_row *row = abi_rows; row->id; row++) {
-        bool any = false, flagged = is_flagged(findings, row->id);
+        bool any = false, flagged = abi_is_flagged(findings, row);
         for (int i = 0; i < count; i++)
             any |= (values[i] = abi_value(survey, versions[i], row->id)) != NULL;
+        if (row->flags & ROW_NEW_BLOCK)
+            fputc('\n', out);
         if (!any)
             continue;
-        if (row->stage != shown && row->stage != ABI_TRANSFER && row->stage <= ABI_REGISTER_2G)
-            fputc('\n', out);
-        shown = row->stage;
         fprintf(out, "%s%c %-*s", flagged ? colour(out, COLOUR_RED) : "", flagged ? '!' : ' ',
                 LABEL_WIDTH, row->id);
         print_row(out, values, count, width);

@@ -1,7 +1,9 @@
 #include "conformance/driver/traffic.h"
+#include "sim/platform/pci.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static struct plugin_properties query(struct driver *driver, int device, uint8_t fill)
 {
@@ -150,6 +152,74 @@ static void usable_values(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+/* Simulated ranks share a process, and so this. */
+static uint64_t carried[PLATFORM_MAX_NICS];
+
+static void count_carried(const struct sim_effect *effect)
+{
+    if (effect->kind == SIM_CARRIED && effect->rank == 0)
+        carried[effect->from_nic] += effect->length;
+}
+
+/* The part of the path above the device and its port: the PCI switch. */
+static int switch_length(const char *path)
+{
+    const char *end = strrchr(path, '/');
+    end = end ? memrchr(path, '/', end - path) : NULL;
+    return end ? (int)(end - path) : 0;
+}
+
+static void hold_to_carriers(struct driver *driver, int device, const struct platform *platform)
+{
+    struct plugin_properties properties = query(driver, device, 0);
+    bool near = !properties.pci_path;
+    char path[PATH_MAX] = "";
+    int nics = 0;
+    for (int nic = 0; nic < platform->nics; nic++) {
+        if (carried[nic] < MIB / 16)
+            continue;
+        nics++;
+        pci_path(pci_nic(platform, nic), path, sizeof path);
+        near = near || strncmp(properties.pci_path, path, switch_length(path)) == 0;
+    }
+    double mbps = nics * platform->nic_gbps * 1000;
+    /* libfabric's tcp provider tells no speed. */
+    if (driver->abi->properties_bytes && strcmp(platform->profile, "tcp") != 0 &&
+        (properties.speed < 0.9 * mbps || properties.speed > 1.1 * mbps))
+        rank_fail(driver->rank, "speed is that of the NICs which carry the device's bytes",
+                  "device %d says %d Mbit/s, and uses %d of %.0f each", device, properties.speed,
+                  nics, platform->nic_gbps * 1000);
+    if (!near)
+        rank_fail(driver->rank, "pciPath lies beside a NIC which carries the device's bytes",
+                  "device %d says %s, and uses %s", device, properties.pci_path, path);
+    if (!(properties.latency >= 0 && properties.latency < 1e4) || properties.port < 0 ||
+        (driver->abi->properties_bytes && properties.max_comms < 1))
+        rank_fail(driver->rank, "latency, port and maxComms are figures that a NIC can have",
+                  "device %d says %g us, %d and %d", device, properties.latency, properties.port,
+                  properties.max_comms);
+}
+
+static void match_the_platform(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    rank_watch_effects(rank, count_carried);
+    int step = trial->thorough ? 1 : MAX(driver->device_count - 1, 1);
+    for (int device = 0; device < driver->device_count; device += step) {
+        struct link *link = link_new(driver, 0, 1);
+        link->send.device = link->receive.device = device;
+        link_listen(link);
+        links_establish(&link, 1);
+        flow_run(flow_uniform(link, 2, MIB));
+        rank_barrier(rank);
+        if (driver->index == 0) {
+            hold_to_carriers(driver, device, trial->platform);
+            memset(carried, 0, sizeof carried);
+        }
+        link_destroy(link);
+    }
+    driver_finish(driver);
+}
+
 static int merge_first_two(struct driver *driver)
 {
     int merged = -1, count = 0;
@@ -198,6 +268,11 @@ static const struct rule rules[] = {
     {"PROP-3", RULE_MUST, "properties are in range",
      "Every device takes host memory, has a `maxP2pBytes` from 1 to 2^40, and has a `maxRecvs` of "
      "at least 1 that equals its peers'."},
+    {"PROP-4", RULE_MUST, "properties describe the hardware",
+     "NCCL places GPUs and counts channels by `pciPath` and `speed`. The speed is within a tenth "
+     "of "
+     "what the NICs that carry a device's bytes add up to, and a path lies under the PCI switch of "
+     "one of them."},
     {"VDEV-1", RULE_MUST, "a merged device is appended",
      "`makeVDevice` is optional and may refuse. If it succeeds, the device takes the next number "
      "and a new name, `devices` counts it, and its `vProps` names its members."},
@@ -213,6 +288,9 @@ static const struct check_case cases[] = {
      .ranks = 1},
     {"PROP-3", "usable-values", "Checks each device's limits, and compares them with the peer's.",
      usable_values, .flags = 0},
+    {"PROP-4", "match-the-platform",
+     "Sends through each device, and compares its properties with the NICs that were used.",
+     match_the_platform, .flags = CASE_SIMULATED | CASE_NO_FAULTS},
     {"VDEV-1", "virtual-device", "Merges two devices and sends through the result.", virtual_device,
      .first_abi = 9},
     {0},

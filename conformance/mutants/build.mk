@@ -5,3 +5,15 @@ TEST_PRODUCTS += $(BUILD)/test/libnccl-net-mutant.so
 $(BUILD)/test/libnccl-net-mutant.so: $(MUTANT_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) -shared $(LINK) -o $@ $^ -lfabric
+
+# Any plugin behind shims with one generated slip, and the list of those slips.
+SLIP_OBJECTS := $(call objects,conformance/mutants/slips/slips.c harness/versions.c)
+TEST_PRODUCTS += $(BUILD)/test/libnccl-net-slips.so $(BUILD)/test/list-slips
+
+$(BUILD)/test/libnccl-net-slips.so: $(SLIP_OBJECTS) $(call objects,conformance/mutants/slips/shim.c)
+	@mkdir -p $(@D)
+	$(CC) -shared $(LINK) -Wl,-rpath,'$$ORIGIN/../lib' -o $@ $^ -ldl
+
+$(BUILD)/test/list-slips: $(SLIP_OBJECTS) $(call objects,conformance/mutants/slips/list.c)
+	@mkdir -p $(@D)
+	$(CC) $(LINK) -o $@ $^

@@ -106,6 +106,7 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
         .plugin = job->abi ? plan->file.path : NULL,
         .abi = job->abi,
         .transport = plan->transports[job->transport],
+        .platform = attempt_is_simulated(plan, attempt) ? &plan->hardware : NULL,
         .rails = plan->rails,
         .messages = job->messages,
         .first_round = job->first_round,

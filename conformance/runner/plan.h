@@ -6,6 +6,7 @@
 #include "harness/plugin.h"
 #include "harness/world.h"
 #include "sim/faults/spec.h"
+#include "sim/platform/platform.h"
 
 enum {
     MOST_TRANSPORTS = 2
@@ -48,6 +49,7 @@ struct check_plan {
 
     char platform[PATH_MAX], profile[32]; /* of a simulated world */
     char libfabric[16];                   /* its version, or empty for the fake provider */
+    struct platform hardware;
     int rails;
     char remarks[2048]; /* lines for the user on what was chosen, and why */
 

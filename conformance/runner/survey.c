@@ -116,6 +116,11 @@ bool survey(struct check_plan *plan, struct error *error)
     if (!choose_world(plan, error) || !plugin_loads_in(&plan->file, &plan->options.world, error) ||
         !choose_transports(plan, error))
         return false;
+    if (plan_is_simulated(plan) &&
+        !platform_load(&plan->hardware, plan->options.world.platform ?: WORLD_DEFAULT_PLATFORM,
+                       error->text, sizeof error->text))
+        return false;
+    snprintf(plan->hardware.profile, sizeof plan->hardware.profile, "%.15s", plan->profile);
     if (plan_is_simulated(plan) && !fault_list_fits(&plan->faults, INT_MAX, plan->rails, complaint))
         return error_set(error, "%s", complaint);
     return true;

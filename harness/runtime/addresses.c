@@ -26,16 +26,16 @@
 void world_restart_repeatably(char **arguments)
 {
     int persona = personality(0xffffffff);
-    if (persona & ADDR_NO_RANDOMIZE || getenv("RAILYARD_RESTARTED")) {
+    if (persona & ADDR_NO_RANDOMIZE || getenv("RESTARTED_BY_RAILYARD")) {
         personality(persona & ~ADDR_NO_RANDOMIZE); /* for the programs that this one starts */
-        unsetenv("RAILYARD_RESTARTED");
+        unsetenv("RESTARTED_BY_RAILYARD");
         return;
     }
     if (strstr(getenv("LD_PRELOAD") ?: "", "vgpreload")) /* valgrind would not follow */
         return;
     personality(persona | ADDR_NO_RANDOMIZE); /* a container may forbid it */
     setenv("GLIBC_TUNABLES", NO_MALLOC_CACHE, false);
-    setenv("RAILYARD_RESTARTED", "1", true);
+    setenv("RESTARTED_BY_RAILYARD", "1", true);
     execv((const char *)getauxval(AT_EXECFN), arguments);
     personality(persona);
 }

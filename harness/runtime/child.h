@@ -54,6 +54,8 @@ void crash_watch(void);
 void crash_watch_thread(void);
 void crash_unwatch_thread(void);
 
+/* As rank_alloc of RANK_GUARDED, for the plugin's argument of that name. */
+void *memory_for_argument(const char *name, size_t size);
 /* Says where the address lies if that is in a guard page of rank_alloc's. */
 void memory_describe_guard(const void *address, char *text, size_t size);
 

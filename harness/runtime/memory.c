@@ -15,6 +15,7 @@ struct mapping {
     const char *start, *end; /* guard pages included */
     const char *buffer;
     size_t size;
+    const char *argument; /* that it holds, or NULL */
 };
 
 static void *mappings;
@@ -33,7 +34,7 @@ static struct mapping *find_mapping(const char *address)
     return node ? *node : NULL;
 }
 
-static void *host_alloc(size_t size, bool against_guard)
+static void *host_alloc(size_t size, bool against_guard, const char *argument)
 {
     size_t page = getpagesize(), span = roundup(size, page);
     char *start =
@@ -44,7 +45,7 @@ static void *host_alloc(size_t size, bool against_guard)
     if (!mapping)
         return NULL;
     char *buffer = start + page + (against_guard ? span - size : 0);
-    *mapping = (struct mapping){start, start + span + 2 * page, buffer, size};
+    *mapping = (struct mapping){start, start + span + 2 * page, buffer, size, argument};
 
     pthread_mutex_lock(&mappings_lock);
     bool remembered = tsearch(mapping, &mappings, compare_mappings);
@@ -64,10 +65,20 @@ static void host_free(void *buffer)
     free(mapping);
 }
 
+void *memory_for_argument(const char *name, size_t size)
+{
+    void *buffer = host_alloc(size, true, name);
+    if (!buffer)
+        child_refuse("out of memory for a plugin's arguments");
+    return buffer;
+}
+
 void memory_describe_guard(const void *address, char *text, size_t size)
 {
     const struct mapping *mapping = find_mapping(address);
-    if (mapping)
+    if (mapping && mapping->argument)
+        snprintf(text, size, "reaching past the end of its argument %s", mapping->argument);
+    else if (mapping)
         snprintf(text, size, "touching byte %td of a buffer of %zu bytes",
                  (const char *)address - mapping->buffer, mapping->size);
 }
@@ -83,7 +94,7 @@ void *rank_alloc(struct rank *rank, enum rank_memory kind, size_t size)
     if (kind == RANK_DEVICE && !rank_has_device(rank))
         child_refuse("rank %d needs GPU memory, and this host has no GPU", rank->index);
     void *buffer = kind == RANK_DEVICE ? child.backend->device_alloc(MAX(size, 1))
-                                       : host_alloc(size, kind == RANK_GUARDED);
+                                       : host_alloc(size, kind == RANK_GUARDED, NULL);
     if (!buffer)
         child_refuse("rank %d cannot allocate %s of %s memory", rank->index, size_text(size).text,
                      kind == RANK_DEVICE ? "GPU" : "host");

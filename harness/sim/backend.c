@@ -19,7 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DEFAULT_PLATFORM "p5"
 #define WATCH_PERIOD (5 * SIM_MS)
 
 enum {
@@ -107,7 +106,7 @@ static bool configure(const struct world_host *given, struct error *error)
     if (config.ranks > MOST_RANKS)
         return error_set(error, "%d ranks are more than the simulator's limit of %d", config.ranks,
                          MOST_RANKS);
-    if (!platform_load(&config.platform, options->platform ?: DEFAULT_PLATFORM, error->text,
+    if (!platform_load(&config.platform, options->platform ?: WORLD_DEFAULT_PLATFORM, error->text,
                        sizeof error->text))
         return false;
     config.libfabric = options->libfabric;
@@ -336,4 +335,5 @@ __attribute__((visibility("default"))) const struct world_backend railyard_sim_b
     .counter = counter,
     .watch_effects = watch_effects,
     .is_stopped = is_stopped,
+    .lending_call = buffer_in_use,
 };

@@ -1,5 +1,7 @@
 #include "sim/nic/packet.h"
 
+#include "sim/effect.h"
+
 #include <sys/param.h>
 
 /* EFA sprays packets over many paths, so even a healthy one reorders them a little. A guess. */
@@ -121,6 +123,9 @@ void packet_send(struct nic_packet *packet)
     transfer->rank = path->from.site.rank;
     transfer->peer = path->to.site.rank;
     transfer->arrived = crossed;
+    sim_effect((struct sim_effect){SIM_CARRIED, .length = packet->length, .rank = transfer->rank,
+                                   .from_nic = transfer->from->index,
+                                   .to_nic = transfer->to->index});
     sim_transfer_start(transfer);
 }
 

@@ -1,8 +1,12 @@
 #include "sim/nic/registration.h"
 
+#include "sim/effect.h"
+#include "sim/engine/engine.h"
+#include "sim/engine/map.h"
 #include "sim/gpu/memory.h"
 #include "sim/nic/counters.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -12,6 +16,22 @@ enum {
     FULLY_SAMPLED = 8192,
     SAMPLES = 64
 };
+
+struct freed_block {
+    char *start;
+    size_t size;
+    void (*release)(void *block);
+    unsigned registrations;
+    bool reported;
+};
+
+static struct map by_first_page;
+static const struct nic_buffer *volatile in_use;
+
+static uint64_t page_of(const void *address)
+{
+    return (uintptr_t)address >> 12;
+}
 
 static bool is_mapped(char *base, size_t length)
 {
@@ -34,6 +54,10 @@ bool registration_pin(struct nic_registration *registration)
 void registration_open(struct nic_registration *registration)
 {
     struct nic_counters *counters = counters_of(registration->rank);
+    sim_effect((struct sim_effect){SIM_REGISTERED, registration->base, registration->length,
+                                   sim_is_device(registration->base)});
+    registration->next_on_page = map_get(&by_first_page, page_of(registration->base));
+    map_put(&by_first_page, page_of(registration->base), registration);
     counters->registrations++;
     counters->live_registrations++;
     counters->last_registered_bytes = registration->length;
@@ -45,6 +69,38 @@ void registration_close(struct nic_registration *registration)
 {
     registration->closed = true;
     counters_of(registration->rank)->live_registrations--;
+    sim_effect((struct sim_effect){SIM_DEREGISTERED, registration->base, registration->length});
+    struct nic_registration *first = map_get(&by_first_page, page_of(registration->base)),
+                            **link = &first;
+    while (*link && *link != registration)
+        link = &(*link)->next_on_page;
+    if (*link)
+        *link = registration->next_on_page;
+    map_put(&by_first_page, page_of(registration->base), first);
+    struct freed_block *freed = registration->freed;
+    registration->freed = NULL;
+    if (freed && !--freed->registrations) {
+        freed->release(freed->start);
+        free(freed);
+    }
+}
+
+bool registration_adopts(void *block, size_t size, void (*release)(void *block))
+{
+    struct freed_block *freed = NULL;
+    for (uint64_t page = page_of(block); page <= page_of((char *)block + size); page++)
+        for (struct nic_registration *open = map_get(&by_first_page, page); open;
+             open = open->next_on_page) {
+            if (open->freed || !range_within((uintptr_t)open->base, 1, (uintptr_t)block, size))
+                continue;
+            if (!freed) {
+                freed = sim_alloc(sizeof *freed);
+                *freed = (struct freed_block){block, size, release};
+            }
+            freed->registrations++;
+            open->freed = freed;
+        }
+    return freed;
 }
 
 const char *registration_overrun(const struct nic_registration *registration, uint64_t offset,
@@ -79,6 +135,27 @@ static bool device_reachable(const struct nic_segment *segment, const char *call
     return false;
 }
 
+static void report_if_freed(const struct nic_segment *segment, const char *memory, const char *call)
+{
+    struct freed_block *freed = segment->registration ? segment->registration->freed : NULL;
+    if (!freed || freed->reported ||
+        !range_within((uintptr_t)memory, 1, (uintptr_t)freed->start, freed->size))
+        return;
+    freed->reported = true;
+    sim_misuse(
+        segment->registration->rank,
+        "%s: its buffer was freed, and the NIC touched it afterwards; a buffer is lent until "
+        "the completion",
+        call);
+}
+
+const char *buffer_in_use(int *rank)
+{
+    if (in_use && in_use->count && in_use->segments[0].registration)
+        *rank = in_use->segments[0].registration->rank;
+    return in_use ? in_use->call ?: "the fabric" : NULL;
+}
+
 static void copy(const struct nic_buffer *buffer, size_t offset, char *bytes, size_t length,
                  bool writes)
 {
@@ -89,6 +166,9 @@ static void copy(const struct nic_buffer *buffer, size_t offset, char *bytes, si
         }
         char *memory = segment->base + offset;
         size_t part = MIN(length, segment->length - offset);
+        report_if_freed(segment, memory, buffer->call);
+        if (!writes)
+            sim_effect((struct sim_effect){SIM_NIC_READ, memory, part, sim_is_device(memory)});
         if (!sim_is_device(memory))
             memcpy(writes ? memory : bytes, writes ? bytes : memory, part);
         else if (device_reachable(segment, buffer->call))
@@ -102,12 +182,16 @@ static void copy(const struct nic_buffer *buffer, size_t offset, char *bytes, si
 
 void buffer_read(const struct nic_buffer *buffer, size_t offset, void *to, size_t length)
 {
+    in_use = buffer;
     copy(buffer, offset, to, length, false);
+    in_use = NULL;
 }
 
 void buffer_write(const struct nic_buffer *buffer, size_t offset, const void *from, size_t length)
 {
+    in_use = buffer;
     copy(buffer, offset, (char *)from, length, true);
+    in_use = NULL;
 }
 
 /* Fletcher's sums, four words abreast. */
@@ -130,6 +214,7 @@ static uint64_t mix(uint64_t hash, const char *bytes, size_t length)
 uint64_t buffer_fingerprint(const struct nic_buffer *buffer)
 {
     uint64_t hash = 0;
+    in_use = buffer;
     for (size_t i = 0; i < buffer->count; i++) {
         const char *bytes = buffer->segments[i].base;
         size_t length = buffer->segments[i].length;
@@ -143,5 +228,6 @@ uint64_t buffer_fingerprint(const struct nic_buffer *buffer)
         for (size_t sample = 0; sample <= SAMPLES; sample++)
             hash = mix(hash, bytes + (length - 64) * sample / SAMPLES, 64);
     }
+    in_use = NULL;
     return hash;
 }

@@ -15,12 +15,18 @@ struct nic_registration {
     bool closed;
     /* The face's report of an access to device memory that was freed after it was registered. */
     void (*report_freed)(int rank, const char *call);
+
+    struct nic_registration *next_on_page;
+    struct freed_block *freed; /* the block of the heap that it starts in, if that has been freed */
 };
 
 /* False if some of its pages are not there, on the host or on the GPU. */
 bool registration_pin(struct nic_registration *registration);
 void registration_open(struct nic_registration *registration);
 void registration_close(struct nic_registration *registration);
+/* A guest frees a block of the heap. True if it is still registered, and so is held back until it
+ * is not: a NIC that touches it then is reported, and cannot corrupt the simulator's own memory. */
+bool registration_adopts(void *block, size_t size, void (*release)(void *block));
 
 enum {
     NIC_SEGMENTS = 4,
@@ -52,6 +58,8 @@ struct nic_buffer {
 bool buffer_registered(const struct nic_buffer *buffer);
 void buffer_read(const struct nic_buffer *buffer, size_t offset, void *to, size_t length);
 void buffer_write(const struct nic_buffer *buffer, size_t offset, const void *from, size_t length);
+/* For a crash report: the call that lent the buffer which a NIC is touching now, or null. */
+const char *buffer_in_use(int *rank);
 /* Changes when the bytes do: any of a short buffer's, a sample of a long one's. */
 uint64_t buffer_fingerprint(const struct nic_buffer *buffer);
 

@@ -106,13 +106,14 @@ ncclResult_t device_describe(int index, ncclNetProperties_v12_t *properties)
 {
     if (index < 0 || index >= listed_count)
         return ncclInternalError;
+    const struct fid_nic *nic = physical[listed[index].members.devs[0]].info->nic;
     bool gpu = physical->info->caps & FI_HMEM;
     *properties = (ncclNetProperties_v12_t){
         .name = listed[index].name,
         .guid = index,
         .ptrSupport = NCCL_PTR_HOST | (gpu ? NCCL_PTR_CUDA | NCCL_PTR_DMABUF : 0),
         .regIsGlobal = 1,
-        .speed = 100000,
+        .speed = nic && nic->link_attr->speed ? (int)(nic->link_attr->speed / 1000000) : 100000,
         .port = 1,
         .maxComms = 65536,
         .maxRecvs = MAX_GROUP,

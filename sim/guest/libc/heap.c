@@ -2,6 +2,7 @@
  * take from the C library. What comes through another, such as C++'s `new`, is not counted. */
 #include "sim/effect.h"
 #include "sim/guest/internal.h"
+#include "sim/nic/registration.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -75,7 +76,8 @@ static void release(void *block, void (*real)(void *))
         return;
     size_t size = malloc_usable_size(block);
     sim_effect((struct sim_effect){SIM_FREED, block, size});
-    real(block);
+    if (!registration_adopts(block, size, real))
+        real(block);
 }
 
 static void fake_free(void *block)
