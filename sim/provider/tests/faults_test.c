@@ -362,7 +362,7 @@ static bool is_refused(const char *profile, const char *fault, const char *reaso
 
 static void bad_input_stops_the_run_from_starting(void)
 {
-    CU_ASSERT(is_refused("verbs", "none", "it has efa, efa-direct and tcp"));
+    CU_ASSERT(is_refused("verbs", "none", "it has efa, efa-direct, tcp and cxi"));
     CU_ASSERT(is_refused("efa", "rail-dwn", "unknown fault 'rail-dwn'"));
     CU_ASSERT(is_refused("efa", "rail-down:rail=4", "the rails are 0 to 3"));
 }
