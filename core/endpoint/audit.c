@@ -74,7 +74,7 @@ void audit_peer(const struct peer *peer)
     if (!railyard_invariant_broken)
         return;
     audit_link(peer);
-    unsigned posted = 0, holders = peer->connection_count + (peer->will != NULL);
+    unsigned posted = 0, holders = peer->connection_count;
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
         posted += audit_outlet(&peer->outlets[rail]);
         holders += peer->paths[rail].sends;

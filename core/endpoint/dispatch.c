@@ -90,7 +90,7 @@ void dispatch_frame(struct endpoint *endpoint, unsigned rail, const void *frame,
         return;
     }
     struct peer *peer = peer_by_id(endpoint, header->target);
-    if (!peer || !peer->remote_id)
+    if (!peer || !peer->remote_id || peer->state == PEER_ENDED)
         return;
     if (peer->state == PEER_GREETING)
         session_open(peer, rail);

@@ -46,6 +46,7 @@ struct endpoint {
     uint64_t swept_at;
     unsigned rail_count;
     unsigned rails_up; /* those whose NIC works, as a mask */
+    uint8_t era;       /* counts the times that a NIC has come back */
     size_t record_max; /* the largest record body; at least 8,000 */
     size_t stripe_max;
     size_t transfer_max; /* the largest transfer; 2 GiB unless the provider allows less */

@@ -133,6 +133,7 @@ void nics_revive(struct endpoint *endpoint)
         struct cause ignored;
         if (endpoint->rails_up & 1U << nic || open_nic(endpoint, nic, &ignored) != 0)
             continue;
+        endpoint->era++;
         log_line(&endpoint->network->logger, LOG_INFO, "NIC %s is back",
                  device_nic_name(endpoint->domain.device, nic));
         list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint)

@@ -103,6 +103,11 @@ void peer_destroy(struct peer *peer)
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++)
         peer_set_address(peer, rail, &(struct address){0}, NULL);
     peer->endpoint->control.testators -= peer->is_testator;
+    if (peer->will)
+        buffer_release(peer->will);
+    if (peer->codicil)
+        buffer_release(peer->codicil);
+    slots_remove(&peer->endpoint->peers.by_id, wire_id_index(peer->id));
     list_remove(&peer->of_endpoint);
     list_remove(&peer->pending);
     list_remove(&peer->watched);
@@ -121,7 +126,6 @@ void peer_end(struct peer *peer, int error, const char *format, ...)
     peer->state = PEER_ENDED;
     peer->link.safe_room = 0;
     peer_retire(peer);
-    slots_remove(&peer->endpoint->peers.by_id, wire_id_index(peer->id));
     peer_assign(peer, DUTY_END_SESSION);
 }
 

@@ -13,6 +13,7 @@ struct path {
     struct destination *destination; /* NULL then, and while our own NIC is out */
     struct address will_address;     /* on EFA, where the peer keeps a receive for our will */
     struct destination *heir;        /* where the will goes, as its port knows it */
+    uint8_t era;                     /* the peer's, when its NIC last came back */
     uint32_t arrivals;               /* frames and stripes that have come from the peer */
     unsigned sends;                  /* not yet complete */
     int error;                       /* of the last send */
@@ -60,6 +61,7 @@ struct peer {
 
     /* Sets of rails, as masks. */
     unsigned usable;                /* empty only if we have no NIC left in common */
+    unsigned reopened;              /* the peer's NIC has come back, in this session */
     unsigned erred;                 /* since the last look */
     unsigned dropped;               /* its tcp connection has, and nothing has been heard since */
     unsigned willing;               /* the will can go there */
@@ -73,7 +75,9 @@ struct peer {
     bool wants_will, is_testator;
     unsigned will_tries;
     uint64_t will_tried_at;
-    struct buffer *will; /* during a shutdown */
+    bool has_will;                 /* the peer can leave us one, and so its last acknowledgement */
+    struct buffer *will, *codicil; /* ours, and what did not fit it */
+    unsigned will_unposted;        /* by rail */
 
     /* Why the session ended: -ESHUTDOWN, the peer's endpoint has closed; -EAGAIN, it was idle;
      * -ECONNRESET, the peer has given it up; or as for a connection. */
@@ -101,7 +105,7 @@ int peer_set_address(struct peer *peer, unsigned rail, const struct address *add
 void peer_end(struct peer *peer, int error, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* NULL for a session that has ended. */
+/* A session that has ended is found until the next sweep. */
 static inline struct peer *peer_by_id(const struct endpoint *endpoint, uint64_t id)
 {
     struct peer *peer = slots_find(&endpoint->peers.by_id, wire_id_index(id));

@@ -38,6 +38,8 @@ static void do_duties(struct peer *peer)
         session_finish(peer);
     if (duties & DUTY_ENDINGS)
         endings_serve(peer, true);
+    if (duties & DUTY_WILL)
+        will_serve(peer);
     if (peer->state == PEER_ENDED)
         return;
     if (duties & DUTY_RAILS)
@@ -46,8 +48,6 @@ static void do_duties(struct peer *peer)
         peer->duties |= DUTY_PROBES;
     /* Frames first: posting a stripe on tcp copies it. */
     link_submit(peer);
-    if (duties & DUTY_WILL)
-        will_prepare(peer);
     if (duties & DUTY_LANES) {
         inlets_serve(peer);
         if (!outlets_serve(peer))
@@ -57,7 +57,6 @@ static void do_duties(struct peer *peer)
 
 static void serve(struct peer *peer)
 {
-    list_remove(&peer->pending);
     peer->scheduled = true; /* what it queues meanwhile is submitted below */
     if (peer->duties)
         do_duties(peer);
@@ -77,9 +76,10 @@ static void serve_pending(struct endpoint *endpoint)
     struct list due;
     list_init(&due);
     list_move_all(&due, &endpoint->peers.pending);
-    do
-        serve(owner_of(due.next, struct peer, pending));
-    while (!list_empty(&due));
+    for (struct peer *peer; (peer = list_first(&due, struct peer, pending));) {
+        list_remove(&peer->pending);
+        serve(peer);
+    }
 }
 
 static bool has_work(const struct endpoint *endpoint)
@@ -133,7 +133,7 @@ static bool tick_peer(struct peer *peer)
 {
     audit_peer(peer);
     if (peer->state == PEER_ENDED)
-        return false;
+        return will_tick(peer);
     bool waiting = link_tick(peer);
     waiting |= inquiries_tick(peer);
     waiting |= will_tick(peer);

@@ -2,6 +2,7 @@
 
 #include "core/endpoint/bulk/inlet.h"
 #include "core/endpoint/bulk/outlet.h"
+#include "core/endpoint/control/will.h"
 #include "core/endpoint/ending.h"
 #include "core/endpoint/handle.h"
 #include "core/endpoint/liveness/rails.h"
@@ -133,7 +134,7 @@ void session_announce_rails(struct peer *peer, unsigned rails)
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
         if (!(rails & 1U << rail))
             continue;
-        struct rail_address news = {.rail = rail, .address = own_address(peer->endpoint, rail)};
+        struct rail_address news = {rail, peer->endpoint->era, own_address(peer->endpoint, rail)};
         struct cause ignored;
         peer_set_address(peer, rail, &peer->paths[rail].address, &ignored);
         link_send(peer, 0, RECORD_ADDRESS, &news, sizeof news);
@@ -151,6 +152,9 @@ static bool take_address(struct peer *peer, const struct rail_address *news, siz
              news->rail, news->address.size ? "is back" : "is out");
     struct cause ignored;
     peer_set_address(peer, news->rail, &news->address, &ignored);
+    peer->reopened |= 1U << news->rail;
+    peer->paths[news->rail].era = (uint8_t)news->attempt;
+    peer->outlets[news->rail].keys_changed = true;
     rails_refresh(peer, 1U << news->rail);
     return true;
 }
@@ -190,8 +194,11 @@ void session_break_promises(struct peer *peer, const char *reason)
     log_line(&endpoint->network->logger, LOG_WARNING, "%s", endpoint->undelivered.text);
 }
 
+/* On tcp the peer needs this to know that what it has reported done has arrived. */
 static void acknowledge_goodbye(struct peer *peer)
 {
+    if (peer->endpoint->control.over_sockets && peer->error == -ESHUTDOWN)
+        will_write(peer);
     unsigned rail = rail_among(peer->usable, peer->link.ack_rail);
     struct frame_header ack = {.version = WIRE_VERSION,
                                .kind = FRAME_ACK,
@@ -219,13 +226,13 @@ static void connect_again(struct peer *peer)
 void session_finish(struct peer *peer)
 {
     bool parted = peer->error == -ESHUTDOWN || peer->error == -EAGAIN;
-    if (parted) {
-        acknowledge_goodbye(peer);
+    if (parted)
         rails_blame_silent(peer);
-    } else {
+    else
         session_break_promises(peer, peer->reason);
-    }
     link_discard(peer);
+    if (parted)
+        acknowledge_goodbye(peer);
     if ((peer->error == -EAGAIN || peer->error == -ECONNRESET) && !peer->endpoint->closing)
         connect_again(peer);
 
@@ -258,7 +265,8 @@ void sessions_sweep(struct endpoint *endpoint)
     list_for_each_safe (peer, &endpoint->peers.all, struct peer, of_endpoint) {
         if (peer->state != PEER_ENDED && !endpoint->closing)
             retire_if_idle(peer);
-        else if (peer->state == PEER_ENDED && peer->holders == 0 && !peer->duties)
+        else if (peer->state == PEER_ENDED && peer->holders == 0 && !peer->duties &&
+                 !will_is_under_way(peer))
             peer_destroy(peer);
     }
 }

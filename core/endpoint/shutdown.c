@@ -29,7 +29,7 @@ static uint64_t for_acknowledgements(struct endpoint *endpoint, uint64_t patienc
 static uint64_t for_wills(struct endpoint *endpoint, uint64_t patience)
 {
     list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint) {
-        if (peer->will && peer->will->holders > 1)
+        if (will_is_under_way(peer))
             return patience;
     }
     return 0;
@@ -73,11 +73,6 @@ static void report_will(struct peer *peer)
                  "%s has not confirmed %u message%s. They are left in a socket, and arrive if it "
                  "is only paused",
                  peer->name, count, count == 1 ? "" : "s");
-    if (peer->will) {
-        buffer_release(peer->will);
-        peer->will = NULL;
-        peer->holders--;
-    }
 }
 
 static void settle_up(struct endpoint *endpoint, uint64_t patience)
@@ -90,12 +85,12 @@ static void settle_up(struct endpoint *endpoint, uint64_t patience)
     linger(endpoint, for_acknowledgements, patience);
 
     list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint) {
-        if (is_owed(peer, peer->link.next_sequence) && (peer->will = will_write(peer)))
-            peer->holders++;
+        if (is_owed(peer, peer->link.next_sequence))
+            will_write(peer);
     }
     linger(endpoint, for_wills, GOODBYE_TIME);
     list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint) {
-        if (peer->will || is_owed(peer, peer->link.next_sequence))
+        if (is_owed(peer, peer->link.next_sequence))
             report_will(peer);
     }
 }

@@ -34,6 +34,8 @@ enum frame_flag {
     FRAME_RESENT = 2,
     FRAME_GREETS = 4, /* a struct greeting_frame */
     FRAME_DOUBTS = 8, /* in a ping: answers have been missed, so the peer should test its side */
+    FRAME_LAST_ACK =
+        16, /* in a pong that disowns: the session has ended, but `acknowledged` holds */
 };
 
 struct frame_header {
@@ -112,7 +114,7 @@ struct close_notice {
 
 struct rail_address {
     uint32_t rail;
-    uint32_t attempt; /* echoed, to tell a stale answer */
+    uint32_t attempt; /* echoed, to tell a stale answer; in RECORD_ADDRESS, the sender's era */
     struct address address;
 };
 
@@ -135,7 +137,8 @@ struct lane_query {
 
 /* Permission for one transfer. Clients put it in their records. */
 struct ticket {
-    uint32_t landing;
+    uint32_t landing : LANDING_INDEX_BITS + LANDING_GENERATION_BITS;
+    uint32_t era : 8; /* a NIC that was opened again in a later one has forgotten its key */
     uint32_t size;
     uint64_t address;
     uint64_t keys[RAILS_MAX]; /* REGION_NO_KEY where that rail's NIC cannot reach the buffer */

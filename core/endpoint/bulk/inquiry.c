@@ -27,8 +27,10 @@ static struct stripe *oldest_in_doubt(const struct outlet *outlet)
 static void ask(struct outlet *outlet, const struct stripe *stripe)
 {
     struct inquiry *inquiry = &outlet->inquiry;
-    if (inquiry->stripe != stripe->number)
+    if (inquiry->stripe != stripe->number || inquiry->size == 0)
         *inquiry = (struct inquiry){.stripe = stripe->number, .size = stripe->size};
+    const struct lane *lane = &outlet->peer->endpoint->outbound[outlet->rail];
+    inquiry->backlog = larger(inquiry->backlog, lane->posted_bytes);
     inquiry->asking = true;
     inquiry->asked_at = outlet->peer->endpoint->now;
     struct lane_query query = {outlet->rail, stripe->transfer->ticket.landing, 0};
@@ -63,33 +65,30 @@ bool inquiries_tick(struct peer *peer)
 }
 
 /* What may have to move before this stripe can arrive. A socket sends its stripes in order, so
- * there it only shares the link with the first of each other peer's. */
-static size_t bytes_in_the_way(const struct outlet *outlet, const struct stripe *doubted)
-{
-    const struct endpoint *endpoint = outlet->peer->endpoint;
-    size_t total = 0;
-    list_for_each (user, &endpoint->outbound[outlet->rail].users, struct outlet, of_lane) {
-        size_t bytes = 0;
-        list_for_each (stripe, &user->flying, struct stripe, of_outlet)
-            bytes += stripe->arrived ? 0 : stripe->size;
-        total += endpoint->control.over_sockets ? smaller(bytes, doubted->size) : bytes;
-    }
-    return total;
-}
-
-static bool is_lost(const struct outlet *outlet, const struct stripe *doubted)
+ * there it shares the link with one of each other peer's. Elsewhere all may move side by side. */
+static size_t bytes_in_the_way(const struct outlet *outlet)
 {
     const struct endpoint *endpoint = outlet->peer->endpoint;
     const struct inquiry *inquiry = &outlet->inquiry;
-    size_t rounds = rail_timeout_rounds(&endpoint->network->settings);
     if (inquiry->overtaken)
-        return inquiry->strikes > rounds;
+        return inquiry->size;
+    if (!endpoint->control.over_sockets)
+        return larger(inquiry->backlog, inquiry->size);
+    size_t total = 0;
+    list_for_each (user, &endpoint->outbound[outlet->rail].users, struct outlet, of_lane)
+        total += list_empty(&user->flying) ? 0 : inquiry->size;
+    return total;
+}
+
+static bool is_lost(const struct outlet *outlet)
+{
+    const struct endpoint *endpoint = outlet->peer->endpoint;
+    size_t rounds = rail_timeout_rounds(&endpoint->network->settings);
+    if (!outlet->inquiry.overtaken)
+        rounds *= endpoint->network->provider.is_efa ? PATIENCE : PATIENCE_OVER_SOCKETS;
     /* Growing, so that a network that is slower still gets through in the end. */
-    size_t growth = 1 + outlet->failures / 2;
-    rounds *= endpoint->network->provider.is_efa ? PATIENCE : PATIENCE_OVER_SOCKETS;
-    return inquiry->strikes >= rounds * growth &&
-           inquiry->strikes >=
-               (rounds + bytes_in_the_way(outlet, doubted) / BYTES_IN_A_ROUND) * growth;
+    size_t strikes = outlet->inquiry.strikes / (1 + outlet->failures / 2);
+    return strikes > rounds && strikes > rounds + bytes_in_the_way(outlet) / BYTES_IN_A_ROUND;
 }
 
 /* Returns whether that is news. */
@@ -133,7 +132,7 @@ bool inquiry_take_report(struct peer *peer, const void *body, size_t size)
         return true;
     inquiry->struck_in = answered;
     inquiry->strikes++;
-    if (is_lost(outlet, doubted))
+    if (is_lost(outlet))
         outlet_take_error(outlet, OUTLET_LOSS);
     return true;
 }

@@ -35,6 +35,7 @@ int landing_open(struct landing *landing, struct connection *connection, struct 
 
     *ticket = (struct ticket){
         .landing = landing->id,
+        .era = endpoint->era,
         .size = (uint32_t)buffer.size,
         .address = region_remote_address(buffer.region, buffer.start),
     };

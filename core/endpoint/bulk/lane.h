@@ -31,6 +31,7 @@ struct lane {
     struct rx_port rx;
     struct list users; /* inlets or outlets */
     unsigned posted;   /* outbound: stripes that the provider holds */
+    size_t posted_bytes;
     /* Inbound: reads that flush what has landed, and their target. */
     struct list reads;
     struct destination *self;
@@ -53,6 +54,7 @@ struct inquiry {
     bool overtaken;  /* a later stripe, at least as long, has arrived */
     uint32_t stripe; /* its number */
     size_t size;
+    size_t backlog;   /* the most that the lane has held meanwhile */
     uint32_t arrived; /* of its transfer, by the last report */
     uint32_t struck_in;
     unsigned strikes; /* reports in a row that showed no progress */
@@ -75,6 +77,7 @@ struct outlet {
     struct destination *receiver;
     struct list queued; /* stripes to post */
     struct list flying; /* stripes posted or sent, of unfinished transfers */
+    bool keys_changed;  /* since the queued stripes were given this rail */
     unsigned posted;
     size_t backlog; /* bytes queued or posted */
     uint32_t next_stripe;

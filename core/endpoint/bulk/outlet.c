@@ -205,7 +205,10 @@ bool outlet_take_record(struct peer *peer, unsigned type, const void *body, size
 static void requeue(struct outlet *outlet, struct list *stripes)
 {
     unsigned turn = outlet->rail;
-    list_for_each_safe (stripe, stripes, struct stripe, of_outlet) {
+    struct list moving;
+    list_init(&moving);
+    list_move_all(&moving, stripes);
+    list_for_each_safe (stripe, &moving, struct stripe, of_outlet) {
         struct transfer *transfer = stripe->transfer;
         unsigned rails =
             transfer->connection->state == CONNECTION_OPEN ? transfer_rails(transfer) : 0;
@@ -247,8 +250,10 @@ static bool serve(struct outlet *outlet)
 {
     if (outlet->state == OUTLET_SETTLING)
         recover(outlet);
-    if (!is_usable(outlet)) {
+    if (!is_usable(outlet) || outlet->keys_changed)
         requeue(outlet, &outlet->queued);
+    outlet->keys_changed = false;
+    if (!is_usable(outlet)) {
         if (outlet->state == OUTLET_READY && !list_empty(&outlet->flying))
             ask_for_reset(outlet, 0);
         return true;

@@ -29,10 +29,12 @@ void stripe_settle(struct stripe *stripe)
     struct transfer *transfer = stripe->transfer;
     struct connection *connection = transfer->connection;
     struct outlet *outlet = stripe_outlet(stripe);
+    struct lane *lane = &connection->endpoint->outbound[stripe->rail];
     stripe->state = STRIPE_SENT;
     transfer->posted--;
     connection->posted--;
-    connection->endpoint->outbound[stripe->rail].posted--;
+    lane->posted--;
+    lane->posted_bytes -= stripe->size;
     outlet->posted--;
     outlet->backlog -= stripe->size;
     if (outlet->state == OUTLET_SETTLING || !list_empty(&outlet->queued))
@@ -81,6 +83,7 @@ int stripe_post(struct stripe *stripe)
     stripe->transfer->posted++;
     connection->posted++;
     lane->posted++;
+    lane->posted_bytes += stripe->size;
     outlet->posted++;
     list_remove(&stripe->of_outlet);
     list_append(&outlet->flying, &stripe->of_outlet);

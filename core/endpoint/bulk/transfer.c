@@ -28,6 +28,13 @@ void transfer_finish(struct transfer *transfer, int error)
     transfer->finished(transfer, error);
 }
 
+static bool is_outdated(const struct transfer *transfer, unsigned rail)
+{
+    const struct peer *peer = transfer->connection->peer;
+    return peer->reopened & 1U << rail &&
+           (uint8_t)(transfer->ticket.era - peer->paths[rail].era) > INT8_MAX;
+}
+
 unsigned transfer_rails(struct transfer *transfer)
 {
     struct connection *connection = transfer->connection;
@@ -35,7 +42,7 @@ unsigned transfer_rails(struct transfer *transfer)
     unsigned rails =
         connection->peer->usable & region_rails(&endpoint->domain, transfer->data.region);
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
-        if (transfer->ticket.keys[rail] == REGION_NO_KEY)
+        if (transfer->ticket.keys[rail] == REGION_NO_KEY || is_outdated(transfer, rail))
             rails &= ~(1U << rail);
     }
     if (!rails)

@@ -375,10 +375,11 @@ void link_reroute(struct peer *peer)
 {
     struct link *link = &peer->link;
     link->rail = rail_among(peer->usable, link->rail);
-    link->safe_room =
-        peer->willing & peer->usable && peer->state != PEER_ENDED && !peer->endpoint->closing
-            ? peer->endpoint->control.will_room
-            : 0;
+    const struct control *control = &peer->endpoint->control;
+    /* On tcp, only the peer's last acknowledgement can tell us that a promise was kept. */
+    bool may_promise = peer->willing & peer->usable && (peer->has_will || !control->over_sockets) &&
+                       peer->state != PEER_ENDED && !peer->endpoint->closing;
+    link->safe_room = may_promise ? control->will_room : 0;
     for (struct buffer *frame = list_first(&link->frames, struct buffer, node);
          frame != link->unsent; frame = frame_after(link, frame)) {
         if (!(peer->usable & 1U << frame->rail))

@@ -103,10 +103,24 @@ static bool is_connecting(const struct peer *peer)
     return peer->endpoint->control.over_sockets && rails_to_prepare(peer);
 }
 
-void will_prepare(struct peer *peer)
+static void post(struct peer *peer, unsigned rail)
+{
+    struct destination *heir = peer->paths[rail].heir;
+    int error = heir ? control_post(port_of(peer, rail), heir, peer->will) : -ENOTCONN;
+    if (error != -EAGAIN)
+        peer->will_unposted &= ~(1U << rail);
+    if (!error && peer->codicil)
+        control_post(port_of(peer, rail), heir, peer->codicil);
+}
+
+void will_serve(struct peer *peer)
 {
     unsigned wanted = rails_to_prepare(peer);
     peer->will_tried_at = peer->endpoint->now;
+    for (unsigned rail = 0; peer->will_unposted >> rail; rail++) {
+        if (peer->will_unposted & 1U << rail)
+            post(peer, rail);
+    }
     for (unsigned rail = 0; (wanted | peer->will_owed) >> rail; rail++) {
         if (peer->will_owed & 1U << rail)
             keep_receive(peer, rail);
@@ -118,13 +132,16 @@ void will_prepare(struct peer *peer)
         }
     }
     peer->will_owed = 0;
-    if (is_connecting(peer) && peer->will_tries++ < EAGER_TRIES)
+    if ((is_connecting(peer) || peer->will_unposted) && peer->will_tries++ < EAGER_TRIES)
         peer->duties |= DUTY_WILL;
+    /* A socket that has dropped refuses for ever. */
+    if (peer->will_tries >= 2 * EAGER_TRIES)
+        peer->will_unposted = 0;
 }
 
 bool will_tick(struct peer *peer)
 {
-    if (!is_connecting(peer) || peer->connection_count == 0)
+    if (!peer->will_unposted && (!is_connecting(peer) || peer->connection_count == 0))
         return false;
     uint64_t waited = peer->endpoint->now - peer->will_tried_at;
     if (peer->will_tries < 2 * EAGER_TRIES || waited >= PROBE_PERIOD)
@@ -156,42 +173,32 @@ static struct buffer *pack(struct peer *peer, struct list **next, size_t room)
     return will;
 }
 
-static bool post(struct peer *peer, struct buffer *will)
+void will_write(struct peer *peer)
 {
-    bool posted = false;
-    for (unsigned rail = 0; will && rail < peer->endpoint->rail_count; rail++) {
-        if (peer->willing & peer->usable & 1U << rail)
-            posted |= control_post(port_of(peer, rail), peer->paths[rail].heir, will) == 0;
-    }
-    return posted;
-}
-
-struct buffer *will_write(struct peer *peer)
-{
-    if (!(peer->willing & peer->usable))
-        return NULL;
-    struct list *next = peer->link.unarrived ? &peer->link.unarrived->node : &peer->link.frames;
-    peer->link.open = NULL; /* the peer may get it as it is now */
-    struct buffer *safe = pack(peer, &next, peer->endpoint->control.will_room);
-    if (!post(peer, safe)) {
-        if (safe)
-            buffer_release(safe);
-        return NULL;
-    }
-    /* Confirmations and goodbyes beyond the safe frames spare the peer an error, if the socket
-     * has room. */
-    size_t room = peer->endpoint->control.frame_max - sizeof(struct frame_header);
-    struct buffer *rest = next != &peer->link.frames && peer->endpoint->control.over_sockets
-                              ? pack(peer, &next, room)
-                              : NULL;
-    post(peer, rest);
-    if (rest)
-        buffer_release(rest);
-    return safe;
+    const struct control *control = &peer->endpoint->control;
+    struct link *link = &peer->link;
+    if (peer->will || !(peer->willing & peer->usable))
+        return;
+    struct list *next = link->unarrived ? &link->unarrived->node : &link->frames;
+    link->open = NULL; /* the peer may get it as it is now */
+    if (!(peer->will = pack(peer, &next, control->will_room)))
+        return;
+    /* Confirmations and goodbyes beyond the safe frames spare the peer an error, if the socket has
+     * room for them. */
+    if (next != &link->frames && control->over_sockets)
+        peer->codicil = pack(peer, &next, control->frame_max - sizeof(struct frame_header));
+    peer->will_unposted = peer->willing & peer->usable;
+    peer->will_tries = 0;
+    peer_assign(peer, DUTY_WILL);
+    peer_watch(peer);
 }
 
 bool will_read(struct peer *peer, unsigned rail, const char *will, size_t size, link_reader *read)
 {
+    if (!peer->has_will) {
+        peer->has_will = true;
+        link_reroute(peer);
+    }
     for (size_t at = sizeof(struct frame_header); at < size && peer->state != PEER_ENDED;) {
         uint64_t length;
         if (size - at < sizeof length)

@@ -14,14 +14,20 @@
 
 #include "core/endpoint/peer.h"
 
-/* Tries to connect the will's ports to the peer. */
-void will_prepare(struct peer *peer);
-/* Returns whether some are still to be connected. */
+/* Finds a way for the will, keeps one for the peer's, or posts it. Also for an ended session. */
+void will_serve(struct peer *peer);
+/* Returns whether it still needs ticks. */
 bool will_tick(struct peer *peer);
 bool will_take_record(struct peer *peer, unsigned type, const void *body, size_t size);
-/* Posts the will. Returns the message that holds the safe frames, which the caller releases, and
- * whose `completed` says when it is out of our hands; or NULL if no port took it. */
-struct buffer *will_write(struct peer *peer);
+/* Makes `peer->will` of the safe frames and our acknowledgement, if there is a way for it, and has
+ * it posted. Its `completed` says when it is out of our hands. */
+void will_write(struct peer *peer);
+
+static inline bool will_is_under_way(const struct peer *peer)
+{
+    return peer->will && (peer->will_unposted || peer->will->holders > 1);
+}
+
 /* False if it is malformed. */
 bool will_read(struct peer *peer, unsigned rail, const char *will, size_t size, link_reader *read);
 

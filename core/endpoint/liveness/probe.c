@@ -225,8 +225,12 @@ static void take_ping(struct endpoint *endpoint, unsigned rail, const struct pro
         if (!peer)
             return;
     }
-    if (!peer || peer->identity != ping->from) {
+    if (!peer || peer->identity != ping->from || peer->state == PEER_ENDED) {
         struct probe_frame pong = wire_disown(ping, endpoint->identity);
+        if (peer && peer->remote_id == ping->session) {
+            pong.header.flags = FRAME_LAST_ACK;
+            pong.header.acknowledged = peer->link.next_expected;
+        }
         control_reply(endpoint, rail, &ping->reply_to, &pong, DISOWNAL_SIZE);
         return;
     }
@@ -247,13 +251,15 @@ static void take_ping(struct endpoint *endpoint, unsigned rail, const struct pro
 static void take_pong(struct endpoint *endpoint, unsigned rail, const struct probe_frame *pong)
 {
     struct peer *peer = peer_by_id(endpoint, pong->header.target);
-    if (!peer || pong->to != endpoint->identity)
+    if (!peer || peer->state == PEER_ENDED || pong->to != endpoint->identity)
         return;
     if (pong->from != peer->identity) {
         peer->evidence.usurped |= 1U << rail;
     } else if (!pong->session && !peer->remote_id) {
         peer_end(peer, -EHOSTUNREACH, "it is closing");
     } else if (!pong->session) {
+        if (pong->header.flags & FRAME_LAST_ACK)
+            link_take_ack(peer, pong->header.acknowledged);
         peer_end(peer, -ECONNRESET, "it is alive, but has given us up");
     } else if (take_news(peer, rail, pong)) {
         peer->paths[rail].evidence.ponged_round = pong->header.sequence;
