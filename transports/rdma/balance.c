@@ -5,6 +5,9 @@
 #define KEPT_OF_OLD_SAMPLES 0.875
 /* A rail that looks slow still gets work, or nothing would ever show that it has recovered. */
 #define SLOWEST_SPEED 0.0625
+/* A backlog still counts stripes that have left and are not yet acknowledged. Acting on smaller
+ * differences makes shares swing, and with them the measured speeds. */
+#define WAIT_NOISE (256 * 1024)
 
 struct contender {
     unsigned rail;
@@ -62,7 +65,10 @@ void balance_divide(struct balance *balance, size_t size, unsigned usable,
                     const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX])
 {
     struct contender line[RAILS_MAX] = {0};
-    size_t most = smaller(line_up(balance, usable, backlog, line), size / STRIPE_SIZE_LEAST);
+    size_t count = line_up(balance, usable, backlog, line);
+    size_t most = smaller(count, size / STRIPE_SIZE_LEAST);
+    for (size_t i = 1; i < count && line[i].wait - line[0].wait < WAIT_NOISE; i++)
+        line[i].wait = line[0].wait;
 
     /* Take rails in turn while the next would be free before those taken had finished. */
     double speed = line[0].speed, work = (double)size + line[0].wait * line[0].speed;
