@@ -109,7 +109,8 @@ static void lose_rail(struct rank *rank, const struct trial *trial)
     if (warnings > 1)
         rank_fail(rank, "one warning for a lost rail", "there are %u, the last '%s'", warnings,
                   warning);
-    if (!driver_any(driver, strstr(warning, "rdmap") || strstr(warning, "eth")))
+    if (!driver_any(driver,
+                    strstr(warning, "rdmap") || strstr(warning, "eth") || strstr(warning, "cxi")))
         rank_fail(rank, "a warning names the NIC", "rank %d has '%s'", driver->index, warning);
     driver_finish(driver);
 }

@@ -17,8 +17,8 @@ const struct setting settings_table[] = {
     {"RAILYARD_TRANSPORT", "rdma or sendrecv; by default rdma where the provider allows it",
      TEXT(transport)},
     {"RAILYARD_PROVIDER",
-     "efa-direct, efa, tcp, sockets or another libfabric provider; by default the first of those "
-     "four that is present",
+     "efa-direct, efa, cxi, tcp, sockets or another libfabric provider; by default the first of "
+     "those five that is present",
      TEXT(provider)},
     {"RAILYARD_INTERFACES",
      "interfaces or NICs to use, separated by commas; by default all NICs, or for tcp and sockets "

@@ -48,7 +48,7 @@ static int choose_provider(struct network *network, struct cause *cause)
     const char *const named[] = {settings->provider, NULL};
     const char *filter = getenv("FI_PROVIDER");
     cause_write(cause, "libfabric has no %.40s provider that can carry %s%.40s%s%.80s%s",
-                *settings->provider ? settings->provider : "efa, tcp or sockets",
+                *settings->provider ? settings->provider : "efa, cxi, tcp or sockets",
                 *settings->transport ? "the transport " : "our transports", settings->transport,
                 filter ? " (FI_PROVIDER is '" : "", filter ? filter : "", filter ? "')" : "");
 

@@ -1,8 +1,12 @@
 #include "core/fabric/domain.h"
 
+#include "core/base/secret.h"
+
 void domain_init(struct domain *domain, const struct device *device)
 {
     *domain = (struct domain){.device = device, .nic_count = device->nic_count};
+    if (device->provider->binds_regions)
+        domain->next_key = (uint32_t)secret_draw();
     list_init(&domain->all_regions);
     cause_write(&domain->refusal, "no NIC of %s works", device->name);
 }

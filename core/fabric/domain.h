@@ -12,6 +12,9 @@ struct domain {
     unsigned nic_count; /* open or not */
     unsigned rails;     /* of those that are open, as a mask */
     struct nic nics[RAILS_MAX];
+    /* Where the provider binds regions: by rail, the port that they are bound to, or NULL. */
+    struct fid_ep *targets[RAILS_MAX];
+    uint32_t next_key;
     struct region_cache regions;
     struct list all_regions;
     unsigned epoch;    /* a region tries the NICs that it lacks once in each; the owner counts */

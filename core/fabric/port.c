@@ -96,8 +96,19 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
     return 0;
 }
 
+int port_serve_regions(struct port *port, struct domain *domain, struct cause *cause)
+{
+    if (!port->nic->provider->binds_regions)
+        return 0;
+    port->serves = domain;
+    return regions_bind(domain, port->rail, port->handle, cause);
+}
+
 void port_stop(struct port *port)
 {
+    if (port->serves)
+        regions_unbind(port->serves, port->rail);
+    port->serves = NULL;
     if (port->handle)
         fi_close(&port->handle->fid);
     port->handle = NULL;

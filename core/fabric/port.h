@@ -14,6 +14,7 @@ struct port {
     struct fid_ep *handle; /* NULL while closed */
     struct nic *nic;
     unsigned rail;
+    struct domain *serves; /* whose regions are bound to it, or NULL */
     struct address address;
     struct address_book book;
     bool places_in_order, emulates_writes;
@@ -36,6 +37,8 @@ struct remote_span {
 };
 
 int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause);
+/* Lets peers reach the domain's regions through this port, where the provider must be told. */
+int port_serve_regions(struct port *port, struct domain *domain, struct cause *cause);
 /* Stops every operation on the port. Drain the NIC before reusing their contexts. */
 void port_close(struct port *port);
 /* The same, but its addresses stay valid until port_close. Post nothing more. */
@@ -85,6 +88,18 @@ static inline int port_write(struct port *port, const struct destination *to, st
 {
     return (int)fi_writedata(port->handle, data.start, data.size, port_descriptor(port, data),
                              completion_data, to->index, target.address, target.key, operation);
+}
+
+/* Completes only once the target can see the bytes, and does not tell the target. */
+static inline int port_write_plain(struct port *port, const struct destination *to,
+                                   struct span data, struct remote_span target,
+                                   struct operation *operation)
+{
+    struct iovec local = {data.start, data.size};
+    struct fi_rma_iov remote = {target.address, data.size, target.key};
+    void *descriptor = port_descriptor(port, data);
+    struct fi_msg_rma message = {&local, &descriptor, 1, to->index, &remote, 1, operation, 0};
+    return (int)fi_writemsg(port->handle, &message, FI_DELIVERY_COMPLETE | FI_COMPLETION);
 }
 
 static inline int port_read(struct port *port, const struct destination *from, struct span into,

@@ -19,7 +19,7 @@ enum {
     EFA_RECEIVE_QUEUE = 1024
 };
 
-const char *const provider_preference[] = {"efa-direct", "efa", "tcp", "sockets", NULL};
+const char *const provider_preference[] = {"efa-direct", "efa", "cxi", "tcp", "sockets", NULL};
 
 struct candidate {
     const char *name;
@@ -49,6 +49,11 @@ static uint32_t api_version(void)
     return FI_VERSION_LT(fi_version(), NEWEST_API_KNOWN) ? fi_version() : NEWEST_API_KNOWN;
 }
 
+static bool is_cxi(const struct query *query)
+{
+    return strcasecmp(query->candidate.provider, "cxi") == 0;
+}
+
 static void fill_hints(struct fi_info *hints, const struct query *query)
 {
     hints->caps = FI_MSG | FI_SEND | FI_RECV;
@@ -68,6 +73,10 @@ static void fill_hints(struct fi_info *hints, const struct query *query)
         hints->caps |= FI_HMEM | FI_RMA | FI_READ | FI_REMOTE_READ;
         hints->domain_attr->mr_mode |= FI_MR_HMEM;
     }
+    /* With keys of our own, since a ticket must outlive the port that its region is bound to. cxi
+     * has writes with completion data only for keys of its own, and only from libfabric 2.5. */
+    if (is_cxi(query))
+        hints->domain_attr->mr_mode = FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR;
     hints->fabric_attr->prov_name = strdup(query->candidate.provider);
 }
 
@@ -129,9 +138,15 @@ static void describe(struct provider *provider, const struct query *query,
                      const struct fi_info *infos)
 {
     const struct fi_domain_attr *domain = infos->domain_attr;
+    uint64_t tag_format = infos->ep_attr->mem_tag_format;
     *provider = (struct provider){
         .feature = query->feature,
         .is_efa = strcasecmp(query->candidate.provider, "efa") == 0,
+        .uses_sockets = interface_uses_sockets(infos),
+        .sends_datagrams = strcasecmp(query->candidate.provider, "efa") == 0 || is_cxi(query),
+        .binds_regions = domain->mr_mode & FI_MR_ENDPOINT,
+        .writes_lack_data = is_cxi(query),
+        .tag_mask = tag_format ? UINT64_MAX >> __builtin_clzll(tag_format) : UINT64_MAX,
         .sends_when_polled = strcasecmp(query->candidate.provider, "sockets") == 0,
         .remembers_peers = strcmp(query->candidate.name, "efa") == 0,
         .device_memory = query->device_memory,

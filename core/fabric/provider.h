@@ -23,6 +23,12 @@ struct provider {
     struct ip_interfaces *interfaces; /* the two lists in turn; NULL unless it uses the host's IP */
     enum provider_feature feature;
     bool is_efa;
+    bool uses_sockets;
+    /* No connection stands between two ports, and a dead peer shows as an error: efa and cxi. */
+    bool sends_datagrams;
+    /* FI_MR_ENDPOINT: peers reach a registration only through the port that it is bound to. */
+    bool binds_regions;
+    bool writes_lack_data; /* so a write's target learns of it from a record */
     /* Both ends of a pair of addresses share state, such as message numbers. If one end removed the
      * other's address, what they sent afterwards would be dropped, or abort the process. */
     bool remembers_peers;
@@ -34,6 +40,7 @@ struct provider {
     bool virtual_addresses;
     bool writes_consume_receives;
     size_t completion_data_size;
+    uint64_t tag_mask;
     size_t inject_size;
     size_t message_max; /* of one write or tagged message */
 };

@@ -5,8 +5,11 @@
 #include "core/fabric/domain.h"
 #include "core/fabric/newer_api.h"
 
+#include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
+
+#define KEY_STEP 0x9e3779b1U
 
 enum {
     KEY_DRAWS_MAX = 8
@@ -33,8 +36,9 @@ static uint64_t draw_key(const struct nic *nic)
     return secret_draw() >> (bytes > 0 && bytes < 8 ? 64 - 8 * bytes : 1);
 }
 
+/* With REGION_NO_KEY, any key will do. */
 static int register_with(struct nic *nic, const struct memory_range *range, bool by_dma_buf,
-                         struct fid_mr **handle)
+                         uint64_t key, struct fid_mr **handle)
 {
     struct iovec vector = {range->start, range->size};
     struct dma_buf_range dma_buf = {range->dma_buf, range->dma_buf_offset, range->size,
@@ -53,21 +57,27 @@ static int register_with(struct nic *nic, const struct memory_range *range, bool
     int error = -FI_ENOKEY;
     for (int draws = 0; error == -FI_ENOKEY && draws < KEY_DRAWS_MAX; draws++) {
         if (!(nic->info->domain_attr->mr_mode & FI_MR_PROV_KEY))
-            attributes.known.requested_key = draw_key(nic);
+            attributes.known.requested_key = key == REGION_NO_KEY ? draw_key(nic) : key;
         error = fi_mr_regattr(nic->domain, &attributes.known, by_dma_buf ? REGISTER_DMA_BUF : 0,
                               handle);
     }
     return error;
 }
 
+static void close_handle(struct region *region, unsigned index)
+{
+    if (region->handles[index])
+        fi_close(&region->handles[index]->fid);
+    region->handles[index] = NULL;
+}
+
 void region_leave_nic(struct domain *domain, struct region *region, unsigned nic)
 {
-    if (region->handles[nic])
-        fi_close(&region->handles[nic]->fid);
-    region->handles[nic] = NULL;
     region->rails &= ~domain_rails_of(domain, nic);
-    for (unsigned rail = nic; rail < RAILS_MAX; rail += domain->nic_count)
+    for (unsigned rail = nic; rail < RAILS_MAX; rail += domain->nic_count) {
+        close_handle(region, rail);
         region->keys[rail] = REGION_NO_KEY;
+    }
 }
 
 static void region_destroy(struct domain *domain, struct region *region)
@@ -78,31 +88,95 @@ static void region_destroy(struct domain *domain, struct region *region)
     free(region);
 }
 
-static int join_nic(struct domain *domain, struct region *region, unsigned index)
+static int open_handle(struct domain *domain, struct region *region, unsigned rail)
 {
     const struct memory_range *range = &region->range;
-    struct nic *nic = &domain->nics[index];
+    struct nic *nic = domain_nic(domain, rail);
     struct fid_mr *handle;
+    uint64_t key = region->keys[rail];
     bool by_dma_buf = range->by_dma_buf && nic->provider->dma_buf;
-    int error =
-        by_dma_buf && range->dma_buf < 0 ? -EBADF : register_with(nic, range, by_dma_buf, &handle);
+    int error = by_dma_buf && range->dma_buf < 0
+                    ? -EBADF
+                    : register_with(nic, range, by_dma_buf, key, &handle);
     /* Kernels and early EFA devices without DMA-BUF still reach the GPU by address, but a
      * registration by address covers only the first segment of a cuMem range. */
     if (error && by_dma_buf && cuda_is_one_allocation(range->start, range->size))
-        error = register_with(nic, range, false, &handle);
-    if (error)
-        return cause_set(
-            &domain->refusal, -EIO, "cannot register %zu bytes of %s memory with %s: %s%s",
-            range->size, range->on_device ? "GPU" : "host", nic->info->domain_attr->name,
-            nic_error_text(error), error == -FI_ENOMEM ? " (is `ulimit -l` too low?)" : "");
+        error = register_with(nic, range, false, key, &handle);
+    if (!error)
+        region->handles[rail] = handle;
+    return error;
+}
 
-    region->handles[index] = handle;
-    region->rails |= domain_rails_of(domain, index);
-    for (unsigned rail = index; rail < domain->device->rail_count; rail += domain->nic_count) {
-        region->descriptors[rail] = fi_mr_desc(handle);
-        region->keys[rail] = fi_mr_key(handle);
+/* Only what peers reach needs a port. The provider finds local memory by its address. */
+static bool needs_binding(const struct domain *domain, const struct region *region)
+{
+    return access_bits(domain->device->provider, &region->range) &
+           (FI_REMOTE_READ | FI_REMOTE_WRITE);
+}
+
+static int bind_handle(struct domain *domain, struct region *region, unsigned rail)
+{
+    int error = region->handles[rail] ? 0 : open_handle(domain, region, rail);
+    if (error || !domain->targets[rail] || !needs_binding(domain, region))
+        return error;
+    return fi_mr_bind(region->handles[rail], &domain->targets[rail]->fid, 0)
+               ?: fi_mr_enable(region->handles[rail]);
+}
+
+static int refuse(struct domain *domain, const struct region *region, unsigned rail, int error)
+{
+    return cause_set(&domain->refusal, -EIO, "cannot register %zu bytes of %s memory with %s: %s%s",
+                     region->range.size, region->range.on_device ? "GPU" : "host",
+                     domain_nic(domain, rail)->info->domain_attr->name, nic_error_text(error),
+                     error == -FI_ENOMEM ? " (is `ulimit -l` too low?)" : "");
+}
+
+static int join_nic(struct domain *domain, struct region *region, unsigned nic)
+{
+    bool binds = domain->device->provider->binds_regions;
+    int error = binds ? 0 : open_handle(domain, region, nic);
+    for (unsigned rail = nic; !error && rail < domain->device->rail_count;
+         rail += domain->nic_count) {
+        if (binds) {
+            /* The step is odd, so no key comes again in 2^32 registrations. */
+            region->keys[rail] = domain->next_key += KEY_STEP;
+            error = bind_handle(domain, region, rail);
+        } else {
+            region->descriptors[rail] = fi_mr_desc(region->handles[nic]);
+            region->keys[rail] = fi_mr_key(region->handles[nic]);
+        }
+    }
+    if (error) {
+        region_leave_nic(domain, region, nic);
+        return refuse(domain, region, nic, error);
+    }
+    region->rails |= domain_rails_of(domain, nic);
+    return 0;
+}
+
+int regions_bind(struct domain *domain, unsigned rail, struct fid_ep *port, struct cause *cause)
+{
+    domain->targets[rail] = port;
+    list_for_each (region, &domain->all_regions, struct region, of_domain) {
+        int error = region->rails & 1U << rail ? bind_handle(domain, region, rail) : 0;
+        /* With no owner, part of it may be unmapped, and that must not stop all the others. */
+        if (error && region->owners > 0) {
+            error = refuse(domain, region, rail, error);
+            *cause = domain->refusal;
+            return error;
+        }
     }
     return 0;
+}
+
+/* A binding ends only with its registration. */
+void regions_unbind(struct domain *domain, unsigned rail)
+{
+    domain->targets[rail] = NULL;
+    list_for_each (region, &domain->all_regions, struct region, of_domain) {
+        if (needs_binding(domain, region))
+            close_handle(region, rail);
+    }
 }
 
 /* Returns the NICs that refused, as a mask. */

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 struct domain;
+struct fid_ep;
 struct fid_mr;
 
 #define REGION_NO_KEY UINT64_MAX
@@ -40,9 +41,9 @@ struct region {
     unsigned users;
     unsigned owners; /* users of the whole range, who vouch that all of it is still mapped */
     uintptr_t remote_base;
-    void *descriptors[RAILS_MAX]; /* by rail */
-    uint64_t keys[RAILS_MAX];     /* by rail */
-    struct fid_mr *handles[RAILS_MAX];
+    void *descriptors[RAILS_MAX];      /* by rail */
+    uint64_t keys[RAILS_MAX];          /* by rail */
+    struct fid_mr *handles[RAILS_MAX]; /* by NIC; by rail where the provider binds regions */
 };
 
 /* Succeeds if any NIC takes it. The domain's `refusal` says why another did not. */
@@ -50,6 +51,11 @@ int region_acquire(struct domain *domain, const struct memory_range *range, stru
                    struct cause *cause);
 /* `size` is that of the range it was acquired for. No operation may still use that range. */
 void region_release(struct domain *domain, struct region *region, size_t size);
+
+/* For port.h: binds every region, and those to come, to a rail's port; and undoes that. Keys stay.
+ */
+int regions_bind(struct domain *domain, unsigned rail, struct fid_ep *port, struct cause *cause);
+void regions_unbind(struct domain *domain, unsigned rail);
 
 /* For domain.h. */
 void region_extend(struct domain *domain, struct region *region);

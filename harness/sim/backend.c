@@ -137,10 +137,10 @@ static void report_nic_names(void)
 {
     int nics = config.platform.nics, rails = fault_rails(nics, config.platform.gpus);
     for (int rail = 0; rail < rails; rail++) {
-        char text[PLATFORM_MAX_NICS * 32];
+        char text[PLATFORM_MAX_NICS * 40];
         char *end = text + sprintf(text, "rail%d=", rail);
         for (int index = rail; index < nics; index += rails)
-            end += sprintf(end, "%s eth%d ", sim_nic(0, index)->name, index);
+            end += sprintf(end, "%s eth%d cxi%d ", sim_nic(0, index)->name, index, index);
         end[-1] = '\0';
         host->entry(WORLD_SETTING, -1, 0, text);
     }

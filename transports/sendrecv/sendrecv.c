@@ -32,11 +32,12 @@ static struct receives *receives_of(struct endpoint *endpoint)
 }
 
 /* With the secret part of the receiver's connection id, so that no other peer can match it. */
-static uint64_t tag_of(uint64_t receiving_connection, const struct announcement *stripe)
+static uint64_t tag_of(const struct port *port, uint64_t receiving_connection,
+                       const struct announcement *stripe)
 {
     uint64_t secret = receiving_connection >> ID_INDEX_BITS & 0xffffff;
     uint64_t landing = secret << (LANDING_INDEX_BITS + LANDING_GENERATION_BITS) | stripe->landing;
-    return landing << STRIPE_INDEX_BITS | stripe->index;
+    return (landing << STRIPE_INDEX_BITS | stripe->index) & port->nic->provider->tag_mask;
 }
 
 static void sendrecv_init(struct endpoint *endpoint)
@@ -64,7 +65,7 @@ static int sendrecv_post(struct stripe *stripe, struct port *port, const struct 
     if (!stripe->announced || !transport_submit(connection))
         return -EAGAIN;
     return port_send_tagged(port, to, stripe_data(stripe),
-                            tag_of(connection->remote_id, &announcement), &stripe->operation);
+                            tag_of(port, connection->remote_id, &announcement), &stripe->operation);
 }
 
 static void release(struct receive *receive)
@@ -94,7 +95,7 @@ static void post_receives(struct endpoint *endpoint)
         struct port *port = transport_inbound_port(landing->connection, 0);
         struct span into = {(char *)landing->buffer.start + receive->stripe.offset,
                             receive->stripe.size, landing->buffer.region};
-        uint64_t tag = tag_of(landing->connection->id, &receive->stripe);
+        uint64_t tag = port ? tag_of(port, landing->connection->id, &receive->stripe) : 0;
         int error = port ? port_receive_tagged(port, into, tag, &receive->operation) : -EAGAIN;
         if (error == -EAGAIN) {
             transport_want_chore(endpoint);

@@ -27,5 +27,11 @@ int lane_ensure_open(struct lane *lane, struct endpoint *endpoint, unsigned rail
     struct rx_supply supply = {0};
     if (inbound && provider->feature == FEATURE_WRITES && provider->writes_consume_receives)
         supply = (struct rx_supply){WRITE_RECEIVES, WRITE_RECEIVE_SIZE, NULL};
-    return rx_port_open(&lane->rx, endpoint, rail, supply, cause);
+    int error = rx_port_open(&lane->rx, endpoint, rail, supply, cause);
+    if (error || !inbound)
+        return error;
+    error = port_serve_regions(&lane->rx.port, &endpoint->domain, cause);
+    if (error)
+        rx_port_abandon(&lane->rx); /* nobody knows its address, so nothing has completed on it */
+    return error;
 }

@@ -33,7 +33,7 @@ struct control_send {
 
 size_t control_frame_max(const struct provider *provider)
 {
-    return provider->is_efa ? FRAME_MAX_EFA : FRAME_MAX_STREAM;
+    return provider->sends_datagrams ? FRAME_MAX_EFA : FRAME_MAX_STREAM;
 }
 
 void control_init(struct endpoint *endpoint, rx_handler *received)
@@ -44,7 +44,7 @@ void control_init(struct endpoint *endpoint, rx_handler *received)
         .frame_max = control_frame_max(provider),
         /* There, a send that fails must be noticed. */
         .inject_max = provider->remembers_peers ? 0 : provider->inject_size,
-        .arrives_on_completion = provider->is_efa,
+        .arrives_on_completion = provider->sends_datagrams,
         .over_sockets = strcmp(provider->name, "tcp") == 0,
         .received = received,
     };
@@ -128,7 +128,7 @@ int control_open_rail(struct endpoint *endpoint, unsigned rail, struct cause *ca
     const struct provider *provider = &endpoint->network->provider;
     struct control *control = &endpoint->control;
     struct control_rail *ports = &control->rails[rail];
-    struct rx_supply supply = {provider->is_efa ? RX_BUFFERS_EFA : RX_BUFFERS_STREAM,
+    struct rx_supply supply = {provider->sends_datagrams ? RX_BUFFERS_EFA : RX_BUFFERS_STREAM,
                                control->frame_max, control->received};
     int error = rx_port_open(&ports->main.rx, endpoint, rail, supply, cause);
     if (!error && ports->main.rx.port.send_max < control->frame_max)
@@ -274,7 +274,7 @@ static void note_refusal(struct peer *peer, unsigned rail)
     const struct endpoint *endpoint = peer->endpoint;
     const struct control_port *port = &endpoint->control.rails[rail].main;
     struct path *path = &peer->paths[rail];
-    if (endpoint->network->provider.is_efa || path->sends > 0 ||
+    if (endpoint->network->provider.sends_datagrams || path->sends > 0 ||
         port->send_count >= port->rx.port.send_depth)
         return;
     if (path->refusals++ == 0)

@@ -62,8 +62,8 @@ static void give_up_reaching(struct peer *peer, const char *why)
 {
     peer_end(peer, -EHOSTUNREACH, "it could not be reached from %s: %s; %s chooses the interface%s",
              nics_towards(peer).text, why,
-             peer->endpoint->network->provider.is_efa ? "RAILYARD_INTERFACES"
-                                                      : "NCCL_SOCKET_IFNAME",
+             !peer->endpoint->network->provider.uses_sockets ? "RAILYARD_INTERFACES"
+                                                             : "NCCL_SOCKET_IFNAME",
              descriptor_shortage());
 }
 

@@ -85,7 +85,8 @@ static int locate_dmabuf(struct fake_region *region, const struct abi_dmabuf *dm
         return -FI_EINVAL;
     region->memory.base = exported + dmabuf->offset;
     region->memory.length = dmabuf->length;
-    region->memory.remote_base = (uintptr_t)dmabuf->base + dmabuf->offset;
+    region->memory.remote_base =
+        domain->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t)dmabuf->base + dmabuf->offset : 0;
     return 0;
 }
 
