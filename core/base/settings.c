@@ -35,7 +35,7 @@ const struct setting settings_table[] = {
     {"RAILYARD_CONNECT_TIMEOUT_MS",
      "give up a peer that could never be reached after this long; 0 waits for ever",
      NUMBER(connect_timeout_ms, 20000, 0, DAY_MS)},
-    {"RAILYARD_LINGER_MS", "at shutdown, wait this long for peers to confirm what was sent",
+    {"RAILYARD_LINGER_MS", "at shutdown, wait this long without progress for peers to confirm",
      NUMBER(linger_ms, 5000, 0, DAY_MS)},
     {"RAILYARD_VERBOSE", "1 makes the native API log its choices; the plugin follows NCCL_DEBUG",
      NUMBER(verbose, 0, 0, 1)},

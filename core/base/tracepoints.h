@@ -41,7 +41,7 @@ TRACE_EVENT(control, uint64_t, sequence, size, rail)
 TRACE_EVENT(write, uint64_t, landing, size, rail)
 TRACE_EVENT(landed, uint64_t, landing, size, rail)
 TRACE_EVENT(retry, uint64_t, sequence, size, rail)
-TRACE_EVENT(fence, uint64_t, attempt, status, rail)
+TRACE_EVENT(lane_reset, uint64_t, attempt, status, rail)
 // clang-format on
 
 #endif

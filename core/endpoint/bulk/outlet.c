@@ -45,7 +45,7 @@ static void leave_lane(struct outlet *outlet)
 
 static void ask_for_reset(struct outlet *outlet, int error)
 {
-    TRACE(fence, outlet->peer, outlet->attempt, error, outlet->rail);
+    TRACE(lane_reset, outlet->peer, outlet->attempt, error, outlet->rail);
     outlet->state = OUTLET_RESETTING;
     outlet->error = error;
     struct lane_reset reset = {.rail = outlet->rail};

@@ -5,7 +5,7 @@
 #include "core/base/clock.h"
 #include "core/endpoint/handshake.h"
 
-/* Their housekeepers are stopped, so nothing happens between a test's own steps. */
+/* Their progress threads are stopped, so nothing happens between a test's own steps. */
 struct pair {
     struct network network;
     struct endpoint *near, *far;
