@@ -49,9 +49,8 @@ static struct error conditions(const struct bench_sheet *sheet)
         error_set(&line, "Simulated (%s): times are the model's, and work on the CPU takes none",
                   sheet->fabric);
     else
-        error_set(&line, "Live, %s, host memory",
-                  options->world.on == WORLD_LIVE ? "two processes on this host"
-                                                  : "the cluster's first two tasks");
+        error_set(&line, "Live, a process on %s and one on %s, host memory",
+                  world_host_of(options->world.on, 2, 0), world_host_of(options->world.on, 2, 1));
     for (int i = 0; i < sheet->subject_count; i++)
         if (*sheet->subjects[i].plugin.libfabric && !strstr(line.text, "libfabric"))
             error_set(&line, "%s, %s", line.text, sheet->subjects[i].plugin.libfabric);

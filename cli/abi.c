@@ -74,6 +74,7 @@ static bool choose_world(const struct cli_call *call, struct plugin_file *file,
                          struct error *error)
 {
     *world = call->world;
+    plugin_suit_world(file, world);
     if (world->on == WORLD_SIM && !file->uses_libfabric) {
         if (call->given & (CLI_ON | CLI_PLATFORM))
             return error_set(error, "%s uses no libfabric, so it can only run live", file->path);

@@ -255,13 +255,13 @@ static int print_problems(FILE *out, const struct bench_sheet *sheet)
     int status = CLI_OK;
     for (int i = 0; i < sheet->problem_count; i++) {
         const struct world_outcome *outcome = &sheet->problems[i].outcome;
-        bool skipped = outcome->verdict == WORLD_SKIPPED;
+        bool skipped = cli_status_of(outcome) == CLI_BAD_INPUT;
         fprintf(out, "\n%s%s%s %s: %s\n", colour(out, skipped ? COLOUR_YELLOW : COLOUR_RED),
                 skipped ? "SKIP" : "FAIL", colour(out, COLOUR_OFF),
                 sheet->problems[i].subject->name, *outcome->label ? outcome->label : "start-up");
         cli_print_outcome(out, outcome);
-        if (!skipped)
-            status = CLI_FAILED;
+        if (outcome->verdict != WORLD_SKIPPED && status != CLI_FAILED)
+            status = cli_status_of(outcome);
     }
     return status;
 }
@@ -277,13 +277,22 @@ static bool write_page(const struct bench_sheet *sheet, struct error *error)
 static int measure(const struct cli_call *call, struct bench_sheet *sheet)
 {
     struct error error;
-    if (!add_subjects(sheet, call->arguments, &error) || !bench_run(sheet, &error))
+    if (!add_subjects(sheet, call->arguments, &error))
+        return cli_bad_input("%s", error.text);
+    /* What was measured before a task was lost is still written. */
+    if (!bench_run(sheet, &error) &&
+        !(world_cluster_failure() && (sheet->round || sheet->problem_count)))
         return cli_bad_input("%s", error.text);
     bench_print_table(call->out, sheet);
     int status = print_problems(call->out, sheet);
     if (page && !write_page(sheet, &error))
         status = cli_bad_input("%s", error.text);
-    return cli_finish(call, json_sheet(sheet), status);
+    if (world_cluster_failure())
+        status = cli_bad_input("%s", world_cluster_failure());
+    json_t *document = json_sheet(sheet);
+    if (call->world.on != WORLD_SIM)
+        json_object_set_new(document, "hosts", cli_json_hosts(call->world.on, 2));
+    return cli_finish(call, document, status);
 }
 
 static int run(const struct cli_call *call)

@@ -125,6 +125,10 @@ void cli_register(const struct cli_command *command);
 int cli_bad_input(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_failed(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* For a command that makes one run: a run that was skipped or could not be carried has no verdict.
+ */
+int cli_status_of(const struct world_outcome *outcome);
+
 /* Writes the document where --json says, if anywhere, and releases it. Returns `status`, or
  * CLI_BAD_INPUT after saying why it could not. */
 int cli_finish(const struct cli_call *call, json_t *document, int status);

@@ -111,6 +111,8 @@ static json_t *describe(const struct setting *setting, const struct plugin_file 
     json_t *report = report_build(job, setting->plan.job ? &setting->plan : NULL, run, result);
     json_object_set_new(report, "plugin",
                         cli_json_text(job->native ? "the native API" : file->name));
+    if (run->world.on != WORLD_SIM)
+        report_place_on_hosts(report, cli_json_hosts(run->world.on, job->rank_count));
     json_object_set_new(report, "warnings", lines_of(&result->outcome, WORLD_LOG));
     if (run->world.faults && run->world.faults[0])
         json_object_set_new(report, "faults", lines_of(&result->outcome, WORLD_FAULT));
@@ -127,7 +129,7 @@ static int judge(const struct cli_call *call, const struct plugin_file *file,
 {
     if (outcome->verdict == WORLD_PASSED)
         return CLI_OK;
-    if (outcome->verdict == WORLD_SKIPPED || outcome->verdict == WORLD_UNSUPPORTED)
+    if (cli_status_of(outcome) == CLI_BAD_INPUT)
         return world_is_leader() ? cli_bad_input("%s", outcome->observed) : CLI_BAD_INPUT;
     fprintf(call->out, "FAIL the replay %s\n", world_verdict_name(outcome->verdict));
     cli_print_outcome(call->out, outcome);
@@ -250,6 +252,7 @@ static bool prepare(const struct cli_call *call, struct setting *setting, struct
     struct job_options wanted = {.ranks_per_node = ranks_per_node};
     if (level)
         wanted.level = strcmp(level, "calls") == 0 ? JOB_CALLS : JOB_COLLECTIVES;
+    world_note_input(call->arguments[0]);
     return check_usage(error) && (!against || (setting->earlier = report_load(against, error))) &&
            job_load(&setting->job, call->arguments[0], &wanted, error) &&
            check_fit(&setting->job, error) && make_plan(call, setting, error) &&
@@ -265,7 +268,8 @@ static int run_all(const struct cli_call *call, struct setting *setting)
         report = NULL;
         status = run_once(call, setting, &setting->files[1], &report);
     }
-    if (status == CLI_BAD_INPUT) {
+    /* What was played before a task was lost is still written. */
+    if (status == CLI_BAD_INPUT && !(report && world_cluster_failure())) {
         json_decref(report);
         return status;
     }

@@ -66,7 +66,7 @@ static json_t *describe(const struct world_options *world, const struct world_ou
 static int conclude(const struct cli_call *call, const struct world_options *world,
                     const struct world_outcome *outcome)
 {
-    if (outcome->verdict == WORLD_SKIPPED || outcome->verdict == WORLD_UNSUPPORTED)
+    if (cli_status_of(outcome) == CLI_BAD_INPUT)
         return cli_bad_input("%s", outcome->observed);
     if (outcome->verdict == WORLD_PASSED) {
         fprintf(stderr, "%d ranks passed %" PRIu64 " seed%s; the last took %s of simulated time\n",

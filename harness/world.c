@@ -73,7 +73,7 @@ static void prepare_process(void)
     if (prepared)
         return;
     prepared = true;
-    variables_watch();
+    variables_share();
     void *frame;
     backtrace(&frame, 1); /* loads the unwinder, which a crash handler cannot safely do */
     struct rlimit files;

@@ -51,6 +51,13 @@ int cli_failed(const char *format, ...)
     return CLI_FAILED;
 }
 
+int cli_status_of(const struct world_outcome *outcome)
+{
+    return outcome->verdict == WORLD_PASSED             ? CLI_OK
+           : world_verdict_is_failure(outcome->verdict) ? CLI_FAILED
+                                                        : CLI_BAD_INPUT;
+}
+
 static bool write_json(const char *path, const json_t *document, struct error *error)
 {
     FILE *stream = output_open(path, error);
@@ -135,7 +142,7 @@ static const char *last_lines(const char *text, int count)
 
 void cli_print_outcome(FILE *out, const struct world_outcome *outcome)
 {
-    bool no_verdict = outcome->verdict == WORLD_SKIPPED || outcome->verdict == WORLD_UNSUPPORTED;
+    bool no_verdict = cli_status_of(outcome) == CLI_BAD_INPUT;
     print_field(out, "expected", no_verdict ? "" : outcome->expected);
     print_field(out, no_verdict ? "because" : "observed", outcome->observed);
     print_field(out, "detail", outcome->detail);

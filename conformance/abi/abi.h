@@ -47,7 +47,18 @@ enum {
 extern const struct abi_row abi_rows[];
 /* Takes the id of any device's row. NULL for an unknown one. */
 const struct abi_row *abi_row_find(const char *id);
-struct phrase abi_row_id(const struct abi_row *row, int device);
+
+#define ABI_DEVICE_SUFFIX ", device "
+
+static inline struct phrase abi_device_row(const char *id, int device)
+{
+    return device ? phrase("%s" ABI_DEVICE_SUFFIX "%d", id, device) : phrase("%s", id);
+}
+
+static inline bool abi_row_applies(const struct abi_row *row, int version, bool simulated)
+{
+    return row->since <= version && (simulated || !(row->flags & ROW_SIMULATED));
+}
 
 #define ABI_UNWRITTEN "unwritten"
 #define ABI_NOT_REACHED "not reached"
@@ -67,7 +78,6 @@ struct abi_probe {
 
 /* The script, for two ranks. Its results are pairs of strings: a row's id and its value. */
 void abi_probe_run(struct rank *rank, void *probe);
-bool abi_row_applies(const struct abi_row *row, int version, bool simulated);
 
 struct abi_options {
     struct world_options world;

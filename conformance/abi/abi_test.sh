@@ -83,7 +83,7 @@ v8:irecv:sizes:read-as-size_t irecv, sizes
 v8:irecv:sizes:narrowed-to-24-bits irecv, sizes
 v8:isend:size:narrowed-to-24-bits isend, size
 v8:iflush:call:dropped iflush
-v8:iflush:data:from-element-0 test, while trying iflush, n or an array
+v8:iflush:data:from-element-0 iflush, n or an array
 v8:regMr:result:dropped regMr, its result
 v8:closeListen:call:dropped closeListen, listenComm
 v12:isend:size:narrowed-to-unsigned isend, size

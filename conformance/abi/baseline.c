@@ -71,8 +71,9 @@ static void restore_implied_rows(json_t *rows)
         for (int device = 1;
              row->flags & ROW_EACH_DEVICE && device < devices && device < ABI_MOST_DEVICES;
              device++)
-            if (!json_object_get(rows, abi_row_id(row, device).text))
-                json_object_set(rows, abi_row_id(row, device).text, json_object_get(rows, row->id));
+            if (!json_object_get(rows, abi_device_row(row->id, device).text))
+                json_object_set(rows, abi_device_row(row->id, device).text,
+                                json_object_get(rows, row->id));
 }
 
 static json_t *describe_platform(const struct world_options *world, struct error *error)

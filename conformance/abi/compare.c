@@ -58,9 +58,9 @@ static void explain(json_t *change, const struct abi_row *row, const json_t *fai
     if (argument) {
         argument += strlen("its argument ");
         cause = phrase("%s, %.*s", call, (int)strcspn(argument, ","), argument);
-    } else if (*call && !strstr(row->cause, call)) {
+    } else if (*call && !strstr(row->cause, call) && strstr(text, "in the plugin's")) {
         cause = phrase("%s, while trying %s", call, row->cause);
-    } else if (*call && !strchr(row->cause, ',')) {
+    } else if (*call && strstr(row->cause, call) && !strchr(row->cause, ',')) {
         cause = phrase("%s", call);
     }
     json_object_set_new(change, "cause", json_string(cause.text));
@@ -77,7 +77,7 @@ static void compare_row(const struct comparison *sides, const char *version,
                         const struct abi_row *row, int device)
 {
     const struct abi_baseline *baseline = sides->baseline;
-    struct phrase id = abi_row_id(row, device);
+    struct phrase id = abi_device_row(row->id, device);
     const char *was = abi_value(baseline->survey, version, id.text);
     const char *now = abi_value(sides->survey, version, id.text);
     if (!was || !now || strcmp(was, ABI_NOT_REACHED) == 0 ||

@@ -12,9 +12,11 @@ static void describe_slots(struct script *script)
 {
     const char *slot, *missing = NULL;
     for (size_t i = 0; (slot = plugin_slot_name(script->abi->version, i)); i++) {
-        const struct abi_row *row = abi_row_find(slot);
+        const struct abi_row *row = script->step + 1;
+        while (!row->step && strcmp(row->id, slot) != 0)
+            row++;
         bool present = plugin_has(script->plugin, slot);
-        if (row && strncmp(row->cause, "the table", 9) == 0) {
+        if (!row->step) {
             script_ask(script, row->id);
             script_answer(script, "%s", present ? "set" : "NULL");
         } else if (!present) {
@@ -45,7 +47,7 @@ struct sighting {
 static bool is_sound(const struct sighting *of, const char *row, const void *first,
                      const void *second, size_t size)
 {
-    script_ask(of->script, abi_row_id(abi_row_find(row), of->device).text);
+    script_ask(of->script, abi_device_row(row, of->device).text);
     if (is_filled(first, size, fills[0]) && is_filled(second, size, fills[1]))
         script_answer(of->script, ABI_UNWRITTEN);
     else if (memcmp(first, second, size) != 0)

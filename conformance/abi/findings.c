@@ -67,7 +67,7 @@ json_t *abi_findings(json_t *survey)
         int devices = row->flags & ROW_EACH_DEVICE ? ABI_MOST_DEVICES : !(row->flags & ROW_LAYOUT);
         /* The first device to show something stands for the rest. */
         for (int device = 0; device < devices && !kind; device++) {
-            struct phrase id = abi_row_id(row, device);
+            struct phrase id = abi_device_row(row->id, device);
             if ((kind = kind_of_finding(survey, row, id.text)))
                 json_array_append_new(findings,
                                       json_pack("{ss ss so}", "row", id.text, "kind", kind, "text",

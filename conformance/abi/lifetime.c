@@ -35,7 +35,7 @@ void step_each_device(struct script *script)
     int count =
         MIN(devices_of_both(script), rank_is_simulated(script->rank) ? INT_MAX : LIVE_DEVICES);
     for (int device = 0; device < count; device++) {
-        script_meet(script, abi_row_id(row, device).text);
+        script_meet(script, abi_device_row(row->id, device).text);
         load_devices(script, device, device);
         script_answer(script, "%s", effects_nics(!script->sends).text);
     }
@@ -159,4 +159,23 @@ void step_contexts(struct script *script)
     script_close(script);
     script_need(script, "finalize", plugin_finalize(script->plugin, contexts[1]));
     script_answer(script, "ok");
+}
+
+/* A plugin may close what is left of a context, which shows whose the comms are. */
+void step_finalize_early(struct script *script)
+{
+    bool freed = false, both[2];
+    script_need(script, "init",
+                plugin_init(script->plugin, &script->context, 2, NCCL_NET_TRAFFIC_CLASS_UNDEF));
+    script_connect(script, 0, 0);
+    effects_watch_object(script->comm, &freed);
+    script_need(script, "finalize", plugin_finalize(script->plugin, script->context));
+    open_objects(script);
+    effects_watch_object(NULL, &freed);
+    rank_all_gather(script->rank, &freed, sizeof freed, both);
+    script_answer(script, "%s",
+                  both[0] && both[1] ? "its comms"
+                  : both[0]          ? "sendComm"
+                  : both[1]          ? "recvComm"
+                                     : "no comm");
 }

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#define DEVICE_SUFFIX ", device "
 #define POWER(bits) ((uint64_t)1 << (bits))
 
 enum {
@@ -129,6 +128,7 @@ const struct abi_row abi_rows[] = {
     {"accept with no peer", "accept", step_accept_alone, STEP_ALONE, 5},
     {"merged device", "makeVDevice, props", step_virtual_device, EFFECT | STEP_ALONE, 9},
     {"contexts", "listen, connect or finalize, ctx", step_contexts, NEW | STEP_ALONE, 11},
+    {"finalize frees", "listen, connect or finalize, ctx", step_finalize_early, TROUBLE, 11},
 
     {"isend below 2^31", "isend, size", step_huge_send, TROUBLE | ROW_NEW_BLOCK,
      .argument = INT_MAX},
@@ -139,6 +139,7 @@ const struct abi_row abi_rows[] = {
     {"send beyond its receive", "irecv, sizes", step_oversized_send, TROUBLE},
     {"init that fails", "init, its result", step_failed_init, TROUBLE | STEP_BEFORE_INIT},
     {"unknown device", "getProperties, its result", step_unknown_device, TROUBLE},
+    {"group beyond maxRecvs", "irecv, its result", step_oversized_group, TROUBLE, 5},
     {"listen that fails", "listen, its result", step_failed_listen, TROUBLE},
     {"connect that fails", "connect, its result", step_failed_set_up, TROUBLE, 5},
     {"accept that fails", "accept, its result", step_failed_set_up, TROUBLE, 5, .argument = 1},
@@ -153,20 +154,10 @@ const struct abi_row abi_rows[] = {
 
 const struct abi_row *abi_row_find(const char *id)
 {
-    const char *suffix = strstr(id, DEVICE_SUFFIX);
+    const char *suffix = strstr(id, ABI_DEVICE_SUFFIX);
     size_t length = suffix ? (size_t)(suffix - id) : strlen(id);
     for (const struct abi_row *row = abi_rows; row->id; row++)
         if (strncmp(row->id, id, length) == 0 && !row->id[length])
             return row;
     return NULL;
-}
-
-struct phrase abi_row_id(const struct abi_row *row, int device)
-{
-    return device ? phrase("%s" DEVICE_SUFFIX "%d", row->id, device) : phrase("%s", row->id);
-}
-
-bool abi_row_applies(const struct abi_row *row, int version, bool simulated)
-{
-    return row->since <= version && (simulated || !(row->flags & ROW_SIMULATED));
 }

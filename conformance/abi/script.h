@@ -111,11 +111,13 @@ void step_virtual_device(struct script *script);
 void step_cycles(struct script *script);
 void step_end(struct script *script);
 void step_contexts(struct script *script);
+void step_finalize_early(struct script *script);
 /* trouble.c: */
 void step_huge_send(struct script *script);
 void step_oversized_send(struct script *script);
 void step_failed_init(struct script *script);
 void step_unknown_device(struct script *script);
+void step_oversized_group(struct script *script);
 void step_failed_listen(struct script *script);
 void step_failed_set_up(struct script *script);
 void step_failed_registration(struct script *script);

@@ -163,7 +163,7 @@ static json_t *complete(const struct pass *pass)
             continue;
         for (int device = 0; device < (row->flags & ROW_EACH_DEVICE ? MAX(devices, 1) : 1);
              device++) {
-            struct phrase id = abi_row_id(row, device);
+            struct phrase id = abi_device_row(row->id, device);
             json_t *value = json_incref(json_object_get(pass->answers, id.text));
             if (value || simulated || !device)
                 json_object_set_new(rows, id.text, value ?: json_string(ABI_NOT_REACHED));

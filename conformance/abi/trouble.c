@@ -109,6 +109,23 @@ void step_unknown_device(struct script *script)
     answer_result(script, plugin_properties(script->plugin, 1000, 0, &unused));
 }
 
+void step_oversized_group(struct script *script)
+{
+    void *data[PLUGIN_MAX_GROUP], *mhandles[PLUGIN_MAX_GROUP], *request = NULL;
+    size_t sizes[PLUGIN_MAX_GROUP] = {0};
+    int tags[PLUGIN_MAX_GROUP];
+    script_stand(script);
+    for (int i = 0; i < PLUGIN_MAX_GROUP; i++) {
+        data[i] = script->standing.data;
+        mhandles[i] = script->standing.mhandle;
+        tags[i] = i;
+    }
+    /* One more than any version has room for, since each may offer fewer. */
+    if (!script->sends)
+        answer_result(script, plugin_irecv(script->plugin, script->comm, SCRIPT_GROUP + 1, data,
+                                           sizes, tags, mhandles, &request));
+}
+
 void step_failed_listen(struct script *script)
 {
     void *handle = rank_alloc(script->rank, RANK_HOST, SCRIPT_HANDLE_BYTES), *listener = NULL;

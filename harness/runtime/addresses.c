@@ -2,9 +2,11 @@
  * Code with a memory bug does what the addresses and the heap's leftovers tell it to. So that a
  * seed decides that too, a simulated run inherits neither from the process that forked it.
  */
+#include "harness/runtime/addresses.h"
+
 #include "common/random.h"
 #include "common/units.h"
-#include "harness/runtime/child.h"
+#include "harness/world.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -65,9 +67,9 @@ static void *begin(void *body)
     return NULL;
 }
 
-void addresses_run_afresh(void (*body)(void))
+void addresses_run_afresh(uint64_t seed, void (*body)(void))
 {
-    uint64_t pages = random_mix(child.host.options->seed, 0) % (1 << 24);
+    uint64_t pages = random_mix(seed, 0) % (1 << 24);
     fill_down_to(CEILING - pages * getpagesize());
     /* A new thread gets a new heap. Left alone, that would grow a page at a time. */
     mallopt(M_TOP_PAD, ARENA_BYTES);
@@ -77,7 +79,6 @@ void addresses_run_afresh(void (*body)(void))
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &blocked_before);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, begin, (void *)body) != 0)
-        child_refuse("cannot start a thread for the simulator");
-    pthread_join(thread, NULL);
+    if (pthread_create(&thread, NULL, begin, (void *)body) == 0)
+        pthread_join(thread, NULL);
 }

@@ -1,6 +1,7 @@
 #include "harness/runtime/child.h"
 
 #include "common/units.h"
+#include "harness/runtime/addresses.h"
 #include "harness/stack.h"
 #include "nccl/common.h"
 
@@ -197,7 +198,9 @@ static _Noreturn void run_ranks(void)
 void child_main(void)
 {
     environment_apply(child.host.options);
-    if (child.host.options->on == WORLD_SIM)
-        addresses_run_afresh(run_ranks);
-    run_ranks();
+    variables_watch();
+    if (child.host.options->on != WORLD_SIM)
+        run_ranks();
+    addresses_run_afresh(child.host.options->seed, run_ranks);
+    child_refuse("cannot start a thread for the simulator");
 }

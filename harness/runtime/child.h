@@ -43,9 +43,9 @@ _Noreturn void child_end(struct verdict verdict);
 /* Ends the run with no verdict: the harness or its caller is at fault, not the code under test. */
 _Noreturn void child_refuse(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* Runs `body` with a heap and addresses that depend on the seed alone. */
-void addresses_run_afresh(void (*body)(void));
-/* Before the first fork: notes from now on which variables the code under test reads. */
+/* Before the first fork: makes the table of the variables that code under test reads. */
+void variables_share(void);
+/* In a process of ranks: starts to fill it. */
 void variables_watch(void);
 
 /* Turns fatal signals and calls to exit into verdicts. */

@@ -24,7 +24,14 @@ static struct variables {
     } entries[MOST_VARIABLES];
 } * seen;
 
+static bool watching;
+
 void variables_watch(void)
+{
+    watching = true;
+}
+
+void variables_share(void)
 {
     void *memory =
         mmap(NULL, sizeof *seen, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -51,7 +58,7 @@ bool world_variable_was_read(const char *setting)
 static void note(const char *name, const void *caller)
 {
     Dl_info file;
-    if (!seen || !child.ranks || strncmp(name, "HWLOC_", 6) == 0 || world_variable_was_read(name) ||
+    if (!seen || !watching || strncmp(name, "HWLOC_", 6) == 0 || world_variable_was_read(name) ||
         !dladdr(caller, &file) || !code_is_under_test(file.dli_fname))
         return;
     size_t index = seen->count++;

@@ -173,3 +173,17 @@ json_t *report_build(const struct job *job, const struct plan *plan,
         add_operations(report, plan, result->shape_ns);
     return report;
 }
+
+void report_place_on_hosts(json_t *report, json_t *hosts)
+{
+    json_int_t traced = json_integer_value(json_object_get(report, "nodes"));
+    json_int_t real = (json_int_t)json_array_size(hosts);
+    json_object_set_new(report, "hosts", hosts);
+    json_object_set_new(report, "nodes", json_integer(real));
+    json_object_set_new(report, "trace_nodes", json_integer(traced));
+    if (traced != real)
+        json_array_append_new(json_object_get(report, "notes"),
+                              json_sprintf("the trace's %lld nodes were played on %lld host%s, so "
+                                           "these are not that job's links",
+                                           traced, real, real == 1 ? "" : "s"));
+}

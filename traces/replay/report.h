@@ -27,4 +27,7 @@ bool report_save_trace(const char *path, const struct plan *plan,
 /* Sorts the values. NAN if there are none. */
 double median_of(double *values, size_t count);
 
+/* For a live run: takes the list of its real hosts, which then count as its nodes. */
+void report_place_on_hosts(json_t *report, json_t *hosts);
+
 #endif

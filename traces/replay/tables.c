@@ -24,15 +24,25 @@ static bool is_simulated(const json_t *report)
     return strcmp(text(report, "on"), "sim") == 0;
 }
 
+enum {
+    HOSTS_NAMED = 8
+};
+
 static void print_title(FILE *out, const char *mark, const json_t *report)
 {
     fprintf(out, "# %s%s, %.0f ranks on %.0f node%s, %s buffers, ", mark, text(report, "plugin"),
             number(report, "ranks"), number(report, "nodes"),
             number(report, "nodes") == 1 ? "" : "s", text(report, "memory"));
-    if (is_simulated(report))
+    if (is_simulated(report)) {
         fprintf(out, "simulated on %s, seed %s\n", text(report, "platform"), text(report, "seed"));
-    else
-        fputs("live\n", out);
+        return;
+    }
+    const json_t *hosts = json_object_get(report, "hosts");
+    fputs("live", out);
+    for (size_t i = 0; i < json_array_size(hosts) && i <= HOSTS_NAMED; i++)
+        fprintf(out, "%s %s", i ? "," : " on",
+                i < HOSTS_NAMED ? json_string_value(json_array_get(hosts, i)) ?: "?" : "and more");
+    fputc('\n', out);
 }
 
 static void print_operations(FILE *out, const json_t *report)
