@@ -228,7 +228,7 @@ void diagnose_slow_links(struct diagnosis *diagnosis, const struct summary *trac
                                         classes[i].items[classes[i].count / 16]);
     }
     /* Within one host there is no NIC, and the times are those of its processors. */
-    double threshold = fmax(one_host ? 3 : 1.25, pow(scatter, 3));
+    double threshold = fmax(one_host ? 3 : 1.3, pow(scatter, 1.5));
     struct survey survey = {diagnosis, .path_name = "connections", .threshold = threshold,
                             .lone_threshold = 2 * threshold};
     add_links(&survey, links, classes, one_host);
