@@ -125,6 +125,11 @@ static void push(struct transfer_queue *queue, struct sim_transfer *transfer)
     queue->tail = transfer;
 }
 
+static size_t load_of(const struct sim_transfer *transfer)
+{
+    return transfer->bytes + transfer->padding;
+}
+
 static sim_time wire_time(size_t bytes, double gbps)
 {
     return (sim_time)((double)(bytes + HEADER_BYTES) * 8 / gbps) + 1;
@@ -159,7 +164,7 @@ static void leave(struct net_port *port, sim_time occupancy)
     port->counters[PACKETS]++;
     port->counters[BUSY_NS] += left - transfer->started;
     if (platform->stream_gbps > 0)
-        left = later(left, transfer->started + wire_time(transfer->bytes, platform->stream_gbps));
+        left = later(left, transfer->started + wire_time(load_of(transfer), platform->stream_gbps));
     transfer->due = later(left + sim_latency(&port->nic, &to->nic), to->last_arrival + occupancy);
     to->last_arrival = transfer->due;
     if (!to->incoming.head)
@@ -181,7 +186,7 @@ static void packet_left(struct sim_timer *timer)
 {
     struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender);
     leave(port,
-          wire_time(port->outgoing.head->bytes, platform->nic_gbps * receiver_of(port)->speed));
+          wire_time(load_of(port->outgoing.head), platform->nic_gbps * receiver_of(port)->speed));
 }
 
 static void flow_left(int from)
@@ -295,7 +300,7 @@ static bool meets_others_at_a_switch(const struct sim_transfer *transfer)
 static void start_long(struct sim_timer *timer)
 {
     struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender), *to = receiver_of(port);
-    size_t bytes = port->outgoing.head->bytes;
+    size_t bytes = load_of(port->outgoing.head);
     start_sharing(to);
     if (to->flows_in || has_narrow_core() || meets_others_at_a_switch(port->outgoing.head)) {
         start_flow(port, bytes + HEADER_BYTES);
@@ -311,12 +316,12 @@ static void send_next(struct net_port *port)
     struct sim_transfer *transfer = port->outgoing.head;
     transfer->started = later(transfer->started, later(sim_now(), port->occupied_until));
     sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
-    if ((transfer->bytes > LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
+    if ((load_of(transfer) > LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
         transfer->from != transfer->to)
         sim_timer_start(&port->sender, gap, start_long);
     else
         sim_timer_start(&port->sender,
-                        gap + wire_time(transfer->bytes, platform->nic_gbps * port->speed),
+                        gap + wire_time(load_of(transfer), platform->nic_gbps * port->speed),
                         packet_left);
 }
 
@@ -397,8 +402,13 @@ void net_report(void)
     for (int index = 0; index < platform->nics; index++)
         for (enum counter counter = 0; counter < COUNTERS; counter++) {
             uint64_t total = 0;
-            for (int host = 0; host < sim_host_count(); host++)
-                total += counted(host, index, counter);
+            for (int host = 0; host < sim_host_count(); host++) {
+                uint64_t count = counted(host, index, counter);
+                total += count;
+                if (count)
+                    sim_report(SIM_REPORT_COUNTER, -1, count, "host.%d." COUNTER_NAME, host, index,
+                               counter_names[counter]);
+            }
             if (total)
                 sim_report(SIM_REPORT_COUNTER, -1, total, COUNTER_NAME, index,
                            counter_names[counter]);

@@ -28,6 +28,7 @@ const struct sim_nic *sim_nic_by_id(int id);
 struct sim_transfer {
     const struct sim_nic *from, *to;
     size_t bytes;
+    size_t padding;   /* it takes as long as if it had so many bytes more */
     const char *what; /* these three label it on a timeline */
     int rank, peer;
     void (*sent)(struct sim_transfer *transfer); /* the last byte has left; may be null */
@@ -55,7 +56,7 @@ const struct switches *net_switches(void);
 void net_start(void);
 /* What the host's NIC N has sent so far: nic.N.bytes, nic.N.packets or nic.N.busy_ns. */
 bool net_counter(int host, const char *name, uint64_t *value);
-/* Reports the same counters, summed over the hosts. */
+/* Reports the same counters, summed over the hosts, and as host.H.nic.N.bytes and so on. */
 void net_report(void);
 
 #endif

@@ -118,7 +118,8 @@ void packet_send(struct nic_packet *packet)
     struct sim_transfer *transfer = &packet->transfer;
     transfer->from = path->from.nic;
     transfer->to = path->to.nic;
-    transfer->bytes = packet->length * (slow ? slow->amount : 1);
+    transfer->bytes = packet->length;
+    transfer->padding = slow ? packet->length * (slow->amount - 1) : 0;
     transfer->what = packet->carries_data ? work_name(packet->work) : "control";
     transfer->rank = path->from.site.rank;
     transfer->peer = path->to.site.rank;
