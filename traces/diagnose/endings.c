@@ -153,8 +153,8 @@ static void report_runs(struct diagnosis *diagnosis, enum fact_kind fact_kind,
 static void report_failure(struct diagnosis *diagnosis)
 {
     const struct fact_list *facts = diagnosis->facts;
-    if (facts[FACT_CUT_SHORT].count ||
-        !(facts[FACT_FAILURE].count + facts[FACT_EXIT].count + facts[FACT_TIMEOUT].count))
+    if (facts[FACT_CUT_SHORT].count || !(facts[FACT_FAILURE].count + facts[FACT_EXIT].count +
+                                         facts[FACT_TIMEOUT].count + facts[FACT_WORK].count))
         return;
     struct finding *finding =
         finding_add(diagnosis, FINDING_CUT_SHORT, CONFIDENCE_CERTAIN, DEPTH_FAILURE);
@@ -165,6 +165,8 @@ static void report_failure(struct diagnosis *diagnosis)
         finding_cite(finding, fact->text);
     }
     EACH_FACT (fact, diagnosis, FACT_TIMEOUT)
+        finding_cite(finding, fact->text);
+    EACH_FACT (fact, diagnosis, FACT_WORK)
         finding_cite(finding, fact->text);
     EACH_FACT (fact, diagnosis, FACT_EXIT)
         finding_cite(finding, fact->text);

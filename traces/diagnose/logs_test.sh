@@ -60,6 +60,10 @@ done
 { starts 8 && fails 0 1 'status=5 opcode=0' && fails 2 0 'status=4 opcode=0'; } >"$input"; finds 'network-error 2,3 h1'
 { job none | grep -v '100:.*Broadcast' && fails 0 1; } >"$input"; finds 'network-error 2,3 h1'
 { fails 0 9 && fails 2 9; } >"$input"; finds 'network-error - 10.0.0.9'
+for pair in '0 1' '2 0' '4 1'; do
+    fails "${pair% *}" "${pair#* }" "status=12 (Send) localGid ::ffff:9.0.0.$((${pair% *} / 2)) remoteGids::ffff:9.0.0.${pair#* }"
+done >"$input"
+finds 'network-error - h1'
 for rank in 0 2; do
     says "$rank" 'cq:1 NCCL WARN NET/OFI Request 0x1 completed with error. RC: 103. Error: 4126 (Unresponsive receiver' \
         "My EFA addr: fi_addr_efa://[fe80::$rank]:0:1 My host id: i-$rank Peer EFA addr: fi_addr_efa://[fe80::9]:0:1 Peer host id: i-9)"

@@ -16,6 +16,20 @@ struct errors {
     int64_t count; /* of those between two known hosts */
 };
 
+/* Without the lines that give each host's address, its own errors may still give its GID. */
+static const char *peer_of(struct diagnosis *diagnosis, const struct trace_event *fact)
+{
+    const char *gid = fact->text ? strstr(fact->text, "remoteGid") : NULL;
+    if (!gid || !fact->address ||
+        table_find(&diagnosis->addresses, fact->address, strlen(fact->address)))
+        return host_at(diagnosis, fact->address);
+    gid += strlen("remoteGid");
+    gid += strspn(gid, "s ");
+    gid += strncmp(gid, "::ffff:", 7) == 0 ? 7 : 0;
+    const char **host = table_find(&diagnosis->addresses, gid, strcspn(gid, " "));
+    return host && *host ? *host : host_at(diagnosis, fact->address);
+}
+
 static struct party_to_errors *party_named(struct errors *errors, const char *host)
 {
     struct party_to_errors *party = table_get(&errors->hosts, KEY((intptr_t)host), NULL);
@@ -28,8 +42,7 @@ static struct errors gather_errors(struct diagnosis *diagnosis, enum fact_kind k
     struct errors errors = {diagnosis, .hosts = TABLE_OF(struct party_to_errors)};
     const struct trace_event *fact;
     EACH_FACT (fact, diagnosis, kind) {
-        const char *writer = host_of_writer(diagnosis, fact),
-                   *peer = host_at(diagnosis, fact->address);
+        const char *writer = host_of_writer(diagnosis, fact), *peer = peer_of(diagnosis, fact);
         if (!peer || peer == writer)
             continue;
         errors.count++;
@@ -104,12 +117,10 @@ static const struct trace_event *cite_errors(struct diagnosis *diagnosis, struct
     const struct trace_event *fact, *first = NULL;
     struct text_list writers = {0};
     EACH_FACT (fact, diagnosis, kind) {
-        const char *writer = host_of_writer(diagnosis, fact),
-                   *peer = host_at(diagnosis, fact->address);
+        const char *writer = host_of_writer(diagnosis, fact), *peer = peer_of(diagnosis, fact);
         if (host && writer != host && peer != host)
             continue;
-        first =
-            first && (peer != host || host_at(diagnosis, first->address) == host) ? first : fact;
+        first = first && (peer != host || peer_of(diagnosis, first) == host) ? first : fact;
         if (!text_list_has(&writers, writer))
             finding_cite(finding, fact->text);
         text_list_add(&writers, writer);
@@ -233,7 +244,7 @@ void diagnose_network_errors(struct diagnosis *diagnosis)
         struct finding *finding =
             finding_add(diagnosis, FINDING_MISMATCH, CONFIDENCE_LIKELY, DEPTH_UNPLACED_DIVERGENCE);
         cite_errors(diagnosis, finding, FACT_TRUNCATED, NULL);
-        finding->text = "A message was larger than its receive: two ranks gave different sizes or "
+        finding->text = "A message did not fit its receive: two ranks gave different sizes or "
                         "operations, or have different NCCL settings.";
         finding->advice = ADVISE_ON_MISMATCH;
         finding->to_settle = "The log under NCCL_DEBUG_SUBSYS=INIT,COLL. Or: " ASK_FOR_DUMPS;

@@ -29,6 +29,12 @@ static int64_t comm_of(const struct trace_event *fact)
     return fact->value ? (int64_t)strtoull(fact->value, NULL, 16) : 0;
 }
 
+/* Before 2.26 all kinds are counted together. */
+static const char *launched_name(const struct trace_event *fact)
+{
+    return fact->op ? trace_op_name(fact->op) : "collective";
+}
+
 static void blame_process(struct diagnosis *diagnosis, struct finding *finding,
                           const struct trace_event *fact)
 {
@@ -168,9 +174,9 @@ static bool find_strays(struct reading *reading)
             diagnosis,
             "%s launched more of %s than the others%s: they have not issued the same operations.",
             finding->hosts.count ? say_culprits(diagnosis, finding) : "Half of the ranks",
-            trace_op_name(process->ahead_in->op),
+            launched_name(process->ahead_in),
             process->out_of_order
-                ? say(diagnosis, ", and fewer of %s", trace_op_name(process->behind_in->op))
+                ? say(diagnosis, ", and fewer of %s", launched_name(process->behind_in))
                 : "");
         finding->advice = ADVISE_ON_MISMATCH;
         finding->to_settle = ASK_FOR_DUMPS;
@@ -203,7 +209,7 @@ static bool find_laggards(struct reading *reading, bool still)
     finding->text = say(
         diagnosis, "%s is %lld %s behind: it has launched %lld, where %lld other%s launched %lld.",
         say_culprits(diagnosis, finding),
-        (long long)(worst->usual->count - worst->behind_in->count), trace_op_name(worst->usual->op),
+        (long long)(worst->usual->count - worst->behind_in->count), launched_name(worst->usual),
         (long long)worst->behind_in->count, (long long)worst->usual->group,
         worst->usual->group == 1 ? " has" : "s have", (long long)worst->usual->count);
     finding->advice = ADVISE_ON_STALL;
@@ -211,6 +217,31 @@ static bool find_laggards(struct reading *reading, bool still)
                                : "A second report, some seconds later: in a job that is moving, "
                                  "counts differ by chance.";
     return true;
+}
+
+/* A few ranks ahead may have gone astray, or be the only ones that are not stuck. */
+static bool find_leaders(struct reading *reading)
+{
+    struct finding *finding = NULL;
+    for (size_t i = 0; i < table_count(&reading->processes); i++) {
+        const struct process *process = table_value(&reading->processes, i);
+        if (!process->ahead_in)
+            continue;
+        finding = finding
+                      ?: finding_add(reading->diagnosis, FINDING_STALL, CONFIDENCE_POSSIBLE,
+                                     DEPTH_TIMEOUT);
+        finding->text = say(reading->diagnosis,
+                            "A few ranks have launched more of %s than the rest. Either they "
+                            "issued one too many, or the rest are held in the operation before.",
+                            launched_name(process->ahead_in));
+        finding_cite(finding,
+                     launches_of(reading, process->ahead_in, reading->report)->lowest->text);
+        finding_cite(finding, process->ahead_in->text);
+        finding_cite(finding, process->fact->text);
+        finding->advice = "Take a second report: if the counts have risen, the job is moving.";
+        finding->to_settle = ASK_FOR_DUMPS;
+    }
+    return finding != NULL;
 }
 
 static void report_errors(struct reading *reading)
@@ -250,7 +281,7 @@ void diagnose_ras(struct diagnosis *diagnosis)
     if (motion > 0)
         text_list_add(&diagnosis->notes, "The counts rose between RAS reports: the job is moving.");
     else if (!find_strays(&reading) && !find_laggards(&reading, motion < 0) &&
-             table_count(&reading.launches))
+             !find_leaders(&reading) && table_count(&reading.launches))
         text_list_add(
             &diagnosis->notes,
             "RAS shows counts that differ, but no few ranks behind the rest. That is usual "

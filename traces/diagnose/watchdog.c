@@ -19,6 +19,7 @@ struct hearing {
     struct diagnosis *diagnosis;
     VECTOR(struct witness) witnesses;
     struct rank_list timed_out;
+    struct arena inferred;
     bool ranks_known;
 };
 
@@ -30,7 +31,8 @@ static bool is_timeout(const struct witness *witness)
 /* Sends and receives, alone or coalesced, are numbered by each rank apart. */
 static bool is_numbered_alike(const struct trace_event *timeout)
 {
-    return timeout && timeout->seq >= 0 && timeout->op && timeout->op < TRACE_SEND;
+    return timeout && timeout->seq >= 0 && timeout->op < TRACE_SEND &&
+           (timeout->op || fact_named(timeout->name) == FACT_WORK);
 }
 
 static struct witness *witness_for(struct hearing *hearing, struct table *index, const char *group,
@@ -79,6 +81,21 @@ static void gather_witnesses(struct hearing *hearing)
         free(((struct text_list *)table_value(&groups, i))->items);
     table_free(&groups);
     table_free(&index);
+}
+
+/* With only status lines, a rank waits in the first operation that it has not completed. */
+static void infer_timeouts(struct hearing *hearing)
+{
+    for (size_t i = 0; i < hearing->witnesses.count; i++) {
+        struct witness *witness = &hearing->witnesses.items[i];
+        if (witness->work->count >= witness->work->seq)
+            continue;
+        struct trace_event *timeout = arena_take(&hearing->inferred, sizeof *timeout);
+        *timeout = *witness->work;
+        timeout->seq = witness->work->count < 0 ? 1 : witness->work->count + 1;
+        timeout->count = TRACE_NONE;
+        witness->timeout = timeout;
+    }
 }
 
 /* Without a prefix, a rank's number in its group is taken for its rank, if no line shows otherwise.
@@ -158,7 +175,7 @@ static const struct trace_event *usual_timeout(const struct witness *first, size
 
 static const char *say_operation(struct diagnosis *diagnosis, const struct trace_event *timeout)
 {
-    const char *name = timeout->op ? trace_op_name(timeout->op) : "a batch of operations";
+    const char *name = timeout->op ? trace_op_name(timeout->op) : "an operation";
     return timeout->count < 0
                ? name
                : say(diagnosis, "%s of %lld elements", name, (long long)timeout->count);
@@ -232,7 +249,8 @@ static void find_idle(struct hearing *hearing, const struct witness *first, size
         finding_blame_ranks(diagnosis, finding, &idle);
         rank_list_extend(&finding->waiting, &waiting);
         finding->text = say(diagnosis, "%s never enqueued %s #%lld, in which %s timed out.",
-                            say_ranks(diagnosis, &idle, true), trace_op_name(usual->op),
+                            say_ranks(diagnosis, &idle, true),
+                            usual->op ? trace_op_name(usual->op) : "operation",
                             (long long)usual->seq, ranks_text(&finding->waiting).text);
         finding_cite(finding, shown->text);
         finding_cite(finding, usual->text);
@@ -259,6 +277,9 @@ static void list_silent(const struct hearing *hearing, struct rank_list *silent)
         low = low ? low : witness;
         high = witness;
     }
+    const struct trace_event *fact;
+    EACH_FACT (fact, hearing->diagnosis, FACT_FAILURE)
+        *vector_push(&heard) = fact->rank < 0 ? fact->position : fact->rank;
     rank_list_sort(&heard);
     int64_t first = 0, stride = 1, end = hearing->diagnosis->rank_count;
     if (one_group && low != high && high->rank > low->rank && high->rank != high->position) {
@@ -286,7 +307,7 @@ static void report_timeouts(struct hearing *hearing)
     struct rank_list silent = {0};
     finding_cite(finding, usual->text);
     for (size_t i = 0; hearing->ranks_known && i < hearing->witnesses.count; i++)
-        if (is_timeout(&all[i]) && all[i].timeout->seq != usual->seq) {
+        if (is_timeout(&all[i]) && all[i].timeout->seq >= 0 && all[i].timeout->seq != usual->seq) {
             finding_cite(finding, all[i].timeout->text);
             *vector_push(&finding->suspects) = all[i].rank;
         }
@@ -329,9 +350,11 @@ static void report_timeouts(struct hearing *hearing)
 void diagnose_watchdog(struct diagnosis *diagnosis)
 {
     struct hearing hearing = {.diagnosis = diagnosis};
-    if (!diagnosis->facts[FACT_TIMEOUT].count)
-        return;
     gather_witnesses(&hearing);
+    if (!hearing.witnesses.count)
+        return;
+    if (!diagnosis->facts[FACT_TIMEOUT].count)
+        infer_timeouts(&hearing);
     settle_witnesses(&hearing);
     struct witness *all = hearing.witnesses.items;
     qsort(all, hearing.witnesses.count, sizeof *all, by_group_and_position);
@@ -347,4 +370,5 @@ void diagnose_watchdog(struct diagnosis *diagnosis)
     report_timeouts(&hearing);
     free(all);
     free(hearing.timed_out.items);
+    arena_free(&hearing.inferred);
 }

@@ -1,5 +1,6 @@
 #include "traces/import/console.h"
 
+#include "common/units.h"
 #include "traces/import/log_facts.h"
 #include "traces/import/log_line.h"
 #include "traces/import/names.h"
@@ -48,22 +49,34 @@ static bool read_heading(struct facts *facts, const char *line, const char *mess
     return true;
 }
 
+/* TRACE_NONE unless the number is whole: a terminal or another process may have broken the line. */
+static int64_t field_of(const char *work, const char *label)
+{
+    const char *digits = text_after(work, label);
+    int64_t number = digits && digits[strspn(digits, "0123456789")] == ','
+                         ? number_after(digits, "")
+                         : TRACE_NONE;
+    return number < TRACE_MAX_BYTES ? number : TRACE_NONE;
+}
+
 /* "WorkNCCL(SeqNum=731, OpType=ALLREDUCE, NumelIn=4, NumelOut=4, Timeout(ms)=600000) ran for" */
-static bool read_work(struct facts *facts, const char *line, const char *work)
+static bool read_work(struct facts *facts, const char *line, const char *message)
 {
     struct trace_event fact = fact_of(FACT_TIMEOUT);
-    const char *op = text_after(work, "OpType=");
-    if (!op || !strchr(op, ',') || !read_heading(facts, line, work, &fact))
+    char work[256];
+    snprintf(work, sizeof work, "%.*s", (int)strcspn(message, "["), message);
+    if (!read_heading(facts, line, message, &fact))
         return false;
     if (strstr(work, "async exception"))
         fact.state = TRACE_FAILED;
-    else if (!strstr(line, "caught collective operation timeout") && !strstr(work, "timing out"))
+    else if (!last_before(fact.text, message, "operation timeout") && !strstr(work, "timing out"))
         return false;
+    const char *op = text_after(work, "OpType=");
     fact.value = NULL;
-    fact.seq = number_after(work, "SeqNum=");
-    fact.op = op_within(op, strcspn(op, ","));
-    int64_t in = number_after(work, "NumelIn="), out = number_after(work, "NumelOut=");
-    if (strstr(work, "Timeout(") && in < TRACE_MAX_BYTES && out < TRACE_MAX_BYTES)
+    fact.seq = field_of(work, "SeqNum=");
+    fact.op = op && strchr(op, ',') ? op_within(op, strcspn(op, ",")) : TRACE_OP_UNKNOWN;
+    int64_t in = field_of(work, "NumelIn="), out = field_of(work, "NumelOut=");
+    if (in >= 0 && out >= 0)
         fact.count = in > out ? in : out;
     int64_t share = in < out ? in : out;
     if ((fact.op == TRACE_ALL_GATHER || fact.op == TRACE_REDUCE_SCATTER) && share > 0 &&
@@ -165,6 +178,7 @@ static bool add_failure(struct facts *facts, const char *line, const char *messa
 {
     struct trace_event fact = fact_of(FACT_FAILURE);
     fact.rank = job_rank(line, message);
+    fact.position = number_after(line, "[Rank ");
     fact.text = message;
     facts_add(facts, &fact);
     return true;
@@ -184,13 +198,22 @@ static bool read_last_error(struct console *console, const char *line)
 static bool read_pytorch(struct console *console, const char *line)
 {
     const char *at;
-    if ((at = strstr(line, "WorkNCCL(")))
-        return read_work(console->facts, line, at);
-    if ((at = strstr(line, "ast enqueued")))
-        return read_status(console->facts, line, at);
-    if ((at = strstr(line, "NCCL error")) || (at = strstr(line, "NCCL Error")))
-        return add_failure(console->facts, line, at);
-    return false;
+    bool known = false;
+    /* Ranks that share a pipe write into each other's lines. */
+    for (at = line; (at = strstr(at, "WorkNCCL(")); at++)
+        known |= read_work(console->facts, line, at);
+    for (at = line; (at = strstr(at, "ast enqueued")); at++)
+        known |= read_status(console->facts, line, at);
+    static const char *const failures[] = {"NCCL error",
+                                           "NCCL Error",
+                                           "Some NCCL operations have failed",
+                                           "ProcessGroupNCCL's watchdog got stuck",
+                                           "Heartbeat monitor timed out",
+                                           "is setting up NCCL communicator and retrieving"};
+    for (size_t i = 0; !known && i < COUNT_OF(failures); i++)
+        if ((at = strstr(line, failures[i])))
+            known = add_failure(console->facts, line, at);
+    return known;
 }
 
 bool console_line(struct console *console, const char *line)

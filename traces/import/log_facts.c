@@ -220,7 +220,7 @@ bool log_facts_warning(struct facts *facts, const struct trace_event *writer, co
     else if (strstr(said, "completed with error") && strstr(said, "RC: "))
         read_fabric_completion(facts, writer, said);
     else if (strstr(said, "essage truncated") || strstr(said, "collective mismatch") ||
-             strstr(said, "met a receive of"))
+             strstr(said, "Mismatched collective") || strstr(said, "met a receive of"))
         add_trouble(facts, writer, FACT_TRUNCATED, text_after(said, " peer "), NULL);
     else if ((rest = text_after(said, "Connection closed by remote peer")))
         add_trouble(facts, writer, FACT_PEER_GONE, rest + strspn(rest, " "), "closed by the peer");

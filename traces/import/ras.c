@@ -37,7 +37,7 @@ struct ras {
     int64_t comm_size;
 
     VECTOR(int64_t) group_sizes;
-    bool summary_follows;
+    bool summary_follows, lists_launches;
     struct trace_event section; /* what a list of processes says of each, if it has a name */
 
     VECTOR(struct member_report) members;
@@ -337,8 +337,9 @@ static bool read_text_line(struct ras *ras, const char *line)
         ras->section = about_comm(ras, FACT_LAUNCHED);
         ras->section.op = op_within(at, strcspn(at, " "));
         ras->section.name = NULL;
+        ras->lists_launches = strstr(at, "operation counts") != NULL;
     } else if (strstr(line, " launched ") && (rank || (at = strstr(line, " ranks have")))) {
-        if (ras->section.op)
+        if (ras->lists_launches)
             read_launched(ras, rank ? rank : number_before(line, at), rank != NULL);
     } else if (strstr(line, " job process")) {
         ras->comm = NULL;
