@@ -39,6 +39,7 @@ struct nccl_log {
     struct table pointers;             /* of struct handle *, by host, process and address */
     struct table counters;             /* of int64_t */
     struct table transfers;            /* of int64_t, by group, position, peer and op */
+    struct table ops;                  /* by name */
     struct table connections, writers; /* sets */
     VECTOR(struct handle *) handles;
     struct arena arena;

@@ -152,9 +152,16 @@ int64_t number_after(const char *text, const char *label)
         at++;
     if (!isdigit((unsigned char)*at))
         return TRACE_NONE;
-    if (at[1] == 'x')
-        return strtoull(at, NULL, 16) & INT64_MAX;
-    return strtoll(at, NULL, 10);
+    /* strtoll here would take a sixth of the time that a large log does. */
+    uint64_t number = 0;
+    if (at[1] == 'x') {
+        for (at += 2; isxdigit((unsigned char)*at); at++)
+            number = number << 4 | ((*at & 0xf) + (*at > '9' ? 9 : 0));
+        return number & INT64_MAX;
+    }
+    for (; isdigit((unsigned char)*at); at++)
+        number = number < INT64_MAX / 10 ? number * 10 + (*at - '0') : INT64_MAX;
+    return number;
 }
 
 /* After "rank" if there is such a number, or else the last; "dump_3 (1)" is a copy of rank 3. */

@@ -22,7 +22,8 @@ struct nccl_log *nccl_log_create(struct importer *importer)
                              TABLE_OF(struct speaker),
                              TABLE_OF(struct handle *),
                              .counters = TABLE_OF(int64_t),
-                             .transfers = TABLE_OF(int64_t)};
+                             .transfers = TABLE_OF(int64_t),
+                             .ops = TABLE_OF(enum trace_op)};
     return log;
 }
 
@@ -34,6 +35,7 @@ void nccl_log_destroy(struct nccl_log *log)
     table_free(&log->pointers);
     table_free(&log->counters);
     table_free(&log->transfers);
+    table_free(&log->ops);
     table_free(&log->connections);
     table_free(&log->writers);
     free(log->handles.items);
@@ -195,16 +197,15 @@ static void number_operation(struct nccl_log *log, struct handle *handle, int64_
     handle->last_count = count;
 }
 
-/* Such as PutSignal, which one rank issues alone. */
-static void pass_over(struct nccl_log *log, struct handle *handle, const char *name, size_t length)
+/* Others, such as PutSignal, are issued by one rank alone. */
+static enum trace_op op_named(struct nccl_log *log, const char *name, size_t length)
 {
-    handle->after_transfer = handle->uncounted = true;
-    log->importer->report->skipped[SKIP_UNKNOWN_OPERATION]++;
     bool added;
-    table_get(&log->counters, name, length, &added);
-    if (added)
+    enum trace_op *op = table_get(&log->ops, name, length, &added);
+    if (added && !(*op = op_within(name, length)))
         importer_note(log->importer, "%.*s is no collective, send or receive: it is left out.",
                       length < 40 ? (int)length : 40, name);
+    return *op;
 }
 
 static bool read_operation(struct nccl_log *log, const struct said *said, const char *label)
@@ -229,9 +230,10 @@ static bool read_operation(struct nccl_log *log, const struct said *said, const 
     release_held(log, speaker);
     speaker->last_file = log->files;
     speaker->logs_operations = true;
-    enum trace_op op = op_within(said->text, label - said->text);
+    enum trace_op op = op_named(log, said->text, label - said->text);
     if (!op) {
-        pass_over(log, *handle, said->text, label - said->text);
+        (*handle)->after_transfer = (*handle)->uncounted = true;
+        log->importer->report->skipped[SKIP_UNKNOWN_OPERATION]++;
         return true;
     }
     struct operation *operation = &speaker->held;
