@@ -165,13 +165,13 @@ static inline bool turn(struct endpoint *endpoint)
     if (has_work(endpoint))
         endpoint_submit(endpoint);
     bool completed = false;
-    struct nic *nics = endpoint->domain.nics, *end = nics + endpoint->domain.nic_count;
-    for (struct nic *nic = nics; nic != end; nic++) {
-        int count = nic->queue ? nic_poll(nic) : 0;
+    struct domain *domain = &endpoint->domain;
+    for (struct nic **nic = domain->open; *nic; nic++) {
+        int count = nic_poll(*nic);
         if (count > 0)
             completed = true;
         else if (count < 0)
-            nics_give_up(endpoint, (unsigned)(nic - nics), "the completion queue", count);
+            nics_give_up(endpoint, (unsigned)(*nic - domain->nics), "the completion queue", count);
     }
     /* After the poll, so that nothing is called silent whose answer was waiting to be read. */
     if (atomic_load_explicit(&endpoint->thread.tick_due, memory_order_relaxed))

@@ -11,6 +11,17 @@ void domain_init(struct domain *domain, const struct device *device)
     cause_write(&domain->refusal, "no NIC of %s works", device->name);
 }
 
+static void list_open_nics(struct domain *domain)
+{
+    unsigned count = 0;
+    for (unsigned nic = 0; nic < domain->nic_count; nic++) {
+        if (domain->rails & 1U << nic)
+            domain->open[count++] = &domain->nics[nic];
+    }
+    while (count < RAILS_MAX)
+        domain->open[count++] = NULL;
+}
+
 int domain_open_nic(struct domain *domain, unsigned nic, nic_write_handler *written, void *context,
                     struct cause *cause)
 {
@@ -21,6 +32,7 @@ int domain_open_nic(struct domain *domain, unsigned nic, nic_write_handler *writ
         return error;
     domain->rails |= domain_rails_of(domain, nic);
     domain->epoch++;
+    list_open_nics(domain);
     return 0;
 }
 
@@ -30,4 +42,5 @@ void domain_close_nic(struct domain *domain, unsigned nic)
         region_leave_nic(domain, region, nic);
     domain->rails &= ~domain_rails_of(domain, nic);
     nic_close(&domain->nics[nic]);
+    list_open_nics(domain);
 }

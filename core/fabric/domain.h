@@ -12,6 +12,7 @@ struct domain {
     unsigned nic_count; /* open or not */
     unsigned rails;     /* of those that are open, as a mask */
     struct nic nics[RAILS_MAX];
+    struct nic *open[RAILS_MAX + 1]; /* to poll; ends with NULL */
     /* Where the provider binds regions: by rail, the port that they are bound to, or NULL. */
     struct fid_ep *targets[RAILS_MAX];
     uint32_t next_key;

@@ -79,6 +79,7 @@ struct receiver {
     bool asked;
     unsigned small_in_a_row;
     struct eager_total arrived, consumed, allowed;
+    uint32_t renew_below; /* bytes of credit left */
 };
 
 struct comm {
@@ -106,11 +107,33 @@ void receiver_destroy(struct comm *comm);
 void receiver_note_device_memory(struct comm *comm);
 /* Lets go of the endpoint's lock meanwhile. */
 void receiver_copy_staged(struct request *request);
-void receiver_drop_staged(struct request *request);
 
 /* NULL, with the connection failing, when memory has run out. */
-struct request *request_create(struct comm *comm, int kind);
-void request_destroy(struct request *request);
+static inline struct request *request_create(struct comm *comm, int kind)
+{
+    struct request *request = pool_take(&comm->holding.adapter->requests);
+    if (!request) {
+        connection_fail(comm->connection, -ENOMEM, "out of memory");
+        return NULL;
+    }
+    request->comm = comm;
+    request->kind = kind;
+    request->state = REQUEST_WAITING;
+    request->size = 0;
+    request->registration = NULL;
+    list_append(&comm->requests, &request->of_comm);
+    comm->request_count += kind != REQUEST_FLUSH;
+    return request;
+}
+
+static inline void request_destroy(struct request *request)
+{
+    struct comm *comm = request->comm;
+    list_remove(&request->of_comm);
+    comm->request_count -= request->kind != REQUEST_FLUSH;
+    pool_return(&comm->holding.adapter->requests, request);
+}
+
 /* Ends whatever still uses the registration, or with NULL any registration. */
 void requests_abandon(struct comm *comm, const struct registration *registration);
 

@@ -19,19 +19,26 @@ static uint32_t credit_bytes(const struct comm *comm)
     return (uint32_t)larger(CREDIT_BYTES_FOR_A_PEER / connections, 2 * comm->endpoint->record_max);
 }
 
-/* Eager data would have to be copied into GPU memory, so a comm that has any gets no more credit.
- * NCCL registers before its first receive, and that is when the first credit is decided. */
-static void give_credit(struct comm *comm)
+static void renew_credit(struct comm *comm, uint32_t bytes_left)
 {
     struct receiver *receiver = &comm->receiver;
-    uint32_t bytes = credit_bytes(comm), left = receiver->allowed.bytes - receiver->consumed.bytes;
-    if (comm->has_device_memory ||
-        (receiver->allowed.messages - receiver->consumed.messages > CREDIT_MESSAGES / 2 &&
-         left > bytes / 2))
-        return;
+    uint32_t bytes = credit_bytes(comm);
+    receiver->renew_below = bytes / 2;
     receiver->allowed = (struct eager_total){receiver->consumed.messages + CREDIT_MESSAGES,
-                                             receiver->consumed.bytes + larger(bytes, left)};
+                                             receiver->consumed.bytes + larger(bytes, bytes_left)};
     connection_send(comm->connection, CHANNEL_CREDIT, &receiver->allowed, sizeof receiver->allowed);
+}
+
+/* Eager data would have to be copied into GPU memory, so a comm that has any gets no more credit.
+ * NCCL registers before its first receive, and that is when the first credit is decided. */
+static inline void give_credit(struct comm *comm)
+{
+    const struct receiver *receiver = &comm->receiver;
+    uint32_t bytes_left = receiver->allowed.bytes - receiver->consumed.bytes;
+    if ((receiver->allowed.messages - receiver->consumed.messages <= CREDIT_MESSAGES / 2 ||
+         bytes_left <= receiver->renew_below) &&
+        !comm->has_device_memory)
+        renew_credit(comm, bytes_left);
 }
 
 void receiver_init(struct comm *comm)
@@ -50,6 +57,12 @@ void receiver_init(struct comm *comm)
 void receiver_destroy(struct comm *comm)
 {
     buffer_release_all(&comm->receiver.unexpected);
+    list_for_each (request, &comm->requests, struct request, of_comm) {
+        for (int i = 0; request->kind == REQUEST_RECEIVE && i < request->count; i++) {
+            if (request->slots[i].staged)
+                buffer_release(request->slots[i].staged);
+        }
+    }
 }
 
 static void finish_slot(struct slot_to_fill *slot, bool filled, size_t size)
@@ -120,13 +133,6 @@ static void stage(struct comm *comm, struct slot_to_fill *slot, const void *payl
     slot->request->staged++;
 }
 
-static void unstage(struct slot_to_fill *slot)
-{
-    buffer_release(slot->staged);
-    slot->staged = NULL;
-    slot->request->staged--;
-}
-
 void receiver_copy_staged(struct request *request)
 {
     struct comm *comm = request->comm;
@@ -141,16 +147,10 @@ void receiver_copy_staged(struct request *request)
         endpoint_lock(comm->endpoint);
         if (error)
             connection_fail(comm->connection, -EIO, "%s", cause.text);
-        unstage(slot);
+        buffer_release(slot->staged);
+        slot->staged = NULL;
+        request->staged--;
         finish_slot(slot, !error, size);
-    }
-}
-
-void receiver_drop_staged(struct request *request)
-{
-    for (int i = 0; i < request->count; i++) {
-        if (request->slots[i].staged)
-            unstage(&request->slots[i]);
     }
 }
 

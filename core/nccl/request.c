@@ -2,33 +2,6 @@
 #include "core/base/tracepoints.h"
 #include "core/nccl/comm.h"
 
-struct request *request_create(struct comm *comm, int kind)
-{
-    struct request *request = pool_take(&comm->holding.adapter->requests);
-    if (!request) {
-        connection_fail(comm->connection, -ENOMEM, "out of memory");
-        return NULL;
-    }
-    request->comm = comm;
-    request->kind = kind;
-    request->state = REQUEST_WAITING;
-    request->size = 0;
-    request->registration = NULL;
-    list_append(&comm->requests, &request->of_comm);
-    comm->request_count += kind != REQUEST_FLUSH;
-    return request;
-}
-
-void request_destroy(struct request *request)
-{
-    struct comm *comm = request->comm;
-    if (request->kind == REQUEST_RECEIVE && request->staged > 0)
-        receiver_drop_staged(request);
-    list_remove(&request->of_comm);
-    comm->request_count -= request->kind != REQUEST_FLUSH;
-    pool_return(&comm->holding.adapter->requests, request);
-}
-
 static bool uses(const struct request *request, const struct registration *registration)
 {
     if (request->state != REQUEST_WAITING || request->kind == REQUEST_EAGER)
@@ -91,7 +64,7 @@ ncclResult_t net_flush(void *receive_comm, int count, void **data, int *sizes, v
 }
 
 /* Eager sends and flushes have no callback: they are looked at when somebody asks. */
-static bool has_finished(struct request *request)
+static inline bool has_finished(struct request *request)
 {
     struct connection *connection = request->comm->connection;
     if (request->state != REQUEST_WAITING)
