@@ -62,3 +62,26 @@ POLLS=1 expect_status 1 railyard run --on sim --stall 100ms -- "$scratch/stuck.s
 expect_output 'rank 0 waits for rank 1: a receive with tag 43'
 expect_status 1 railyard run -- "$scratch/stuck.so" 1
 expect_output 'rank 1 never came'
+
+# A rank that exits without closing delivers what was reported sent, and is then lost to its peer.
+cc "-I$BUILD/include" -o "$scratch/exits" -x c - "-L$BUILD/lib" -lrailyard <<'END'
+#include <railyard.h>
+#include <stdio.h>
+
+int main(void)
+{
+    const ry_options *blocking = RY_OPTIONS(.flags = RY_BLOCKING);
+    ry_context *context;
+    ry_comm *comm;
+    int count = 0;
+    if (ry_context_create(NULL, &context) || ry_comm_create(context, &comm))
+        return 1;
+    for (int i = 0; ry_rank(context) == 0 && i < 20; i++)
+        ry_send(comm, &i, sizeof i, 1, 0, NULL, NULL);
+    for (int i; ry_rank(context) == 1 && !ry_recv(comm, &i, sizeof i, 0, 0, blocking, NULL);)
+        count++;
+    return ry_rank(context) == 1 && printf("%d arrived; %s\n", count, ry_last_error()) < 0;
+}
+END
+expect_status 0 railyard run -- "$scratch/exits"
+expect_output '20 arrived; rank 0 is lost: .*exited without closing'

@@ -125,6 +125,59 @@ NATIVE_CASE(never_received)
     rig_tell(rig, 1, 0);
 }
 
+/* The receiver is frozen for longer than closing waits. */
+NATIVE_CASE(paused_receiver)
+{
+    enum {
+        MESSAGES = 50
+    };
+    size_t size = rig->info.eager_limit;
+    rig_meet(rig);
+    if (rig->me == 1) {
+        rank_pause(rig->rank, 700 * MILLISECOND);
+        for (uint64_t i = 0, done = rig_hear(rig, 0); i < done; i++)
+            rig_take(rig, size, 0, 0, i);
+        return;
+    }
+    ry_request *requests[MESSAGES];
+    rank_sleep(rig->rank, 20 * MILLISECOND);
+    for (int i = 0; i < MESSAGES; i++)
+        MUST(send(rig->comm, rig_buffer(rig, size, i), size, 1, 0, NULL, &requests[i]));
+    rig_drive_for(rig, 2 * MILLISECOND);
+    uint64_t done = 0;
+    while (done < MESSAGES && rig->ry.request_status(requests[done], NULL) == RY_OK)
+        done++;
+    destroy_context(rig, done < MESSAGES ? RY_TIMED_OUT : RY_OK);
+    if (done < MESSAGES)
+        rig_expect_error(rig, "with rank 1");
+    rig_tell(rig, 1, done);
+}
+
+NATIVE_CASE(puts_to_paused_target)
+{
+    size_t size = rig->info.eager_limit;
+    char *memory = rig_zeroed(rig, size);
+    ry_window *window = rig_window(rig, memory, size);
+    rig_meet(rig);
+    if (rig->me == 1) {
+        rank_pause(rig->rank, 700 * MILLISECOND);
+        bool told = rig_hear(rig, 0);
+        rig_drive_for(rig, 50 * MILLISECOND);
+        if (!told)
+            rig_holds(rig, memory, size, 3, "the window, after a close that succeeded,");
+        return;
+    }
+    rank_sleep(rig->rank, 20 * MILLISECOND);
+    for (int key = 1; key <= 3; key++)
+        MUST(put(rig->comm, rig_buffer(rig, size, key), size, window, 1, 0, UNORDERED, NULL));
+    ry_result result = rig->ry.context_destroy(rig->context);
+    rig->context = NULL;
+    rig->comm = NULL;
+    if (result)
+        rig_expect_error(rig, "rank 1");
+    rig_tell(rig, 1, result);
+}
+
 static void *buffer_in(struct rig *rig, enum rank_memory kind, size_t size, uint64_t key)
 {
     return kind == RANK_DEVICE ? rig_device_buffer(rig, size, key) : rig_buffer(rig, size, key);
@@ -222,8 +275,9 @@ static const struct rule rules[] = {
     {"FAIL-1", RULE_MUST, "no failure goes unheard",
      "When an operation fails and no request, callback or counter tells of it, the next call that "
      "drives or closes its communicator returns that failure, once."},
-    {"FAIL-2", RULE_MUST, "closing delivers, or says that it could not",
-     "Closing finishes the sends and accesses that nothing waits for. If it has to give up, it "
+    {"FAIL-2", RULE_MUST, "done means delivered, or closing says otherwise",
+     "A send that was reported done arrives. Closing finishes the sends and accesses that nothing "
+     "waits for. If it has to give up, it "
      "says "
      "how many were left, and with which rank."},
     {"FAIL-3", RULE_MUST, "a blocking call that times out lets go of its buffer",
@@ -248,6 +302,13 @@ static const struct check_case cases[] = {
      STORMY},
     {"FAIL-2", "never-received", "Closes with large sends that no receive will match.",
      never_received, .flags = CASE_NO_FAULTS, .environment = impatient},
+    {"FAIL-2", "paused-receiver",
+     "Closes while the receiver is frozen, which then takes all that was done.", paused_receiver,
+     .flags = CASE_NO_FAULTS, .environment = impatient},
+    {"FAIL-2", "paused-receiver-tcp", "The same in real processes.", paused_receiver,
+     .flags = CASE_LIVE | CASE_NO_FAULTS, .environment = impatient},
+    {"FAIL-2", "puts-to-paused-target", "Puts and closes while the target is frozen.",
+     puts_to_paused_target, .flags = CASE_LIVE | CASE_NO_FAULTS, .environment = impatient},
     {"FAIL-3", "receive-gives-up",
      "Times out before a message and in the middle of one, and retries.", receive_gives_up, TIMED},
     {"FAIL-3", "receive-gives-up-on-gpu", "The same in GPU memory.", receive_gives_up, TIMED,

@@ -194,6 +194,9 @@ enum {
     /* A put, get or copy that may be batched and reordered until a fence or flush. It has no
      * request or callback. */
     RY_UNORDERED = 1 << 3,
+    /* The callback is a tool's, and tells the program nothing: failing and closing go as without.
+     */
+    RY_PASSIVE_CALLBACK = 1 << 4,
 };
 
 typedef struct ry_options {

@@ -12,7 +12,7 @@
 #include "core/native/pipeline/pipeline.h"
 #include "core/native/startup/join.h"
 
-#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,7 +111,11 @@ static void close_locked(ry_context *context, int64_t timeout_ns, int64_t quiet_
     uint64_t left = finished ? smaller(patience_left(&deadline), quiet_ns) : 0;
     context_unlock(context);
     struct cause logged;
-    endpoint_shut_down(context->endpoint, left, &logged);
+    struct unheard *unheard = &context->comms.shared.unheard;
+    if (endpoint_shut_down(context->endpoint, left, &logged) && !unheard->result) {
+        *unheard = (struct unheard){.result = RY_PEER_LOST};
+        snprintf(unheard->why.text, sizeof unheard->why.text, "%s", logged.text);
+    }
 }
 
 static void release(ry_context *context)
@@ -165,11 +169,13 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
         else
             context_unlock(context);
     }
-    if (result)
+    if (result) {
         release(context);
-    else
-        *created = context;
-    return result;
+        return result;
+    }
+    at_exit_add(context);
+    *created = context;
+    return RY_OK;
 }
 
 static ry_result close_checked(ry_context *context, int64_t timeout_ns, int64_t quiet_ns)
@@ -208,6 +214,7 @@ ry_result ry_context_destroy(ry_context *context)
     if (result)
         return result;
     result = first_unheard(context);
+    at_exit_remove(context);
     release(context);
     return result;
 }

@@ -6,6 +6,7 @@
 #include "core/native/base/comm.h"
 #include "core/native/base/remote.h"
 #include "core/native/base/report.h"
+#include "core/native/driving/at_exit.h"
 #include "core/native/driving/progress_thread.h"
 #include "core/native/gpu/batch.h"
 #include "core/native/gpu/gate.h"
@@ -39,6 +40,7 @@ struct ry_context {
     struct batch batch;
     struct gates gates;
     struct progress_thread progress_thread;
+    struct at_exit at_exit;
     struct network network;
 };
 
@@ -49,12 +51,14 @@ static inline struct remote *remote_of(const ry_context *context, int rank)
 
 static inline void context_lock(ry_context *context)
 {
+    thread_is_in_call = true;
     endpoint_lock(context->endpoint);
 }
 
 static inline void context_unlock(ry_context *context)
 {
     endpoint_unlock(context->endpoint);
+    thread_is_in_call = false;
 }
 
 /* For `return context_leave(context, ...)`. */

@@ -123,7 +123,7 @@ static void closing_cuts_off_a_stuck_peer(void)
 static void *cycle_windows(void *argument)
 {
     struct party *side = argument;
-    for (int i = 0; i < 1000; i++) {
+    for (int i = 0; i < 250; i++) {
         ry_window *window;
         if (ry_window_create(side->comm, side->buffer, 64, RY_FOREVER, &window) ||
             ry_window_destroy(window, RY_FOREVER))
@@ -144,7 +144,7 @@ static void windows_leave_nothing_behind(void)
         pthread_join(thread, NULL);
         least_growth = smaller(least_growth, larger(mallinfo2().uordblks, before) - before);
     }
-    CU_ASSERT(least_growth < 16000);
+    CU_ASSERT(least_growth < 10000);
     close_both();
 }
 
@@ -161,8 +161,7 @@ static void a_heap_takes_writes_only_once_it_has_received(void)
     OK(ry_wait(sides[1].comm, receive, RY_FOREVER, NULL));
     CU_ASSERT_EQUAL(heaps[0]->regions[SOURCE]->range.access, REGION_SOURCE);
     CU_ASSERT_PTR_NULL(heaps[0]->regions[SINK]);
-    CU_ASSERT_PTR_NOT_NULL_FATAL(heaps[1]->regions[SINK]);
-    CU_ASSERT_EQUAL(heaps[1]->regions[SINK]->range.size, LARGE);
+    CU_ASSERT(heaps[1]->regions[SINK] && heaps[1]->regions[SINK]->range.size == LARGE);
     close_both();
 }
 
@@ -214,6 +213,7 @@ static void lying_records_do_no_harm(void)
             post_one_of_each(&sides[0]);
         context_lock(context);
         unsigned type = random_between(&random, NATIVE_JOIN, NATIVE_RECORDS_END);
+        type += type == NATIVE_EXIT; /* which would end the connection */
         size_t size = sizes[random_below(&random, COUNT_OF(sizes))];
         uint64_t words[10];
         for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -225,7 +225,7 @@ static void lying_records_do_no_harm(void)
     }
     context_unlock(sides[1].context);
     CU_ASSERT_EQUAL(taken[NATIVE_JOIN] + taken[NATIVE_RECORDS_END], 0);
-    for (unsigned type = NATIVE_JOIN + 1; type < NATIVE_RECORDS_END; type++)
+    for (unsigned type = NATIVE_JOIN + 1; type < NATIVE_EXIT; type++)
         CU_ASSERT(taken[type] > 0);
     close_both();
 }

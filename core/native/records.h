@@ -5,7 +5,7 @@
 #include "core/endpoint/wire.h"
 
 enum {
-    NATIVE_WIRE_VERSION = 1,
+    NATIVE_WIRE_VERSION = 2,
     NATIVE_HEADER_MAX = 64, /* the most that precedes a payload */
 };
 
@@ -24,6 +24,7 @@ enum native_record {
     NATIVE_REPLY,
     NATIVE_FAULT,
     NATIVE_BARRIER, /* empty */
+    NATIVE_EXIT,    /* empty */
     NATIVE_RECORDS_END,
 };
 

@@ -91,6 +91,8 @@ static const ry_options *begin(struct operation *operation, const ry_options *op
     struct record *closure = &operation->records[operation->count];
     closure->closure.callback = (void (*)(const void *, void *))operation->options.callback;
     closure->closure.argument = operation->options.argument;
+    if (!operation->options.callback)
+        operation->options.flags |= RY_PASSIVE_CALLBACK;
     operation->options.callback = completed;
     operation->options.argument = operation->records;
     return &operation->options;

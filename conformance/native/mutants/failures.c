@@ -31,3 +31,13 @@ bool __wrap_match_keep(struct tag_matcher *matcher, struct unexpected *message)
         message->envelope.arrival = 0;
     return __real_match_keep(matcher, message);
 }
+
+WRAP(chore_poll);
+void __wrap_chore_poll(ry_context *context, struct chore *chore)
+{
+    struct message_peer *peer = &remote_of(context, !context->rank)->messages;
+    if (context->ranks == 2 && chore == &peer->confirmer && mutant("done-once-copied"))
+        list_for_each_safe (request, &peer->undelivered, ry_request, queue)
+            request_finish(request, RY_OK);
+    __real_chore_poll(context, chore);
+}

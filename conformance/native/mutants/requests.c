@@ -25,7 +25,7 @@ ry_result __wrap_request_cancel(ry_request *request)
         return RY_TOO_LATE;
     if (receive && request->state == REQUEST_ISSUED && mutant("cancels-matched-receive"))
         return RY_OK;
-    if (!receive && request->state == REQUEST_READY && mutant("cancels-sent-message"))
+    if (!receive && request->state >= REQUEST_ISSUED && mutant("cancels-sent-message"))
         return RY_OK;
     if (mutant("cancel-takes-the-group"))
         list_for_each_safe (member, &request->comm->held, ry_request, queue)

@@ -15,7 +15,9 @@ struct own_records {
 /* What tagged messages keep for each rank. */
 struct message_peer {
     struct chore sender;
-    struct list sends;       /* that wait for credit or for the connection */
+    struct list sends; /* that wait for credit or for the connection */
+    struct chore confirmer;
+    struct list undelivered; /* eager sends that would not yet outlive this rank */
     struct allowance credit; /* what it still has room for */
     struct allowance taken;  /* of its room here */
     struct allowance owed;   /* free again, and not yet told */
@@ -27,8 +29,10 @@ struct message_peer {
 struct access_peer {
     struct list awaiting; /* requests, in the order of their replies */
     size_t awaited_bytes;
-    uint32_t windows;  /* how many it has announced */
-    uint64_t barriers; /* how many it has entered */
+    uint64_t puts, puts_confirmed; /* in records; the peer has answered something after these */
+    uint32_t last_put;             /* its mark on the connection */
+    uint32_t windows;              /* how many it has announced */
+    uint64_t barriers;             /* how many it has entered */
 };
 
 struct remote {
@@ -71,6 +75,24 @@ static inline size_t own_record_size(size_t body_size)
 /* As connection_append. After NULL the remote is gone, or soon will be. */
 void *remote_append(struct remote *remote, enum native_record type, size_t size);
 bool remote_send(struct remote *remote, enum native_record type, const void *body, size_t size);
+/* Marks the record just appended, for remote_claim_delivery, which is as connection_claim_delivery.
+ */
+static inline uint32_t remote_mark(const struct remote *remote)
+{
+    return remote->own ? 0 : connection_mark(remote->connection);
+}
+
+static inline bool remote_claim_delivery(const struct remote *remote, uint32_t mark)
+{
+    return remote->own || connection_claim_delivery(remote->connection, mark);
+}
+
+/* A number that changes while the peer takes our bytes. */
+static inline uint64_t remote_progress(const struct remote *remote)
+{
+    return remote->connection ? connection_moved_at(remote->connection) : 0;
+}
+
 bool remote_backlogged(const struct remote *remote);
 
 /* Has silent peers probed while something waits for them, so that their death is noticed. */

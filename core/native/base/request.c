@@ -49,14 +49,20 @@ ry_result request_set_buffer(ry_request *request, const void *start, size_t leng
     return result;
 }
 
+void request_release_heap(ry_request *request)
+{
+    if (request->heap)
+        request->heap->users--;
+    request->heap = NULL;
+}
+
 static void let_go(ry_request *request)
 {
     list_remove(&request->queue);
     list_remove(&request->of_comm);
     if (request->parent)
         list_remove(&request->siblings);
-    if (request->heap)
-        request->heap->users--;
+    request_release_heap(request);
     if (request->kind == REQUEST_COPY && request->copy.destination_heap)
         request->copy.destination_heap->users--;
     if (request->scratch)
@@ -121,7 +127,8 @@ static ry_result explain(const ry_request *request)
 
 bool request_is_unwatched(const ry_request *request)
 {
-    return !request->parent && !request->serial && !request->callback && !request->counter &&
+    return !request->parent && !request->serial &&
+           (!request->callback || request->callback_is_passive) && !request->counter &&
            !request->heard;
 }
 
@@ -285,11 +292,11 @@ ry_result request_check_handle(const ry_request *handle)
 void request_release(ry_request *request)
 {
     request->serial = 0;
-    if (request->state != REQUEST_READY)
-        return;
-    if (request->status.result && !request->comm->closing && !request->context->closed)
+    if (request->state >= REQUEST_FINISHED && request->status.result && !request->comm->closing &&
+        !request->context->closed)
         keep_if_unheard(request);
-    pool_return(&request->context->requests.pool, request);
+    if (request->state == REQUEST_READY)
+        pool_return(&request->context->requests.pool, request);
 }
 
 ry_result request_outcome(ry_request *request, ry_status *status)

@@ -63,6 +63,7 @@ struct ry_request {
     enum request_state state;
     uint16_t serial; /* also in its handle; 0 when nobody holds one */
     bool blocking;
+    bool callback_is_passive;
     bool heard;      /* its caller knows how it ended, or need not */
     bool unwanted;   /* a get that was given up: it ends as cancelled */
     unsigned delays; /* its buffer may not be touched until these have passed */
@@ -76,6 +77,7 @@ struct ry_request {
     ry_memory *heap;
     struct pipeline *pipeline;
     struct sequencer *sequencer;
+    uint64_t puts_before; /* to its peer, when it asked for a reply */
     struct gate *gate;
     struct list of_gate;
 
@@ -88,6 +90,7 @@ struct ry_request {
             int64_t tag;
             struct posted_receive posting;
             struct unexpected *parked; /* matched, but it or its message has to wait */
+            uint32_t mark;             /* of an eager send's record */
             uint64_t arrival;          /* of its message */
         };
         struct access access;
@@ -107,6 +110,8 @@ struct ry_request {
 ry_request *request_create(ry_comm *comm, const struct request_ops *ops, int peer,
                            ry_request *parent);
 ry_result request_set_buffer(ry_request *request, const void *start, size_t length);
+/* Its buffer is needed no more. */
+void request_release_heap(ry_request *request);
 /* Undoes request_create, children included. */
 void request_discard(ry_request *request);
 

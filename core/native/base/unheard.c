@@ -23,8 +23,10 @@ void unheard_keep(ry_comm *comm, ry_result result, bool of_access, const char *f
 
 void unheard_forget_accesses(ry_comm *comm)
 {
-    if (comm->unheard.only_accesses)
-        comm->unheard.result = RY_OK;
+    struct unheard *kept[] = {&comm->unheard, &comm->context->comms.shared.unheard};
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        if (kept[i]->only_accesses)
+            kept[i]->result = RY_OK;
 }
 
 ry_result unheard_take(ry_comm *comm)

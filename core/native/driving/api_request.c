@@ -163,6 +163,9 @@ ry_result ry_request_status(ry_request *handle, ry_status *status)
     ry_result result = enter(handle, &request);
     if (result)
         return result;
+    if (send_is_undelivered(request))
+        chore_schedule(request->context,
+                       &remote_of(request->context, request->peer)->messages.confirmer);
     progress_submit(request->context); /* a send that is reported done is not left waiting */
     return context_leave(request->context, request_outcome(request, status));
 }

@@ -7,6 +7,14 @@
 #include "core/native/onesided/target.h"
 #include "core/native/pipeline/pipeline.h"
 
+static bool take_exit(struct remote *remote, const void *body, size_t size)
+{
+    (void)body;
+    (void)size;
+    remote_abort(remote, "it exited without closing its context");
+    return true;
+}
+
 #define KIND(type, take, fixed, payload) [(type)-NATIVE_JOIN] = {take, fixed, payload}
 
 /* A handler gets at least the fixed part, and more only if there may be a payload. */
@@ -28,6 +36,7 @@ static const struct {
     KIND(NATIVE_REPLY, sequencer_take_reply, sizeof(struct reply_record), true),
     KIND(NATIVE_FAULT, sequencer_take_fault, sizeof(struct fault_record), false),
     KIND(NATIVE_BARRIER, barrier_take_entry, 0, false),
+    KIND(NATIVE_EXIT, take_exit, 0, false),
 };
 
 static bool take_record(struct remote *remote, unsigned type, const void *body, size_t size)

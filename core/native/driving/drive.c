@@ -72,6 +72,20 @@ static void cut_off_peers(ry_comm *comm)
     }
 }
 
+/* Eager sends that nothing waits for need their buffers no more, so the context sees them through.
+ */
+static void hand_over_sends(ry_comm *comm)
+{
+    ry_comm *shared = &comm->context->comms.shared;
+    list_for_each_safe (request, &comm->live, ry_request, of_comm) {
+        if (!send_is_undelivered(request) || !request_is_unwatched(request) || request->callback)
+            continue;
+        list_remove(&request->of_comm);
+        list_append(&shared->live, &request->of_comm);
+        request->comm = shared;
+    }
+}
+
 ry_result comm_close(ry_comm *comm, int64_t timeout_ns)
 {
     ry_context *context = comm->context;
@@ -79,6 +93,7 @@ ry_result comm_close(ry_comm *comm, int64_t timeout_ns)
     ry_result result = RY_OK;
     comm->closing = true;
     chores_run(context);
+    hand_over_sends(comm);
     linger(context, comm, &patience, RY_MILLISECONDS(context->network.settings.linger_ms));
     comm_abort_all(comm);
     while (!list_empty(&comm->live)) {

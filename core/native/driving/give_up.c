@@ -39,9 +39,7 @@ static bool go_on_in_own_memory(ry_request *request)
     request->scratch = own.start;
     request->unwanted = request->heard = is_get;
     request->blocking = false; /* so that a flush reports its failure */
-    if (request->heap)
-        request->heap->users--;
-    request->heap = NULL;
+    request_release_heap(request);
     move_to(request, &own);
     return true;
 }
@@ -50,7 +48,7 @@ bool give_up(ry_request *request)
 {
     if (request->kind == REQUEST_RECEIVE)
         return receive_give_up(request);
-    if (!request->buffer.length || request->scratch)
+    if (!request->buffer.length || request->scratch || send_is_undelivered(request))
         return true;
     if ((request->delays || request->kind == REQUEST_GET) && request_abort(request, RY_CANCELLED))
         return true;

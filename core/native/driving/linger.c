@@ -3,13 +3,15 @@
 #include "core/base/clock.h"
 #include "core/native/context.h"
 #include "core/native/driving/progress.h"
+#include "core/native/onesided/sequencer.h"
 
 #define LOOK_PERIOD (10 * MILLISECOND)
 
 static bool is_owed(const ry_request *request)
 {
     bool begun = request->state != REQUEST_HELD && !(request->gate && request->gate->in_group);
-    return begun && request_is_unwatched(request) && request_must_finish(request);
+    return send_is_undelivered(request) ||
+           (begun && request_is_unwatched(request) && request_must_finish(request));
 }
 
 static bool any_owed(const ry_context *context, const ry_comm *only)
@@ -19,7 +21,19 @@ static bool any_owed(const ry_context *context, const ry_comm *only)
             list_for_each (request, &comm->live, const ry_request, of_comm)
                 if (is_owed(request))
                     return true;
+    for (int rank = 0; !only && rank < context->ranks; rank++)
+        if (puts_undelivered(remote_of(context, rank)))
+            return true;
     return false;
+}
+
+static uint64_t progress_of(const ry_request *request)
+{
+    if (request->pipeline)
+        return pipeline_progress(request->pipeline);
+    return send_is_undelivered(request)
+               ? remote_progress(remote_of(request->context, request->peer))
+               : 0;
 }
 
 /* Changes whenever something that is owed moves. Other traffic does not count. */
@@ -30,20 +44,23 @@ static uint64_t state_of_debts(const ry_context *context, const ry_comm *only)
         if (only && comm != only)
             continue;
         list_for_each (request, &comm->live, const ry_request, of_comm)
-            if (is_owed(request->parent ? request->parent : request))
-                state = state * 31 + 1 + request->state +
-                        (request->pipeline ? pipeline_progress(request->pipeline) : 0);
+            if (is_owed(request) || (request->parent && is_owed(request->parent)))
+                state = state * 31 + 1 + request->state + progress_of(request);
     }
+    for (int rank = 0; !only && rank < context->ranks; rank++)
+        if (puts_undelivered(remote_of(context, rank)))
+            state = state * 31 + remote_progress(remote_of(context, rank));
     return state;
 }
 
-static void write_off(ry_comm *comm, uint64_t waited_ns)
+/* A handle or callback tells how its request ended, but not once its context has gone. */
+static void write_off(ry_comm *comm, bool watched_too, uint64_t waited_ns)
 {
     size_t count = 0, with_first_peer = 0;
     int first_peer = -1;
     struct cause first;
     list_for_each (request, &comm->live, ry_request, of_comm) {
-        if (!is_owed(request))
+        if (!is_owed(request) || !(watched_too || request_is_unwatched(request)))
             continue;
         struct cause text;
         int peer = request_describe(request, &text);
@@ -85,6 +102,6 @@ bool linger(ry_context *context, ry_comm *only, struct patience *deadline, int64
     } while (looked_at - moved_at <= (uint64_t)quiet_ns && patience_pause(deadline, context, busy));
     list_for_each (comm, &context->comms.all, ry_comm, of_context)
         if (!only || comm == only)
-            write_off(comm, now - started);
+            write_off(comm, !only, now - started);
     return false;
 }

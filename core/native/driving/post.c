@@ -6,7 +6,7 @@
 #include "core/native/driving/give_up.h"
 
 enum {
-    KNOWN_FLAGS = RY_BLOCKING | RY_ON_STREAM | RY_SHARED | RY_UNORDERED
+    KNOWN_FLAGS = RY_BLOCKING | RY_ON_STREAM | RY_SHARED | RY_UNORDERED | RY_PASSIVE_CALLBACK
 };
 
 static ry_result check_options(const struct post *post, uint32_t allowed)
@@ -138,6 +138,7 @@ static void accept_request(const struct post *post)
 {
     ry_request *request = post->request;
     request->callback = post->options.callback;
+    request->callback_is_passive = post->options.flags & RY_PASSIVE_CALLBACK;
     request->argument = post->options.argument;
     request->counter = post->options.counter;
     request->blocking = post->options.flags & RY_BLOCKING;

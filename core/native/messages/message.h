@@ -18,6 +18,9 @@ extern const struct request_ops send_ops, receive_ops;
 void messages_init(ry_context *context, struct allowance room);
 void messages_free(ry_context *context);
 
+/* An eager send whose bytes have been copied, but might still be lost with this rank. */
+bool send_is_undelivered(const ry_request *request);
+
 /* Cancels it, matched or not, and keeps its message for the next. Its buffer must be staged. False,
  * with nothing changed, without memory. */
 bool receive_give_up(ry_request *request);

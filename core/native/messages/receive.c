@@ -306,5 +306,6 @@ void messages_fail(struct remote *remote)
             }
         }
     }
+    chore_schedule(context, &remote->messages.confirmer);
     chore_schedule(context, &remote->messages.sender);
 }

@@ -38,8 +38,35 @@ static bool send_eagerly(struct remote *remote, ry_request *request)
     remote->messages.credit.messages--;
     remote->messages.credit.bytes -= length;
     pace(remote, length);
-    request_finish(request, RY_OK);
+    request->mark = remote_mark(remote);
+    if (list_empty(&remote->messages.undelivered) && remote_claim_delivery(remote, request->mark)) {
+        request_finish(request, RY_OK);
+        return true;
+    }
+    request_issue(request);
+    request_release_heap(request);
+    list_append(&remote->messages.undelivered, &request->queue);
+    chore_poll(remote->context, &remote->messages.confirmer);
     return true;
+}
+
+static void confirm(struct chore *confirmer)
+{
+    struct remote *remote = owner_of(confirmer, struct remote, messages.confirmer);
+    for (ry_request *request;
+         (request = list_first(&remote->messages.undelivered, ry_request, queue));) {
+        bool delivered = remote_claim_delivery(remote, request->mark);
+        if (!delivered && !remote->gone) {
+            chore_poll(remote->context, confirmer);
+            return;
+        }
+        request_finish(request, delivered ? RY_OK : remote->gone);
+    }
+}
+
+bool send_is_undelivered(const ry_request *request)
+{
+    return request->kind == REQUEST_SEND && request->state == REQUEST_ISSUED && !request->pipeline;
 }
 
 static void send_offer(struct remote *remote, ry_request *request)
@@ -84,7 +111,9 @@ void messages_init(ry_context *context, struct allowance room)
     for (int rank = 0; rank < context->ranks; rank++) {
         struct message_peer *peer = &remote_of(context, rank)->messages;
         chore_init(&peer->sender, send_queued);
+        chore_init(&peer->confirmer, confirm);
         list_init(&peer->sends);
+        list_init(&peer->undelivered);
     }
 }
 
@@ -103,7 +132,7 @@ static void resume_send(ry_request *request)
 
 static bool abort_send(ry_request *request, ry_result result)
 {
-    if (request->state == REQUEST_ISSUED && !source_withdraw(request->pipeline))
+    if (request->pipeline && !source_withdraw(request->pipeline))
         return false;
     request_finish(request, result);
     return true;

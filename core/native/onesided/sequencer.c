@@ -26,6 +26,7 @@ static size_t reply_cost(const ry_request *request)
 static void await_reply(struct remote *remote, ry_request *request)
 {
     request_issue(request);
+    request->puts_before = remote->accesses.puts;
     list_append(&remote->accesses.awaiting, &request->queue);
     remote->accesses.awaited_bytes += reply_cost(request);
 }
@@ -44,6 +45,10 @@ static bool append_put(struct sequencer *sequencer, const struct access *access,
         memcpy(record + 1, &access->signal, sizeof access->signal);
     memcpy((char *)(record + 1) + signal_size, rest, length);
     sequencer->accesses++;
+    if (!(flags & (PUT_OFFERED | PUT_CONFIRM))) {
+        sequencer->remote->accesses.puts++;
+        sequencer->remote->accesses.last_put = remote_mark(sequencer->remote);
+    }
     return true;
 }
 
@@ -124,7 +129,7 @@ static void finish_flush(struct sequencer *sequencer, ry_request *request, ry_re
 {
     ry_result failure = sequencer->failure;
     sequencer->failure = RY_OK;
-    if (failure && !result)
+    if (failure || result)
         unheard_forget_accesses(request->comm);
     request_finish(request, result ? result : failure);
 }
@@ -311,6 +316,7 @@ bool sequencer_take_reply(struct remote *remote, const void *body, size_t size)
     if (size != sizeof *record + (has_payload ? payload : 0))
         return false;
     stop_awaiting(remote, request);
+    remote->accesses.puts_confirmed = larger(remote->accesses.puts_confirmed, request->puts_before);
     if (has_payload) {
         take_payload(remote, request, record + 1);
     } else if (request->kind == REQUEST_FLUSH) {
@@ -339,8 +345,33 @@ bool sequencer_take_fault(struct remote *remote, const void *body, size_t size)
     return true;
 }
 
+size_t puts_undelivered(struct remote *remote)
+{
+    struct access_peer *peer = &remote->accesses;
+    if (peer->puts_confirmed != peer->puts && remote_claim_delivery(remote, peer->last_put))
+        peer->puts_confirmed = peer->puts;
+    return peer->puts - peer->puts_confirmed;
+}
+
+static void write_off_puts(struct remote *remote)
+{
+    size_t count = puts_undelivered(remote);
+    remote->accesses.puts_confirmed = remote->accesses.puts;
+    /* A flush that is under way tells of them itself. */
+    const ry_request *last = list_empty(&remote->accesses.awaiting)
+                                 ? NULL
+                                 : owner_of(remote->accesses.awaiting.previous, ry_request, queue);
+    bool flushing =
+        last && last->kind == REQUEST_FLUSH && last->puts_before == remote->accesses.puts;
+    if (count && (!flushing || remote->context->closed))
+        unheard_keep(&remote->context->comms.shared, remote->gone, true,
+                     "%zu put%s to rank %d may not have arrived: %s", count, count == 1 ? "" : "s",
+                     remote->rank, remote->why.text);
+}
+
 void sequencers_fail(struct remote *remote)
 {
+    write_off_puts(remote);
     while (!list_empty(&remote->accesses.awaiting)) {
         ry_request *request = owner_of(remote->accesses.awaiting.next, ry_request, queue);
         stop_awaiting(remote, request);

@@ -36,6 +36,8 @@ bool sequencer_put_at_once(struct sequencer *sequencer, const struct extent *sou
 
 bool sequencer_take_reply(struct remote *remote, const void *body, size_t size);
 bool sequencer_take_fault(struct remote *remote, const void *body, size_t size);
+/* How many finished puts might still be lost with this rank. */
+size_t puts_undelivered(struct remote *remote);
 void sequencers_fail(struct remote *remote);
 
 #endif

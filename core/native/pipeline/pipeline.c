@@ -87,7 +87,8 @@ void pipeline_move(struct pipeline *pipeline, const struct extent *buffer)
 
 uint64_t pipeline_progress(const struct pipeline *pipeline)
 {
-    return 2 * (uint64_t)pipeline->pieces_ended + pipeline->piece_count;
+    return 2 * (uint64_t)pipeline->pieces_ended + pipeline->piece_count +
+           (pipeline->piece_count ? remote_progress(pipeline->remote) : 0);
 }
 
 void pipelines_fail(struct remote *remote)

@@ -1,0 +1,56 @@
+#include "core/native/driving/at_exit.h"
+
+#include "core/native/context.h"
+
+#include <unistd.h>
+
+__thread volatile bool thread_is_in_call;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list contexts = {&contexts, &contexts};
+
+void at_exit_add(ry_context *context)
+{
+    context->at_exit.process = getpid();
+    pthread_mutex_lock(&lock);
+    list_append(&contexts, &context->at_exit.node);
+    pthread_mutex_unlock(&lock);
+}
+
+void at_exit_remove(ry_context *context)
+{
+    pthread_mutex_lock(&lock);
+    list_remove(&context->at_exit.node);
+    pthread_mutex_unlock(&lock);
+}
+
+/* Ends no request and takes no further record: their buffers may be gone. */
+static void leave(ry_context *context)
+{
+    context_lock(context);
+    bool was_open = !context->closed;
+    for (int rank = 0; was_open && rank < context->ranks; rank++) {
+        struct remote *remote = remote_of(context, rank);
+        remote_send(remote, NATIVE_EXIT, NULL, 0);
+        remote->gone = RY_CLOSED;
+    }
+    context->closed = true;
+    progress_thread_stop(context);
+    context_unlock(context);
+    struct cause logged;
+    if (was_open)
+        endpoint_shut_down(context->endpoint, RY_MILLISECONDS(context->network.settings.linger_ms),
+                           &logged);
+}
+
+/* A signal handler may have called exit inside one of our calls, so this waits for no lock that
+ * its own thread might hold. */
+__attribute__((destructor)) static void leave_all(void)
+{
+    if (thread_is_in_call || pthread_mutex_trylock(&lock) != 0)
+        return;
+    list_for_each (context, &contexts, ry_context, at_exit.node)
+        if (context->at_exit.process == getpid())
+            leave(context);
+    pthread_mutex_unlock(&lock);
+}
