@@ -21,21 +21,25 @@ enum {
     WIRE_PER_CONNECTION = 1024,
 };
 
-/* Bytes that a rank may hold. A message that is on its way may lie in one frame. */
+/* Bytes that a rank may hold. A message that comes before its receive may lie in a frame's buffer.
+ */
 #define MEMORY_PER_DEVICE (8 * MIB)
+#define MEMORY_PER_PEER (5 * MIB)
 #define MEMORY_PER_CONNECTION (16 * KIB)
-#define MEMORY_PER_MESSAGE (72 * KIB)
-#define SMALL_MESSAGE (4 * KIB)
+#define SMALL_BUFFER (8 * KIB)
+#define LARGEST_BUFFER (72 * KIB)
 
 #define SILENCE_WARNED_OF (25 * SECOND) /* other delays may add the rest */
 
 /* Shared with the ranks' processes. */
 static struct account {
     _Atomic uint64_t payload, messages, connections, devices, aborts;
-    _Atomic int64_t under_way, most_under_way, failed_ends;
+    _Atomic int64_t early, most_early, failed_ends;
     atomic_bool expects_no_warning, has_lost, flush_failed;
     char lost[256], focus[16];
-    _Atomic uint64_t done[MARKS]; /* a cache: an overwritten mark only hides a loss */
+    struct marks {
+        _Atomic uint64_t posted, done; /* at either end; at the sender */
+    } marks[MARKS];                    /* a cache: an overwritten mark only hides a defect */
 } * account;
 
 void audit_begin(void)
@@ -53,31 +57,20 @@ void audit_connected(int device)
     account->devices |= (uint64_t)1 << (unsigned)device % 64;
 }
 
-static int64_t room_for(size_t size)
+static int64_t buffer_for(size_t size)
 {
-    return size <= SMALL_MESSAGE || size > MEMORY_PER_MESSAGE ? 2 * SMALL_MESSAGE
-                                                              : MEMORY_PER_MESSAGE;
+    return size <= SMALL_BUFFER / 2 || size > LARGEST_BUFFER ? SMALL_BUFFER : LARGEST_BUFFER;
 }
 
-void audit_send_posted(size_t size)
+static void add_early(int64_t bytes)
 {
-    if (!account)
-        return;
-    account->payload += size;
-    account->messages++;
-    int64_t now = atomic_fetch_add(&account->under_way, room_for(size)) + room_for(size);
-    account->most_under_way = MAX(account->most_under_way, now);
+    int64_t now = atomic_fetch_add(&account->early, bytes) + bytes;
+    account->most_early = MAX(account->most_early, now);
 }
 
-void audit_receive_done(size_t size)
+static struct marks *marks_of(int connection, uint64_t number)
 {
-    if (account)
-        account->under_way -= room_for(size);
-}
-
-static _Atomic uint64_t *place_of_mark(int connection, uint64_t number)
-{
-    return &account->done[((uint64_t)connection * MARKS_A_CONNECTION + number) % MARKS];
+    return &account->marks[((uint64_t)connection * MARKS_A_CONNECTION + number) % MARKS];
 }
 
 static uint64_t mark_of(int connection, uint64_t number)
@@ -85,15 +78,43 @@ static uint64_t mark_of(int connection, uint64_t number)
     return (uint64_t)(connection + 1) << 40 | number;
 }
 
+static bool other_end_has_posted(int connection, uint64_t number)
+{
+    uint64_t mark = mark_of(connection, number);
+    return atomic_exchange(&marks_of(connection, number)->posted, mark) == mark;
+}
+
+void audit_payload(size_t size)
+{
+    if (!account)
+        return;
+    account->payload += size;
+    account->messages++;
+    add_early(buffer_for(size));
+}
+
+void audit_send_posted(int connection, uint64_t number, size_t size)
+{
+    if (account && other_end_has_posted(connection, number))
+        add_early(-buffer_for(size));
+    audit_payload(size);
+}
+
+void audit_receive_posted(int connection, uint64_t number, size_t size)
+{
+    if (account && other_end_has_posted(connection, number))
+        add_early(-buffer_for(size));
+}
+
 void audit_send_done(int connection, uint64_t number)
 {
     if (account)
-        *place_of_mark(connection, number) = mark_of(connection, number);
+        marks_of(connection, number)->done = mark_of(connection, number);
 }
 
 bool audit_was_send_done(int connection, uint64_t number)
 {
-    return account && *place_of_mark(connection, number) == mark_of(connection, number);
+    return account && marks_of(connection, number)->done == mark_of(connection, number);
 }
 
 void audit_lost(const char *format, ...)
@@ -307,8 +328,10 @@ static bool repeated_payload(struct hearing *hearing)
 static bool held_too_much(struct hearing *hearing)
 {
     uint64_t held = world_outcome_counter(hearing->outcome, "peak_memory_bytes");
-    uint64_t allowed = MEMORY_PER_DEVICE * __builtin_popcountll(account->devices) +
-                       MEMORY_PER_CONNECTION * account->connections + account->most_under_way;
+    uint64_t peers = hearing->outcome->ranks - 1;
+    uint64_t allowed =
+        (MEMORY_PER_DEVICE + MEMORY_PER_PEER * peers) * __builtin_popcountll(account->devices) +
+        MEMORY_PER_CONNECTION * account->connections + account->most_early;
     return account->connections && held > allowed &&
            observe(hearing, "a rank held %s, with %lu ends of connections; %s would be in bounds",
                    size_text(held).text, account->connections, size_text(allowed).text);
@@ -356,8 +379,9 @@ static void judge(struct world_outcome *outcome, const char *only)
         first = strcmp(checks[i].rule, account->focus) ? first : i;
     for (size_t turn = 0; turn < COUNT_OF(checks); turn++) {
         size_t i = (first + turn) % COUNT_OF(checks);
-        bool applies = outcome->verdict == WORLD_PASSED ||
-                       (outcome->verdict == WORLD_FAILED && checks[i].explains_failure);
+        bool explains = checks[i].explains_failure || !strcmp(checks[i].rule, account->focus);
+        bool applies =
+            outcome->verdict == WORLD_PASSED || (outcome->verdict == WORLD_FAILED && explains);
         if (applies && (!only || !strcmp(only, checks[i].rule)) && checks[i].is_broken(&hearing)) {
             overturn(outcome, checks[i].rule, checks[i].expected, &hearing);
             return;

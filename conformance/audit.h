@@ -18,9 +18,11 @@ void audit_end(struct world_outcome *outcome, const char *only);
 /* From inside a rank. A message is named by its connection and its number there. */
 
 void audit_connected(int device);
-void audit_send_posted(size_t size);
+void audit_send_posted(int connection, uint64_t number, size_t size);
+void audit_receive_posted(int connection, uint64_t number, size_t size);
+/* For an operation of the native API, whose receive is not followed. */
+void audit_payload(size_t size);
 void audit_send_done(int connection, uint64_t number);
-void audit_receive_done(size_t size);
 bool audit_was_send_done(int connection, uint64_t number);
 /* A receive failed, although its sends had been reported done. */
 void audit_lost(const char *format, ...) PRINTF_LIKE(1, 2);

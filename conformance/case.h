@@ -72,7 +72,6 @@ enum case_flag {
     CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
     CASE_COLD =
         1 << 8, /* needs a libfabric that has not read its variables yet, so it runs first */
-    CASE_APART = 1 << 9,  /* live, never runs beside another rule's case that has this flag */
     CASE_SWEEP = 1 << 13, /* has independent rounds, from first_round on, told with trial_round */
     CASE_SWARM = 1 << 14, /* heeds `without` */
     CASE_UNLOADED = 1 << 15, /* with CASE_COLD: for our plugin too, libfabric is not even loaded */

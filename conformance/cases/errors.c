@@ -1,5 +1,7 @@
 #include "conformance/driver/traffic.h"
 
+#include <string.h>
+
 enum {
     ONE_ERROR,
     BURST_OF_ERRORS,
@@ -75,6 +77,48 @@ static void setup_errors(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+enum {
+    REFUSED_FROM_THE_START,
+    REFUSED_LATER,
+    COMPLETED_IN_ERROR,
+};
+
+/* Says whether anything has failed. */
+static bool try_to_receive(struct link *link, const char *fault, bool is_connected)
+{
+    struct driver *driver = link->driver;
+    if (driver->index == 1)
+        driver_inject(driver, "%s:rank=1:call=recv:count=all", fault);
+    if (!is_connected) {
+        link_listen(link);
+        if (links_establish_or_abort(&link, 1))
+            return true;
+    }
+    /* One at a time, and more of them than a plugin keeps receives posted for. */
+    struct flow *flow = flow_uniform(link, 3000, SMALL);
+    flow->send_window = flow->receive_window = 1;
+    return flows_drain_or_abort(&flow, 1);
+}
+
+static void receives_keep_failing(struct rank *rank, const struct trial *trial)
+{
+    int variant = trial->check->variant;
+    struct driver *driver = driver_start(rank, trial, 0);
+    bool connects_first = variant != REFUSED_FROM_THE_START;
+    struct link *link = connects_first ? link_open(driver, 0, 1) : link_new(driver, 0, 1);
+    driver->tolerant = true;
+    uint64_t start = rank_now_ns(rank);
+    if (!try_to_receive(link, variant == COMPLETED_IN_ERROR ? "error" : "fail", connects_first))
+        rank_skip(rank, "it needed no receive that failed");
+    uint64_t taken = rank_now_ns(rank) - start;
+    const char *warning = plugin_last_warning(driver->plugin);
+    bool names_cause = strcasestr(warning, "recv") || strcasestr(warning, "receive");
+    if (driver->index == 1 && (!names_cause || taken > 10 * SECOND))
+        rank_fail(rank, "within 10 s an error comes, and a warning says that receives fail",
+                  "after %s the last warning is '%s'", duration_text((double)taken).text, warning);
+    driver_finish(driver);
+}
+
 static void pressure_is_no_error(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
@@ -141,6 +185,8 @@ static const struct rule rules[] = {
      "A network failure is `ncclSystemError`, or `ncclRemoteError` for a lost peer. The plugin "
      "logs why, and does not exit."},
     {"ERR-3", RULE_UNSPECIFIED, "noticing a dead peer", "Many plugins wait for ever."},
+    {"ERR-4", RULE_PROMISE, "receives that keep failing are reported",
+     "They are not retried in silence until the peer is blamed: the rank where they fail says so."},
     {0},
 };
 
@@ -169,6 +215,14 @@ static const struct check_case cases[] = {
      error_codes, .flags = 0},
     {"ERR-3", "sender-outlives", "Kills the receiver.", peer_death, CASE_ONCE, .variant = true},
     {"ERR-3", "receiver-outlives", "Kills the sender.", peer_death, .variant = false},
+    {"ERR-4", "receives-refused", "Fails every fi_recv of one rank from the start.",
+     receives_keep_failing, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5,
+     .variant = REFUSED_FROM_THE_START},
+    {"ERR-4", "receives-refused-later", "The same once it is connected.", receives_keep_failing,
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = REFUSED_LATER},
+    {"ERR-4", "receives-end-in-error", "Completes each of its later receives with an error.",
+     receives_keep_failing, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS,
+     .variant = COMPLETED_IN_ERROR},
     {0},
 };
 

@@ -47,6 +47,31 @@ static void flush_under_pressure(struct rank *rank, const struct trial *trial)
     driver_finish(link->driver);
 }
 
+/* A NIC's writes are ordered only before that same NIC's reads. */
+static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
+{
+    struct link *link = open_for_gpu(rank, trial);
+    struct driver *driver = link->driver;
+    int rail = trial->check->variant ? trial->rails - 1 : 0;
+    run_on_gpu(flow_uniform(link, 2, MIB), 1);
+    if (driver->index == 1)
+        driver_inject(driver, "fail:rank=1:rail=%d:call=read:count=all", rail);
+    uint64_t before = driver_rail_bytes(driver, rail);
+    struct flow *flow = flow_uniform(link, 1, MIB);
+    flow_use_gpu(flow);
+    driver->tolerant = true;
+    flow_run_for(flow, 40 * SECOND);
+    bool carried =
+        driver_any(driver, link->send.local && driver_rail_bytes(driver, rail) > before + 32 * KIB);
+    if (!carried)
+        rank_skip(rank, "rail %d carried none of the message", rail);
+    if (link->receive.local && !link_failed(link))
+        rank_fail(rank, "a flush fails when a NIC that carried its data cannot be read",
+                  "with every read on rail %d failing, it %s", rail,
+                  flow_is_over(flow) ? "succeeded" : "is not done after 40 s");
+    driver_finish(driver);
+}
+
 static void flush_host(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
@@ -76,6 +101,9 @@ static const struct rule rules[] = {
     {"FLUSH-2", RULE_MUST, "a NULL flush request means flushed",
      "`iflush` cannot ask to be called again: NCCL takes NULL as done."},
     {"FLUSH-3", RULE_UNSPECIFIED, "flushing host memory", "NCCL flushes only GPU memory."},
+    {"FLUSH-4", RULE_PROMISE, "a flush reads through each NIC that carried data",
+     "PCIe orders a NIC's writes only before its own reads, so another NIC's read proves nothing. "
+     "Where one cannot be made, the flush fails."},
     {0},
 };
 
@@ -87,6 +115,10 @@ static const struct check_case cases[] = {
      "Flushes with receives outstanding, while reads are refused.", flush_under_pressure,
      .flags = 0},
     {"FLUSH-3", "flush-host", "Flushes a host buffer.", flush_host, .flags = 0},
+    {"FLUSH-4", "first-nic-unread", "Fails every read of the first rail's NIC.",
+     flush_without_a_nic, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = false},
+    {"FLUSH-4", "last-nic-unread", "Fails every read of the last rail's NIC.", flush_without_a_nic,
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = true},
     {0},
 };
 

@@ -264,6 +264,28 @@ static void refused_dmabuf(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+/* NCCL registers a user's buffer when a collective first names it, whatever is outstanding. */
+static void register_gpu_late(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    driver_need_gpu(driver);
+    struct link *link = link_open(driver, 0, 1);
+    /* Railyard's own plugin takes more than NCCL posts. */
+    int receives = trial->transport ? 200 : driver->abi->max_requests;
+    struct flow *flow = flow_uniform(link, receives, 8000);
+    flow->receive_window = receives;
+    flow->sender_held = flow->untested = true;
+    flow_run_for(flow, driver_moment(driver));
+    region_new(link_end(link), RANK_DEVICE, 4096);
+    rank_barrier(rank);
+    flow->sender_held = flow->untested = false;
+    flow_run(flow);
+    flow = flow_mixed(link, 8);
+    flow_use_gpu(flow);
+    flow_run(flow);
+    driver_finish(driver);
+}
+
 static const struct rule rules[] = {
     {"MR-1", RULE_MUST, "any part of a registration is usable",
      "`regMr` works on both kinds of comm, and its handle, which may be NULL, covers every byte of "
@@ -286,6 +308,9 @@ static const struct rule rules[] = {
     {"MR-8", RULE_PROMISE, "a DMA-BUF of several segments is not replaced by its address",
      "A registration by address covers one allocation. If the NIC refuses the DMA-BUF of a cuMem "
      "range with several mappings, `regMrDmaBuf` fails."},
+    {"MR-9", RULE_MUST, "GPU memory may be registered late",
+     "A comm's first GPU buffer may be registered while receives into host memory are "
+     "outstanding. They all finish."},
     {0},
 };
 
@@ -315,6 +340,8 @@ static const struct check_case cases[] = {
      .flags = CASE_ONCE},
     {"MR-8", "refused-dmabuf", "Registers two mappings with a descriptor that is no DMA-BUF.",
      refused_dmabuf, CASE_SIMULATED | CASE_ONCE | CASE_MISUSES | CASE_NO_FAULTS, .first_abi = 6},
+    {"MR-9", "register-gpu-late", "Registers GPU memory behind a full window of host receives.",
+     register_gpu_late, .flags = CASE_ONCE, .includes = ANY_DAMAGE},
     {0},
 };
 

@@ -117,7 +117,7 @@ static void lose_rail(struct rank *rank, const struct trial *trial)
 
 static void lose_rail_anywhere(struct rank *rank, const struct trial *trial)
 {
-    static const char *const kinds[] = {"rail-down", "rail-silent", "rail-late"};
+    static const char *const kinds[] = {"rail-down", "rail-silent", "rail-late", "nic-gone"};
     struct driver *driver = start_with_rails(rank, trial);
     struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0)};
     struct random random = random_seeded(rank_seed(rank), trial->abi);
@@ -136,9 +136,6 @@ static void lose_rail_anywhere(struct rank *rank, const struct trial *trial)
 /* Each end runs to its own conclusion, with no word from the other. */
 static void lose_every_rail(struct rank *rank, const struct trial *trial)
 {
-    /* Lost operations can fill a tiny queue for good, which looks just like a paused peer. */
-    if (strstr(trial->faults, "small-queue"))
-        setenv("RAILYARD_PEER_TIMEOUT_MS", "20000", false);
     struct driver *driver = driver_start(rank, trial, REUSE_SENT);
     struct link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 1, MIB));
@@ -153,6 +150,112 @@ static void lose_every_rail(struct rank *rank, const struct trial *trial)
         rank_fail(rank, "once the rails are back, each end finishes or gets an error",
                   "the %s still waits 30 s after they were cut for %lu ms",
                   link->send.local ? "sender" : "receiver", length);
+    driver_finish(driver);
+}
+
+/* Lets one more send go each second, and calls only now and then. */
+static void trickle(struct flow *flow)
+{
+    struct rank *rank = flow->link->driver->rank;
+    flow->send_limit++;
+    flow_run_for(flow, driver_moment(flow->link->driver));
+    for (int i = 0; i < 20; i++) {
+        rank_sleep(rank, SECOND / 20);
+        rank_advanced(rank);
+        while (flow_step(flow))
+            continue;
+    }
+}
+
+static void lose_nic(struct rank *rank, const struct trial *trial)
+{
+    int rail = trial->check->variant;
+    struct driver *driver = start_with_rails(rank, trial);
+    struct link *link = link_open(driver, 0, 1);
+    /* The second rail's NIC goes before anything has needed a port for bulk data. */
+    if (rail == 0)
+        flow_run(flow_uniform(link, 2, MIB));
+    if (driver->index == 0)
+        driver_inject(driver, "nic-gone:rank=1:rail=%d:after=%d", rail, rail == 0 ? 20 : 0);
+    rank_barrier(rank);
+    flow_run(flow_mixed(link, 24));
+    flow_run(flow_uniform(link_open(driver, 1, 0), 2, MIB));
+
+    struct flow *late = flow_uniform(link_open(driver, 0, 1), 36, MIB / 2);
+    late->send_limit = 0;
+    while (late->send_limit < 6)
+        trickle(late);
+    if (driver->index == 1 && !plugin_warning_count(driver->plugin))
+        rank_fail(rank, "a warning names the dead NIC", "its rank has had none for 6 s");
+    rank_barrier(rank);
+    rank_stop_faults(rank);
+    uint64_t before = driver_rail_bytes(driver, rail);
+    while (!driver_any(driver,
+                       driver->index == 0 && driver_rail_bytes(driver, rail) > before + 32 * KIB)) {
+        if (late->send_limit == late->model.send_count)
+            rank_fail(rank, "a NIC that has returned carries data within 30 s", "it has not");
+        trickle(late);
+    }
+    late->send_limit = SIZE_MAX;
+    flow_run(late);
+    driver_finish(driver);
+}
+
+static unsigned warnings_by(struct flow *flow, uint64_t time)
+{
+    struct driver *driver = flow->link->driver;
+    while (rank_now_ns(driver->rank) < time)
+        trickle(flow);
+    return plugin_warning_count(driver->plugin);
+}
+
+static void silent_peer(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    bool sends = trial->check->variant;
+    struct link *link = link_open(driver, !sends, sends);
+    link_exercise(link);
+    struct flow *flow = flow_uniform(link, 4, LARGE);
+    uint64_t start = rank_now_ns(rank);
+    if (driver->index == 1) {
+        rank_pause(rank, 130 * SECOND);
+    } else {
+        flow->send_limit = 4;
+        unsigned early = warnings_by(flow, start + 28 * SECOND);
+        unsigned first = warnings_by(flow, start + 34 * SECOND);
+        const char *warning = plugin_last_warning(driver->plugin);
+        if (early || first != 1 || !strstr(warning, "sim-host-1"))
+            rank_fail(rank, "after 30 s one warning names the silent peer, sim-host-1",
+                      "there are %u after 28 s and %u after 34 s, the last '%s'", early, first,
+                      warning);
+        unsigned all = warnings_by(flow, start + 128 * SECOND);
+        if (all < 2 || all > 3)
+            rank_fail(rank, "the warning is repeated, ever more rarely", "there are %u after 128 s",
+                      all);
+    }
+    flow_run(flow);
+    driver_finish(driver);
+}
+
+static void lose_message(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    struct link *link = link_open(driver, 0, 1);
+    flow_run(flow_uniform(link, 8, 70 * KIB));
+    struct flow *flow = flow_uniform(link, 12, 70 * KIB);
+    flow->send_window = flow->receive_window = 12;
+    flow->send_limit = 0;
+    flow_run_for(flow, driver_moment(driver));
+    if (driver->index == 0)
+        driver_inject(driver, "lose:rank=0:call=write");
+    driver->tolerant = true;
+    while (flow->send_limit < 10)
+        trickle(flow);
+    if (!driver_counter(driver, "faults_struck"))
+        rank_skip(rank, "it sends no write to lose");
+    if (!driver_any(driver,
+                    link_failed(link) || (link->receive.local && flow_finished_count(flow))))
+        rank_fail(rank, "a lost message arrives or fails within 10 s", "its receive still waits");
     driver_finish(driver);
 }
 
@@ -258,28 +361,36 @@ static const struct rule rules[] = {
     {"SURV-5", RULE_PROMISE, "a mismatched peer is refused by name",
      "A peer with another transport or rail count fails `connect`, and the warning says which."},
     {"SURV-6", RULE_PROMISE, "an outage leaves nobody waiting",
-     "When every rail is cut and comes back, each end either finishes or gets an error. "
-     "If lost operations fill the whole send queue, that takes a `RAILYARD_PEER_TIMEOUT_MS`, "
-     "which the case sets under `small-queue`."},
+     "When every rail is cut and comes back, each end either finishes or gets an error, with "
+     "default settings."},
+    {"SURV-7", RULE_PROMISE, "a dead NIC is survived, and used again",
+     "When a NIC's ports cannot be opened, its registrations fail and its queue gives errors, "
+     "transfers, new connections and new registrations go on over the rest. A warning names it. "
+     "Within 30 s of its return it carries data again."},
+    {"SURV-8", RULE_PROMISE, "a silent peer is named after 30 s",
+     "It is still waited for. One warning names its host, and later ones come ever more rarely."},
+    {"SURV-9", RULE_PROMISE, "a lost message ends in seconds",
+     "When the fabric loses one message without a word, it arrives or fails within 10 s, although "
+     "later ones keep arriving."},
     {0},
 };
 
 #define ANY_DAMAGE "SIZE-2 SIZE-5 LL-2 REQ-8"
 
 static const struct check_case cases[] = {
-    /* Apart, because a paused rank that has got a killed one's port makes that look paused. */
     {"SURV-1", "killed-receiver", "Kills the receiver, and times the sender's error.", killed_peer,
-     CASE_ONCE | CASE_NO_FAULTS | CASE_APART, .variant = true},
+     CASE_ONCE | CASE_NO_FAULTS, .variant = true},
     {"SURV-1", "killed-sender", "Kills the sender, and times the receiver's error.", killed_peer,
-     CASE_ONCE | CASE_NO_FAULTS | CASE_APART, .variant = false},
+     CASE_ONCE | CASE_NO_FAULTS, .variant = false},
     {"SURV-2", "paused-peer", "Stops a rank in mid-transfer, for 60 s simulated or 5.5 s live.",
-     paused_peer, .flags = CASE_ONCE | CASE_APART},
+     paused_peer, .flags = CASE_ONCE},
     {"SURV-3", "lose-first-rail", "Takes down the control rail in mid-transfer.", lose_rail,
      CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 0, .includes = ANY_DAMAGE},
     {"SURV-3", "lose-second-rail", "Takes down a data rail in mid-transfer.", lose_rail,
      CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 1, .includes = ANY_DAMAGE},
     {"SURV-3", "lose-rail-anywhere",
-     "At a step that the seed picks, a rail fails, falls silent, or delivers 3 s late.",
+     "At a step that the seed picks, a rail fails, falls silent or delivers 3 s late, or its NIC "
+     "dies.",
      lose_rail_anywhere, CASE_SIMULATED | CASE_SEEDED | CASE_ONCE, .messages = 320,
      .includes = ANY_DAMAGE},
     {"SURV-4", "bad-handles", "Connects to four kinds of bad handle beside a good connection.",
@@ -290,6 +401,17 @@ static const struct check_case cases[] = {
      CASE_ONCE | CASE_NO_FAULTS, .first_abi = 5, .variant = 1},
     {"SURV-6", "lose-every-rail", "Cuts all rails in mid-transfer, for up to 5.5 s.",
      lose_every_rail, CASE_SIMULATED | CASE_SEEDED | CASE_ONCE, .includes = ANY_DAMAGE},
+    {"SURV-7", "lose-first-nic", "The control rail's NIC dies in mid-transfer, and returns.",
+     lose_nic, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 0, .includes = ANY_DAMAGE},
+    {"SURV-7", "lose-unused-nic", "Another NIC dies before its first use, and returns.", lose_nic,
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 1, .includes = ANY_DAMAGE},
+    {"SURV-8", "silent-receiver", "Stops the receiver for 130 s, and reads the sender's log.",
+     silent_peer, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = true},
+    {"SURV-8", "silent-sender", "Stops the sender for 130 s, and reads the receiver's log.",
+     silent_peer, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = false},
+    {"SURV-9", "lose-one-message", "Loses one write, and sends another message every second.",
+     lose_message, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .first_abi = 7,
+     .includes = ANY_DAMAGE},
     {0},
 };
 

@@ -8,7 +8,7 @@
 enum {
     /* On the simulator every packet ends a rest, and a round over all flows for each packet would
      * make the work grow with their square. */
-    FLOWS_BETWEEN_RESTS = 32,
+    FLOWS_BETWEEN_RESTS = 8,
 };
 
 #define LONGEST_SIMULATED_REST (20 * MILLISECOND)
@@ -79,6 +79,14 @@ static void gather(struct run *run)
     free(links);
 }
 
+static void post_receives(struct flow *flow)
+{
+    flow->sender_held = flow->untested = true;
+    while (flow_step(flow))
+        continue;
+    flow->sender_held = flow->untested = false;
+}
+
 static void pause_if_due(struct run *run, bool is_last_chance)
 {
     const struct crowd *crowd = run->crowd;
@@ -125,7 +133,7 @@ static void rest(struct run *run, const struct flow *awaited)
     if (quiet > SECOND)
         flow_await(awaited);
     if (rank_is_simulated(rank))
-        rank_idle_until(rank, now + MIN(MICROSECOND + quiet / 4, LONGEST_SIMULATED_REST));
+        rank_idle_until(rank, now + MIN(10 * MICROSECOND + 2 * quiet, LONGEST_SIMULATED_REST));
     else
         rank_sleep(rank, LIVE_REST);
 }
@@ -154,6 +162,10 @@ struct crowd_result crowd_run(struct driver *driver, const struct crowd *crowd)
     audit_expect_no_warning();
     gather(&run);
     rank_barrier(rank);
+    for (size_t i = 0; crowd->receives_first && i < run.count; i++)
+        post_receives(run.members[i].flow);
+    if (crowd->receives_first)
+        rank_barrier(rank);
     uint64_t start = run.moved_at = rank_now_ns(rank);
     pump(&run);
     run.result.busy_ns = run.moved_at - start;

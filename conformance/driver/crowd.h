@@ -16,8 +16,9 @@ struct crowd {
     uint64_t pause_ns, pause_after;
     int paused_rank;
 
-    bool one_way; /* only rank 0 sends */
-    bool on_gpu;  /* where the plugin can */
+    bool one_way;        /* only rank 0 sends */
+    bool receives_first; /* no send begins before its first receives are posted */
+    bool on_gpu;         /* where the plugin can */
 };
 
 struct crowd_result {

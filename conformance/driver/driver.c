@@ -68,7 +68,10 @@ void driver_leave(struct driver *driver)
 {
     while (driver->links)
         link_destroy(driver->links);
-    driver_require(driver, plugin_finalize(driver->plugin, driver->context), "finalize");
+    ncclResult_t result = plugin_finalize(driver->plugin, driver->context);
+    /* It may say that a dead peer never got what was sent. The other ranks still have to end. */
+    if (result != ncclRemoteError || !driver->trial->may_fail)
+        driver_require(driver, result, "finalize");
     rank_advanced(driver->rank);
 }
 

@@ -146,8 +146,10 @@ bool transfer_try(struct case_transfer *transfer)
     transfer->request = request;
     transfer->state = TRANSFER_POSTED;
     lend(transfer, 1);
-    if (transfer->end->sends)
-        audit_send_posted(transfer->parts[0].size);
+    for (const struct part *part = transfer->parts; part < transfer->parts + transfer->count;
+         part++)
+        (transfer->end->sends ? audit_send_posted : audit_receive_posted)(transfer->end->link->id,
+                                                                          part->number, part->size);
     narrate(transfer, "posted");
     rank_advanced(driver->rank);
     return true;
@@ -185,8 +187,6 @@ static void conclude(struct case_transfer *transfer)
     narrate(transfer, "done");
     if (transfer->end->sends)
         audit_send_done(transfer->end->link->id, first->number);
-    for (int i = 0; !transfer->end->sends && i < transfer->count; i++)
-        audit_receive_done(transfer->parts[i].size);
     if (transfer->end->sends && (driver->hostility & REUSE_SENT))
         region_set(first->region, first->offset, first->size, OVERWRITTEN);
     if (!transfer->end->sends && !transfer->unchecked)

@@ -85,6 +85,12 @@ static ncclResult_t deregister_idle_memory_only(void *comm, void *mhandle)
     return busy ? ncclInternalError : specimen.deregMr(comm, mhandle);
 }
 
+static ncclResult_t register_gpu_while_idle(REGISTER)
+{
+    bool is_late = type == NCCL_PTR_CUDA && as_comm(comm)->request_count > 0;
+    return is_late ? ncclInternalError : SOUND_REGISTER;
+}
+
 static ncclResult_t iflush_by_first_entry(IFLUSH)
 {
     count = 1;
@@ -121,6 +127,7 @@ const struct mutant memory_mutants[] = {
     {"refused-registration-fatal", {.regMr = register_or_fail_comm}},
     {"dereg-trusts-handle", {.deregMr = deregister_trusting_handle}},
     {"dereg-refuses-busy-memory", {.deregMr = deregister_idle_memory_only}},
+    {"late-gpu-memory-refused", {.regMr = register_gpu_while_idle}},
     {"flush-does-nothing", {.iflush = iflush_nothing}},
     {"flush-reads-first-entry", {.iflush = iflush_by_first_entry}},
     {"flush-done-at-once", {.test = test_flush_done_at_once}},

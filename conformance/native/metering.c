@@ -12,7 +12,7 @@ static struct native_api unmetered[MOST_RANKS];
 static const struct native_api *count(size_t length, size_t times)
 {
     for (size_t i = 0; i < times; i++)
-        audit_send_posted(length);
+        audit_payload(length);
     return &unmetered[rank_index(rank_current())];
 }
 

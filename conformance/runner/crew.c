@@ -48,19 +48,6 @@ struct crew {
     size_t follow_up_count;
 };
 
-static bool must_wait(const struct crew *crew, const struct check_case *check)
-{
-    if (!(check->flags & CASE_APART) || plan_is_simulated(crew->scorecard->plan))
-        return false;
-    for (size_t i = 0; i < crew->size; i++) {
-        const struct check_case *running = crew->workers[i].attempt.job.check;
-        if (crew->workers[i].busy && running->flags & CASE_APART &&
-            strcmp(running->rule, check->rule) != 0)
-            return true;
-    }
-    return false;
-}
-
 static bool take_job(struct crew *crew, struct worker *worker)
 {
     if ((crew->next == crew->total && !crew->follow_up_count) || crew->scorecard->stopped)
@@ -69,8 +56,6 @@ static bool take_job(struct crew *crew, struct worker *worker)
     const struct follow_up *follow_up =
         crew->follow_up_count ? &crew->follow_ups[crew->follow_up_count - 1] : NULL;
     struct case_run job = follow_up ? follow_up->job : plan_job(plan, crew->next);
-    if (must_wait(crew, job.check))
-        return false;
     attempt_prepare(plan, &job, &worker->attempt);
     worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
     worker->order = follow_up ? follow_up->order : crew->next++ << FOLLOW_UP_BITS;

@@ -1,6 +1,8 @@
 /* What `random`, `random-rail`, `random-fatal` and `random-load` stand for under a seed. */
 #include "sim/faults/kinds.h"
 
+#include <sys/param.h>
+
 struct chooser {
     uint64_t stream;
     uint64_t ranks, rails;
@@ -89,12 +91,13 @@ static void choose_survivable(struct chooser *chooser)
 
 static void break_rail(struct chooser *chooser, uint64_t rail)
 {
-    struct fault fault =
-        fault_default(ONE_OF(chooser, FAULT_RAIL_DOWN, FAULT_RAIL_SILENT, FAULT_RAIL_LATE));
+    struct fault fault = fault_default(
+        ONE_OF(chooser, FAULT_RAIL_DOWN, FAULT_RAIL_SILENT, FAULT_RAIL_LATE, FAULT_NIC_GONE));
     fault.rail = rail;
     if (below(chooser, 4))
         fault.rank = below(chooser, chooser->ranks);
-    fault.after = some_event(chooser, 11);
+    /* A NIC that is missing from the start is a host's defect, and `doctor`'s to find. */
+    fault.after = some_event(chooser, 11) + (fault.kind == FAULT_NIC_GONE);
     if (fault.kind == FAULT_RAIL_LATE || !below(chooser, 4))
         fault.for_ns = ONE_OF(chooser, 1000000, 100000000, 1000000000, 3000000000);
     add(chooser, fault);
@@ -126,6 +129,10 @@ static void choose_load(struct chooser *chooser)
     if (below(chooser, 4)) {
         struct fault slow = fault_default(FAULT_SLOW_LINK);
         slow.amount = ONE_OF(chooser, 2, 5, 5, 20, 20, 100, 1000);
+        /* A slow rail slows it further, and the two together stay at 2 Mbit/s or more. */
+        for (size_t i = 0; i < chooser->list->count; i++)
+            if (chooser->list->faults[i].kind == FAULT_SLOW_RAIL)
+                slow.amount = MAX(slow.amount, 2 * chooser->list->faults[i].amount);
         if (!below(chooser, 4))
             slow.rank = below(chooser, chooser->ranks);
         if (!below(chooser, 4))

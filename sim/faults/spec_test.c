@@ -126,8 +126,7 @@ static void chosen_lists_survive_printing(void)
     }
     /* The seed chooses no fault of a switch, which most platforms lack. */
     seen |= (1U << (FAULT_SWITCH_DOWN + 1)) - (1U << FAULT_SLOW_UPLINK);
-    CU_ASSERT_EQUAL(seen | 1U << FAULT_NIC_GONE | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR |
-                        1U << FAULT_UNCHECKED,
+    CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR | 1U << FAULT_UNCHECKED,
                     (1U << FAULT_KINDS) - 1);
 }
 

@@ -7,13 +7,14 @@
 #include <stdlib.h>
 
 enum {
+    KINDS = 4,
     RAILS = 4,
-    WAYS = 3 * RAILS
+    WAYS = KINDS * RAILS
 };
 
 static void sweep(const char *profile, uint64_t stride)
 {
-    static const char *const kinds[] = {"rail-down", "rail-silent", "rail-late"};
+    static const char *const kinds[KINDS] = {"rail-down", "rail-silent", "rail-late", "nic-gone"};
     struct trial trial = {.transport = "rdma", .faults = "none"};
     snprintf(trial.profile, sizeof trial.profile, "%s", profile);
     struct trial_result whole = trial_run(&trial);
@@ -22,8 +23,8 @@ static void sweep(const char *profile, uint64_t stride)
     unsigned runs = 0, failures = 0, noticed = 0;
     for (uint64_t point = 0; point < whole.steps * WAYS; point += stride, runs++) {
         /* The ranks mirror each other, so one of them stands for both. */
-        snprintf(trial.faults, sizeof trial.faults, "%s:rank=1:rail=%d:after=%d", kinds[point % 3],
-                 (int)(point / 3 % RAILS), (int)(point / WAYS));
+        snprintf(trial.faults, sizeof trial.faults, "%s:rank=1:rail=%d:after=%d",
+                 kinds[point % KINDS], (int)(point / KINDS % RAILS), 1 + (int)(point / WAYS));
         struct trial_result result = trial_run(&trial);
         failures += !result.passed;
         noticed += result.warnings > 0;
@@ -40,7 +41,7 @@ static void transfers_outlive_a_rail(void)
     if (trial_run_named())
         return;
     if (!stride)
-        stride = getenv("SANITIZED") ? "499" : "37";
+        stride = getenv("SANITIZED") ? "661" : "49";
     for (size_t i = 0; i < 3; i++)
         if (!only || !strcmp(only, profiles[i]))
             sweep(profiles[i], strtoull(stride, NULL, 10));

@@ -25,7 +25,8 @@ static struct trial trial_of(const char *transport, uint64_t seed)
     struct trial trial = {.seed = seed};
     snprintf(trial.transport, sizeof trial.transport, "%s", transport);
     snprintf(trial.profile, sizeof trial.profile, "%s", profiles[seed / 7 % (has_rails ? 3 : 2)]);
-    snprintf(trial.faults, sizeof trial.faults, "random,%s", graver);
+    snprintf(trial.faults, sizeof trial.faults, "random,%s%s", graver,
+             seed % 3 ? "" : ",random-load");
     const char *given = getenv("FAULTS");
     if (given)
         snprintf(trial.faults, sizeof trial.faults, "%s", given);

@@ -112,9 +112,7 @@ static void post(struct job *job, struct end *end, enum direction direction)
     }
     if (end->failed || !*request)
         return;
-    end->posted++;
-    if (direction == OUT)
-        audit_send_posted(size);
+    (direction == OUT ? audit_send_posted : audit_receive_posted)(end->id, end->posted++, size);
 }
 
 static void fill(struct job *job, struct end *end, unsigned message)
@@ -151,8 +149,6 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
     rank_advanced(job->rank);
     if (direction == OUT)
         audit_send_done(end->id, end->finished);
-    else if (!end->flushing)
-        audit_receive_done(size);
     if (direction == IN && !end->flushing) {
         if ((size_t)size != size_of(job, end->finished))
             rank_fail(job->rank, "the size sent", "%d B for message %u", size, end->finished);
@@ -324,6 +320,17 @@ static void live(struct job *job)
     close_ends(job, job->kept);
 }
 
+/* Under a fatal fault it may say how many messages which peer never confirmed. */
+static void finalize(struct job *job)
+{
+    ncclResult_t result = plugin_finalize(job->plugin, job->context);
+    const char *warning = plugin_last_warning(job->plugin);
+    bool tells_of_loss = result == ncclRemoteError && strstr(warning, " to sim-host-") &&
+                         strstr(warning, "may not have arrived");
+    if (result != ncclSuccess && !(job->may_fail && tells_of_loss))
+        rank_fail(job->rank, "finalize succeeds", "%s", warning);
+}
+
 static void run_rank(struct rank *rank, void *argument)
 {
     struct job *job = calloc(1, sizeof *job);
@@ -343,8 +350,8 @@ static void run_rank(struct rank *rank, void *argument)
     job->kind = properties.ptr_support & NCCL_PTR_CUDA && seed && mix(seed, 3) % 2 ? RANK_DEVICE
                                                                                    : RANK_HOST;
     live(job);
-    if (started && plugin_finalize(job->plugin, job->context) != ncclSuccess)
-        rank_fail(rank, "finalize succeeds", "%s", plugin_last_warning(job->plugin));
+    if (started)
+        finalize(job);
     rank_counter(rank, "leaked_objects", &leaked);
     rank_barrier(rank);
     expect_untouched(job, &job->kept[IN]);
