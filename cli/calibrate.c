@@ -197,7 +197,7 @@ CLI_COMMAND(
             "gives one run for each. Give two or three node counts, and every collective that "
             "you will ask about.\n"
             "Starts from --platform, which gives the GPUs and NICs of a node, and fits the "
-            "figures of the wire, the GPU and NCCL's proxy. Of a run with 16 sizes or more, "
+            "figures of the wire, the GPU and NCCL's proxy. Of a lone run with 16 sizes or more, "
             "every second one is kept from the fit, and the error on those is shown.",
         .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .options = options,
         .examples = examples, .shared = CLI_PLATFORM | CLI_PROVIDER | CLI_SEED | CLI_JSON,

@@ -54,7 +54,7 @@ struct platform {
     double intra_latency_us;
     double kernel_launch_us, kernel_step_us, kernel_fence_us;
     double kernel_copy_gbps; /* of one channel */
-    double kernel_ll_us, kernel_ll128_us, kernel_simple_us, kernel_tree_factor;
+    double kernel_ll_us, kernel_ll128_us, kernel_simple_us;
     double proxy_us, proxy_ll_gbps, proxy_p2p_gbps; /* a rate of 0 is no limit */
 
     int nccl_version; /* 22809 for 2.28.9; 0 for the newest that is modelled */

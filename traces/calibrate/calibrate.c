@@ -140,7 +140,7 @@ void calibrate(const struct runs *runs, const struct platform *base, bool hold_o
 {
     *calibration = (struct calibration){.platform = *base};
     for (size_t i = 0; i < runs->count; i++)
-        add_points(calibration, &runs->jobs[i], hold_out);
+        add_points(calibration, &runs->jobs[i], hold_out && runs->count == 1);
     take_from_runs(&calibration->platform, runs);
     choices_search(calibration);
     round_figures(&calibration->platform);

@@ -5,7 +5,9 @@
 #include "traces/predict/predict.h"
 
 enum {
-    /* Of a run with at least so many distinct operations, every second one is kept from the fit. */
+    /* Of a lone run with at least so many distinct operations, every second one is kept from the
+     * fit. Several runs are better judged by one more, and need every size to show where NCCL's
+     * choice changes. */
     CALIBRATE_LEAST_TO_HOLD_OUT = 16,
     CALIBRATE_MAX_RUNS = 256,
 };

@@ -17,6 +17,15 @@ expect_json "$scratch/fitted.json" '.median_error < 0.05'
 expect_status 0 railyard replay "$scratch/on5" --platform p4d --json "$scratch/unfitted.json"
 expect_json "$scratch/unfitted.json" '.median_error > 0.3'
 
+expect_status 0 railyard predict "$scratch/on5" --platform "$scratch/fitted" --json "$scratch/fitted.json"
+expect_json "$scratch/fitted.json" '.median_error < 0.05 and .in_range > 0.8'
+
+# Several runs make one fit, which the file records, and a plugin's replay can judge it.
+expect_status 0 railyard calibrate "$scratch/on2" "$scratch/on5" --platform p4d -o "$scratch/both" \
+    --plugin "$BUILD/lib/libnccl-net-railyard.so" --json "$scratch/fit.json"
+expect_json "$scratch/fit.json" '.fitted_error < 0.03 and all(.operations[]; (.estimated or .held_out) | not)'
+grep -qx 'fitted_to = all_reduce on 5 x 1 ranks, 64 to 4194304 bytes' "$scratch/both" || fail "the runs are not recorded"
+
 expect_status 2 railyard calibrate "$scratch/sizes" --platform p4d -o "$scratch/never"
 expect_output 'no measured times'
 [[ ! -e $scratch/never ]] || fail "a refused command left a file"
@@ -28,15 +37,27 @@ jq -c 'if .bytes == 128 or .bytes == 2097152 then .duration_ns *= 9 else . end' 
 expect_status 0 railyard calibrate "$scratch/spoilt" --platform p4d -o "$scratch/again"
 cmp <(grep -Ev '^(#|fit_error)' "$scratch/fitted") <(grep -Ev '^(#|fit_error)' "$scratch/again") || fail "held-out times changed the fit"
 
-# The published logs, without the sizes that take long and show only the bandwidth.
+# Published logs: sizes held out of one run, and node counts left out of a series.
 samples=../shared/samples
 [[ -d $samples ]] || { echo "skipped the real logs: $samples is absent" && exit 0; }
-while read -r log platform largest; do
-    expect_status 0 railyard import "$samples/$log" -o "$scratch/whole"
-    jq -c "select((.bytes // 0) <= $largest)" "$scratch/whole" >"$scratch/real"
-    expect_status 0 railyard calibrate "$scratch/real" --platform "$platform" -o "$scratch/fitted" --json "$scratch/fit.json"
+while read -r log platform; do
+    expect_status 0 railyard calibrate "$samples/$log" --platform "$platform" -o "$scratch/fitted" --json "$scratch/fit.json"
     expect_json "$scratch/fit.json" '.held_out_error <= 0.1'
 done <<'LOGS'
-nccl-tests-v100-2rank.log p3dn 33554432
-nccl-tests-p4d-2node.log p4d 268435456
+nccl-tests-v100-2rank.log p3dn
+nccl-tests-p4d-2node.log p4d
 LOGS
+series=$samples/timing/polaris-a100
+mkdir "$scratch/logs" && cp $series/n[28]-all_* $series/start.platform "$scratch/logs"
+expect_status 0 railyard calibrate "$scratch/logs" --platform $series/start.platform -o "$scratch/fitted"
+expect_status 0 railyard predict $series/n540-all_reduce.txt.gz --platform "$scratch/fitted" --json "$scratch/far.json"
+expect_json "$scratch/far.json" '.ranks == 2160 and .median_error < 0.25'
+
+# A benchmark is replayed back to back, and its empty rows stay out of the error.
+jobs=../shared/faults/jobs
+expect_status 0 railyard import $jobs/broadcast-time.txt -o "$scratch/real"
+expect_status 0 railyard replay "$scratch/real" --platform $jobs/broadcast-time.platform --json "$scratch/real.json"
+expect_json "$scratch/real.json" '.median_error < 0.5'
+expect_status 0 railyard import $jobs/zero-rows.txt -o "$scratch/real"
+expect_status 0 railyard replay "$scratch/real" --json "$scratch/real.json"
+expect_json "$scratch/real.json" '.worst_error < 2'

@@ -11,7 +11,7 @@ enum {
     PASSES = 2
 };
 
-enum setting {
+enum nccl_unknown {
     RELEASE,
     LL128,
     CPU,
@@ -20,6 +20,7 @@ enum setting {
     ALGORITHM,
     NVLS,
     CHANNELS,
+    NIC_RATE,
     SETTINGS
 };
 
@@ -28,8 +29,9 @@ static const struct {
     int options;
     double handicap;
 } settings[SETTINGS] = {
-    [RELEASE] = {4, 1.01}, [LL128] = {2, 1.01},    [CPU] = {2, 1.01},  [PLUGIN] = {4, 1.1},
-    [PROTOCOL] = {2, 1.1}, [ALGORITHM] = {3, 1.2}, [NVLS] = {2, 1.05}, [CHANNELS] = {3, 1.15},
+    [RELEASE] = {4, 1.01}, [LL128] = {2, 1.01},    [CPU] = {2, 1.01},
+    [PLUGIN] = {4, 1.1},   [PROTOCOL] = {2, 1.1},  [ALGORITHM] = {3, 1.2},
+    [NVLS] = {2, 1.05},    [CHANNELS] = {3, 1.15}, [NIC_RATE] = {2, 0.95},
 };
 
 /* aws-ofi-nccl on EFA reports a long latency, and from p5 on enlarges NCCL's buffers. */
@@ -52,16 +54,30 @@ static int usual_channels(const struct calibration *calibration, const struct pl
     return channels;
 }
 
-/* False if the platform has been given that setting. */
+/* The nearest platform may have had quite another NIC, by whose rate NCCL would choose. */
+static bool correct_nic_rate(struct platform *platform)
+{
+    static const double rates[] = {10, 25, 50, 100, 200, 400, 800};
+    double reached = platform->nic_gbps / platform->nccl_nic_gbps;
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(rates) && 1.1 * rates[i] < platform->nic_gbps)
+        i++;
+    platform->nccl_nic_gbps = rates[i];
+    return reached < 0.52 || reached > 1.3;
+}
+
+/* False if the platform has been given that setting, or cannot have it. */
 static bool apply(const struct calibration *calibration, struct platform *platform,
-                  enum setting setting, int option)
+                  enum nccl_unknown setting, int option)
 {
     static const int releases[] = {22105, 21805, 20804};
+    static const int firsts[GPU_KINDS] = {[GPU_HOPPER] = 21600, [GPU_BLACKWELL] = 22500};
     const struct platform *given = &calibration->platform;
     switch (setting) {
     case RELEASE:
         platform->nccl_version = releases[option - 1];
-        return !given->nccl_version;
+        return !given->nccl_version &&
+               platform->nccl_version >= firsts[nccl_settings_of(given).gpu];
     case LL128:
         platform->nccl_ll128 = false;
         return given->nccl_ll128;
@@ -81,6 +97,8 @@ static bool apply(const struct calibration *calibration, struct platform *platfo
     case NVLS:
         platform->nccl_nvls = false;
         return given->nccl_nvls;
+    case NIC_RATE:
+        return correct_nic_rate(platform);
     default:
         platform->nccl_channels = usual_channels(calibration, platform) * (option == 1 ? 4 : 1) / 2;
         return !given->nccl_channels && platform->nccl_channels <= JOB_MAX_CHANNELS;
@@ -100,13 +118,13 @@ static void try_options(struct search *search, const int *options)
     const struct platform *given = &search->calibration->platform;
     struct platform platform = *given;
     double handicap = 1;
-    for (enum setting setting = 0; setting < SETTINGS; setting++) {
+    for (int i = 0; i < FIT_FIGURES; i++)
+        *figure_in(&platform, i) = figure_value(&search->best, i);
+    for (enum nccl_unknown setting = 0; setting < SETTINGS; setting++) {
         if (options[setting] && !apply(search->calibration, &platform, setting, options[setting]))
             return;
         handicap *= options[setting] ? settings[setting].handicap : 1;
     }
-    for (int i = 0; i < FIT_FIGURES; i++)
-        *figure_in(&platform, i) = figure_value(&search->best, i);
     struct fit fit;
     fit_open(&fit, search->calibration, &platform);
     double *least = table_get(&search->tried, KEY(fit_fingerprint(&fit)), NULL);
@@ -122,23 +140,33 @@ static void try_options(struct search *search, const int *options)
     fit_close(&fit);
 }
 
+/* Changes one setting after another, for as long as that helps. */
+static void descend(struct search *search, int release)
+{
+    int options[SETTINGS] = {[RELEASE] = release};
+    try_options(search, options);
+    for (int round = 0; isfinite(search->cost) && round < PASSES * (SETTINGS - 1); round++) {
+        enum nccl_unknown setting = RELEASE + 1 + round % (SETTINGS - 1);
+        memcpy(options, search->options, sizeof options);
+        for (options[setting] = 0; options[setting] < settings[setting].options; options[setting]++)
+            try_options(search, options);
+    }
+}
+
+/* A release moves every boundary between choices, and may look wrong until the other settings are
+ * right. So each has a descent of its own. */
 void choices_search(struct calibration *calibration)
 {
-    struct search search = {calibration, TABLE_OF(double), .best = calibration->platform,
-                            .cost = INFINITY};
-    int options[SETTINGS] = {0};
-    /* These two move the same boundaries, so neither shows until the other is right. */
-    for (options[RELEASE] = 0; options[RELEASE] < settings[RELEASE].options; options[RELEASE]++)
-        for (options[LL128] = 0; options[LL128] < settings[LL128].options; options[LL128]++)
-            try_options(&search, options);
-    for (int round = 0; round < PASSES * SETTINGS; round++) {
-        enum setting setting = (CPU + round) % SETTINGS;
-        progress_show(round, PASSES * SETTINGS, "fitting");
-        memcpy(options, search.options, sizeof options);
-        for (options[setting] = 0; options[setting] < settings[setting].options; options[setting]++)
-            try_options(&search, options);
+    struct search best = {.cost = INFINITY, .best = calibration->platform};
+    for (int release = 0; release < settings[RELEASE].options; release++) {
+        struct search search = {calibration, TABLE_OF(double), .best = calibration->platform,
+                                .cost = INFINITY};
+        progress_show(release, settings[RELEASE].options, "fitting");
+        if (!release || !calibration->platform.nccl_version)
+            descend(&search, release);
+        table_free(&search.tried);
+        best = search.cost < best.cost ? search : best;
     }
     progress_clear();
-    table_free(&search.tried);
-    calibration->platform = search.best;
+    calibration->platform = best.best;
 }

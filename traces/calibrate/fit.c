@@ -13,6 +13,7 @@
 #define WILD_ERROR 0.4
 #define PROBE 0.04 /* wide, since the model is made of maxima and has corners */
 #define MOST_EVALUATIONS 60
+#define STARTS 4
 
 #define FIGURE(key) #key, offsetof(struct platform, key)
 
@@ -217,7 +218,7 @@ static void guess(struct problem *problem, double *unknowns)
 double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform)
 {
     struct problem problem = {fit, *platform, .rows = FIT_FIGURES};
-    double starts[3][FIT_FIGURES] = {{0}}, least = INFINITY;
+    double starts[STARTS][FIT_FIGURES] = {{0}}, least = INFINITY;
     for (size_t i = 0; i < fit->count; i++)
         problem.rows += !fit->points[i].held_out;
     for (int i = 0; i < FIT_FIGURES; i++) {
@@ -225,7 +226,9 @@ double fit_solve(const struct fit *fit, const struct platform *base, struct plat
         starts[2][i] = start_of(platform, i) - problem.origin[i];
     }
     guess(&problem, starts[1]);
-    for (int start = 0; start < 3; start++) {
+    /* A limit that is not reached has no slope to follow, so one search starts with it reached. */
+    starts[3][PROXY_P2P_GBPS] = log(0.4);
+    for (int start = 0; start < STARTS; start++) {
         double cost = minimise(&problem, starts[start]);
         if (cost >= least)
             continue;

@@ -53,7 +53,7 @@ static const uint8_t tree_tenths[PROTOCOL_ANY][23] = {
     {9, 9, 9, 9, 9, 9, 9, 8, 7, 6, 6, 5, 5, 5, 5, 6, 7, 8, 7, 7, 8, 9, 9},
 };
 
-struct question {
+struct cost_question {
     const struct graph *graph;
     const struct release *release;
     enum trace_op op;
@@ -97,14 +97,14 @@ double nvls_efficiency(const struct graph *graph)
     return graph->nccl.gpu == GPU_BLACKWELL ? 0.74 : 0.85;
 }
 
-static double capped(const struct question *question, double rate, const double ceiling[3])
+static double capped(const struct cost_question *question, double rate, const double ceiling[3])
 {
     double most = ceiling[question->scale] * question->graph->paths.count;
     return most > 0 ? MIN(rate, most) : rate;
 }
 
 /* In a node the GPU limits LL, and between nodes the CPU. */
-static double ll_ceiling(const struct question *question)
+static double ll_ceiling(const struct cost_question *question)
 {
     const struct nccl_settings *nccl = &question->graph->nccl;
     static const double in_a_node[GPU_KINDS] = {87.7, 39, 87.7, 141, 282};
@@ -114,19 +114,19 @@ static double ll_ceiling(const struct question *question)
 }
 
 /* Simple pays the plugin's latency twice, for its flush. */
-static double plugin_us(const struct question *question)
+static double plugin_us(const struct cost_question *question)
 {
     return question->graph->nccl.latency_us * (question->protocol == PROTOCOL_SIMPLE ? 2 : 1);
 }
 
-static double nvlink_us(const struct question *question, const struct latencies *latencies)
+static double nvlink_us(const struct cost_question *question, const struct latencies *latencies)
 {
     bool slower = question->version < 21800 && question->nodes > 1;
     return latencies->nvlink[question->protocol] *
            (slower && question->protocol == PROTOCOL_LL ? 1.8 : 1);
 }
 
-static double ring_rate(const struct question *question)
+static double ring_rate(const struct cost_question *question)
 {
     const struct graph *graph = question->graph;
     double rate = graph->paths.count * graph->paths.rate;
@@ -142,17 +142,18 @@ static double ring_rate(const struct question *question)
 }
 
 /* Paths that enter a node at different GPUs do not run in step. */
-static double chain_us(const struct question *question)
+static double chain_us(const struct cost_question *question)
 {
     const struct release *release = question->release;
     bool simple = question->protocol == PROTOCOL_SIMPLE;
-    bool same = question->nodes == 1 || question->graph->paths.nvls_heads == 1;
+    bool same = question->nodes == 1 || !question->graph->nccl.gpu ||
+                question->graph->paths.nvls_heads == 1;
     const struct latencies *hop = simple && !same ? &release->tree : &release->ring;
     double hop_us = (question->nodes > 1 ? hop->network : hop->nvlink)[question->protocol];
     return release->ring.launch[question->protocol] + hop_us * (same ? 1 : question->size);
 }
 
-static double ring_us(const struct question *question)
+static double ring_us(const struct cost_question *question)
 {
     const struct release *release = question->release;
     const struct graph *graph = question->graph;
@@ -177,7 +178,7 @@ static double ring_us(const struct question *question)
     return total;
 }
 
-static struct guess guess_tree(const struct question *question)
+static struct guess guess_tree(const struct cost_question *question)
 {
     const struct paths *paths = &question->graph->paths;
     const struct latencies *tree = &question->release->tree;
@@ -201,7 +202,7 @@ static struct guess guess_tree(const struct question *question)
     return (struct guess){tree->launch[protocol] + 2 * one_way, rate / 2};
 }
 
-static struct guess guess_nvls(const struct question *question)
+static struct guess guess_nvls(const struct cost_question *question)
 {
     const struct graph *graph = question->graph;
     const struct paths *paths = &graph->paths;
@@ -223,7 +224,7 @@ static struct guess guess_nvls(const struct question *question)
     return (struct guess){question->release->nvls_us + latency_us, heads * rate};
 }
 
-static struct guess guess_pat(const struct question *question)
+static struct guess guess_pat(const struct cost_question *question)
 {
     const struct paths *paths = &question->graph->paths;
     double hop_us = question->release->tree.network[PROTOCOL_SIMPLE] + plugin_us(question);
@@ -234,15 +235,15 @@ static struct guess guess_pat(const struct question *question)
 double nccl_guess_us(const struct shape *shape, const struct graph *graph, enum algorithm algorithm,
                      enum protocol protocol)
 {
-    struct question question = {graph,
-                                releases,
-                                shape->op,
-                                protocol,
-                                shape->bytes,
-                                graph->nccl.version,
-                                graph->node_count,
-                                graph->size,
-                                .scale = MIN(graph->node_count - 1, 2)};
+    struct cost_question question = {graph,
+                                     releases,
+                                     shape->op,
+                                     protocol,
+                                     shape->bytes,
+                                     graph->nccl.version,
+                                     graph->node_count,
+                                     graph->size,
+                                     .scale = MIN(graph->node_count - 1, 2)};
     while (question.version < question.release->since)
         question.release++;
     struct guess guess;

@@ -6,7 +6,7 @@
 struct running_task {
     struct task task;
     struct running_entry *entry;
-    struct port *inputs[TREE_MAX_CHILDREN], *outputs[TREE_MAX_CHILDREN];
+    struct link_end *inputs[TREE_MAX_CHILDREN], *outputs[TREE_MAX_CHILDREN];
     struct step step; /* the next */
     uint64_t index, count;
     uint64_t clock_ns;
@@ -35,7 +35,7 @@ static void bump(_Atomic uint64_t *counter)
     atomic_store_explicit(counter, load(counter) + 1, memory_order_release);
 }
 
-static const struct link *link_of(const struct port *port)
+static const struct planned_link *link_of(const struct link_end *port)
 {
     return &port->gpu->plan->links[port->link];
 }
@@ -46,8 +46,8 @@ void gpu_open(struct gpu *gpu)
     gpu->port_count = list->count;
     NEW_ARRAY(gpu->ports, list->count);
     for (size_t i = 0; i < list->count; i++) {
-        struct port *port = &gpu->ports[i];
-        *port = (struct port){.gpu = gpu, .link = list->links[i], .lane = &port->own_lane};
+        struct link_end *port = &gpu->ports[i];
+        *port = (struct link_end){.gpu = gpu, .link = list->links[i], .lane = &port->own_lane};
         port->sends = link_of(port)->from == gpu->rank;
     }
 }
@@ -59,18 +59,18 @@ void gpu_close(struct gpu *gpu)
 
 static int by_link(const void *link, const void *port)
 {
-    uint32_t a = *(const uint32_t *)link, b = ((const struct port *)port)->link;
+    uint32_t a = *(const uint32_t *)link, b = ((const struct link_end *)port)->link;
     return (a > b) - (a < b);
 }
 
-struct port *gpu_port(const struct gpu *gpu, uint32_t link)
+struct link_end *gpu_port(const struct gpu *gpu, uint32_t link)
 {
     return bsearch(&link, gpu->ports, gpu->port_count, sizeof *gpu->ports, by_link);
 }
 
 void gpu_join(struct gpu *gpu, struct gpu *(*gpu_of)(void *context, int rank), void *context)
 {
-    for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++) {
+    for (struct link_end *port = gpu->ports; port < gpu->ports + gpu->port_count; port++) {
         if (!port->sends || !link_of(port)->local)
             continue;
         port->far = gpu_port(gpu_of(context, link_of(port)->to), port->link);
@@ -88,13 +88,13 @@ static void enqueue(struct gpu_queue *queue, struct running_task *task)
     queue->first = task;
 }
 
-void port_look_again(struct port *port)
+void port_look_again(struct link_end *port)
 {
     if (port->task)
         enqueue(port->gpu->queue, port->task);
 }
 
-static void produce(struct lane *lane, uint32_t bytes, uint64_t ready_ns, uint64_t whole_ns)
+static void produce(struct slot_fifo *lane, uint32_t bytes, uint64_t ready_ns, uint64_t whole_ns)
 {
     size_t slot = load(&lane->produced) % SLOTS;
     lane->bytes[slot] = bytes;
@@ -103,13 +103,13 @@ static void produce(struct lane *lane, uint32_t bytes, uint64_t ready_ns, uint64
     bump(&lane->produced);
 }
 
-static void consume(struct lane *lane, uint64_t time_ns)
+static void consume(struct slot_fifo *lane, uint64_t time_ns)
 {
     lane->freed_ns[load(&lane->consumed) % SLOTS] = time_ns;
     bump(&lane->consumed);
 }
 
-void port_delivered(struct port *port, uint32_t bytes, uint64_t time_ns)
+void port_delivered(struct link_end *port, uint32_t bytes, uint64_t time_ns)
 {
     bool flushed = bytes && port->protocol == PROTOCOL_SIMPLE;
     if (flushed)
@@ -118,14 +118,14 @@ void port_delivered(struct port *port, uint32_t bytes, uint64_t time_ns)
     port_look_again(port);
 }
 
-void port_released(struct port *port, uint64_t time_ns)
+void port_released(struct link_end *port, uint64_t time_ns)
 {
     consume(port->lane, time_ns);
     port_look_again(port);
 }
 
 /* Whether message `number` fits a lane of that depth. If so, raises the time to when it does. */
-static bool lane_has_room(const struct lane *lane, uint64_t number, uint64_t depth,
+static bool lane_has_room(const struct slot_fifo *lane, uint64_t number, uint64_t depth,
                           uint64_t *time_ns)
 {
     if (number >= load(&lane->consumed) + depth)
@@ -135,13 +135,13 @@ static bool lane_has_room(const struct lane *lane, uint64_t number, uint64_t dep
     return true;
 }
 
-bool port_has_room(const struct port *port, uint64_t posted, uint64_t *time_ns)
+bool port_has_room(const struct link_end *port, uint64_t posted, uint64_t *time_ns)
 {
     *time_ns = port->opened_ns;
     return posted < port->expected && lane_has_room(port->lane, posted, port->depth, time_ns);
 }
 
-static void tell_other_end(struct port *port)
+static void tell_other_end(struct link_end *port)
 {
     if (port->far)
         port_look_again(port->far);
@@ -149,14 +149,14 @@ static void tell_other_end(struct port *port)
         port->gpu->hooks->port_changed(port);
 }
 
-static struct port *claim(struct running_task *running, int from, int to, uint64_t opened_ns)
+static struct link_end *claim(struct running_task *running, int from, int to, uint64_t opened_ns)
 {
     const struct task *task = &running->task;
     struct gpu *gpu = running->entry->gpu;
     const struct job *job = gpu->plan->job;
     uint32_t comm =
         job_shape_of(job, &job->ranks[gpu->rank].entries[running->entry->position])->comm;
-    struct port *port = gpu_port(gpu, plan_link_of(gpu->plan, comm, task, from, to));
+    struct link_end *port = gpu_port(gpu, plan_link_of(gpu->plan, comm, task, from, to));
     port->task = running;
     port->opened_ns = opened_ns;
     port->slot_bytes = task->slot_bytes;
@@ -254,13 +254,13 @@ static bool can_step(const struct running_task *running, uint64_t *time_ns)
 {
     const struct task *task = &running->task;
     for (int i = 0; running->step.receives && i < task->input_count; i++) {
-        const struct lane *lane = running->inputs[i]->lane;
+        const struct slot_fifo *lane = running->inputs[i]->lane;
         if (load(&lane->consumed) == load(&lane->produced))
             return false;
         *time_ns = MAX(*time_ns, lane->ready_ns[load(&lane->consumed) % SLOTS]);
     }
     for (int i = 0; running->step.sends && i < task->output_count; i++) {
-        const struct lane *lane = running->outputs[i]->lane;
+        const struct slot_fifo *lane = running->outputs[i]->lane;
         if (!lane_has_room(lane, load(&lane->produced), task->depth, time_ns))
             return false;
     }
@@ -279,12 +279,12 @@ static void take_step(struct running_task *running, uint64_t start_ns)
         (uint64_t)kernel_copy_ns(costs, task, step, step.sends ? running->nvlink_load : 0,
                                  step.receives && running->from_network);
     for (int i = 0; step.receives && i < task->input_count; i++) {
-        const struct lane *lane = running->inputs[i]->lane;
+        const struct slot_fifo *lane = running->inputs[i]->lane;
         uint64_t whole_ns = lane->whole_ns[load(&lane->consumed) % SLOTS];
         running->clock_ns = MAX(running->clock_ns, whole_ns + sync_ns);
     }
     for (int i = 0; step.receives && i < task->input_count; i++) {
-        struct port *port = running->inputs[i];
+        struct link_end *port = running->inputs[i];
         uint32_t got = port->lane->bytes[load(&port->lane->consumed) % SLOTS];
         if (got != step.message)
             gpu->hooks->wrong_size(port, step.message, got);
@@ -292,7 +292,7 @@ static void take_step(struct running_task *running, uint64_t start_ns)
         tell_other_end(port);
     }
     for (int i = 0; step.sends && i < task->output_count; i++) {
-        struct port *port = running->outputs[i];
+        struct link_end *port = running->outputs[i];
         bool local = link_of(port)->local;
         uint64_t delay_ns = local ? costs->nvlink_ns : 0;
         uint64_t first_ns =
@@ -308,7 +308,7 @@ static void take_step(struct running_task *running, uint64_t start_ns)
 /* A send to one peer keeps its share of the pool until the network has taken every message. */
 static bool has_drained(struct running_task *running)
 {
-    const struct port *port = running->outputs[0];
+    const struct link_end *port = running->outputs[0];
     if (running->task.route == ROUTE_CHANNEL || !port || link_of(port)->local)
         return true;
     return lane_has_room(port->lane, load(&port->lane->produced), 1, &running->clock_ns);

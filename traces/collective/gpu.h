@@ -14,7 +14,7 @@
 #include <stdatomic.h>
 
 /* One producer and one consumer, which may be in different processes. */
-struct lane {
+struct slot_fifo {
     _Atomic uint64_t produced, consumed;
     uint64_t ready_ns[SLOTS], whole_ns[SLOTS]; /* when its first bytes are there, and its last */
     uint64_t freed_ns[SLOTS];
@@ -22,12 +22,12 @@ struct lane {
 };
 
 /* A rank's end of a link. */
-struct port {
+struct link_end {
     struct gpu *gpu;
     uint32_t link;
     bool sends;
-    struct lane *lane;
-    struct port *far; /* the other end of a local link, if it is in this address space */
+    struct slot_fifo *lane;
+    struct link_end *far; /* the other end of a local link, if it is in this address space */
     struct running_task *task;
 
     /* Of the task that uses it now, for the proxy. */
@@ -40,15 +40,15 @@ struct port {
     uint64_t flushed_ns; /* a connection flushes one message at a time */
     uint64_t due_ns;     /* when the proxy will have its next send ready; 0 before it starts */
     void *proxy;
-    struct lane own_lane;
+    struct slot_fifo own_lane;
 };
 
 struct gpu_hooks {
     /* A network port has a new message to send, or room for a new receive. */
-    void (*port_changed)(struct port *port);
+    void (*port_changed)(struct link_end *port);
     void (*entry_ended)(struct gpu *gpu, size_t entry, uint64_t start_ns, uint64_t end_ns);
     /* A receive is not of the size that the step expects. */
-    void (*wrong_size)(struct port *port, uint32_t expected, uint32_t got);
+    void (*wrong_size)(struct link_end *port, uint32_t expected, uint32_t got);
 };
 
 /* The tasks that can run, of all the GPUs in one address space. */
@@ -65,7 +65,7 @@ struct gpu {
     int rank;
     void *owner;
 
-    struct port *ports; /* as the plan's links_of */
+    struct link_end *ports; /* as the plan's links_of */
     size_t port_count;
     size_t unfinished; /* entries of the current batch */
     uint64_t end_ns;   /* of the last of them to end */
@@ -74,7 +74,7 @@ struct gpu {
 /* Makes the ports of a GPU whose first six fields are set. */
 void gpu_open(struct gpu *gpu);
 void gpu_close(struct gpu *gpu);
-struct port *gpu_port(const struct gpu *gpu, uint32_t link);
+struct link_end *gpu_port(const struct gpu *gpu, uint32_t link);
 /* Joins the local links of a GPU to those of the others, which are all open. */
 void gpu_join(struct gpu *gpu, struct gpu *(*gpu_of)(void *context, int rank), void *context);
 
@@ -82,10 +82,10 @@ void gpu_launch(struct gpu *gpu, size_t first_entry, uint64_t start_ns);
 void gpu_queue_run(struct gpu_queue *queue);
 
 /* For proxies. Each of the first three needs a gpu_queue_run after it. */
-void port_delivered(struct port *port, uint32_t bytes, uint64_t time_ns);
-void port_released(struct port *port, uint64_t time_ns);
-void port_look_again(struct port *port);
+void port_delivered(struct link_end *port, uint32_t bytes, uint64_t time_ns);
+void port_released(struct link_end *port, uint64_t time_ns);
+void port_look_again(struct link_end *port);
 /* Whether receive number `posted` has a free slot, and from when. */
-bool port_has_room(const struct port *port, uint64_t posted, uint64_t *time_ns);
+bool port_has_room(const struct link_end *port, uint64_t posted, uint64_t *time_ns);
 
 #endif

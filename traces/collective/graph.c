@@ -69,7 +69,7 @@ static void order_rounds(struct graph *graph)
             graph->round_of[distance] = round++;
 }
 
-static struct nccl_settings with_defaults(struct nccl_settings nccl, const struct comm *comm)
+static struct nccl_settings with_defaults(struct nccl_settings nccl, const struct job_comm *comm)
 {
     nccl.version = comm->nccl_version ?: nccl.version ?: NCCL_USUAL_VERSION;
     nccl.buffer_bytes = nccl.buffer_bytes ?: 4 << 20;
@@ -77,7 +77,7 @@ static struct nccl_settings with_defaults(struct nccl_settings nccl, const struc
     return nccl;
 }
 
-void graph_build(struct graph *graph, const struct job *job, const struct comm *comm,
+void graph_build(struct graph *graph, const struct job *job, const struct job_comm *comm,
                  const struct nccl_settings *settings)
 {
     *graph = (struct graph){.comm = comm, .size = comm->size};

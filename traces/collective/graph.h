@@ -19,7 +19,7 @@ struct paths {
 };
 
 struct graph {
-    const struct comm *comm;
+    const struct job_comm *comm;
     struct nccl_settings nccl; /* with the comm's version, and defaults filled in */
     struct paths paths;
     int size;
@@ -42,7 +42,7 @@ struct tree_place {
 };
 
 /* With 0 channels in the settings it takes as many as NCCL would. */
-void graph_build(struct graph *graph, const struct job *job, const struct comm *comm,
+void graph_build(struct graph *graph, const struct job *job, const struct job_comm *comm,
                  const struct nccl_settings *settings);
 void graph_free(struct graph *graph);
 

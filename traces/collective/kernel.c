@@ -17,7 +17,6 @@ struct gpu_costs gpu_costs_of(const struct platform *platform)
         .nvlink_ns = 1000 * platform->intra_latency_us,
         .flush_ns = 1000 * platform->kernel_fence_us,
         .copy_ns_a_byte = ns_a_byte(platform->kernel_copy_gbps),
-        .tree_factor = platform->kernel_tree_factor,
         .nvlink_ns_a_byte = ns_a_byte(platform->intra_gbps),
         .ll_word_ns = 1000 * platform->kernel_ll_us,
         .streams = *platform->gpu,
@@ -38,7 +37,7 @@ double task_nvlink_load(const struct task *task, const struct job *job, int rank
 double kernel_copy_ns(const struct gpu_costs *costs, const struct task *task, struct step step,
                       double nvlink_load, bool from_network)
 {
-    double copy = costs->copy_ns_a_byte * task->copies * (task->in_tree ? costs->tree_factor : 1);
+    double copy = costs->copy_ns_a_byte * task->copies;
     double ns = step.message * MAX(copy, nvlink_load * costs->nvlink_ns_a_byte);
     if (!from_network || task->protocol != PROTOCOL_LL)
         return ns;

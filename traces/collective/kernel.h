@@ -11,7 +11,6 @@ struct gpu_costs {
     double nvlink_ns;             /* until the next GPU of the node sees a message */
     double flush_ns;              /* until a Simple message from the network may be read */
     double copy_ns_a_byte;        /* of one channel */
-    double tree_factor;           /* on that, for a task with half of the channel's threads */
     double nvlink_ns_a_byte;      /* of all of a GPU's channels together */
     double ll_word_ns;            /* for a thread to read 8 bytes of LL from the host's memory */
     bool streams;                 /* LL and LL128 pass a line on as soon as they have it */

@@ -34,7 +34,7 @@ static void note_link(struct plan *plan, uint32_t comm, const struct task *task,
     uint32_t *number = index_at(&plan->index, LINK_KEY(comm, task, from, to));
     if (*number == NO_INDEX) {
         *number = plan->link_count;
-        *PUSH(plan->links, plan->link_count) = (struct link){
+        *PUSH(plan->links, plan->link_count) = (struct planned_link){
             .from = from,
             .to = to,
             .channel = task->channel,
@@ -45,7 +45,7 @@ static void note_link(struct plan *plan, uint32_t comm, const struct task *task,
         *PUSH(plan->links_of[from].links, plan->links_of[from].count) = *number;
         *PUSH(plan->links_of[to].links, plan->links_of[to].count) = *number;
     }
-    struct link *link = &plan->links[*number];
+    struct planned_link *link = &plan->links[*number];
     /* Rings run into the next operation's messages; a pair's connection drains between them. */
     uint64_t held = task->route == ROUTE_CHANNEL ? SLOTS : task_message_count(task);
     link->depth = MAX(link->depth, (int)MIN((uint64_t)task->depth, held));
@@ -56,7 +56,7 @@ static void note_link(struct plan *plan, uint32_t comm, const struct task *task,
 static bool note_links(struct plan *plan, uint32_t number, struct task_list *list)
 {
     const struct shape *shape = &plan->job->shapes[number];
-    const struct comm *comm = &plan->job->comms[shape->comm];
+    const struct job_comm *comm = &plan->job->comms[shape->comm];
     bool pair = shape->op == TRACE_SEND;
     for (int member = pair ? shape->root : 0; member < (pair ? shape->root + 1 : comm->size);
          member++) {

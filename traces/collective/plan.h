@@ -9,7 +9,7 @@ enum {
 };
 
 /* A one-way connection. Inside a node it is modelled; between nodes it is the plugin's. */
-struct link {
+struct planned_link {
     int from, to;
     int channel;
     uint32_t comm;
@@ -31,7 +31,7 @@ struct plan {
     struct schedule *schedules; /* for each shape, as are the next two */
     uint64_t *repeats;          /* operations of that shape */
     uint64_t *steps;            /* of one such operation, on all its ranks together */
-    struct link *links;
+    struct planned_link *links;
     size_t link_count;
     struct link_list *links_of; /* for each rank, in rising order */
     struct table index;

@@ -107,7 +107,6 @@ static void add_tree(const struct expansion *expansion, struct task task)
 {
     struct tree_place place = graph_tree_place(expansion->graph, task.channel, expansion->member);
     task.chunk = tree_chunk(expansion->graph, &task);
-    task.in_tree = true;
     if (place.parent < 0) {
         add(expansion, task, place.children, place.child_count, place.children, place.child_count);
     } else {

@@ -35,7 +35,6 @@ struct task {
     int alignment; /* of the chunks of its last loop */
 
     int threads;
-    bool in_tree;  /* it shares them with the task that runs the other way */
     int copies;    /* bytes that a step copies, for each of its message */
     float nvlinks; /* bytes that then cross NVLink, for each of a message to a GPU of the node */
 

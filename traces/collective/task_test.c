@@ -16,7 +16,7 @@ struct cluster {
     struct job_rank ranks[MOST_RANKS];
     int members[MOST_RANKS];
     struct job job;
-    struct comm comm;
+    struct job_comm comm;
     struct nccl_settings settings;
     struct graph graph;
     struct task_list list;
@@ -33,7 +33,7 @@ static void build(int size, int ranks_per_node, int channels)
     }
     cluster.job =
         (struct job){.rank_count = size, .ranks = cluster.ranks, .widest_node = ranks_per_node};
-    cluster.comm = (struct comm){.size = size, .members = cluster.members};
+    cluster.comm = (struct job_comm){.size = size, .members = cluster.members};
     struct nccl_settings settings = cluster.settings;
     settings.channels = channels;
     graph_free(&cluster.graph);

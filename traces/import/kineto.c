@@ -92,6 +92,12 @@ static void read_operation(struct profile *profile, const struct value *event, c
     *vector_push(&profile->kernels) = sighting;
 }
 
+static bool is_on_gpu(const char *category)
+{
+    return category &&
+           (strcasecmp(category, "kernel") == 0 || strncmp(category, "gpu_mem", 7) == 0);
+}
+
 void profile_event(struct profile *profile, const struct value *event)
 {
     profile->events++;
@@ -103,6 +109,13 @@ void profile_event(struct profile *profile, const struct value *event)
     int64_t time_ns = value_thousandfold(value_member(event, "ts"));
     if (strncmp(name, "nccl", 4) == 0 || value_member(args, "Collective name"))
         read_operation(profile, event, name, category && strcasecmp(category, "kernel") == 0);
+    else if (is_on_gpu(category) || strncmp(name, "ProfilerStep#", 13) == 0)
+        *vector_push(&profile->activity) = (struct activity){
+            .start_ns = time_ns,
+            .duration_ns = value_thousandfold(value_member(event, "dur")),
+            .correlation = value_count(value_member(args, "correlation")),
+            .is_step = !is_on_gpu(category),
+        };
     else if (strncmp(name, "c10d::", 6) == 0 && strstr(name, "_base"))
         read_outer_call(profile, time_ns, args);
     else if (strncmp(name, "cu", 2) == 0 && strstr(name, "LaunchKernel"))

@@ -125,6 +125,7 @@ static enum reading read_document(struct profile *profile, const struct value *d
     int64_t origin_ns = value_count(value_member(document, "baseTimeNanoseconds"));
     origin_ns = origin_ns < 0 || origin_ns > TRACE_MAX_TIME ? 0 : origin_ns;
     add_operations(profile, actor, profile->source == SOURCE_PROFILER ? origin_ns : TRACE_NONE);
+    profile_add_activity(profile, actor, origin_ns);
     importer->report->skipped[SKIP_OTHER_EVENT] += profile->events - profile->calls.count;
     return READ_TAKEN;
 }
@@ -136,6 +137,7 @@ enum reading profile_finish(struct profile *profile, const struct value *documen
     free(profile->kernels.items);
     free(profile->outer_calls.items);
     free(profile->launches.items);
+    free(profile->activity.items);
     free(profile);
     return reading;
 }

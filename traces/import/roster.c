@@ -29,6 +29,8 @@ void roster_close(struct roster *roster)
         free(group->rings.items);
         free(group->renumbering.items);
     }
+    for (size_t i = 0; i < table_count(&roster->actors); i++)
+        free(((struct actor *)table_value(&roster->actors, i))->activity.items);
     table_free(&roster->actors);
     table_free(&roster->groups);
     table_free(&roster->texts);
@@ -197,6 +199,20 @@ static struct trace_event event_of(const struct roster *roster, const struct ope
     return event;
 }
 
+static void write_activity(const struct actor *actor, struct trace_writer *writer)
+{
+    struct trace_event event = trace_event_of(TRACE_MARK);
+    event.rank = actor->rank;
+    for (size_t i = 0; !actor->dropped && actor->rank >= 0 && i < actor->activity.count; i++) {
+        const struct activity *activity = &actor->activity.items[i];
+        event.name = activity->is_step ? "step" : "compute";
+        event.time_ns = activity->time_ns;
+        event.start_ns = activity->is_step ? TRACE_NONE : activity->start_ns;
+        event.duration_ns = activity->duration_ns;
+        trace_writer_add(writer, &event);
+    }
+}
+
 bool roster_write_operations(struct roster *roster, struct trace_writer *writer, int64_t *count,
                              struct error *error)
 {
@@ -211,5 +227,7 @@ bool roster_write_operations(struct roster *roster, struct trace_writer *writer,
         trace_writer_add(writer, &event);
         *count += !operation.is_progress;
     }
+    for (size_t i = 0; i < table_count(&roster->actors); i++)
+        write_activity(table_value(&roster->actors, i), writer);
     return !ferror(roster->spool) || error_set(error, "cannot read a temporary file: %m");
 }

@@ -6,6 +6,14 @@
 #include "traces/format/trace.h"
 #include "traces/text/table.h"
 
+/* A training step, or kernels that are not NCCL's. */
+struct activity {
+    int64_t time_ns; /* of the first launch */
+    int64_t start_ns, duration_ns;
+    int64_t correlation;
+    bool is_step;
+};
+
 /* One GPU of one process. Unknown numbers are TRACE_NONE. */
 struct actor {
     int64_t rank;
@@ -14,7 +22,8 @@ struct actor {
     const char *host;
     const char *path; /* where each rank has a file of its own */
     const char *gpu;  /* its model */
-    bool dropped;     /* that file turned out unusable */
+    VECTOR(struct activity) activity;
+    bool dropped; /* that file turned out unusable */
 };
 
 struct ring {

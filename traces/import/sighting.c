@@ -83,6 +83,11 @@ static void *last_up_to(void *items, size_t count, size_t size, int64_t number)
     return low ? (char *)items + (low - 1) * size : NULL;
 }
 
+const struct kernel_launch *profile_launch_up_to(const struct profile *profile, int64_t correlation)
+{
+    return LAST_UP_TO(&profile->launches, correlation);
+}
+
 static void take_times(struct sighting *call, const struct sighting *kernel)
 {
     if (kernel->duration_ns > call->duration_ns) {
@@ -94,7 +99,7 @@ static void take_times(struct sighting *call, const struct sighting *kernel)
 /* A kernel is launched within its call; or, for a batch of sends and receives, after them all. */
 static bool join_by_launch(struct profile *profile, struct sighting *kernel)
 {
-    const struct kernel_launch *launch = LAST_UP_TO(&profile->launches, kernel->correlation);
+    const struct kernel_launch *launch = profile_launch_up_to(profile, kernel->correlation);
     if (!launch || kernel->correlation < 0 || launch->correlation != kernel->correlation)
         return false;
     struct sighting *call = LAST_UP_TO(&profile->calls, launch->time_ns);

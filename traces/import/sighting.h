@@ -43,6 +43,7 @@ struct profile {
     VECTOR(struct sighting) calls, kernels;
     VECTOR(struct outer_call) outer_calls;
     VECTOR(struct kernel_launch) launches;
+    VECTOR(struct activity) activity;
     int64_t events;
     int64_t rank; /* where the records show it */
 };
@@ -58,5 +59,10 @@ void sighting_set_group(struct profile *profile, struct sighting *sighting, cons
 void profile_read_groups(struct profile *profile, const struct value *groups);
 /* Gives each call its kernel's times, and leaves all that happened in `calls`, in order. */
 void profile_join(struct profile *profile);
+/* After that, the last launch whose correlation is no higher; NULL if there is none. */
+const struct kernel_launch *profile_launch_up_to(const struct profile *profile,
+                                                 int64_t correlation);
+/* Gives the rank its steps and stretches of computation. */
+void profile_add_activity(struct profile *profile, struct actor *actor, int64_t origin_ns);
 
 #endif

@@ -233,10 +233,11 @@ static int by_seq(const void *left, const void *right, void *drafts)
     return (a > b) - (a < b);
 }
 
-static void shift_spans(struct span *spans, size_t count, int64_t origin_ns)
+static void shift_spans(struct job_span *spans, size_t count, int64_t origin_ns)
 {
     for (size_t i = 0; origin_ns != INT64_MAX && i < count; i++) {
         spans[i].start_ns -= origin_ns;
+        spans[i].issue_ns -= origin_ns;
         spans[i].end_ns -= origin_ns;
     }
 }

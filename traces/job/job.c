@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 enum {
     USUAL_NODE = 8,
@@ -108,8 +109,8 @@ static bool add_comm(struct loader *loader, const struct trace_event *event, str
     if (table_count(&job->positions) + event->size > JOB_MAX_ENTRIES / 16)
         return error_set(error, "the comms have over %d members in all", JOB_MAX_ENTRIES / 16);
     *known = job->comm_count;
-    struct comm *comm = PUSH(job->comms, job->comm_count);
-    *comm = (struct comm){.id = event->comm, .size = event->size};
+    struct job_comm *comm = PUSH(job->comms, job->comm_count);
+    *comm = (struct job_comm){.id = event->comm, .size = event->size};
     comm->channels = MIN(MAX(event->channels, 0), JOB_MAX_CHANNELS);
     comm->nccl_version = MAX(event->nccl_version, 0);
     NEW_ARRAY(comm->members, comm->size);
@@ -122,7 +123,7 @@ static bool add_comm(struct loader *loader, const struct trace_event *event, str
 }
 
 /* A ring that a log cut short is left out, and the modelled one stands in for it. */
-static void add_ring(struct comm *comm, const struct trace_event *event)
+static void add_ring(struct job_comm *comm, const struct trace_event *event)
 {
     if (event->channel >= JOB_MAX_CHANNELS || event->members.count != (size_t)comm->size)
         return;
@@ -136,7 +137,8 @@ static void add_span(struct job_rank *rank, const struct trace_event *event)
 {
     if (event->time_ns == TRACE_NONE || event->duration_ns == TRACE_NONE)
         return;
-    struct span span = {event->time_ns, event->time_ns + event->duration_ns, event->count};
+    int64_t start_ns = MAX(event->start_ns, event->time_ns);
+    struct job_span span = {start_ns, start_ns + event->duration_ns, event->time_ns};
     if (strcmp(event->name, "step") == 0)
         *PUSH(rank->steps, rank->step_count) = span;
     else if (strcmp(event->name, "compute") == 0)
@@ -185,15 +187,44 @@ static bool add_event(struct loader *loader, const struct trace_event *event, st
     }
 }
 
+/* A line without a rank stands for every member, so a short file can ask for gigabytes. */
+static bool count_ahead(const char *path, struct error *error)
+{
+    struct stat status;
+    struct trace_event event;
+    struct error unused;
+    bool again = stat(path, &status) == 0 && S_ISREG(status.st_mode) && strcmp(path, "-") != 0;
+    struct trace_reader *reader = again ? trace_reader_open(path, &unused) : NULL;
+    if (!reader)
+        return true;
+    struct table sizes = TABLE_OF(int64_t);
+    int64_t entries = 0;
+    while (entries <= JOB_MAX_ENTRIES && trace_reader_next(reader, &event, &unused) == 1)
+        if (event.type == TRACE_COMM)
+            *(int64_t *)table_get(&sizes, KEY(event.comm), NULL) = event.size;
+        else if (event.type == TRACE_COLLECTIVE)
+            entries += event.rank >= 0 ? 1 : *(int64_t *)table_get(&sizes, KEY(event.comm), NULL);
+    table_free(&sizes);
+    trace_reader_close(reader);
+    return entries <= JOB_MAX_ENTRIES ||
+           error_set(error, "%s: the ranks run over %d operations in all", path, JOB_MAX_ENTRIES);
+}
+
 static bool read_events(struct loader *loader, struct trace_reader *reader, const char *path,
                         struct error *error)
 {
     struct trace_event event;
     int status;
-    while ((status = trace_reader_next(reader, &event, error)) == 1)
+    int64_t until_count = JOB_MAX_ENTRIES / 128 / loader->job->rank_count;
+    while ((status = trace_reader_next(reader, &event, error)) == 1) {
+        bool for_all =
+            event.type == TRACE_COLLECTIVE && event.rank < 0 && loader->level != JOB_CALLS;
+        if (for_all && until_count-- == 0 && !count_ahead(path, error))
+            return false;
         if (!add_event(loader, &event, error))
             return error_set(error, "%s:%" PRId64 ": %s", path, trace_reader_line(reader),
                              error->text);
+    }
     return status == 0;
 }
 

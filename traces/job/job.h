@@ -37,7 +37,7 @@ const char *protocol_name(enum protocol protocol);
 enum algorithm algorithm_named(const char *name);
 enum protocol protocol_named(const char *name);
 
-struct comm {
+struct job_comm {
     int64_t id;
     int size;
     int *members;                 /* ranks of the job, by position */
@@ -110,9 +110,9 @@ struct call {
 };
 
 /* A training step, or a stretch in which the GPU computed. Times count as issue_ns does. */
-struct span {
+struct job_span {
     int64_t start_ns, end_ns;
-    int64_t after; /* so many of the rank's collectives had been launched before it */
+    int64_t issue_ns; /* when its first kernel was launched */
 };
 
 struct job_rank {
@@ -121,7 +121,7 @@ struct job_rank {
     char *host;
     struct entry *entries;
     size_t entry_count;
-    struct span *steps, *computation;
+    struct job_span *steps, *computation;
     size_t step_count, computation_count;
     struct call *calls;
     size_t call_count;
@@ -147,7 +147,7 @@ struct job {
     int node_count;
     int widest_node;
 
-    struct comm *comms;
+    struct job_comm *comms;
     size_t comm_count;
     struct shape *shapes;
     struct measurement *measured; /* for each shape */

@@ -26,7 +26,7 @@ static void release(struct walk *walk, int rank)
 static void arrive(struct walk *walk, uint32_t operation)
 {
     const struct shape *shape = &walk->job->shapes[walk->job->operations[operation]];
-    const struct comm *comm = &walk->job->comms[shape->comm];
+    const struct job_comm *comm = &walk->job->comms[shape->comm];
     bool pair = shape->op == TRACE_SEND;
     if (++walk->arrived[operation] < (pair ? 2u : (uint32_t)comm->size))
         return;

@@ -1,20 +1,20 @@
 #include "traces/predict/hop.h"
 
-#include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* As our plugin and the fake provider have them. A short message goes at once, on credit; a long
  * one waits for the advert of its receive, and is done when its arrival has been confirmed. */
 enum {
-    EAGER_BYTES = 8000,
-    INJECTED_BYTES = 4096,
+    EFA_EAGER_BYTES = 8000,
+    TCP_EAGER_BYTES = 65000,
     STRIPE_BYTES = 64 << 10,
     PIECE_BYTES = 256 << 10,
     HEADER_BYTES = 128,
     POLL_NS = 150,
 };
 
-const char *limit_name(enum limit limit)
+const char *limit_name(enum time_limit limit)
 {
     static const char *const names[LIMITS] = {"latency", "kernel",       "nvlink",     "proxy",
                                               "nic",     "leaf-uplinks", "pod-uplinks"};
@@ -23,28 +23,33 @@ const char *limit_name(enum limit limit)
 
 void usage_add(struct usage *usage, const struct usage *more, double times)
 {
-    for (enum limit limit = 0; limit < LIMITS; limit++)
+    for (enum time_limit limit = 0; limit < LIMITS; limit++)
         usage->ns[limit] += times * more->ns[limit];
 }
 
-enum limit usage_limit(const struct usage *usage)
+enum time_limit usage_limit(const struct usage *usage)
 {
-    enum limit busiest = 0;
-    for (enum limit limit = 1; limit < LIMITS; limit++)
+    enum time_limit busiest = 0;
+    for (enum time_limit limit = 1; limit < LIMITS; limit++)
         busiest = usage->ns[limit] > usage->ns[busiest] ? limit : busiest;
     return busiest;
 }
 
 struct transit {
+    bool eager;
     double flight_ns; /* from the post until the receiver knows */
     double nic_ns;    /* of one device */
     double cpu_ns;
-    double serial_ns;
 };
+
+static bool is_tcp(const struct platform *platform)
+{
+    return strcmp(platform->profile, "tcp") == 0;
+}
 
 static struct transit transit_of(const struct platform *platform, int rails, uint32_t bytes)
 {
-    bool eager = bytes <= EAGER_BYTES;
+    bool eager = bytes <= (is_tcp(platform) ? TCP_EAGER_BYTES : EFA_EAGER_BYTES);
     int stripes = MIN(MAX((int)(bytes / STRIPE_BYTES), 1), rails);
     double stripe = (double)bytes / stripes + HEADER_BYTES, piece = MIN(stripe, PIECE_BYTES);
     double gap_ns = 1000 * platform->message_gap_us, post_ns = 1000 * platform->message_overhead_us;
@@ -54,10 +59,10 @@ static struct transit transit_of(const struct platform *platform, int rails, uin
         platform->stream_gbps > 0 ? MAX(8 * piece / platform->stream_gbps - piece_ns, 0) : 0;
     double control_ns = eager ? 0 : gap_ns + 8.0 * HEADER_BYTES / platform->nic_gbps;
     return (struct transit){
+        .eager = eager,
         .flight_ns = stripes * post_ns + serial_ns + lag_ns + 1000 * platform->latency_us + POLL_NS,
         .nic_ns = eager ? serial_ns : (stripes * serial_ns + control_ns) / rails,
-        .cpu_ns = post_ns * (eager ? 2 : stripes + 2),
-        .serial_ns = serial_ns,
+        .cpu_ns = post_ns * (eager ? 1 : stripes + 2),
     };
 }
 
@@ -76,8 +81,8 @@ static void cross_network(struct hop *hop, const struct traffic *traffic, const 
     double parts = MAX(traffic->parts, 1), *busy = hop->round.ns;
 
     hop->network_ns = proxy_ns + flight_ns + flush_ns;
-    hop->wait_ns = bytes > EAGER_BYTES ? reply_ns : 0;
-    hop->drain_ns = proxy_ns + (bytes < INJECTED_BYTES ? 0 : flight_ns + reply_ns);
+    hop->wait_ns = transit.eager ? 0 : reply_ns;
+    hop->drain_ns = proxy_ns + (transit.eager ? 0 : flight_ns + reply_ns);
     double send_slot_ns = hop->sync_ns + hop->sending_ns + hop->drain_ns;
     double receive_slot_ns =
         (hop->wait_ns ? reply_ns + flight_ns : 0) + flush_ns + hop->sync_ns + hop->landing_ns;

@@ -5,7 +5,7 @@
 #include "traces/collective/kernel.h"
 #include "traces/predict/load.h"
 
-enum limit {
+enum time_limit {
     LIMIT_LATENCY,
     LIMIT_KERNEL,
     LIMIT_NVLINK,
@@ -16,7 +16,7 @@ enum limit {
     LIMITS
 };
 
-const char *limit_name(enum limit limit);
+const char *limit_name(enum time_limit limit);
 
 /* What an operation sends, ready to be timed on any figures. */
 struct traffic {
@@ -59,7 +59,7 @@ struct hop hop_of(const struct traffic *traffic, const struct task *task,
                   const struct speeds *speeds, uint64_t payload);
 
 void usage_add(struct usage *usage, const struct usage *more, double times);
-enum limit usage_limit(const struct usage *usage);
+enum time_limit usage_limit(const struct usage *usage);
 
 static inline double usage_ns(const struct usage *usage)
 {

@@ -12,7 +12,7 @@ enum {
 };
 
 /* Each resource has two directions. */
-struct tally {
+struct load_tally {
     const struct site *site;
     double *proxies, (*devices)[2], (*uplinks[TIERS])[2];
     double messages, extra_hops;
@@ -35,7 +35,7 @@ static struct crossing crossing_of(const struct site *site, int from, int to, in
                           site_device(site, to) * site->rails + rail);
 }
 
-static void add(struct tally *tally, int from, int to, double messages)
+static void add(struct load_tally *tally, int from, int to, double messages)
 {
     const struct site *site = tally->site;
     int devices = site->graph.nccl.devices, rails = site->switches.by_rail ? site->rails : 1;
@@ -56,7 +56,7 @@ static void add(struct tally *tally, int from, int to, double messages)
     }
 }
 
-static void add_exchange(struct tally *tally, const struct shape *shape)
+static void add_exchange(struct load_tally *tally, const struct shape *shape)
 {
     const struct graph *graph = &tally->site->graph;
     int size = graph->size, rounds = MIN(size - 1, MOST_ROUNDS);
@@ -86,8 +86,8 @@ static struct tree_place place_in(const struct graph *graph, enum algorithm algo
                                        : graph_nvls_place(graph, channel, member);
 }
 
-static void add_channel(struct tally *tally, const struct shape *shape, enum algorithm algorithm,
-                        int channel, double messages)
+static void add_channel(struct load_tally *tally, const struct shape *shape,
+                        enum algorithm algorithm, int channel, double messages)
 {
     const struct graph *graph = &tally->site->graph;
     int size = graph->size;
@@ -142,7 +142,7 @@ static void raise_to(struct load *load, double *most, const double directions[2]
         *most = MAX(*most, messages / capacity);
 }
 
-static struct load busiest(const struct tally *tally, int hosts)
+static struct load busiest(const struct load_tally *tally, int hosts)
 {
     const struct site *site = tally->site;
     const struct switches *switches = &site->switches;
@@ -168,7 +168,7 @@ static struct load busiest(const struct tally *tally, int hosts)
 struct load load_of(const struct site *site, const struct shape *shape,
                     const struct schedule *schedule)
 {
-    struct tally tally = {.site = site};
+    struct load_tally tally = {.site = site};
     int hosts = 0;
     for (int member = 0; member < site->graph.size; member++)
         hosts = MAX(hosts, host_of(site, member) + 1);

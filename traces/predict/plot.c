@@ -21,39 +21,39 @@ static const char *const inks[] = {"#1f5fbf", "#c2410c", "#15803d",
                                    "#7e22ce", "#a16207", "#0e7490"};
 
 /* Whole powers: of two for bytes, and of ten for time. */
-struct scale {
+struct size_axes {
     double least_size, most_size, least_time, most_time;
 };
 
-static double across(const struct scale *scale, double bytes)
+static double across(const struct size_axes *scale, double bytes)
 {
     return LEFT + WIDE * (log2(fmax(bytes, 1)) - scale->least_size) /
                       (scale->most_size - scale->least_size);
 }
 
-static double down(const struct scale *scale, double ns)
+static double down(const struct size_axes *scale, double ns)
 {
     return TOP +
            HIGH * (scale->most_time - log10(fmax(ns, 1))) / (scale->most_time - scale->least_time);
 }
 
-static struct scale scale_for(const struct prediction *prediction)
+static struct size_axes scale_for(const struct prediction *prediction)
 {
-    struct scale scale = {64, 0, 20, 0};
+    struct size_axes scale = {64, 0, 20, 0};
     for (size_t i = 0; i < prediction->row_count; i++) {
         const struct predicted_row *row = &prediction->rows[i];
         double size = log2(fmax(row->bytes, 1));
         double measured_ns = row->measured.count ? row_measured_ns(row) : row->estimate.ns;
         double least = log10(fmax(fmin(row->range.low_ns, measured_ns), 1));
         double most = log10(fmax(fmax(row->range.high_ns, measured_ns), 1));
-        scale = (struct scale){
+        scale = (struct size_axes){
             fmin(scale.least_size, floor(size)), fmax(scale.most_size, floor(size) + 1),
             fmin(scale.least_time, floor(least)), fmax(scale.most_time, floor(most) + 1)};
     }
     return scale;
 }
 
-static void draw_axes(FILE *out, const struct scale *scale)
+static void draw_axes(FILE *out, const struct size_axes *scale)
 {
     int stride = (int)ceil((scale->most_size - scale->least_size) / 8);
     for (int power = (int)scale->least_size; power <= scale->most_size; power += stride) {
@@ -80,7 +80,7 @@ static int by_series(const void *left, const void *right)
     return (a->bytes > b->bytes) - (a->bytes < b->bytes);
 }
 
-static void draw_series(FILE *out, const struct scale *scale, const struct predicted_row *rows,
+static void draw_series(FILE *out, const struct size_axes *scale, const struct predicted_row *rows,
                         size_t count, int number)
 {
     const char *ink = inks[number % COUNT_OF(inks)];
@@ -113,7 +113,7 @@ static void draw_series(FILE *out, const struct scale *scale, const struct predi
 void prediction_plot(FILE *out, const struct prediction *prediction, const char *title)
 {
     size_t count = prediction->row_count;
-    struct scale scale = scale_for(prediction);
+    struct size_axes scale = scale_for(prediction);
     struct predicted_row *rows = store_zeroed(count, sizeof *rows);
     for (size_t i = 0; i < count; i++)
         rows[i] = prediction->rows[i];

@@ -149,8 +149,8 @@ static void time_steps(struct work *work)
     struct prediction *prediction = work->prediction;
     prediction->has_steps = true;
     prediction->step = step_time_of(work->job, work->shape_ns);
-    prediction->step_range = (struct range){step_time_of(work->job, work->low_ns).ns,
-                                            step_time_of(work->job, work->high_ns).ns};
+    prediction->step_range = (struct time_range){step_time_of(work->job, work->low_ns).ns,
+                                                 step_time_of(work->job, work->high_ns).ns};
 }
 
 bool predict(const struct job *job, const struct predict_options *options,

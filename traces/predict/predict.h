@@ -22,7 +22,7 @@ struct predicted_row {
     int ranks, nodes;
     struct schedule schedule;
     struct estimate estimate;
-    struct range range;
+    struct time_range range;
     struct measurement measured; /* none on another number of nodes, or under a fault */
 };
 
@@ -34,7 +34,7 @@ struct prediction {
 
     bool has_steps; /* the job is an application */
     struct step_time step;
-    struct range step_range;
+    struct time_range step_range;
 };
 
 static inline double row_measured_ns(const struct predicted_row *row)

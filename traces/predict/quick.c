@@ -16,7 +16,7 @@ struct question {
 };
 
 /* A task's bytes as equal chunks and what is left. */
-struct stream {
+struct chunk_train {
     struct hop first;
     struct usage all, rest; /* the rest is without the first message */
     double count;
@@ -33,10 +33,10 @@ static struct hop hop_for(const struct question *question, uint64_t payload)
     return hop_of(question->traffic, &question->traffic->task, question->speeds, payload);
 }
 
-static struct stream stream_of(const struct question *question, const struct task *task,
-                               uint64_t bytes)
+static struct chunk_train stream_of(const struct question *question, const struct task *task,
+                                    uint64_t bytes)
 {
-    struct stream stream = {
+    struct chunk_train stream = {
         .first = hop_of(question->traffic, task, question->speeds, MIN(bytes, task->chunk)),
         .count = MAX(divide_up(bytes, task->chunk), 1)};
     if (stream.count > 1) {
@@ -55,7 +55,7 @@ static struct stream stream_of(const struct question *question, const struct tas
 static double shared_ns(const struct usage *usage)
 {
     double most = 0;
-    for (enum limit limit = LIMIT_PROXY; limit < LIMITS; limit++)
+    for (enum time_limit limit = LIMIT_PROXY; limit < LIMITS; limit++)
         most = MAX(most, usage->ns[limit]);
     return most;
 }
@@ -89,6 +89,16 @@ static double edge_ns(const struct question *question, const struct hop *hop)
     return hop->network_ns ? path_ns(question, hop, 0, 1) - hop->shared_ns : 0;
 }
 
+/* The same, for one connection's messages, which also stop whenever its slots are all taken. */
+static double busy_ns(const struct question *question, const struct hop *hop,
+                      const struct usage *usage, double messages)
+{
+    double depth = question->traffic->task.depth, stops = floor((messages - 1) / depth);
+    double stopped = stops * depth / messages;
+    double slots_ns = stopped * usage->ns[LIMIT_LATENCY] + (1 - stopped) * shared_ns(usage);
+    return MAX(slots_ns, shared_ns(usage)) + edge_ns(question, hop);
+}
+
 static struct estimate time_ring(const struct question *question)
 {
     const struct task *task = &question->traffic->task;
@@ -117,9 +127,15 @@ static struct estimate time_ring(const struct question *question)
         paths_ns += loops * (path_ns(question, &hop, hops - network, network) + second.own_ns);
         first = first.sync_ns || first.copy_ns ? first : hop;
     }
-    double along_ns = paths_ns + queueing_ns(&first, 1);
-    double busy_ns = MAX(usage_ns(&usage), shared_ns(&usage) + edge_ns(question, &first));
-    return (struct estimate){late_advert_ns(question, &first) + MAX(along_ns, busy_ns),
+    /* The hops that a path does not need to reach its last NIC can be spent waiting at one. */
+    double spare = network ? hops - 1 - (network - 1) * graph->size / graph->node_count : 0;
+    double local_ns = path_ns(question, &first, 1, 0) - path_ns(question, &first, 0, 0);
+    double along_ns = paths_ns + queueing_ns(&first, 1) +
+                      MAX(spare, 0) * MAX(shared_ns(&first.round) - local_ns, 0);
+    double messages = (full + 1) * hops * task->slices;
+    double steps_ns = MAX(usage.ns[LIMIT_KERNEL], usage.ns[LIMIT_NVLINK]);
+    double stay_ns = MAX(steps_ns, busy_ns(question, &first, &usage, messages));
+    return (struct estimate){late_advert_ns(question, &first) + MAX(along_ns, stay_ns),
                              path_ns(question, &empty, hops - network, network),
                              usage_limit(&usage)};
 }
@@ -128,7 +144,7 @@ static struct estimate time_tree(const struct question *question)
 {
     const struct traffic *traffic = question->traffic;
     const struct gpu_costs *gpu = &question->speeds->gpu;
-    struct stream stream = stream_of(question, &traffic->task, traffic->task.bytes);
+    struct chunk_train stream = stream_of(question, &traffic->task, traffic->task.bytes);
     struct hop empty = hop_for(question, 0), *first = &stream.first;
     bool nvls = traffic->schedule.algorithm != ALGORITHM_TREE;
     double local = 2 * (nvls ? 1 : traffic->load.local_hops),
@@ -148,20 +164,19 @@ static struct estimate time_tree(const struct question *question)
     }
     /* Half of what shares a resource goes up, and is out of the way before the rest comes down. */
     struct usage rest = stream.rest;
-    for (enum limit limit = LIMIT_PROXY; limit < LIMITS; limit++)
+    for (enum time_limit limit = LIMIT_PROXY; limit < LIMITS; limit++)
         rest.ns[limit] *= network > 2 ? 0.75 : 0.5;
     along_ns +=
         queueing_ns(first, network > 2 ? 0.75 : 0.5) + MAX(usage_ns(&rest), stream.own_rest_ns);
-    double busy_ns = shared_ns(&stream.all) + edge_ns(question, first);
-    return (struct estimate){MAX(along_ns, busy_ns), path_ns(question, &empty, local, network),
+    double stay_ns = shared_ns(&stream.all) + edge_ns(question, first);
+    return (struct estimate){MAX(along_ns, stay_ns), path_ns(question, &empty, local, network),
                              usage_limit(&stream.all)};
 }
 
-static double stream_ns(const struct question *question, const struct stream *stream)
+static double stream_ns(const struct question *question, const struct chunk_train *stream)
 {
-    double busy_ns =
-        MAX(usage_ns(&stream->rest) + stream->first.shared_ns, shared_ns(&stream->all));
-    return edge_ns(question, &stream->first) + busy_ns;
+    return MAX(path_ns(question, &stream->first, 0, 1) + stream->own_rest_ns,
+               busy_ns(question, &stream->first, &stream->all, stream->count));
 }
 
 static struct estimate time_pat(const struct question *question)
@@ -172,7 +187,7 @@ static struct estimate time_pat(const struct question *question)
     struct estimate estimate = {0};
     struct usage usage = {0};
     for (int dimension = 0; 1 << dimension < question->graph->size; dimension++) {
-        struct stream stream =
+        struct chunk_train stream =
             stream_of(question, &traffic->task, share * pat_shares(question->graph, dimension));
         estimate.ns += stream_ns(question, &stream);
         estimate.fixed_ns += path_ns(question, &empty, 0, 1);
@@ -187,7 +202,8 @@ static struct estimate time_exchange(const struct question *question)
     const struct traffic *traffic = question->traffic;
     struct estimate estimate = {0};
     if (traffic->local_task.chunk) {
-        struct stream stream = stream_of(question, &traffic->local_task, traffic->local_task.bytes);
+        struct chunk_train stream =
+            stream_of(question, &traffic->local_task, traffic->local_task.bytes);
         double fixed_ns = 2 * stream.first.sync_ns + question->speeds->gpu.nvlink_ns;
         estimate = (struct estimate){fixed_ns + stream.first.copy_ns + stream.first.sending_ns +
                                          usage_ns(&stream.rest),
@@ -195,32 +211,37 @@ static struct estimate time_exchange(const struct question *question)
     }
     if (!traffic->task.chunk || !traffic->load.proxy)
         return estimate;
-    struct stream stream = stream_of(question, &traffic->task, traffic->task.bytes);
+    struct chunk_train stream = stream_of(question, &traffic->task, traffic->task.bytes);
     const struct hop *first = &stream.first;
     /* A send ends when its last slot is free, which may be after its receive has ended. */
     double tail_ns =
         MAX(first->drain_ns - first->network_ns - first->sync_ns - first->landing_ns, 0);
-    double own_ns = MAX(stream.rest.ns[LIMIT_LATENCY], stream.own_rest_ns);
-    double wave_ns = path_ns(question, first, 0, 1) + own_ns + tail_ns;
+    double wave_ns = path_ns(question, first, 0, 1) + stream.own_rest_ns + tail_ns;
     double along_ns = traffic->waves * wave_ns + queueing_ns(first, 1.0 / traffic->waves);
-    double busy_ns = shared_ns(&stream.all) + edge_ns(question, first) + tail_ns;
-    double ns = late_advert_ns(question, first) + MAX(along_ns, busy_ns);
+    struct usage usage = stream.all;
+    usage.ns[LIMIT_LATENCY] *= traffic->waves;
+    double stay_ns = busy_ns(question, first, &usage, stream.count) + tail_ns;
+    double ns = late_advert_ns(question, first) + MAX(along_ns, stay_ns);
     struct hop empty = hop_for(question, 0);
+    /* Back to back, a rank waits only for the one before it, so the hops' mean counts. */
+    if (traffic->shape.op == TRACE_SEND_RECV && question->timing.iterations &&
+        first->drain_ns < first->network_ns && along_ns > stay_ns - first->shared_ns)
+        ns = estimate.ns + (ns - estimate.ns) * question->graph->node_count / question->graph->size;
     if (ns > estimate.ns)
         estimate = (struct estimate){ns, traffic->waves * path_ns(question, &empty, 0, 1),
                                      usage_limit(&stream.all)};
     return estimate;
 }
 
-struct chain {
+struct broadcast_chain {
     const struct question *question;
-    struct stream stream;
+    struct chunk_train stream;
     double *starts, *ends; /* of each member, in this run */
     double *link_free;     /* for each channel and member: when it can take the next run's bytes */
 };
 
 /* One channel of one run: when each member has passed on its first message, and its last. */
-static void walk_chain(struct chain *chain, int channel)
+static void walk_chain(struct broadcast_chain *chain, int channel)
 {
     const struct traffic *traffic = chain->question->traffic;
     const struct graph *graph = chain->question->graph;
@@ -247,7 +268,8 @@ static void walk_chain(struct chain *chain, int channel)
         chain->ends[member] = MAX(chain->ends[member], last_ns);
         if (leaves) {
             double *free_ns = &chain->link_free[channel * graph->size + member];
-            double sent_ns = MAX(first_ns, *free_ns);
+            double asked_ns = chain->starts[next] - gpu->launch_ns + hop->wait_ns;
+            double sent_ns = MAX(MAX(first_ns, *free_ns), hop->wait_ns ? asked_ns : 0);
             *free_ns = sent_ns + pace_ns;
             last_ns = MAX(last_ns, sent_ns + rest_ns + queue_ns) + hop->network_ns;
             first_ns = sent_ns + queue_ns + hop->network_ns;
@@ -261,16 +283,30 @@ static void walk_chain(struct chain *chain, int channel)
     }
 }
 
-static double timed_end_ns(const struct chain *chain)
+static double latest(const double *times, int count)
+{
+    double most = 0;
+    for (int i = 0; i < count; i++)
+        most = MAX(most, times[i]);
+    return most;
+}
+
+/* The time of one run as nccl-tests gives it, from where the members stood after the last run that
+ * was followed, and `span` runs before. Full slots hold back whoever runs ahead of the slowest. */
+static double mean_run_ns(const struct broadcast_chain *chain, const double *earlier, int runs,
+                          int span)
 {
     struct timing timing = chain->question->timing;
-    int size = timing.first_rank ? 1 : chain->question->graph->size;
-    double total = 0, most = 0;
-    for (int member = 0; member < size; member++) {
-        total += chain->ends[member];
-        most = MAX(most, chain->ends[member]);
+    int size = chain->question->graph->size, timed = timing.first_rank ? 1 : size;
+    double cycle_ns = (latest(chain->ends, size) - latest(earlier, size)) / span;
+    double hops = (1 + (double)size / chain->question->graph->node_count) / 2; /* to the next NIC */
+    double ahead = hops * chain->question->traffic->task.depth / chain->stream.count, total_ns = 0;
+    for (int member = 0; member < timed; member++) {
+        double own_ns = (chain->ends[member] - earlier[member]) / span;
+        double end_ns = chain->ends[member] + (timing.iterations - runs) * own_ns;
+        total_ns += runs > span ? MAX(end_ns, (timing.iterations - ahead) * cycle_ns) : end_ns;
     }
-    return timing.iterations ? total / size : most;
+    return total_ns / timed / timing.iterations;
 }
 
 /* A broadcast's root runs ahead of the others, unless its channels pass the members in different
@@ -278,33 +314,27 @@ static double timed_end_ns(const struct chain *chain)
 static struct estimate time_chain(const struct question *question)
 {
     const struct traffic *traffic = question->traffic;
-    const struct graph *graph = question->graph;
+    int size = question->graph->size;
     double launch_ns = question->speeds->gpu.launch_ns;
-    struct chain chain = {question, stream_of(question, &traffic->task, traffic->task.bytes)};
-    chain.starts = store_zeroed((2 + traffic->schedule.channels) * graph->size, sizeof(double));
-    chain.ends = chain.starts + graph->size;
-    chain.link_free = chain.ends + graph->size;
-    int iterations = MAX(question->timing.iterations, 1), runs = MIN(iterations, MOST_CHAIN_RUNS);
-    double ends_ns[MOST_CHAIN_RUNS + 1] = {0}, slowest_ns[MOST_CHAIN_RUNS + 1] = {0};
-    for (int run = 1; run <= runs; run++) {
-        for (int member = 0; member < graph->size; member++)
+    struct broadcast_chain chain = {question,
+                                    stream_of(question, &traffic->task, traffic->task.bytes)};
+    double *earlier = store_zeroed((size_t)(3 + traffic->schedule.channels) * size, sizeof(double));
+    chain.starts = earlier + size;
+    chain.ends = chain.starts + size;
+    chain.link_free = chain.ends + size;
+    int runs = MIN(MAX(question->timing.iterations, 1), MOST_CHAIN_RUNS), span = MIN(runs, 2);
+    for (int run = 0; run < runs; run++) {
+        for (int member = 0; member < size; member++) {
             chain.starts[member] = chain.ends[member] + launch_ns;
+            earlier[member] = run == runs - span ? chain.ends[member] : earlier[member];
+        }
         for (int channel = 0; channel < traffic->schedule.channels; channel++)
             walk_chain(&chain, channel);
-        ends_ns[run] = timed_end_ns(&chain);
-        for (int member = 0; member < graph->size; member++)
-            slowest_ns[run] = MAX(slowest_ns[run], chain.ends[member]);
     }
-    free(chain.starts);
-    int span = MIN(runs, 2);
-    double own_ns = (ends_ns[runs] - ends_ns[runs - span]) / span;
-    double total_ns = ends_ns[runs] + (iterations - runs) * own_ns;
-    /* Full slots hold back whoever runs ahead. */
-    double cycle_ns = (slowest_ns[runs] - slowest_ns[runs - span]) / span;
-    double ahead = traffic->task.depth / chain.stream.count;
-    if (question->timing.iterations && runs > span)
-        total_ns = MAX(total_ns, (iterations - ahead) * cycle_ns);
-    double ns = total_ns / iterations - launch_ns;
+    double ns = (question->timing.iterations ? mean_run_ns(&chain, earlier, runs, span)
+                                             : latest(chain.ends, size)) -
+                launch_ns;
+    free(earlier);
     return (struct estimate){ns, MAX(ns - usage_ns(&chain.stream.all), 0),
                              usage_limit(&chain.stream.all)};
 }

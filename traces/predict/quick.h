@@ -16,7 +16,7 @@ struct timing {
 struct estimate {
     double ns;
     double fixed_ns; /* what would remain if the messages were empty */
-    enum limit limit;
+    enum time_limit limit;
 };
 
 /* The shape's root and target count in the site's members. */

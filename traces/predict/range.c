@@ -9,13 +9,14 @@
 #define CLOSE_RIVAL 1.15
 /* More machines are more often slower than the model than faster. */
 #define DOWNWARD_SHARE 0.6
+#define UNTOLD_DOUBLING 0.25
 
 static const struct {
     double least, unfitted;
     double a_doubling; /* of the nodes; it grows with the root of their number */
 } doubts[REGIMES] = {
     [REGIME_SMALL] = {0.04, 0.7, 0.10},
-    [REGIME_MIDDLE] = {0.08, 0.7, 0.18},
+    [REGIME_MIDDLE] = {0.08, 0.7, 0.15},
     [REGIME_LARGE] = {0.03, 0.3, 0.08},
 };
 
@@ -37,12 +38,25 @@ static double other_operation(enum trace_op op, enum trace_op fitted)
     return op_is_exchange(op) == op_is_exchange(fitted) ? 0.2 : 0.3;
 }
 
-static double distance(const struct traffic *traffic, enum regime regime,
+/* One node count cannot tell the latency inside a node from that between nodes. */
+static bool has_two_node_counts(const struct platform *platform)
+{
+    int first = 0;
+    for (int i = 0; i < platform->sweep_count; i++) {
+        int nodes = platform->fitted_to[i].nodes;
+        if (nodes > 1 && first && nodes != first)
+            return true;
+        first = nodes > 1 ? nodes : first;
+    }
+    return false;
+}
+
+static double distance(const struct traffic *traffic, enum regime regime, double a_doubling,
                        const struct platform_sweep *sweep)
 {
     const struct graph *graph = &traffic->site->graph;
     double bytes = traffic->shape.bytes, width = (double)graph->size / graph->node_count;
-    double nodes = doubts[regime].a_doubling * sqrt(doublings(sweep->nodes, graph->node_count));
+    double nodes = a_doubling * sqrt(doublings(sweep->nodes, graph->node_count));
     double ranks = 0.15 * sqrt(doublings(sweep->ranks_per_node, width));
     double sizes = 0;
     if (bytes < sweep->least_bytes && regime != REGIME_LARGE)
@@ -65,23 +79,25 @@ static double rival_ns(const struct traffic *traffic, const struct speeds *speed
     return quick_estimate(&rival, speeds, timing).ns;
 }
 
-struct range range_of(const struct traffic *traffic, const struct speeds *speeds,
-                      struct timing timing, struct estimate estimate)
+struct time_range range_of(const struct traffic *traffic, const struct speeds *speeds,
+                           struct timing timing, struct estimate estimate)
 {
     const struct platform *platform = speeds->platform;
     enum regime regime = regime_of(estimate);
     double errors[REGIMES] = {platform->fit_error_small, platform->fit_error_middle,
                               platform->fit_error_large};
     double fitted = MAX(log1p(errors[regime]), doubts[regime].least);
+    bool untold = regime != REGIME_LARGE && !has_two_node_counts(platform);
+    double a_doubling = untold ? UNTOLD_DOUBLING : doubts[regime].a_doubling;
     double away = doubts[regime].unfitted;
     for (int i = 0; i < platform->sweep_count; i++)
-        away = MIN(away, distance(traffic, regime, &platform->fitted_to[i]));
+        away = MIN(away, distance(traffic, regime, a_doubling, &platform->fitted_to[i]));
     double downward = platform->sweep_count ? DOWNWARD_SHARE * away : away;
-    struct range range = {estimate.ns / exp(hypot(fitted, downward)),
-                          estimate.ns * exp(hypot(fitted, away))};
+    struct time_range range = {estimate.ns / exp(hypot(fitted, downward)),
+                               estimate.ns * exp(hypot(fitted, away))};
     if (away > 0 && traffic->schedule.rival_cost < CLOSE_RIVAL) {
         double ns = rival_ns(traffic, speeds, timing);
-        range = (struct range){MIN(range.low_ns, ns), MAX(range.high_ns, ns)};
+        range = (struct time_range){MIN(range.low_ns, ns), MAX(range.high_ns, ns)};
     }
     return range;
 }

@@ -14,11 +14,11 @@ enum regime {
 enum regime regime_of(struct estimate estimate);
 
 /* Meant to hold four measurements in five. */
-struct range {
+struct time_range {
     double low_ns, high_ns;
 };
 
-struct range range_of(const struct traffic *traffic, const struct speeds *speeds,
-                      struct timing timing, struct estimate estimate);
+struct time_range range_of(const struct traffic *traffic, const struct speeds *speeds,
+                           struct timing timing, struct estimate estimate);
 
 #endif

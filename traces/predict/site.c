@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-static void copy_members(struct site *site, const struct job *job, const struct comm *comm)
+static void copy_members(struct site *site, const struct job *job, const struct job_comm *comm)
 {
     site->comm = *comm;
     NEW_ARRAY(site->job.ranks, comm->size);
@@ -16,7 +16,7 @@ static void copy_members(struct site *site, const struct job *job, const struct 
 }
 
 /* Repeats the comm's first node, as far apart as its first two were. */
-static void repeat_members(struct site *site, const struct job *job, const struct comm *comm)
+static void repeat_members(struct site *site, const struct job *job, const struct job_comm *comm)
 {
     int first = job->ranks[comm->members[0]].node, width = 0, stride = site->hosts;
     int *locals = store_zeroed(comm->size, sizeof *locals);
@@ -29,7 +29,7 @@ static void repeat_members(struct site *site, const struct job *job, const struc
     }
     int nodes = MAX((int64_t)howmany(comm->size, width) * site->hosts / job->node_count, 1);
     stride = job->node_count == 1 ? 1 : MIN(stride, MAX(site->hosts / nodes, 1));
-    site->comm = (struct comm){.size = nodes * width, .nccl_version = comm->nccl_version};
+    site->comm = (struct job_comm){.size = nodes * width, .nccl_version = comm->nccl_version};
     site->comm.channels = job->node_count > 1 && nodes > 1 ? comm->channels : 0;
     NEW_ARRAY(site->job.ranks, site->comm.size);
     for (int i = 0; i < site->comm.size; i++)
@@ -38,7 +38,7 @@ static void repeat_members(struct site *site, const struct job *job, const struc
     free(locals);
 }
 
-static bool spans_nodes(const struct job *job, const struct comm *comm)
+static bool spans_nodes(const struct job *job, const struct job_comm *comm)
 {
     for (int i = 1; i < comm->size; i++)
         if (job->ranks[comm->members[i]].node != job->ranks[comm->members[0]].node)
@@ -58,7 +58,7 @@ static int channels_seen(const struct job *job, uint32_t comm)
 struct site *site_open(const struct job *job, uint32_t number, int nodes,
                        const struct platform *platform, const struct fault_list *faults)
 {
-    const struct comm *comm = &job->comms[number];
+    const struct job_comm *comm = &job->comms[number];
     struct site *site = store_zeroed(1, sizeof *site);
     struct nccl_settings settings = nccl_settings_of(platform);
     site->hosts = nodes ?: job->node_count;

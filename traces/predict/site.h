@@ -7,7 +7,7 @@
 
 struct site {
     struct job job; /* has only the comm's ranks, numbered as its members */
-    struct comm comm;
+    struct job_comm comm;
     struct graph graph;
     struct switches switches;
     int hosts;

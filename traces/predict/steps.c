@@ -12,19 +12,19 @@ struct runner {
     double delay_ns;        /* of the real clock over the work's */
 };
 
-struct operation {
+struct rendezvous {
     int missing;            /* ranks that have yet to begin it */
     uint32_t before, after; /* on its stream, or NO_INDEX */
     bool ended;
     double time_ns; /* of its latest rank so far, and then of its end */
 };
 
-struct run {
+struct step_replay {
     const struct job *job;
     const double *shape_ns;
     struct runner *runners;
     size_t runner_count;
-    struct operation *operations;
+    struct rendezvous *operations;
 };
 
 static bool is_timed(const struct job_rank *rank)
@@ -36,7 +36,7 @@ static bool is_timed(const struct job_rank *rank)
 }
 
 /* A comm's collectives run in turn, and so do one pair's sends. */
-static void link_streams(struct run *run, const struct job_rank *rank)
+static void link_streams(struct step_replay *run, const struct job_rank *rank)
 {
     struct table latest = {0};
     for (size_t i = 0; i < rank->entry_count; i++) {
@@ -55,7 +55,7 @@ static void link_streams(struct run *run, const struct job_rank *rank)
 }
 
 /* Ranks that the trace has no times for are taken to keep step with those that it has. */
-static void find_runners(struct run *run)
+static void find_runners(struct step_replay *run)
 {
     const struct job *job = run->job;
     bool any_timed = false;
@@ -73,11 +73,11 @@ static void find_runners(struct run *run)
     }
 }
 
-static void end_what_can(struct run *run, uint32_t number)
+static void end_what_can(struct step_replay *run, uint32_t number)
 {
     for (; number != NO_INDEX; number = run->operations[number].after) {
-        struct operation *own = &run->operations[number];
-        const struct operation *before =
+        struct rendezvous *own = &run->operations[number];
+        const struct rendezvous *before =
             own->before == NO_INDEX ? NULL : &run->operations[own->before];
         if (own->ended || own->missing || (before && !before->ended))
             return;
@@ -87,10 +87,10 @@ static void end_what_can(struct run *run, uint32_t number)
     }
 }
 
-static void issue(struct run *run, struct runner *runner)
+static void issue(struct step_replay *run, struct runner *runner)
 {
     uint32_t number = runner->rank->entries[runner->issued].operation;
-    struct operation *operation = &run->operations[number];
+    struct rendezvous *operation = &run->operations[number];
     double ready_ns = runner->waits.of[runner->issued++].ready_ns + runner->delay_ns;
     operation->time_ns = MAX(operation->time_ns, ready_ns);
     operation->missing--;
@@ -105,11 +105,11 @@ static bool issues_next(const struct runner *runner)
            runner->waits.of[runner->issued].ready_ns < runner->waits.of[runner->settled].needed_ns;
 }
 
-static bool advance(struct run *run, struct runner *runner)
+static bool advance(struct step_replay *run, struct runner *runner)
 {
     size_t before = runner->issued + runner->settled;
     while (runner->settled < runner->rank->entry_count) {
-        const struct operation *oldest =
+        const struct rendezvous *oldest =
             &run->operations[runner->rank->entries[runner->settled].operation];
         if (issues_next(runner)) {
             issue(run, runner);
@@ -124,7 +124,7 @@ static bool advance(struct run *run, struct runner *runner)
 }
 
 /* Where the waits that were read from the trace would deadlock, one of them was not real. */
-static void play(struct run *run)
+static void play(struct step_replay *run)
 {
     for (bool moved = true; moved;) {
         moved = false;
@@ -138,7 +138,7 @@ static void play(struct run *run)
 
 struct step_time step_time_of(const struct job *job, const double *shape_ns)
 {
-    struct run run = {job, shape_ns};
+    struct step_replay run = {job, shape_ns};
     struct step_time time = {0};
     double work_ns = 0, delay_ns = 0;
     find_runners(&run);

@@ -12,13 +12,6 @@ struct recorded {
     bool waited;
 };
 
-static int64_t launched_before(const struct job_rank *rank, const struct span *span, size_t entry)
-{
-    if (span->after != TRACE_NONE)
-        return span->after <= (int64_t)entry;
-    return span->end_ns <= rank->entries[entry].start_ns;
-}
-
 /* A collective is ready once it has been issued and what was launched before it has run. */
 static void find_ready_times(const struct job_rank *rank, struct recorded *all)
 {
@@ -26,7 +19,7 @@ static void find_ready_times(const struct job_rank *rank, struct recorded *all)
     for (size_t i = 0, next = 0; i < rank->entry_count; i++) {
         const struct entry *entry = &rank->entries[i];
         int64_t computed_ns = entry->issue_ns;
-        for (; next < rank->computation_count && launched_before(rank, &rank->computation[next], i);
+        for (; next < rank->computation_count && rank->computation[next].issue_ns < entry->issue_ns;
              next++)
             computed_ns = MAX(computed_ns, rank->computation[next].end_ns);
         ready_ns = MAX(ready_ns, MIN(computed_ns, entry->start_ns));
@@ -89,13 +82,13 @@ static int64_t work_time(struct work_clock *clock, int64_t time_ns)
     return time_ns - clock->lost_ns;
 }
 
-static struct span extent_of(const struct job_rank *rank, const struct recorded *all)
+static struct job_span extent_of(const struct job_rank *rank, const struct recorded *all)
 {
-    struct span extent = {all[0].ready_ns, all[0].end_ns};
+    struct job_span extent = {all[0].ready_ns, all[0].end_ns};
     for (size_t i = 0; i < rank->entry_count; i++)
         extent.end_ns = MAX(extent.end_ns, all[i].end_ns);
     for (size_t i = 0; i < rank->step_count + rank->computation_count; i++) {
-        const struct span *span =
+        const struct job_span *span =
             i < rank->step_count ? &rank->steps[i] : &rank->computation[i - rank->step_count];
         extent.start_ns = MIN(extent.start_ns, span->start_ns);
         extent.end_ns = MAX(extent.end_ns, span->end_ns);
@@ -138,7 +131,7 @@ struct waits waits_of(const struct job_rank *rank)
         measured |=
             rank->entries[i].duration_ns != TRACE_NONE && rank->entries[i].issue_ns != TRACE_NONE;
     }
-    struct span extent = extent_of(rank, all);
+    struct job_span extent = extent_of(rank, all);
     struct work_clock start = {all, all + rank->entry_count, extent.start_ns, extent.start_ns};
     struct work_clock clock = start;
     for (size_t i = 0; i < rank->entry_count; i++)

@@ -53,7 +53,7 @@ static uint64_t median_time(struct proxy *proxy, size_t entry, int iterations, u
 
 /* Where every rank waits for all, the second run is like every later one. Elsewhere a sender runs
  * ahead until the slots are full. */
-static int runs_to_play(const struct plan *plan, uint32_t shape)
+int runs_to_play(const struct plan *plan, uint32_t shape)
 {
     enum trace_op op = plan->job->shapes[shape].op;
     bool all_wait = op_is_all_reduce(op) || op_is_split_by_member(op) || op == TRACE_ALL_TO_ALL;

@@ -18,10 +18,10 @@ static struct gpu *gpu_of(void *stage, int rank)
 
 static size_t lanes_bytes(const struct player *player)
 {
-    return (player->stage->plan->link_count + 1) * sizeof(struct lane);
+    return (player->stage->plan->link_count + 1) * sizeof(struct slot_fifo);
 }
 
-static struct lane *map_lanes(struct player *player, const char *name, bool makes)
+static struct slot_fifo *map_lanes(struct player *player, const char *name, bool makes)
 {
     int file = shm_open(name, O_RDWR | (makes ? O_CREAT | O_EXCL : 0), 0600);
     void *lanes = MAP_FAILED;
@@ -58,7 +58,7 @@ static struct address node_address(struct player *player, bool *is_first)
     return chosen;
 }
 
-struct lane *node_join(struct player *player, struct gpu *gpu)
+struct slot_fifo *node_join(struct player *player, struct gpu *gpu)
 {
     struct stage *stage = player->stage;
     if (rank_is_simulated(player->rank)) {
@@ -72,20 +72,20 @@ struct lane *node_join(struct player *player, struct gpu *gpu)
     bool is_first;
     struct address address = node_address(player, &is_first);
     rank_barrier(player->rank); /* no rank will skip now, which would leave the name behind */
-    struct lane *lanes = is_first ? map_lanes(player, address.name, true) : NULL;
+    struct slot_fifo *lanes = is_first ? map_lanes(player, address.name, true) : NULL;
     rank_barrier(player->rank);
     if (!is_first)
         lanes = map_lanes(player, address.name, false);
     rank_barrier(player->rank);
     if (is_first)
         shm_unlink(address.name);
-    for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++)
+    for (struct link_end *port = gpu->ports; port < gpu->ports + gpu->port_count; port++)
         if (stage->plan->links[port->link].local)
             port->lane = &lanes[port->link];
     return lanes;
 }
 
-void node_leave(struct player *player, struct lane *lanes)
+void node_leave(struct player *player, struct slot_fifo *lanes)
 {
     if (lanes)
         munmap(lanes, lanes_bytes(player));

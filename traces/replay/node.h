@@ -6,7 +6,7 @@
 #include "traces/replay/player.h"
 
 /* Collective. Returns what node_leave takes. */
-struct lane *node_join(struct player *player, struct gpu *gpu);
-void node_leave(struct player *player, struct lane *lanes);
+struct slot_fifo *node_join(struct player *player, struct gpu *gpu);
+void node_leave(struct player *player, struct slot_fifo *lanes);
 
 #endif

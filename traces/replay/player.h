@@ -59,6 +59,9 @@ void player_advanced(struct player *player);
  * described with rank_waiting; the caller polls again before it waits on. */
 bool player_idle(struct player *player, uint64_t deadline_ns);
 
+/* How many of nccl-tests' runs of a shape a replay plays. */
+int runs_to_play(const struct plan *plan, uint32_t shape);
+
 void play_collectives(struct player *player);
 void play_plugin_calls(struct player *player);
 void play_native_calls(struct player *player);

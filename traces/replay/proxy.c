@@ -16,7 +16,7 @@ static void stir(struct proxy *proxy)
     proxy->stirred = true;
 }
 
-static void port_changed(struct port *port)
+static void port_changed(struct link_end *port)
 {
     struct proxy *proxy = port->gpu->owner;
     struct wire *wire = port->proxy;
@@ -34,9 +34,9 @@ static void entry_ended(struct gpu *gpu, size_t entry, uint64_t start_ns, uint64
     stir(proxy);
 }
 
-static void wrong_size(struct port *port, uint32_t expected, uint32_t got)
+static void wrong_size(struct link_end *port, uint32_t expected, uint32_t got)
 {
-    const struct link *link = &port->gpu->plan->links[port->link];
+    const struct planned_link *link = &port->gpu->plan->links[port->link];
     rank_fail(rank_current(), "a receive reports the length that was sent",
               "receive %" PRIu64
               " on rank %d, from rank %d on channel %d, reports %u bytes, not %u",
@@ -47,7 +47,7 @@ static const struct gpu_hooks hooks = {port_changed, entry_ended, wrong_size};
 
 static void message_finished(struct wire *wire, const struct message *message)
 {
-    struct port *port = wire->owner;
+    struct link_end *port = wire->owner;
     struct proxy *proxy = port->gpu->owner;
     uint64_t now_ns = rank_now_ns(proxy->wiring.player->rank);
     if (wire->sends)
@@ -58,7 +58,7 @@ static void message_finished(struct wire *wire, const struct message *message)
 
 /* An exchange's connections share one pool for each comm and direction, as do single sends. */
 static void size_pool(struct wiring *wiring, struct table *shared, struct wire *wire,
-                      const struct link *link)
+                      const struct planned_link *link)
 {
     uint32_t own = NO_INDEX;
     uint32_t *number = link->route == ROUTE_CHANNEL
@@ -73,7 +73,7 @@ static void size_pool(struct wiring *wiring, struct table *shared, struct wire *
 }
 
 /* With PXN a message crosses NVLink first, and leaves by the NIC on its receiver's rail. */
-static int device_for(const struct plan *plan, const struct link *link, bool sends)
+static int device_for(const struct plan *plan, const struct planned_link *link, bool sends)
 {
     const struct nccl_settings *nccl = &plan->graphs[link->comm].nccl;
     if (!sends || !nccl->pxn)
@@ -88,8 +88,8 @@ static void lay_wires(struct proxy *proxy)
     struct table shared = {0};
     NEW_ARRAY(wiring->wires, gpu->port_count);
     NEW_ARRAY(wiring->pools, gpu->port_count);
-    for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++) {
-        const struct link *link = &gpu->plan->links[port->link];
+    for (struct link_end *port = gpu->ports; port < gpu->ports + gpu->port_count; port++) {
+        const struct planned_link *link = &gpu->plan->links[port->link];
         if (link->local)
             continue;
         struct wire *wire = port->proxy = &wiring->wires[wiring->count++];
@@ -138,7 +138,7 @@ void proxy_close(struct proxy *proxy)
 /* Whether the wire has a message to post, and from when. */
 static bool next_message(const struct wire *wire, struct message *message, uint64_t *time_ns)
 {
-    const struct port *port = wire->owner;
+    const struct link_end *port = wire->owner;
     size_t slot = wire->posted % SLOTS;
     if (wire->sends ? wire->posted == port->lane->produced
                     : !port_has_room(port, wire->posted, time_ns))
@@ -157,7 +157,7 @@ static bool next_message(const struct wire *wire, struct message *message, uint6
 }
 
 /* Sends take their turns at the proxy's time, in the order in which they become ready. */
-static uint64_t send_due_ns(struct proxy *proxy, struct port *port, uint32_t bytes,
+static uint64_t send_due_ns(struct proxy *proxy, struct link_end *port, uint32_t bytes,
                             uint64_t ready_ns)
 {
     if (port->due_ns)
@@ -177,7 +177,7 @@ struct round {
 /* False once the wire has nothing left to do. */
 static bool serve(struct proxy *proxy, struct wire *wire, struct round *round)
 {
-    struct port *port = wire->owner;
+    struct link_end *port = wire->owner;
     struct message message;
     uint64_t time_ns;
     while (wire_poll(&proxy->wiring, wire)) {
@@ -202,7 +202,7 @@ static bool serve(struct proxy *proxy, struct wire *wire, struct round *round)
 static bool look_at_shared_lanes(struct gpu *gpu)
 {
     uint64_t steps = gpu->queue->steps;
-    for (struct port *port = gpu->ports; port < gpu->ports + gpu->port_count; port++)
+    for (struct link_end *port = gpu->ports; port < gpu->ports + gpu->port_count; port++)
         if (!port->proxy)
             port_look_again(port);
     gpu_queue_run(gpu->queue);

@@ -7,7 +7,7 @@
 struct proxy {
     struct wiring wiring;
     struct gpu gpu;
-    struct lane *shared_lanes;
+    struct slot_fifo *shared_lanes;
     struct wire **active; /* those with something in flight or to post */
     size_t active_count;
     bool *is_active;  /* for each wire */

@@ -40,13 +40,19 @@ static void play(struct rank *rank, void *argument)
                                                player.devices[i].bytes});
 }
 
+static int runs_of(const struct stage *stage, uint32_t shape)
+{
+    return stage->options->as_measured ? runs_to_play(stage->plan, shape)
+                                       : stage->options->iterations;
+}
+
 static double network_bytes(const struct stage *stage)
 {
     double total = 0;
     for (size_t i = 0; stage->plan && i < stage->job->shape_count; i++)
         if (!stage->options->skipped || !stage->options->skipped[i])
-            total += plan_network_bytes(stage->plan, i) * stage->plan->repeats[i] *
-                     stage->options->iterations;
+            total +=
+                plan_network_bytes(stage->plan, i) * stage->plan->repeats[i] * runs_of(stage, i);
     return total;
 }
 
@@ -187,7 +193,7 @@ static void collect(const struct stage *stage, struct replay_result *result)
     for (size_t i = 0; i < job->shape_count; i++) {
         result->shape_ns[i] = shapes[i].count ? shapes[i].total_ns / shapes[i].count : 0;
         if (job->benchmark)
-            result->time_ns += result->shape_ns[i] * stage->options->iterations;
+            result->time_ns += result->shape_ns[i] * runs_of(stage, i);
     }
     free(shapes);
     if (stage->options->world.on == WORLD_SIM)

@@ -31,7 +31,7 @@ static void write_listing(struct trace_writer *writer, struct trace_event event,
 
 static void write_comm(struct trace_writer *writer, const struct plan *plan, size_t number)
 {
-    const struct comm *comm = &plan->job->comms[number];
+    const struct job_comm *comm = &plan->job->comms[number];
     struct trace_event event = trace_event_of(TRACE_COMM);
     event.comm = comm->id;
     event.size = comm->size;
@@ -52,7 +52,7 @@ static struct trace_event operation_event(const struct plan *plan, const double 
         [1] = "int8", [2] = "float16", [4] = "float32", [8] = "float64"};
     uint32_t number = plan->job->operations[operation];
     const struct shape *shape = &plan->job->shapes[number];
-    const struct comm *comm = &plan->job->comms[shape->comm];
+    const struct job_comm *comm = &plan->job->comms[shape->comm];
     struct trace_event event = trace_event_of(TRACE_COLLECTIVE);
     event.comm = comm->id;
     event.op = shape->op;

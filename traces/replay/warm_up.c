@@ -15,8 +15,8 @@ static void ignore(struct wire *wire, const struct message *message)
 /* One message at a time, and none where a pool has fewer slots than connections. */
 static bool serve(struct wiring *wiring, struct wire *wire, bool *advanced)
 {
-    const struct port *port = wire->owner;
-    const struct link *link = &port->gpu->plan->links[port->link];
+    const struct link_end *port = wire->owner;
+    const struct planned_link *link = &port->gpu->plan->links[port->link];
     const struct graph *graph = &port->gpu->plan->graphs[link->comm];
     bool crowded = link->route == ROUTE_EXCHANGE && 2 * graph->size > exchange_width(graph) * SLOTS;
     if (crowded || wire->retired == MESSAGES)
