@@ -5,6 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#if XML_MAJOR_VERSION * 100 + XML_MINOR_VERSION < 209
+#define XML_GetCurrentLineNumber64 XML_GetCurrentLineNumber
+#endif
+
 #define GUESSED_LATENCY_US 5
 
 enum {
@@ -150,7 +154,7 @@ bool nccl_xml_read(struct platform *platform, const char *text, int *line, char 
             refusal = describe_host(&census);
         } else {
             refusal = XML_ErrorString(XML_GetErrorCode(parser));
-            *line += (int)XML_GetCurrentLineNumber(parser) - 1;
+            *line += (int)XML_GetCurrentLineNumber64(parser) - 1;
         }
         XML_ParserFree(parser);
     }

@@ -23,7 +23,7 @@ struct platform_sweep {
 
 struct platform {
     char name[64];
-    char profile[16];  /* efa, efa-direct or tcp */
+    char profile[16];  /* cxi, efa, efa-direct or tcp */
     char instance[64]; /* the DMI product name, such as p5.48xlarge */
     int gpus;
     int nics;

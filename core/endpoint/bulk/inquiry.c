@@ -85,7 +85,7 @@ static bool is_lost(const struct outlet *outlet)
     const struct endpoint *endpoint = outlet->peer->endpoint;
     size_t rounds = rail_timeout_rounds(&endpoint->network->settings);
     if (!outlet->inquiry.overtaken)
-        rounds *= endpoint->network->provider.is_efa ? PATIENCE : PATIENCE_OVER_SOCKETS;
+        rounds *= endpoint->network->provider.sends_datagrams ? PATIENCE : PATIENCE_OVER_SOCKETS;
     /* Growing, so that a network that is slower still gets through in the end. */
     size_t strikes = outlet->inquiry.strikes / (1 + outlet->failures / 2);
     return strikes > rounds && strikes > rounds + bytes_in_the_way(outlet) / BYTES_IN_A_ROUND;
