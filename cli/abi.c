@@ -6,6 +6,7 @@
 #include <string.h>
 
 static const char *save, *against;
+static bool fail_fast;
 static struct cli_list abis;
 static struct cli_reports reports = {"abi"};
 
@@ -14,6 +15,8 @@ static const struct cli_option options[] = {
      .may_replace = "against"},
     {"against", "FILE", "fail if a version in this baseline changed or is gone", .text = &against},
     {"abi", "N", "only this version; may be repeated", .list = &abis},
+    {"fail-fast", NULL, "with --against, stop each version soon after its first change",
+     .flag = &fail_fast},
     {"junit", "FILE", "write the results as JUnit XML", .output = &reports.junit},
     {"html", "FILE", "write the changes and the table as one page", .output = &reports.html},
     {0},
@@ -90,7 +93,7 @@ static int examine(const struct cli_call *call, struct abi_baseline *baseline)
 {
     struct error error;
     struct plugin_file file;
-    struct abi_options chosen = {0};
+    struct abi_options chosen = {.fail_fast = fail_fast};
     if (!plugin_inspect(call->arguments[0], &file, &error) ||
         !choose_versions(&file, &chosen.versions, &error) ||
         !choose_world(call, &file, baseline, &chosen.world, &error))

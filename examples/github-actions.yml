@@ -36,14 +36,18 @@ jobs:
         id: plugin
         run: make
 
-      # Add --waive FILE for failures that you have accepted.
+      # Make these two files once, and commit them:
+      #   railyard check "$PLUGIN" --seeds 2000 --write-waivers waivers --json check-baseline.json
+      # A new defect then fails, and so does a case that passed and is now skipped.
       - name: Check every rule at every version
-        run: railyard check "$PLUGIN" --seeds 200 --junit check.xml --html check.html
+        run: >
+          railyard check "$PLUGIN" --seeds 200 --waive waivers --against check-baseline.json
+          --junit check.xml --html check.html
 
       # Make the baseline once, and commit it: railyard abi "$PLUGIN" --save abi-baseline.json
       - name: Compare old versions with the baseline
         if: ${{ !cancelled() && steps.plugin.outcome == 'success' }}
-        run: railyard abi "$PLUGIN" --against abi-baseline.json
+        run: railyard abi "$PLUGIN" --against abi-baseline.json --junit abi.xml --html abi.html
 
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
@@ -52,3 +56,5 @@ jobs:
           path: |
             check.xml
             check.html
+            abi.xml
+            abi.html

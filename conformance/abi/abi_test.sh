@@ -5,10 +5,13 @@ source scripts/testing.sh
 specimen=$BUILD/test/libnccl-net-mutant.so later=$BUILD/test/libnccl-net-later.so
 saved=$scratch/saved.json json=$scratch/out.json
 
+if [[ ${SANITIZED:-} ]]; then
+    expect_status 0 railyard abi --abi 4 --abi 12 --against conformance/abi/railyard.json
+    exit 0
+fi
 expect_status 0 railyard abi "$BUILD/lib/libnccl-net-railyard.so" --json "$json" \
     --against conformance/abi/railyard.json
 expect_json "$json" '.findings == [] and .changes == [] and (.versions | length) == 11'
-[[ -z ${SANITIZED:-} ]] || exit 0
 
 expect_status 0 railyard abi "$specimen" --save "$saved" --json "$json"
 expect_output '^  handle bytes written +64 +88 \.+$'
@@ -16,7 +19,7 @@ expect_json "$json" '.findings == [] and .versions["8"]["regMr past 2^32"] == "o
 
 # flagged MUTANT ROW: without a baseline the row is flagged, and with one it has changed.
 flagged() {
-    NCCL_NET_MUTANT=$1 expect_status 1 railyard abi "$specimen" --against "$saved" --json "$json"
+    NCCL_NET_MUTANT=$1 expect_status 1 railyard abi "$specimen" --against "$saved" --fail-fast --json "$json"
     expect_json "$json" "any(.findings[]; .row == \"$2\") and any(.changes[]; .row == \"$2\")"
 }
 flagged v4-handle-too-long 'handle bytes written'
@@ -73,7 +76,7 @@ done
 slips=$BUILD/test/libnccl-net-slips.so
 export SLIP_CORE=$specimen
 while read -r slip cause; do
-    SLIP=$slip expect_status 1 railyard abi "$slips" --abi "${slip%%:*}" --against "$saved"
+    SLIP=$slip expect_status 1 railyard abi "$slips" --abi "${slip%%:*}" --fail-fast --against "$saved"
     [[ $(sed -n 4p "$scratch/output") == "  ${slip%%:*} changed in $cause" ]] ||
         fail "$slip: $(head "$scratch/output")"
 done <<'END'

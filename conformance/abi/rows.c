@@ -53,7 +53,7 @@ const struct abi_row abi_rows[] = {
     {"maxMultiRequestSize", "getProperties, maxMultiRequestSize", NULL, FIELD, 11},
     {"railId", "getProperties, railId", NULL, FIELD | HOST, 12},
     {"planeId", "getProperties, planeId", NULL, FIELD | HOST, 12},
-    {"handle bytes written", "listen, handle", step_handle, STEP_BASIC, .changes_at = 5},
+    {"handle bytes written", "listen, handle", step_handle, .changes_at = 5},
     {"closeListen", "closeListen"},
     {"logger", "init, logFunction", .flags = EFFECT},
 

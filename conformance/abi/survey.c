@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define STALL_NS (4 * SECOND) /* in real time */
-#define SIMULATED_STALL_NS (60 * SECOND)
+#define SIMULATED_STALL_NS (10 * SECOND)
 
 enum {
     MOST_SLOW_FAILURES = 3 /* of one version; the rest of it is then not reached */
@@ -25,6 +25,7 @@ struct pass {
     struct abi_probe probe;
     struct world_options world;
     json_t *answers, *failures;
+    json_t *stop_unless; /* the rows expected, or NULL to go on whatever comes */
 };
 
 static json_t *printable(const char *prefix, const char *text)
@@ -117,6 +118,17 @@ static const struct abi_row *next_step(const struct pass *pass, const struct abi
     return row;
 }
 
+static bool contradicts(json_t *rows, json_t *expected)
+{
+    const char *id;
+    json_t *value;
+    json_object_foreach (expected, id, value)
+        if (json_is_string(value) && json_object_get(rows, id) &&
+            !json_equal(value, json_object_get(rows, id)))
+            return true;
+    return false;
+}
+
 /* Steps share a world until one fails. The next then starts a new one, so no failure hides another.
  */
 static bool run_pass(struct pass *pass, struct error *error)
@@ -144,7 +156,8 @@ static bool run_pass(struct pass *pass, struct error *error)
         bool carried =
             outcome.verdict != WORLD_UNSUPPORTED || error_set(error, "%s", outcome.observed);
         world_outcome_free(&outcome);
-        if (!carried || (failed && failed->flags & STEP_BASIC))
+        if (!carried || (failed && failed->flags & STEP_BASIC) ||
+            contradicts(pass->answers, pass->stop_unless))
             return carried;
         probe->first = failed ? next_step(pass, MAX(failed, probe->first) + 1) : probe->end;
     }
@@ -172,10 +185,20 @@ static json_t *complete(const struct pass *pass)
     return rows;
 }
 
-static json_t *survey_once(const char *path, int version, const struct world_options *world,
+static json_t *expected_of(const struct abi_options *options, int version)
+{
+    return json_object_get(options->expected, phrase("%d", version).text);
+}
+
+static json_t *survey_once(const char *path, int version, const struct abi_options *options,
                            bool second, json_t *failures, struct error *error)
 {
-    struct pass pass = {{path, version, .second_pass = second}, *world, json_object(), failures};
+    const struct world_options *world = &options->world;
+    struct pass pass = {{path, version, .second_pass = second},
+                        *world,
+                        json_object(),
+                        failures,
+                        options->fail_fast ? expected_of(options, version) : NULL};
     pass.world.ranks = 2;
     pass.world.seed += second;
     pass.world.spin_ns = STALL_NS;
@@ -184,16 +207,6 @@ static json_t *survey_once(const char *path, int version, const struct world_opt
     json_t *rows = run_pass(&pass, error) ? complete(&pass) : NULL;
     json_decref(pass.answers);
     return rows;
-}
-
-static bool is_as_expected(json_t *rows, json_t *expected)
-{
-    const char *id;
-    json_t *value;
-    json_object_foreach (expected, id, value)
-        if (json_is_string(value) && !json_equal(value, json_object_get(rows, id)))
-            return false;
-    return json_is_object(expected);
 }
 
 static void mark_unstable(json_t *rows, const json_t *again)
@@ -213,11 +226,12 @@ static json_t *survey_version(const char *path, int version, const struct abi_op
 {
     struct error error;
     json_t *failures = json_object(), *ignored = json_object();
-    json_t *rows = survey_once(path, version, &options->world, false, failures, &error);
+    json_t *rows = survey_once(path, version, options, false, failures, &error);
     /* Live, a second run costs seconds, and the host's values may change by themselves. */
+    json_t *expected = expected_of(options, version);
     if (rows && options->world.on == WORLD_SIM &&
-        !is_as_expected(rows, json_object_get(options->expected, phrase("%d", version).text))) {
-        json_t *again = survey_once(path, version, &options->world, true, ignored, &error);
+        (!expected || (contradicts(rows, expected) && !options->fail_fast))) {
+        json_t *again = survey_once(path, version, options, true, ignored, &error);
         mark_unstable(rows, again);
         json_decref(again ?: rows);
         rows = again ? rows : NULL;

@@ -121,9 +121,11 @@ void step_oversized_group(struct script *script)
         tags[i] = i;
     }
     /* One more than any version has room for, since each may offer fewer. */
-    if (!script->sends)
-        answer_result(script, plugin_irecv(script->plugin, script->comm, SCRIPT_GROUP + 1, data,
-                                           sizes, tags, mhandles, &request));
+    if (script->sends)
+        return;
+    ncclResult_t result = plugin_irecv(script->plugin, script->comm, SCRIPT_GROUP + 1, data, sizes,
+                                       tags, mhandles, &request);
+    script_answer(script, "%s", result == ncclSuccess ? "ok" : endings[ENDS_IN_ERROR]);
 }
 
 void step_failed_listen(struct script *script)

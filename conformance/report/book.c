@@ -66,8 +66,9 @@ json_t *report_list_json(const struct check_options *options)
 
 static void print_rule(FILE *out, const struct rule *rule)
 {
-    fprintf(out, "\n### %s: %s\n\n**%s.** %s\n\n", rule->id, rule->title,
-            rule_level_name(rule->level), rule->text);
+    fprintf(out, "\n### %s: %s\n\n**%s.** %s%s\n\n", rule->id, rule->title,
+            rule_level_name(rule->level), rule->text,
+            rule_holds_everywhere(rule) ? " Other rules' cases check this too." : "");
     const struct check_case *check;
     for (size_t place = 0; (check = next_case(rule, &place));) {
         fprintf(out, "- `%s` (%s): %s", check->name, conditions(check).text, check->summary);
@@ -87,8 +88,9 @@ void report_rule_book(FILE *out)
           "| Level | Meaning | If broken |\n|---|---|---|\n"
           "| MUST | NCCL, or a user of the native API, relies on it | The check fails |\n"
           "| SHOULD | Documented or customary | A note |\n"
-          "| UNSPECIFIED | Implementations differ | What happened is always a note |\n"
-          "| PROMISE | Railyard's own transport promises it | Ours fails; others get a note |\n",
+          "| UNSPECIFIED | Implementations differ | What happened is a note |\n"
+          "| PROMISE | Railyard's own transport promises it | Ours fails; others get a note |\n\n"
+"At any level, a crash or a call that never returns fails the check.\n",
           out);
     const struct topic *topic;
     for (size_t i = 0; (topic = topic_at(i)); i++) {
