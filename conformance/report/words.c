@@ -28,11 +28,11 @@ struct phrase words_case_versions(const struct check_case *check)
     return words_versions(mask);
 }
 
-static struct phrase fabric(const struct check_plan *plan)
+static struct phrase fabric(const struct check_plan *plan, const char *profile)
 {
     const char *provider = plan->options.world.provider;
     if (plan_is_simulated(plan))
-        return phrase("%s, %d rail%s%s%s", plan->profile, plan->rails, plan->rails == 1 ? "" : "s",
+        return phrase("%s, %d rail%s%s%s", profile, plan->rails, plan->rails == 1 ? "" : "s",
                       *plan->libfabric ? ", libfabric " : "", plan->libfabric);
     return phrase("live%s%s", provider ? ", " : "", provider ? provider : "");
 }
@@ -40,11 +40,12 @@ static struct phrase fabric(const struct check_plan *plan)
 struct phrase words_world(const struct check_plan *plan)
 {
     if (plan_is_simulated(plan))
-        return phrase("simulated %s, %s", plan->platform, fabric(plan).text);
+        return phrase("simulated %s, %s", plan->platform, fabric(plan, plan->profile).text);
     const char *first = world_host_of(plan->options.world.on, 2, 0);
     const char *second = world_host_of(plan->options.world.on, 2, 1);
     bool two = strcmp(first, second) != 0;
-    return phrase("%s, on %s%s%s", fabric(plan).text, first, two ? " and " : "", two ? second : "");
+    return phrase("%s, on %s%s%s", fabric(plan, plan->profile).text, first, two ? " and " : "",
+                  two ? second : "");
 }
 
 struct phrase words_variant(const struct check_plan *plan, const struct result *result)
@@ -58,7 +59,7 @@ struct phrase words_setting(const struct check_plan *plan, const struct case_sco
 {
     bool moved = plan_is_simulated(plan) && !attempt_is_simulated(plan, &record->attempt);
     return phrase("%s, %s", words_variant(plan, record->result).text,
-                  moved ? "live" : fabric(plan).text);
+                  moved ? "live" : fabric(plan, plan->profiles[record->result->transport]).text);
 }
 
 struct phrase words_totals(const struct scorecard *scorecard)

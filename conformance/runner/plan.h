@@ -48,6 +48,7 @@ struct check_plan {
     struct fault_list faults; /* from --fault */
 
     char platform[PATH_MAX], profile[32]; /* of a simulated world */
+    char profiles[MOST_TRANSPORTS][32];   /* a real libfabric may give each transport another */
     char libfabric[16];                   /* its version, or empty for the fake provider */
     struct platform hardware;
     int rails;

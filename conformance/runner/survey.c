@@ -64,7 +64,11 @@ static void read_settings(struct check_plan *plan, const struct world_outcome *o
 {
     char rails[16] = "1";
     copy_setting(outcome, "platform", plan->platform, sizeof plan->platform);
-    copy_setting(outcome, "profile", plan->profile, sizeof plan->profile);
+    char *own = plan->profiles[plan->transport_count];
+    copy_setting(outcome, "profile", own, sizeof *plan->profiles);
+    bool differs = strcmp(own, plan->profiles[0]) != 0;
+    snprintf(plan->profile, sizeof plan->profile, "%.12s%s%.12s", plan->profiles[0],
+             differs ? " and " : "", differs ? own : "");
     copy_setting(outcome, "libfabric", plan->libfabric, sizeof plan->libfabric);
     copy_setting(outcome, "rails", rails, sizeof rails);
     plan->rails = (int)strtol(rails, NULL, 10);

@@ -250,7 +250,7 @@ static void device_write(void *to, const void *from, size_t size)
 
 static void device_read(void *to, const void *from, size_t size)
 {
-    require_device(sim_device_nic_read(to, from, size), size);
+    require_device(sim_device_nic_read(SIM_EVERY_NIC, to, from, size), size);
 }
 
 static void device_peek(void *to, const void *from, size_t size)

@@ -22,6 +22,7 @@ struct block {
 struct late_write {
     struct late_write *next;
     const struct block *block;
+    int nic;
     char *to;
     size_t size;
     sim_time due;
@@ -165,10 +166,11 @@ static void land_due(struct sim_timer *timer)
         sim_timer_start(timer, devices->first->due - sim_now(), land_due);
 }
 
-void sim_device_flush(int rank, int gpu)
+static void flush(int rank, int gpu, int nic)
 {
     for (struct late_write **link = by_rank ? &by_rank[rank].first : NULL; link && *link;) {
-        if ((*link)->block->allocation.gpu == gpu) {
+        if ((*link)->block->allocation.gpu == gpu &&
+            (nic == SIM_EVERY_NIC || (*link)->nic == nic)) {
             land(link);
             continue;
         }
@@ -177,7 +179,12 @@ void sim_device_flush(int rank, int gpu)
     }
 }
 
-bool sim_device_nic_write(void *device, const void *from, size_t size)
+void sim_device_flush(int rank, int gpu)
+{
+    flush(rank, gpu, SIM_EVERY_NIC);
+}
+
+bool sim_device_nic_write(int nic, void *device, const void *from, size_t size)
 {
     const struct block *block = find(device, size);
     if (!block || !size)
@@ -185,7 +192,8 @@ bool sim_device_nic_write(void *device, const void *from, size_t size)
     struct devices *devices = &by_rank[block->allocation.rank];
     sim_time delay = LEAST_DELAY + sim_random_below(&devices->random, LEAST_DELAY);
     struct late_write *write = sim_resize(NULL, sizeof *write + size);
-    *write = (struct late_write){NULL, block, (char *)device + arena_size, size, sim_now() + delay};
+    *write =
+        (struct late_write){NULL, block, nic, (char *)device + arena_size, size, sim_now() + delay};
     memcpy(write->bytes, from, size);
     if (!devices->first)
         sim_timer_start(&devices->timer, delay, land_due);
@@ -194,11 +202,11 @@ bool sim_device_nic_write(void *device, const void *from, size_t size)
     return true;
 }
 
-bool sim_device_nic_read(void *to, const void *device, size_t size)
+bool sim_device_nic_read(int nic, void *to, const void *device, size_t size)
 {
     const struct block *block = find(device, size);
     if (block)
-        sim_device_flush(block->allocation.rank, block->allocation.gpu);
+        flush(block->allocation.rank, block->allocation.gpu, nic);
     return sim_device_peek(to, device, size);
 }
 

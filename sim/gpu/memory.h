@@ -22,9 +22,10 @@ struct sim_allocation {
 struct sim_allocation *sim_device_find(const void *address, size_t size);
 
 /* A NIC's access. Both return false, and do nothing, unless the range is in a live allocation.
- * Written bytes reach the GPU late; a read first flushes all that was written to that GPU. */
-bool sim_device_nic_write(void *device, const void *from, size_t size);
-bool sim_device_nic_read(void *to, const void *device, size_t size);
+ * Written bytes reach the GPU late; a read first flushes what that NIC has written to that GPU. */
+#define SIM_EVERY_NIC (-1)
+bool sim_device_nic_write(int nic, void *device, const void *from, size_t size);
+bool sim_device_nic_read(int nic, void *to, const void *device, size_t size);
 
 /* A running kernel's access: it does not see writes that are still on their way. */
 bool sim_device_peek(void *to, const void *device, size_t size);

@@ -210,14 +210,15 @@ static char peek(const char *device)
 static void write_to_devices(void)
 {
     char *first = sim_device_alloc(0, 0, 1), *second = sim_device_alloc(0, 1, 1), byte;
-    REQUIRE(sim_device_nic_write(first, "a", 1) && sim_device_nic_write(second, "b", 1));
+    REQUIRE(sim_device_nic_write(0, first, "a", 1) && sim_device_nic_write(0, second, "b", 1));
     REQUIRE(!peek(first) && !peek(second));
-    REQUIRE(sim_device_nic_read(&byte, first + 9, 1) && peek(first) == 'a' && !peek(second));
-    REQUIRE(sim_device_nic_write(first, "c", 1));
+    REQUIRE(sim_device_nic_read(1, &byte, first + 9, 1) && !peek(first));
+    REQUIRE(sim_device_nic_read(0, &byte, first + 9, 1) && peek(first) == 'a' && !peek(second));
+    REQUIRE(sim_device_nic_write(0, first, "c", 1));
     drain();
     REQUIRE(peek(first) == 'c' && peek(second) == 'b' && sim_now() >= 100 * SIM_US);
-    REQUIRE(!sim_device_nic_write(first + 4095, "de", 2));
-    REQUIRE(sim_device_free(first) && !sim_device_nic_write(first, "f", 1));
+    REQUIRE(!sim_device_nic_write(0, first + 4095, "de", 2));
+    REQUIRE(sim_device_free(first) && !sim_device_nic_write(0, first, "f", 1));
 }
 
 static void a_nic_sends_one_transfer_at_a_time(void)

@@ -172,8 +172,8 @@ static void copy(const struct nic_buffer *buffer, size_t offset, char *bytes, si
         if (!sim_is_device(memory))
             memcpy(writes ? memory : bytes, writes ? bytes : memory, part);
         else if (device_reachable(segment, buffer->call))
-            writes ? sim_device_nic_write(memory, bytes, part)
-                   : sim_device_nic_read(bytes, memory, part);
+            writes ? sim_device_nic_write(segment->registration->nic, memory, bytes, part)
+                   : sim_device_nic_read(segment->registration->nic, bytes, memory, part);
         bytes += part;
         length -= part;
         offset = 0;

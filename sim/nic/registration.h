@@ -12,6 +12,7 @@ struct nic_registration {
     size_t length;
     uint64_t remote_base; /* what a peer calls its first byte */
     uint64_t allocation;  /* the device allocation's id; 0 for host memory */
+    int nic;              /* its index on the host */
     bool closed;
     /* The face's report of an access to device memory that was freed after it was registered. */
     void (*report_freed)(int rank, const char *call);

@@ -194,9 +194,18 @@ static void arrived_at_target(struct packet *packet)
     const struct failure *failure = packet->failure ? packet->failure : check_addresses(operation);
     if (operation->work.fate == FATE_FAILS)
         failure = &efa_unresponsive;
+    if (!failure && operation->work.fate != FATE_VANISHES && efa_follows_missing(packet)) {
+        if (packet->type == PACKET_DATA && !operation->late_ack)
+            efa_acknowledge(operation, NULL);
+        else
+            operation->state = "has arrived behind a send that never will";
+        packet_free(packet);
+        return;
+    }
     if (!failure && packet->wire.ordered && link->datagram.gap && !link->datagram.gap_is_silent)
         failure = &efa_unresponsive;
     if (failure) {
+        efa_note_missing(packet);
         if (packet->wire.ordered)
             efa_leave_gap(link, false);
         efa_refuse(packet, failure);

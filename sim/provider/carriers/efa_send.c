@@ -63,6 +63,8 @@ bool efa_admit(struct peer_link *link, bool is_rma)
 void efa_start(struct fake_operation *operation)
 {
     struct peer_link *link = operation->link;
+    if (link->from->profile->id == PROFILE_EFA && operation->work.kind == FAULT_CALL_SEND)
+        operation->number = ++link->datagram.sends;
     if (operation->work.kind != FAULT_CALL_SEND && awaits_handshake(link)) {
         operation->state = "waits for a handshake, for which both sides must read their queues";
         link->from->datagram.ungreeted++;
@@ -86,6 +88,26 @@ void efa_leave_gap(struct peer_link *link, bool silently)
     if (!link->datagram.gap)
         link->datagram.gap_is_silent = silently;
     link->datagram.gap = true;
+}
+
+static bool opens_message(const struct packet *packet)
+{
+    const struct fake_operation *operation = packet->operation;
+    return operation && operation->number && packet->link == operation->link &&
+           (packet->type == PACKET_REQUEST || !is_long_send(operation));
+}
+
+/* Whatever the hints say, efa's receiver waits for ever for a message number that never comes. */
+void efa_note_missing(const struct packet *packet)
+{
+    if (opens_message(packet) && !efa_follows_missing(packet))
+        packet->link->datagram.first_missing = packet->operation->number;
+}
+
+bool efa_follows_missing(const struct packet *packet)
+{
+    uint64_t missing = packet->link->datagram.first_missing;
+    return missing && opens_message(packet) && packet->operation->number > missing;
 }
 
 static struct packet *next_packet(struct fake_operation *operation)
@@ -154,6 +176,7 @@ void efa_lost(struct nic_packet *wire, bool silently)
 {
     struct packet *packet = packet_of(wire);
     struct fake_operation *operation = packet->operation;
+    efa_note_missing(packet);
     if (packet->wire.ordered)
         efa_leave_gap(packet->link, silently);
     if (silently) {

@@ -160,11 +160,12 @@ static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t 
     int refusal = call_setup(&domain->object, &domain->exclusion, call, FAULT_CALL_MR_REG);
     if (refusal)
         return refusal;
-    struct fake_region draft = {
-        .fid.fid = {FI_CLASS_MR, attr->context, &object_ops},
-        .domain = domain,
-        .memory = {.rank = domain->object.site.rank, .report_freed = report_freed},
-        .access = attr->access};
+    struct fake_region draft = {.fid.fid = {FI_CLASS_MR, attr->context, &object_ops},
+                                .domain = domain,
+                                .memory = {.rank = domain->object.site.rank,
+                                           .nic = domain->nic->index,
+                                           .report_freed = report_freed},
+                                .access = attr->access};
     /* Clients from before FI_HMEM pass a structure that ends before `iface`. */
     bool knows_devices =
         domain->caps & FI_HMEM || domain->fabric->fid.api_version >= FI_VERSION(1, 10);

@@ -193,6 +193,17 @@ static void nothing_is_buffered_before_the_first_read(struct rig *rig)
     CHECK(!sent.err && sent.tag == 77 && sent.len == 8);
 }
 
+static void nothing_follows_a_missing_send(struct rig *rig)
+{
+    rig_connect(rig);
+    side_is_quiet(A, B);
+    inject("rail-down:rail=1");
+    CHECK(!side_send(A, 0, 8) && side_next(A, NULL).err);
+    rank_stop_faults(rig->rank);
+    CHECK(!side_receive(B, 0, 8) && !side_send(A, 0, 8) && !side_next(A, B).err);
+    CHECK(side_is_quiet(B, A) && !B->memory[0]);
+}
+
 static void writes_must_consume_receives(struct rig *rig)
 {
     struct fi_info *list;
@@ -442,6 +453,7 @@ static void efa(void)
 {
     scenario *const all[] = {ordered_on_request,
                              nothing_is_buffered_before_the_first_read,
+                             nothing_follows_a_missing_send,
                              rma_waits_for_a_handshake,
                              homogeneous_peers_need_none,
                              only_short_sends_finish_unmatched,

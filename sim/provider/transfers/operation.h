@@ -32,6 +32,7 @@ struct fake_operation {
     struct fi_rma_iov remote_range;
     struct nic_buffer remote; /* once the target has resolved the range */
 
+    uint64_t number; /* of a send on efa, among those to its peer, from 1 */
     size_t sent, arrived, landed;
     bool requested;               /* its header has gone ahead of its bytes */
     bool acknowledged;            /* before it has landed */

@@ -2,6 +2,7 @@
 #include "sim/guest/guest.h"
 #include "sim/guest/loader/loader.h"
 #include "sim/verbs/libfabric/tap.h"
+#include "sim/verbs/library/objects.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -101,7 +102,7 @@ static int open_fabric_by_info(struct fi_info *info, struct fid_fabric **result,
  * Pages that are given back read as zeroes too. */
 static void *clear_lazily(char *memory, int byte, size_t size)
 {
-    if (byte || size < LARGE_POOL || !tap_is_inside())
+    if (byte || size < LARGE_POOL || !tapped_thread()->depth)
         return memset(memory, byte, size);
     size_t page = getpagesize(), head = -(uintptr_t)memory % page, tail = (size - head) % page;
     if (madvise(memory + head, size - head - tail, MADV_DONTNEED))
@@ -110,12 +111,20 @@ static void *clear_lazily(char *memory, int byte, size_t size)
     return memset(memory, 0, head);
 }
 
+/* Closing an endpoint of the efa fabric waits by reading its rings, with no call in which virtual
+ * time could pass. Refused the rings, it polls through libibverbs, as it does on the oldest NICs.
+ */
+static int query_cq(struct verbs_cq *cq, void *attributes, uint32_t size)
+{
+    return tapped_thread()->opens_direct_cq ? verbs_query_cq(cq, attributes, size) : EOPNOTSUPP;
+}
+
 /* None of these takes more than seven words, or returns more than one. */
 #define FORWARDED(X)                                                                               \
     X(fi_version)                                                                                  \
     X(fi_dupinfo)                                                                                  \
-    X(fi_freeinfo) X(fi_strerror) X(fi_tostr) X(fi_tostr_r) X(fi_getparams) X(fi_freeparams)       \
-        X(fi_open)
+    X(fi_freeinfo)                                                                                 \
+    X(fi_strerror) X(fi_tostr) X(fi_tostr_r) X(fi_getparams) X(fi_freeparams) X(fi_open)
 #define DEFINE_FORWARD(name)                                                                       \
     static long forward_##name(long a, long b, long c, long d, long e, long f, long g)             \
     {                                                                                              \
@@ -128,5 +137,6 @@ FORWARDED(DEFINE_FORWARD)
 const struct sim_symbol libfabric_symbols[] = {{"fi_getinfo", get_info},
                                                {"fi_fabric", open_fabric},
                                                {"memset", clear_lazily},
+                                               {"efadv_query_cq", query_cq},
                                                {"fi_fabric2", open_fabric_by_info},
                                                FORWARDED(LIST_FORWARD){NULL, NULL}};

@@ -173,6 +173,7 @@ static int open_cq(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_c
     enum entry entry = enter(domain, FAULT_CALL_CQ_OPEN);
     if (entry == FAILS)
         return -FI_ENOMEM;
+    tapped_thread()->opens_direct_cq = domain->is_direct;
     int status = REAL(domain, TAP_OWN, fi_ops_domain)->cq_open(fid, attr, result, context);
     struct tap *tap = adopt(entry, status, result, domain->end);
     if (tap)
@@ -232,6 +233,7 @@ static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_
     struct tap *tap = end.nic ? adopt(entry, status, result, end) : NULL;
     if (tap) {
         struct fi_ops_domain *ops = tap_overlay(tap, TAP_OWN, &(*result)->ops);
+        tap->is_direct = !strcmp(info->fabric_attr->name, "efa-direct");
         ops->av_open = open_av;
         ops->cq_open = open_cq;
         ops->endpoint = open_endpoint;

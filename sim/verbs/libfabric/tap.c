@@ -65,24 +65,18 @@ uint64_t taps_report_leaks(int rank)
     return count;
 }
 
-/* How many tapped calls the calling thread is in. */
-static unsigned *depth(void)
+struct tapped_thread *tapped_thread(void)
 {
-    static unsigned *by_thread;
+    static struct tapped_thread *by_thread;
     static size_t capacity;
     while ((size_t)sim_thread_id() >= capacity)
         by_thread = keep_more(by_thread, &capacity, sizeof *by_thread);
     return &by_thread[sim_thread_id()];
 }
 
-bool tap_is_inside(void)
-{
-    return *depth();
-}
-
 bool tap_enter(sim_time cost)
 {
-    if ((*depth())++)
+    if (tapped_thread()->depth++)
         return false;
     counters_of(sim_rank())->calls++;
     sim_preempt();
@@ -92,6 +86,6 @@ bool tap_enter(sim_time cost)
 
 void tap_leave(void)
 {
-    if (!--*depth())
+    if (!--tapped_thread()->depth)
         srd_answer_rank(sim_rank());
 }

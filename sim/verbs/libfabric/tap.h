@@ -23,6 +23,7 @@ struct tap {
     struct nic_end end; /* a fabric has no NIC */
     const void *real[TAP_TABLES];
     size_t class;
+    bool is_direct; /* a domain of efa-direct */
     sim_time opened;
     struct efa_qp *qp;    /* an enabled endpoint's */
     struct map addresses; /* those that an address vector holds */
@@ -43,7 +44,14 @@ uint64_t taps_report_leaks(int rank);
  * and no fault applies. */
 bool tap_enter(sim_time cost);
 void tap_leave(void);
-bool tap_is_inside(void);
+
+struct tapped_thread {
+    unsigned depth; /* of tapped calls */
+    bool opens_direct_cq;
+};
+
+/* The calling thread's; valid until it may switch. */
+struct tapped_thread *tapped_thread(void);
 
 /* set_up.c */
 void tap_fabric(struct fid_fabric *fabric);

@@ -1,5 +1,4 @@
 /* Posting and polling through the library, which fills and reads the device's rings. */
-#include "sim/engine/thread.h"
 #include "sim/verbs/library/objects.h"
 
 #include <endian.h>
@@ -291,7 +290,7 @@ static int start_poll(struct ibv_cq_ex *ibv, struct ibv_poll_cq_attr *attr)
     (void)attr;
     int error = next_poll(ibv);
     if (error == ENOENT)
-        thread_tick();
+        sim_idle();
     return error;
 }
 

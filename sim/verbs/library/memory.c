@@ -45,8 +45,9 @@ static struct ibv_mr *fake_ibv_reg_mr_iova2(struct verbs_pd *pd, void *base, siz
     unsigned offered = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_OPTIONAL_RANGE |
                        (platform->rdma_read ? IBV_ACCESS_REMOTE_READ : 0) |
                        (platform->rdma_write ? IBV_ACCESS_REMOTE_WRITE : 0);
-    struct nic_registration memory = {pd->device.end.site.rank, base, length, iova,
-                                      .report_freed = report_freed};
+    struct nic_registration memory = {
+        pd->device.end.site.rank,    base, length, iova, .nic = pd->device.end.nic->index,
+        .report_freed = report_freed};
     if (!verbs_command(pd->ibv.context))
         return NULL;
     if (!length || (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)))
