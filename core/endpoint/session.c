@@ -176,7 +176,6 @@ bool session_take_record(struct peer *peer, unsigned type, const void *body, siz
 void session_say_goodbye(struct peer *peer)
 {
     uint32_t closing = peer->endpoint->closing;
-    rails_blame_silent(peer);
     link_reroute(peer);
     link_send(peer, 0, RECORD_GOODBYE, &closing, sizeof closing);
 }
@@ -226,9 +225,7 @@ static void connect_again(struct peer *peer)
 void session_finish(struct peer *peer)
 {
     bool parted = peer->error == -ESHUTDOWN || peer->error == -EAGAIN;
-    if (parted)
-        rails_blame_silent(peer);
-    else
+    if (!parted)
         session_break_promises(peer, peer->reason);
     link_discard(peer);
     if (parted)

@@ -281,7 +281,9 @@ static void note_refusal(struct peer *peer, unsigned rail)
         path->refused_since = endpoint->now;
     if (path->refusals < REFUSALS_MAX || endpoint->now - path->refused_since < REFUSAL_TIME)
         return;
-    peer->dropped |= 1U << rail;
+    /* Until one rail has had a connection, the peer may only be slow to accept. */
+    for (unsigned any = 0; any < endpoint->rail_count; any++)
+        peer->dropped |= peer->paths[any].has_carried ? 1U << rail : 0;
     if (path->has_carried && port->send_count == 0)
         path->cut_off = true;
 }

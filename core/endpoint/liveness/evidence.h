@@ -20,7 +20,6 @@ struct path_evidence {
 
     uint32_t reported, judged; /* the peer's count of our arrivals: now, and a round ago */
     unsigned strikes;          /* rounds in a row in which only other rails moved */
-    bool convicting;           /* their pings had their chance */
     uint64_t silent_since;
     uint32_t trusted_from; /* after an error, only answers from this round on count */
     uint64_t barred_until; /* once blamed, it stays out of use at least until then */

@@ -95,15 +95,6 @@ bool rail_blame(struct peer *peer, unsigned rail, const char *reason, bool warn)
     return true;
 }
 
-void rails_blame_silent(struct peer *peer)
-{
-    for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
-        const struct path_evidence *path = &peer->paths[rail].evidence;
-        if (!path->error && path->convicting)
-            blame(peer, rail, "no answer", true);
-    }
-}
-
 void rails_take_errors(struct peer *peer)
 {
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
@@ -171,14 +162,14 @@ static void strike_for_silence(struct peer *peer, unsigned rail)
     struct path_evidence *path = &peer->paths[rail].evidence;
     const struct endpoint *endpoint = peer->endpoint;
     /* A ping that other peers' sends keep out of the queue says nothing of this rail. */
-    path->convicting = !(peer->evidence.unpinged & 1U << rail) || peer->paths[rail].sends > 0 ||
-                       endpoint->control.rails[rail].main.send_count == 0;
+    bool had_its_chance = !(peer->evidence.unpinged & 1U << rail) || peer->paths[rail].sends > 0 ||
+                          endpoint->control.rails[rail].main.send_count == 0;
     if (path->strikes > 0 &&
         rail_is_draining(endpoint, rail, path->silent_since, peer->evidence.round_at))
         path->strikes = 0;
     path->strikes++;
     if (peer->evidence.aside & 1U << rail) {
-        if (path->strikes > BLAME_STRIKES && path->convicting)
+        if (path->strikes > BLAME_STRIKES && had_its_chance)
             blame(peer, rail, "no answer", true);
     } else if (path->strikes >= patience_with(peer, rail) && displace(peer, rail, 0)) {
         path->strikes = 1;

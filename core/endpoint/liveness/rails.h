@@ -21,8 +21,6 @@ bool rails_judge(struct peer *peer);
 /* For a rail that answers pings and cannot carry data. If the fault is known to lie with the peer,
  * which warns by itself, pass `warn` false. False for the last rail, which stays in use. */
 bool rail_blame(struct peer *peer, unsigned rail, const char *reason, bool warn);
-/* The session ends in good order, with no more time for silent rails to come back. */
-void rails_blame_silent(struct peer *peer);
 
 /* Whether this rail's NIC has lately delivered, to anybody, what was posted before `since`. What
  * was posted afterwards may then only be waiting its turn. */

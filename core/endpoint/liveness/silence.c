@@ -74,11 +74,9 @@ static const char *refusal(const struct peer *peer)
     if (peer->evidence.usurped)
         return "another process has its address";
     const char *text = "every rail refuses to send to it";
-    unsigned refusing = 0;
+    unsigned refusing = peer->dropped;
     for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
         const struct path *path = &peer->paths[rail];
-        if (path->has_carried)
-            refusing |= peer->dropped;
         if (path->error) {
             refusing |= 1U << rail;
             text = nic_error_text(path->error);
