@@ -33,7 +33,7 @@ static const struct key {
 } keys[] = {
 #define KEY(field) #field, offsetof(struct platform, field), sizeof((struct platform *)0)->field
     {KEY(name), .kind = TEXT},
-    {KEY(profile), TEXT, .choices = " cxi efa efa-direct tcp "},
+    {KEY(profile), TEXT, .choices = " efa efa-direct tcp cxi "},
     {KEY(instance), .kind = TEXT},
     {KEY(gpus), WHOLE, 0, PLATFORM_MAX_GPUS, NULL},
     {KEY(nics), WHOLE, 1, PLATFORM_MAX_NICS, NULL},
