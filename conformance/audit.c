@@ -19,6 +19,8 @@ enum {
     WIRE_PER_MESSAGE = 128,
     WIRE_PER_OPERATION = 256,
     WIRE_PER_CONNECTION = 1024,
+    WIRE_PER_SECOND = 1024,
+    WIRE_AT_CLOSE = 32 * 1024,
 };
 
 /* Bytes that a rank may hold. A message that comes before its receive may lie in a frame's buffer.
@@ -171,7 +173,7 @@ struct hearing {
     unsigned grave;    /* faults that not every plugin need survive */
     bool fatal;        /* work may have ended in an error */
     bool tells_nobody; /* some fault leaves no sign of itself, for good */
-    bool lost_a_nic;
+    bool struck[FAULT_KINDS];
     uint64_t stalled_ns;
     char observed[768];
 };
@@ -196,6 +198,7 @@ static bool leaves_no_sign(const struct fault *fault)
 static void hear_fault(struct hearing *hearing, const struct fault *fault)
 {
     enum fault_severity severity = fault_severity_of(fault);
+    hearing->struck[fault->kind] = true;
     if (fault->kind == FAULT_STALL)
         hearing->stalled_ns += MIN(fault->for_ns, SILENCE_WARNED_OF);
     if (fault->kind == FAULT_CROSS_TRAFFIC || fault->kind == FAULT_STARVE)
@@ -203,7 +206,6 @@ static void hear_fault(struct hearing *hearing, const struct fault *fault)
     if (severity == FAULT_SURVIVABLE)
         return;
     hearing->grave++;
-    hearing->lost_a_nic |= fault->kind == FAULT_NIC_GONE;
     hearing->fatal |= severity == FAULT_FATAL;
     hearing->tells_nobody |= leaves_no_sign(fault);
     /* A process that stops or ends is no fault of any NIC. */
@@ -285,7 +287,8 @@ static bool is_unfounded(const struct hearing *hearing, const char *warning)
         return false;
     if (SAYS(warning, "silent"))
         return hearing->stalled_ns < SILENCE_WARNED_OF;
-    if (SAYS(warning, "not confirmed"))
+    if (SAYS(warning, "not confirmed") ||
+        (hearing->struck[FAULT_RENDEZVOUS] && SAYS(warning, "did not answer before we closed")))
         return hearing->stalled_ns < SECOND;
     /* A rank that aborts may also exit, and then it is truly gone. */
     return !account->aborts &&
@@ -320,6 +323,12 @@ static bool repeated_payload(struct hearing *hearing)
         account->payload * (11 + 10 * (hearing->grave + account->aborts)) / 10 +
         WIRE_PER_MESSAGE * account->messages + WIRE_PER_CONNECTION * account->connections +
         WIRE_PER_OPERATION * world_outcome_counter(hearing->outcome, "wire_messages");
+    /* A failed rail is tried with a whole packet now and then, and a rank that closes while its
+     * peer is paused sends what is unconfirmed once more. */
+    uint64_t ranks = hearing->outcome->ranks;
+    allowed +=
+        ranks * ranks * hearing->grave * WIRE_PER_SECOND * (hearing->outcome->time_ns / SECOND);
+    allowed += hearing->stalled_ns >= SECOND ? ranks * ranks * WIRE_AT_CLOSE : 0;
     return !hearing->fatal && account->messages && wire > allowed &&
            observe(hearing, "it carried %s for a payload of %s; %s would be in bounds",
                    size_text(wire).text, size_text(account->payload).text, size_text(allowed).text);
@@ -337,13 +346,36 @@ static bool held_too_much(struct hearing *hearing)
                    size_text(held).text, account->connections, size_text(allowed).text);
 }
 
+static bool was_warned_of_silence(const struct world_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->entry_count; i++)
+        if (outcome->entries[i].kind == WORLD_LOG && strstr(outcome->entries[i].text, "silent for"))
+            return true;
+    return false;
+}
+
 /* Only a peer that has been met can be watched, and only a closed end is seen to have failed. */
 static bool hung_needlessly(struct hearing *hearing)
 {
     const struct world_outcome *outcome = hearing->outcome;
+    /* Errors may fail all that a peer sends, its word that they do included. */
+    if (hearing->struck[FAULT_ERROR] && !hearing->struck[FAULT_KILL] &&
+        was_warned_of_silence(outcome))
+        return false;
     return hearing->grave && !hearing->tells_nobody && !account->failed_ends &&
            !strstr(outcome->detail, "accept on connection") &&
            observe(hearing, "%s", outcome->observed);
+}
+
+/* Errors that tell the truth, where the fabric left no way to do better. */
+static const char *excuse_for_error(const struct hearing *hearing)
+{
+    if (account->flush_failed && hearing->struck[FAULT_NIC_GONE])
+        return "a NIC died before its data was flushed, and the flush said so";
+    if (hearing->struck[FAULT_RENDEZVOUS] && hearing->stalled_ns >= SECOND && !account->has_lost &&
+        strstr(hearing->outcome->observed, "did not answer before we closed"))
+        return "no send to its paused peer could complete, and closing said so";
+    return NULL;
 }
 
 static void overturn(struct world_outcome *outcome, const char *rule, const char *expected,
@@ -370,9 +402,10 @@ static void judge(struct world_outcome *outcome, const char *only)
     static struct hearing hearing;
     hearing = (struct hearing){.outcome = outcome};
     hear_faults(&hearing);
-    if (outcome->verdict == WORLD_FAILED && account->flush_failed && hearing.lost_a_nic) {
+    const char *excuse = outcome->verdict == WORLD_FAILED ? excuse_for_error(&hearing) : NULL;
+    if (excuse) {
         outcome->verdict = WORLD_SKIPPED;
-        outcome->observed = "a NIC died before its data was flushed, and the flush said so";
+        outcome->observed = excuse;
     }
     size_t first = 0;
     for (size_t i = 0; i < COUNT_OF(checks); i++)

@@ -34,7 +34,7 @@ passes seeds --abi all --brief --case random-calls --seeds "$seeds"
 passes survival --abi 12 --brief --case lose-rail-anywhere --case abort-anywhere --case one-error \
     --seeds $((seeds / 5))
 passes fatal --abi 12 --brief --case random-calls --fault random,random-fatal --seeds $((seeds / 5 + 4))
-passes load --abi 12 --brief --platform tcp --case random-load \
+passes load --abi 12 --brief --platform tcp --case random-load --case random-native-load \
     --fault random,random-load --seeds $((seeds / 10 + 1))
 wait "$tcp"
 wait "$sockets"
@@ -45,7 +45,7 @@ expect_json "$scratch/seeds.json" ".runs >= 2 * $seeds"
 for profile in tcp efa; do
     passes "$profile-profile" --provider "$profile" --abi 12 --brief --own-cases --rule ORD --rule GRP --rule LL \
         --rule PROG --rule CLOSE --rule ERR-1 --rule FA --rule SEQ --rule SURV-3 --rule SURV-7 \
-        --rule LOAD-1 --rule LOAD-2 --rule LOAD-3 --rule LOAD-4
+        --rule LOAD
 done
 expect_json "$scratch/simulated.json" \
     '[.results[] | select(.rule == "ORD-1" and .status == "pass").abi] | unique == [range(2; 13)]'

@@ -116,9 +116,10 @@ static const struct check_case cases[] = {
      .flags = 0},
     {"FLUSH-3", "flush-host", "Flushes a host buffer.", flush_host, .flags = 0},
     {"FLUSH-4", "first-nic-unread", "Fails every read of the first rail's NIC.",
-     flush_without_a_nic, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = false},
+     flush_without_a_nic, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = false,
+     .includes = "FLUSH-1"},
     {"FLUSH-4", "last-nic-unread", "Fails every read of the last rail's NIC.", flush_without_a_nic,
-     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = true},
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = true, .includes = "FLUSH-1"},
     {0},
 };
 

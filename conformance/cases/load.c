@@ -80,7 +80,7 @@ static void random_load(struct rank *rank, const struct trial *trial)
         crowd.pause_after = random_below(&random, 1 << random_below(&random, 10));
     }
     crowd.receives_first = random_below(&random, 2);
-    crowd_run(driver_start(rank, trial, REUSE_SENT | FREE_LENT), &crowd);
+    crowd_run(driver_start(rank, trial, REUSE_SENT | FREE_LENT | CLOSE_LISTENERS), &crowd);
 }
 
 static const struct rule rules[] = {

@@ -98,6 +98,7 @@ struct fake_endpoint {
     bool writes_by_block, sends_by_block; /* the 128-byte options */
     bool homogeneous, writes_consume_receives, device_rdma;
 
+    bool was_refused; /* its last transmit, for want of room or of a connection */
     size_t transmit_depth, transmit_used;
     size_t receive_depth, receive_used;
     struct operation_list outstanding;

@@ -75,8 +75,10 @@ int request_check(struct fake_endpoint *endpoint, const struct transfer_call *re
         return -FI_EIO;
     if (!fault_hit(FAULT_EAGAIN, site, request->kind))
         return 0;
-    /* Nothing will arrive to announce that a retry can succeed. */
-    sim_wake(site.rank);
+    /* Nothing will arrive to announce that a retry can succeed, unless it waits for more than this.
+     */
+    if (receives || !endpoint->was_refused)
+        sim_wake(site.rank);
     return (int)request_refuse(endpoint, request);
 }
 
@@ -193,9 +195,10 @@ ssize_t operation_post(struct fake_endpoint *endpoint, const struct transfer_cal
     if (!peer)
         return -FI_EINVAL;
     struct peer_link *link = endpoint_link(endpoint, peer);
-    if (!endpoint->carrier->admit(link, request->kind != FAULT_CALL_SEND) ||
-        endpoint->transmit_used >=
-            work_queue_depth(endpoint->object.site, endpoint->transmit_depth))
+    endpoint->was_refused = !endpoint->carrier->admit(link, request->kind != FAULT_CALL_SEND) ||
+                            endpoint->transmit_used >=
+                                work_queue_depth(endpoint->object.site, endpoint->transmit_depth);
+    if (endpoint->was_refused)
         return request_refuse(endpoint, request);
 
     struct fake_operation *operation = operation_new(link, request, &local);
