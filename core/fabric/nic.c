@@ -85,7 +85,16 @@ bool nic_take_event(struct nic *nic, const char **error)
 static struct operation *operation_of(const struct nic *nic, void *context, uint64_t flags)
 {
     bool remote = flags & (FI_REMOTE_WRITE | FI_REMOTE_READ);
-    return remote && !nic->provider->writes_consume_receives ? NULL : context;
+    if (remote && !nic->provider->writes_consume_receives)
+        return NULL;
+    uintptr_t serial = nic->events ? (uintptr_t)context >> CONTEXT_SERIAL_SHIFT : 0;
+    if (!serial)
+        return context;
+    struct operation *operation = (void *)((uintptr_t)context ^ serial << CONTEXT_SERIAL_SHIFT);
+    if (operation->serial != serial)
+        return NULL;
+    operation->serial = 0;
+    return operation;
 }
 
 static int take_error(struct nic *nic)

@@ -16,6 +16,7 @@ enum {
 struct operation {
     struct fi_context2 context;
     void (*complete)(struct operation *operation, int error, size_t size);
+    uint16_t serial; /* see nic_long_context */
 };
 
 /* A peer's write with completion data has landed. Some providers leave `size` 0. */
@@ -31,7 +32,21 @@ struct nic {
     struct fid_eq *events;
     nic_write_handler *written;
     void *context;
+    uint16_t serials;
 };
+
+#define CONTEXT_SERIAL_SHIFT 48
+
+/* The context for an operation of many packets, which must lie in a pool. Older efa fabrics give an
+ * error for each packet that fails, by which time the operation may be in use again. So there the
+ * context also says which use it was for, in bits that no address has. */
+static inline void *nic_long_context(struct nic *nic, struct operation *operation)
+{
+    if (!nic->events)
+        return operation;
+    operation->serial = nic->serials = nic->serials % UINT16_MAX + 1;
+    return (void *)((uintptr_t)operation | (uintptr_t)operation->serial << CONTEXT_SERIAL_SHIFT);
+}
 
 int nic_open(struct nic *nic, const struct provider *provider, struct fi_info *info,
              nic_write_handler *written, void *context, struct cause *cause);

@@ -72,14 +72,14 @@ static inline int port_send_tagged(struct port *port, const struct destination *
                                    struct span data, uint64_t tag, struct operation *operation)
 {
     return (int)fi_tsend(port->handle, data.start, data.size, port_descriptor(port, data),
-                         to->index, tag, operation);
+                         to->index, tag, nic_long_context(port->nic, operation));
 }
 
 static inline int port_receive_tagged(struct port *port, struct span into, uint64_t tag,
                                       struct operation *operation)
 {
     return (int)fi_trecv(port->handle, into.start, into.size, port_descriptor(port, into),
-                         FI_ADDR_UNSPEC, tag, 0, operation);
+                         FI_ADDR_UNSPEC, tag, 0, nic_long_context(port->nic, operation));
 }
 
 static inline int port_write(struct port *port, const struct destination *to, struct span data,
@@ -87,7 +87,8 @@ static inline int port_write(struct port *port, const struct destination *to, st
                              struct operation *operation)
 {
     return (int)fi_writedata(port->handle, data.start, data.size, port_descriptor(port, data),
-                             completion_data, to->index, target.address, target.key, operation);
+                             completion_data, to->index, target.address, target.key,
+                             nic_long_context(port->nic, operation));
 }
 
 /* Completes only once the target can see the bytes, and does not tell the target. */
