@@ -189,7 +189,8 @@ static uint64_t excusable_ns(struct supervisor *supervisor, uint64_t elapsed)
             longest = MAX(longest, starved - process->starved_ns);
         process->starved_ns = starved;
     }
-    return MIN(longest, elapsed - most);
+    /* The simulator is one thread, so all of its waiting counts, though it is reported in lumps. */
+    return supervisor->options->on == WORLD_SIM ? longest : MIN(longest, elapsed - most);
 }
 
 static void declare_hang(struct supervisor *supervisor, const char *cause, uint64_t limit_ns)
