@@ -54,7 +54,7 @@ static bool take_turn(struct bench_sheet *sheet, struct bench_subject *subject, 
     char line[256] = "", *at = line;
     bool answered = fgets(line, sizeof line, output);
     int status = -1;
-    while (fgetc(output) != EOF)
+    while (answered && fgetc(output) != EOF)
         continue;
     fclose(output);
     if (waitpid(child, &status, 0) != child || status || !answered)

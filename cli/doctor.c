@@ -121,8 +121,9 @@ CLI_COMMAND(.name = "doctor", .summary = "Whether this host is ready, and what t
             .description =
                 "Says which plugin, ABI version, provider, NICs, rails and GPU path NCCL would get "
                 "here, and looks for the usual traps, each with its fix. Run it with the job's own "
-                "variables and limits. It starts the plugin, and connects to nothing.\n"
-                "Under mpirun or srun it compares the hosts. Warnings leave the exit status 0.",
+                "variables and limits. It starts the plugin, and sends a message through it.\n"
+                "Under mpirun or srun it connects the hosts, and compares them. Warnings leave the "
+                "exit status 0.",
             .max_arguments = 1, .options = options, .examples = examples,
             .shared = CLI_PROVIDER | CLI_VERBOSE | CLI_JSON, .default_world = WORLD_LIVE,
             .run = run);

@@ -5,7 +5,12 @@
 #include "core/fabric/newer_api.h"
 
 #include <rdma/fi_cm.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum {
+    TRIES_MAX = 8
+};
 
 static int set_option(struct port *port, int option, bool value)
 {
@@ -69,6 +74,15 @@ static int enable(struct port *port, const char **step)
     return error;
 }
 
+static int open_handle(struct port *port, const char **step)
+{
+    *step = "fi_endpoint";
+    int error = fi_endpoint(port->nic->domain, port->nic->info, &port->handle, NULL);
+    if (error)
+        port->handle = NULL;
+    return error ? error : enable(port, step);
+}
+
 int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause)
 {
     *port = (struct port){.nic = nic, .rail = rail, .send_depth = nic->info->tx_attr->size};
@@ -76,15 +90,16 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
     if (error)
         return error;
 
-    const char *step = "fi_endpoint";
-    error = fi_endpoint(nic->domain, nic->info, &port->handle, NULL);
-    if (error)
-        port->handle = NULL;
-    else
-        error = enable(port, &step);
+    const char *step;
+    /* tcp binds a port of its range and only then listens, so another process may take it first. */
+    for (int tries = 0; (error = open_handle(port, &step)) == -EADDRINUSE && tries < TRIES_MAX;
+         tries++)
+        port_stop(port);
     if (error) {
+        bool lacks_ports = error == -EADDRNOTAVAIL && getenv("FI_TCP_PORT_HIGH_RANGE");
         cause_write(cause, "cannot open a port on %s: %s: %s%s", nic->info->domain_attr->name, step,
-                    nic_error_text(error), descriptor_shortage());
+                    nic_error_text(error),
+                    lacks_ports ? " (is FI_TCP_PORT_HIGH_RANGE too low?)" : descriptor_shortage());
         port_close(port);
         return -EIO;
     }

@@ -188,6 +188,8 @@ case_the_settings_of_nccl_and_libfabric() {
 
     NCCL_COMM_ID=198.51.100.2:29500 job 0
     says '^devices: eth1$'
+    FI_TCP_PORT_LOW_RANGE=21100 FI_TCP_PORT_HIGH_RANGE=21100 NATIVE_ONLY=1 job 1
+    says 'is FI_TCP_PORT_HIGH_RANGE too low'
     FI_TCP_PORT_LOW_RANGE=21000 job 1
     says 'FI_TCP_PORT_HIGH_RANGE=.. are no range'
 }
