@@ -8,6 +8,8 @@ expect_output 'rank 2 of 3 has 0 wrong'
 expect_status 0 railyard run --ranks 2 -- "$examples/histogram"
 expect_output '2000 samples in 16 bins, 0 wrong'
 expect_status 0 railyard run --ranks 4 --ranks-per-node 2 --fault random --seeds 3 -- "$examples/histogram.so"
+expect_status 0 railyard run --ranks 5 --fault random --seeds 2 -- "$examples/hash_table.so"
+expect_output '100 keys on 5 ranks, 0 wrong'
 
 for run in first second; do
     expect_status 0 railyard run --ranks 5 --fault random --seed 7 --json "$scratch/$run" -- "$examples/halo.so"

@@ -21,7 +21,9 @@
     X(wait) X(wait_all) X(wait_any) X(cancel) X(request_release) X(window_create) \
     X(window_destroy) X(window_length) X(window_id) X(put) X(get) X(copy) X(fence) X(flush) \
     X(barrier) X(signal) X(signal_wait) X(counter_create) X(counter_destroy) X(counter_read) \
-    X(counter_set) X(counter_wait) X(queue_create) X(queue_destroy)
+    X(counter_set) X(counter_wait) X(queue_create) X(queue_destroy) X(atomic32) X(atomic64) \
+    X(comm_create_team) X(comm_rank) X(comm_ranks) X(comm_context_rank) X(broadcast) \
+    X(all_gather) X(all_reduce)
 // clang-format on
 
 /* api.send is ry_send, and so on. */

@@ -2,8 +2,9 @@
  * docs/api.md is the manual. This header needs no libfabric, NCCL or CUDA header.
  *
  * A context joins the ranks of a job and is thread-safe. A communicator serves one thread at a
- * time and shares its context's ranks and tags. To "drive" a communicator is to call ry_progress,
- * ry_test, a wait, a blocking operation, or to close it; callbacks run only then.
+ * time, and shares its context's ranks and tags unless it is a team's. To "drive" a communicator is
+ * to call ry_progress, ry_test, a wait, a blocking operation, or to close it; callbacks run only
+ * then.
  *
  * If an operation fails and has no request, callback or counter, the failure is logged and kept.
  * The next call that drives or closes its communicator returns it, unless that call has a failure
@@ -140,6 +141,20 @@ RY_API int ry_is_local(const ry_context *context, int rank);
 
 RY_API ry_result ry_comm_create(ry_context *context, ry_comm **comm);
 
+#define RY_TEAM_MAX INT32_MAX
+
+/* A communicator with tags of its own, over `count` of the context's ranks, or over all if `ranks`
+ * is NULL. Its peers and statuses count in the order of that list. Local: every member gives the
+ * same list and `id`, from 1 to RY_TEAM_MAX, which no other team of that member has at the time. */
+RY_API ry_result ry_comm_create_team(ry_context *context, uint32_t id, const int *ranks,
+                                     size_t count, ry_comm **comm);
+
+RY_API int ry_comm_rank(const ry_comm *comm);
+RY_API int ry_comm_ranks(const ry_comm *comm);
+
+/* The context's number for a rank of the communicator, or -1 if there is no such rank. */
+RY_API int ry_comm_context_rank(const ry_comm *comm, int rank);
+
 /* Finishes the sends and accesses that have no request, callback or counter. Completes its other
  * requests, with RY_CLOSED unless their data is already moving, and runs their callbacks. A peer
  * that keeps data moving past `timeout_ns` is disconnected. */
@@ -191,8 +206,8 @@ enum {
     RY_ON_STREAM = 1 << 1,
     /* A receive that any driving thread of the context may finish, test or wait for. */
     RY_SHARED = 1 << 2,
-    /* A put, get or copy that may be batched and reordered until a fence or flush. It has no
-     * request or callback. */
+    /* A put, get, copy or atomic that may be batched and reordered until a fence or flush. It has
+     * no request or callback. */
     RY_UNORDERED = 1 << 3,
     /* The callback is a tool's, and tells the program nothing: failing and closing go as without.
      */
@@ -234,6 +249,42 @@ RY_API ry_result ry_recv(ry_comm *comm, void *buffer, size_t capacity, int peer,
 /* Drives once, and describes the message that such a receive would take now, or is RY_PENDING. */
 RY_API ry_result ry_probe(ry_comm *comm, int peer, int64_t tag, ry_status *status);
 
+/* ---- Collectives, for small data in host memory ----
+ * Every rank of the communicator posts the same ones in the same order, or they end with
+ * RY_MISMATCH. A context's plain communicators count as one. The input is copied in the call, and
+ * may overlap the output. */
+
+typedef enum ry_type {
+    RY_INT32,
+    RY_UINT32,
+    RY_INT64,
+    RY_UINT64,
+    RY_FLOAT,
+    RY_DOUBLE
+} ry_type;
+
+typedef enum ry_reduction {
+    RY_SUM,
+    RY_PRODUCT,
+    RY_MIN,
+    RY_MAX,
+    RY_BIT_AND,
+    RY_BIT_OR,
+    RY_BIT_XOR
+} ry_reduction;
+
+RY_API ry_result ry_broadcast(ry_comm *comm, void *buffer, size_t length, int root,
+                              const ry_options *options, ry_request **request);
+
+/* `all` gets `length` bytes from each rank, in rank order. */
+RY_API ry_result ry_all_gather(ry_comm *comm, const void *mine, void *all, size_t length,
+                               const ry_options *options, ry_request **request);
+
+/* Every rank gets the same bits, run after run. Integers wrap. */
+RY_API ry_result ry_all_reduce(ry_comm *comm, const void *input, void *output, size_t count,
+                               ry_type type, ry_reduction reduction, const ry_options *options,
+                               ry_request **request);
+
 /* ---- Requests ----
  * Tests and waits return the operation's result once it is ready. `status` may be NULL. A handle
  * is valid until it is released. */
@@ -263,7 +314,8 @@ RY_API ry_result ry_request_release(ry_request *request);
 
 /* ---- One-sided access ---- */
 
-/* Collective: every rank creates its windows in the same order. Lengths may differ, and be 0. */
+/* Collective: every rank creates its windows in the same order. Lengths may differ, and be 0.
+ * `comm` is no team's, but teams may use the window. */
 RY_API ry_result ry_window_create(ry_comm *comm, void *base, size_t length, int64_t timeout_ns,
                                   ry_window **window);
 
@@ -271,7 +323,7 @@ RY_API ry_result ry_window_create(ry_comm *comm, void *base, size_t length, int6
  * A peer that keeps data moving past `timeout_ns` is disconnected. */
 RY_API ry_result ry_window_destroy(ry_window *window, int64_t timeout_ns);
 
-/* The window's length at `peer`, or 0 if there is no such rank. */
+/* The window's length at `peer`, a rank of the context, or 0 if there is no such rank. */
 RY_API size_t ry_window_length(const ry_window *window, int peer);
 
 /* The number that names the window in device code: the same on every rank. */
@@ -294,6 +346,25 @@ typedef struct ry_place {
 RY_API ry_result ry_copy(ry_comm *comm, const ry_place *to, const ry_place *from, size_t length,
                          const ry_options *options, ry_request **request);
 
+typedef enum ry_atomic_op {
+    RY_ATOMIC_ADD,
+    RY_ATOMIC_SWAP,
+    RY_ATOMIC_COMPARE_SWAP, /* stores the operand if the word equals `compare` */
+    RY_ATOMIC_AND,
+    RY_ATOMIC_OR,
+    RY_ATOMIC_XOR,
+} ry_atomic_op;
+
+/* Updates the word at `offset`, a multiple of its size, exactly once. It is ordered as a put is,
+ * and finishes when it has been applied and *previous has the word's old value. `previous` may be
+ * NULL. */
+RY_API ry_result ry_atomic32(ry_comm *comm, ry_atomic_op op, uint32_t operand, uint32_t compare,
+                             uint32_t *previous, ry_window *window, int peer, size_t offset,
+                             const ry_options *options, ry_request **request);
+RY_API ry_result ry_atomic64(ry_comm *comm, ry_atomic_op op, uint64_t operand, uint64_t compare,
+                             uint64_t *previous, ry_window *window, int peer, size_t offset,
+                             const ry_options *options, ry_request **request);
+
 /* Orders this communicator's earlier accesses to `peer`, or RY_ALL_PEERS, before its later ones.
  * Never blocks. */
 RY_API ry_result ry_fence(ry_comm *comm, int peer);
@@ -303,7 +374,7 @@ RY_API ry_result ry_fence(ry_comm *comm, int peer);
 RY_API ry_result ry_flush(ry_comm *comm, int peer, const ry_options *options, ry_request **request);
 
 /* Flushes, then completes when every rank has entered. Ranks pair their barriers in the order that
- * each context posts them. */
+ * each context posts them. A team's barrier is among its members, and is one of its collectives. */
 RY_API ry_result ry_barrier(ry_comm *comm, const ry_options *options, ry_request **request);
 
 /* Adds to the 64-bit signal at `offset`, a multiple of 8, after this communicator's earlier

@@ -24,6 +24,15 @@ enum { /* mirrors of ry_result */
     RY_DEVICE_TIMED_OUT = 2,
 };
 
+enum { /* mirrors of ry_atomic_op */
+    RY_DEVICE_ADD = 0,
+    RY_DEVICE_SWAP = 1,
+    RY_DEVICE_COMPARE_SWAP = 2,
+    RY_DEVICE_AND = 3,
+    RY_DEVICE_OR = 4,
+    RY_DEVICE_XOR = 5,
+};
+
 /* ---- The queue, shared with the host. Use the functions below instead. ---- */
 
 enum {
@@ -32,6 +41,8 @@ enum {
     RY_COMMAND_SIGNAL = 3,
     RY_COMMAND_FLUSH = 4,
     RY_COMMAND_BARRIER = 5,
+    RY_COMMAND_ATOMIC32 = 6,
+    RY_COMMAND_ATOMIC64 = 7,
 };
 
 struct ry_command {
@@ -41,8 +52,8 @@ struct ry_command {
     int64_t peer;
     uint64_t offset;
     uint64_t address;
-    uint64_t length; /* or what a signal adds */
-    uint64_t reserved[2];
+    uint64_t length; /* or what a signal adds, or an atomic's operand */
+    uint64_t atomic_op, compare;
 };
 
 struct ry_queue {
@@ -55,7 +66,8 @@ struct ry_queue {
     uint64_t depth;     /* a power of two */
     struct ry_command *commands;
     void *host;
-    uint64_t host_reserved[9];
+    uint64_t lost_rank; /* plus one, or 0 */
+    uint64_t host_reserved[8];
 };
 
 #ifdef RY_DEVICE_CUDA
@@ -136,8 +148,9 @@ RY_DEVICE int ry_device_await(struct ry_queue *queue, const uint64_t *word, uint
 }
 
 /* Waits for room while the queue is full. Returns the command's number, or 0 if it is stopped. */
-RY_DEVICE uint64_t ry_device_post(struct ry_queue *queue, uint32_t kind, uint32_t window, int peer,
-                                  size_t offset, const void *address, uint64_t length)
+RY_DEVICE uint64_t ry_device_post_atomic(struct ry_queue *queue, uint32_t kind, uint32_t window,
+                                         int peer, size_t offset, const void *address,
+                                         uint64_t length, int op, uint64_t compare)
 {
     uint64_t place = ry_device_claim(&queue->claimed);
     if (ry_device_await(queue, &queue->finished, place + 1 - queue->depth, &queue->failure, -1))
@@ -149,8 +162,16 @@ RY_DEVICE uint64_t ry_device_post(struct ry_queue *queue, uint32_t kind, uint32_
     command->offset = offset;
     command->address = (uint64_t)(uintptr_t)address;
     command->length = length;
+    command->atomic_op = (uint64_t)op;
+    command->compare = compare;
     ry_device_store(&command->number, place + 1);
     return place + 1;
+}
+
+RY_DEVICE uint64_t ry_device_post(struct ry_queue *queue, uint32_t kind, uint32_t window, int peer,
+                                  size_t offset, const void *address, uint64_t length)
+{
+    return ry_device_post_atomic(queue, kind, window, peer, offset, address, length, 0, 0);
 }
 
 RY_DEVICE int ry_device_posted(struct ry_queue *queue, uint64_t number)
@@ -184,6 +205,28 @@ RY_DEVICE int ry_device_signal(struct ry_queue *queue, uint32_t window, int peer
 {
     return ry_device_posted(
         queue, ry_device_post(queue, RY_COMMAND_SIGNAL, window, peer, offset, NULL, add));
+}
+
+/* `op` is RY_DEVICE_ADD and so on. `previous` is null, or global or pinned memory that has the old
+ * value after a flush, as for a get. */
+RY_DEVICE int ry_device_atomic32(struct ry_queue *queue, int op, uint32_t operand, uint32_t compare,
+                                 uint32_t *previous, uint32_t window, int peer, size_t offset)
+{
+    return ry_device_posted(queue, ry_device_post_atomic(queue, RY_COMMAND_ATOMIC32, window, peer,
+                                                         offset, previous, operand, op, compare));
+}
+
+RY_DEVICE int ry_device_atomic64(struct ry_queue *queue, int op, uint64_t operand, uint64_t compare,
+                                 uint64_t *previous, uint32_t window, int peer, size_t offset)
+{
+    return ry_device_posted(queue, ry_device_post_atomic(queue, RY_COMMAND_ATOMIC64, window, peer,
+                                                         offset, previous, operand, op, compare));
+}
+
+/* After RY_PEER_LOST: the first rank that was lost. Otherwise -1. */
+RY_DEVICE int ry_device_lost_rank(struct ry_queue *queue)
+{
+    return (int)ry_device_load(&queue->lost_rank) - 1;
 }
 
 /* Waits until `signal`, an address in one of this rank's windows, has reached `threshold`. */

@@ -1,5 +1,5 @@
 NATIVE_FOLDERS := core/native \
-	$(addprefix core/native/,base driving gpu memory messages onesided pipeline startup)
+	$(addprefix core/native/,base collectives driving gpu memory messages onesided pipeline startup)
 NATIVE_OBJECTS := $(call objects,$(call sources,$(NATIVE_FOLDERS)))
 NATIVE_SONAME := librailyard.so.0
 NATIVE_LIBRARY := $(BUILD)/lib/librailyard.so

@@ -191,6 +191,7 @@ static uint64_t plausible_word(struct random *random, const ry_context *context)
                                      LARGE + 1,
                                      -8,
                                      UINT64_MAX,
+                                     1 | UINT64_C(8) << 40, /* an atomic of 8 bytes */
                                      1 | (uint64_t)PUT_SIGNAL << 32,
                                      1 | (uint64_t)PUT_OFFERED << 32};
     uint64_t slot = random_below(random, 4);

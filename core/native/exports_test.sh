@@ -3,7 +3,7 @@
 source scripts/testing.sh
 library=$BUILD/lib/librailyard.so
 
-sed -n 's/^RY_API [^(]*\b\(ry_[a-z_]*\)(.*/\1/p' core/include/railyard.h | sort >"$scratch/declared"
+sed -n 's/^RY_API [^(]*\b\(ry_[a-z0-9_]*\)(.*/\1/p' core/include/railyard.h | sort >"$scratch/declared"
 nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' >"$scratch/exported"
 expect_status 0 diff "$scratch/declared" <(sed 's/@@RAILYARD_[0-9.]*$//' "$scratch/exported" | sort)
 expect_status 1 grep -v @@RAILYARD_ "$scratch/exported"

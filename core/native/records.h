@@ -24,7 +24,8 @@ enum native_record {
     NATIVE_REPLY,
     NATIVE_FAULT,
     NATIVE_BARRIER, /* empty */
-    NATIVE_EXIT,    /* empty */
+    NATIVE_ATOMIC,
+    NATIVE_EXIT, /* empty */
     NATIVE_RECORDS_END,
 };
 
@@ -46,11 +47,11 @@ struct pull_offer {
 };
 
 struct eager_record {
-    uint64_t tag;
+    uint32_t tag, space;
 };
 
 struct offer_record {
-    uint64_t tag;
+    uint32_t tag, space;
     struct pull_offer offer;
 };
 
@@ -104,7 +105,16 @@ struct get_record {
     uint64_t offset, length;
 };
 
-/* Answers the oldest get, flush or confirmed put. A get's has its payload or a struct pull_offer.
+struct atomic_update {
+    uint32_t window;
+    uint8_t op, width;
+    uint16_t fetch; /* the reply carries the old value */
+    uint64_t offset;
+    uint64_t operand, compare;
+};
+
+/* Answers the oldest get, atomic, flush or confirmed put. A get's has its payload or a struct
+ * pull_offer.
  */
 struct reply_record {
     uint64_t result;
@@ -115,6 +125,30 @@ struct fault_record {
     uint64_t result;
 };
 
+enum collective_kind {
+    COLLECTIVE_BARRIER,
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_ALL_REDUCE,
+};
+
+/* What every rank must agree on. */
+struct collective_call {
+    uint16_t kind;
+    uint8_t type, reduction;
+    int32_t root;
+    uint64_t length; /* of one rank's input */
+};
+
+/* Starts the payload of each of a collective's messages. After a failure nothing follows. */
+struct collective_header {
+    uint32_t result;
+    int32_t culprit; /* a rank of the context */
+    struct collective_call call;
+};
+
+_Static_assert(sizeof(struct atomic_update) == 32, "wire layout");
+_Static_assert(sizeof(struct collective_header) == 24, "wire layout");
 _Static_assert(sizeof(struct offer_record) == 32, "wire layout");
 _Static_assert(sizeof(struct pull_record) == 80, "wire layout");
 _Static_assert(sizeof(struct put_record) == 24, "wire layout");

@@ -43,6 +43,15 @@ static enum trace_state state_of(ry_result result)
     return result == RY_CANCELLED ? TRACE_CANCELLED : TRACE_FAILED;
 }
 
+static _Atomic int context_ranks;
+
+/* A trace knows only the context's ranks. */
+static int in_context(const ry_comm *comm, int peer)
+{
+    __typeof__(ry_comm_context_rank) *translate = REAL(ry_comm_context_rank);
+    return translate && peer >= 0 ? translate(comm, peer) : peer;
+}
+
 static void completed(const ry_status *status, void *argument)
 {
     struct record *call = argument, *done = journal_begin(journal_now());
@@ -50,7 +59,7 @@ static void completed(const ry_status *status, void *argument)
     if (done) {
         done->op = state_of(status->result);
         done->flags = RECORD_NATIVE | (status->tag < 0 ? RECORD_UNTAGGED : 0);
-        done->peer = status->peer;
+        done->peer = in_context((const ry_comm *)(uintptr_t)call->call.object, status->peer);
         done->call.bytes = status->length;
         done->call.tag = status->tag;
         done->call.other = journal_number(call);
@@ -78,7 +87,7 @@ static const ry_options *begin(struct operation *operation, const ry_options *op
         call->op = operation->op;
         call->flags = RECORD_NATIVE | (i ? RECORD_JOINED : 0) | (tag < 0 ? RECORD_UNTAGGED : 0) |
                       (has_callback ? 0 : RECORD_AT_ONCE);
-        call->peer = operation->peers[i];
+        call->peer = in_context(operation->comm, operation->peers[i]);
         call->time_ns = now;
         call->call.object = (uintptr_t)operation->comm;
         call->call.bytes = operation->bytes;
@@ -187,6 +196,31 @@ ry_result ry_signal(ry_comm *comm, ry_window *window, int peer, size_t offset, u
                request);
 }
 
+/* An atomic has the traffic of a get. */
+ry_result ry_atomic32(ry_comm *comm, ry_atomic_op op, uint32_t operand, uint32_t compare,
+                      uint32_t *previous, ry_window *window, int peer, size_t offset,
+                      const ry_options *options, ry_request **request)
+{
+    struct operation atomic = ONE_PEER(TRACE_GET, sizeof operand, -1);
+    options = begin(&atomic, options);
+    return end(&atomic,
+               REAL(ry_atomic32)(comm, op, operand, compare, previous, window, peer, offset,
+                                 options, request),
+               request);
+}
+
+ry_result ry_atomic64(ry_comm *comm, ry_atomic_op op, uint64_t operand, uint64_t compare,
+                      uint64_t *previous, ry_window *window, int peer, size_t offset,
+                      const ry_options *options, ry_request **request)
+{
+    struct operation atomic = ONE_PEER(TRACE_GET, sizeof operand, -1);
+    options = begin(&atomic, options);
+    return end(&atomic,
+               REAL(ry_atomic64)(comm, op, operand, compare, previous, window, peer, offset,
+                                 options, request),
+               request);
+}
+
 ry_result ry_flush(ry_comm *comm, int peer, const ry_options *options, ry_request **request)
 {
     struct operation flush = ONE_PEER(TRACE_FLUSH, 0, -1);
@@ -198,6 +232,9 @@ ry_result ry_barrier(ry_comm *comm, const ry_options *options, ry_request **requ
 {
     const int peer = RY_ALL_PEERS;
     struct operation barrier = ONE_PEER(TRACE_BARRIER, 0, -1);
+    __typeof__(ry_comm_ranks) *count_ranks = REAL(ry_comm_ranks);
+    if (count_ranks && count_ranks(comm) < context_ranks)
+        barrier.op = TRACE_FLUSH; /* a trace's barrier would hold the other ranks too */
     options = begin(&barrier, options);
     return end(&barrier, REAL(ry_barrier)(comm, options, request), request);
 }
@@ -238,6 +275,13 @@ ry_result ry_comm_create(ry_context *context, ry_comm **comm)
     return note(result, RECORD_NATIVE_COMM, result == RY_OK ? *comm : NULL, context);
 }
 
+ry_result ry_comm_create_team(ry_context *context, uint32_t id, const int *ranks, size_t count,
+                              ry_comm **comm)
+{
+    ry_result result = REAL(ry_comm_create_team)(context, id, ranks, count, comm);
+    return note(result, RECORD_NATIVE_COMM, result == RY_OK ? *comm : NULL, context);
+}
+
 ry_result ry_cancel(ry_request *request)
 {
     ry_result result = REAL(ry_cancel)(request);
@@ -259,7 +303,7 @@ ry_result ry_context_create(const ry_context_options *options, ry_context **cont
         record->flags = RECORD_NATIVE;
         record->peer = REAL(ry_rank)(*context);
         record->comm.id = (uintptr_t)*context;
-        record->comm.size = REAL(ry_ranks)(*context);
+        record->comm.size = context_ranks = REAL(ry_ranks)(*context);
         record->comm.device = -1;
         journal_publish(record, RECORD_COMM);
     }

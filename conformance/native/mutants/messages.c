@@ -4,10 +4,10 @@
 #include "core/native/startup/join.h"
 
 WRAP(match_post);
-bool __wrap_match_post(struct tag_matcher *matcher, struct posted_receive *posting, int peer,
-                       int64_t tag)
+bool __wrap_match_post(struct tag_matcher *matcher, struct posted_receive *posting, uint32_t space,
+                       int peer, int64_t tag)
 {
-    bool posted = __real_match_post(matcher, posting, peer, tag);
+    bool posted = __real_match_post(matcher, posting, space, peer, tag);
     if (mutant("exact-before-wildcard") && !posting->pattern)
         posting->order = 0;
     return posted;

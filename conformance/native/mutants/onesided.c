@@ -40,6 +40,7 @@ WRAP(ordering_holds_back);
 bool __wrap_ordering_holds_back(const ry_request *earlier, const ry_request *later)
 {
     if ((earlier->kind == REQUEST_GET && later->kind == REQUEST_PUT && mutant("put-passes-get")) ||
+        (later->kind == REQUEST_ATOMIC && mutant("atomic-passes-put")) ||
         (later->kind == REQUEST_GET && mutant("get-passes-put")) ||
         (later->kind == REQUEST_FENCE && mutant("fence-does-nothing")) ||
         (later->access.signal.window && mutant("signal-passes-stripes")))

@@ -3,12 +3,14 @@
 #define RAILYARD_CORE_NATIVE_BASE_COMM_H
 
 #include "core/native/base/request.h"
+#include "core/native/base/team.h"
 #include "core/native/base/unheard.h"
 
 struct ry_comm {
     struct list of_context; /* first: a pool overwrites only this */
     ry_context *context;
     uint64_t id;
+    struct team *team;
     bool closing;
     struct list live;     /* requests that have not finished */
     struct list finished; /* whose callbacks are due */
@@ -27,6 +29,7 @@ struct ry_comm {
 struct comms {
     struct list all;
     ry_comm shared; /* owns shared receives; first in `all` */
+    struct team everyone;
     struct pool pool;
     uint64_t made;
     uint64_t drives;

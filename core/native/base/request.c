@@ -119,10 +119,15 @@ static ry_result explain(const ry_request *request)
         return RY_OK;
     if (ended->result == RY_CANCELLED)
         return report(RY_CANCELLED, "the operation was cancelled");
+    if (ended->result == RY_MISMATCH)
+        return report(RY_MISMATCH,
+                      "rank %d posted another collective, or this one with other arguments",
+                      request->context_peer);
     if (ended->result == RY_TRUNCATED)
         return report(RY_TRUNCATED, "rank %d sent %zu B with tag %lld to a receive of %zu B",
-                      ended->peer, ended->length, (long long)ended->tag, request->buffer.length);
-    return remote_report(request->context, ended->peer, ended->result);
+                      request->context_peer, ended->length, (long long)ended->tag,
+                      request->buffer.length);
+    return remote_report(request->context, request->context_peer, ended->result);
 }
 
 bool request_is_unwatched(const ry_request *request)
@@ -135,11 +140,12 @@ bool request_is_unwatched(const ry_request *request)
 bool request_must_finish(const ry_request *request)
 {
     const ry_request *first = list_first(&request->children, ry_request, siblings);
-    enum request_kind kind = first ? first->kind : request->kind;
+    enum request_kind kind =
+        first && request->kind != REQUEST_COLLECTIVE ? first->kind : request->kind;
     if (kind == REQUEST_RECEIVE)
         return request->state == REQUEST_ISSUED || request->gate;
-    return kind == REQUEST_SEND || kind == REQUEST_PUT || kind == REQUEST_GET ||
-           kind == REQUEST_COPY;
+    return kind == REQUEST_SEND || is_access(kind) || kind == REQUEST_COPY ||
+           kind == REQUEST_COLLECTIVE;
 }
 
 static void keep_if_unheard(const ry_request *request)
@@ -149,8 +155,8 @@ static void keep_if_unheard(const ry_request *request)
     struct cause what;
     request_describe(request, &what);
     struct report_text callers = report_save();
-    bool of_access = request->kind == REQUEST_PUT || request->kind == REQUEST_GET ||
-                     (request->kind == REQUEST_BUNDLE && !request->buffer.length);
+    bool of_access =
+        is_access(request->kind) || (request->kind == REQUEST_BUNDLE && !request->buffer.length);
     ry_result result = explain(request);
     unheard_keep(request->comm, result, of_access, "%s, which nothing waited for, failed: %s",
                  what.text, report_last());
@@ -167,6 +173,7 @@ void request_finish(ry_request *request, ry_result result)
     if (request->unwanted)
         result = RY_CANCELLED;
     request->status.result = result;
+    request->context_peer = request->status.peer;
     if (result && result != RY_TRUNCATED)
         request->status.length = 0;
     if (result)
@@ -180,6 +187,8 @@ void request_finish(ry_request *request, ry_result result)
         counter_count(request->counter, &request->status);
     if (request->parent)
         tell_parent(request->parent, request);
+    if (request->comm->team->sorted)
+        request->status.peer = team_from_context(request->comm->team, request->status.peer);
     if (request->callback) {
         request->state = REQUEST_FINISHED;
         list_append(&request->comm->finished, &request->queue);
@@ -314,6 +323,11 @@ ry_result request_outcome(ry_request *request, ry_status *status)
 
 int request_describe(const ry_request *request, struct cause *text)
 {
+    if (request->kind == REQUEST_COLLECTIVE) {
+        cause_write(text, "%s", request->ops->name);
+        const ry_request *step = list_first(&request->children, ry_request, siblings);
+        return step ? step->peer : -1;
+    }
     if (!list_empty(&request->children))
         request = owner_of(request->children.next, ry_request, siblings);
     cause_write(text, "%s", request->ops->name);

@@ -3,6 +3,7 @@
 #ifndef RAILYARD_CORE_NATIVE_BASE_REQUEST_H
 #define RAILYARD_CORE_NATIVE_BASE_REQUEST_H
 
+#include "core/native/base/chore.h"
 #include "core/native/memory/extent.h"
 #include "core/native/messages/match.h"
 
@@ -11,11 +12,13 @@ enum request_kind {
     REQUEST_RECEIVE,
     REQUEST_PUT, /* a signal is a put of nothing */
     REQUEST_GET,
+    REQUEST_ATOMIC,
     REQUEST_FENCE,
     REQUEST_FLUSH,
     REQUEST_BARRIER,
     REQUEST_COPY, /* between local buffers */
     REQUEST_BUNDLE,
+    REQUEST_COLLECTIVE,
 };
 
 enum request_state {
@@ -44,13 +47,17 @@ struct requests {
     bool observer_told; /* of a request, since the last one finished */
 };
 
-/* Where a put or get goes. */
+/* Where a put, get or atomic goes. */
 struct access {
     uint32_t window;
     bool unordered;
     bool confirmed; /* finishes only when visible */
-    size_t offset;
+    size_t offset, length;
     struct signal signal;
+    struct {
+        ry_atomic_op op;
+        uint64_t operand, compare;
+    } atomic;
 };
 
 struct ry_request {
@@ -64,11 +71,12 @@ struct ry_request {
     uint16_t serial; /* also in its handle; 0 when nobody holds one */
     bool blocking;
     bool callback_is_passive;
-    bool heard;      /* its caller knows how it ended, or need not */
-    bool unwanted;   /* a get that was given up: it ends as cancelled */
-    unsigned delays; /* its buffer may not be touched until these have passed */
-    int peer;        /* as posted; -1 for any or several */
-    ry_status status;
+    bool heard;       /* its caller knows how it ended, or need not */
+    bool unwanted;    /* a get that was given up: it ends as cancelled */
+    unsigned delays;  /* its buffer may not be touched until these have passed */
+    int peer;         /* as posted; -1 for any or several */
+    ry_status status; /* its peer is a rank of the context, and once finished of its communicator */
+    int context_peer; /* once finished */
     ry_callback callback;
     void *argument;
     ry_counter *counter;
@@ -90,8 +98,9 @@ struct ry_request {
             int64_t tag;
             struct posted_receive posting;
             struct unexpected *parked; /* matched, but it or its message has to wait */
-            uint32_t mark;             /* of an eager send's record */
-            uint64_t arrival;          /* of its message */
+            uint32_t space;
+            uint32_t mark;    /* of an eager send's record */
+            uint64_t arrival; /* of its message */
         };
         struct access access;
         struct {
@@ -103,8 +112,17 @@ struct ry_request {
             uint64_t number;
             int awaited;
         } barrier;
+        struct {
+            struct chore chore;
+            void *output;
+        } collective;
     };
 };
+
+static inline bool is_access(enum request_kind kind)
+{
+    return kind == REQUEST_PUT || kind == REQUEST_GET || kind == REQUEST_ATOMIC;
+}
 
 /* NULL without memory, and reported. */
 ry_request *request_create(ry_comm *comm, const struct request_ops *ops, int peer,

@@ -36,6 +36,7 @@ static const struct {
     KIND(NATIVE_REPLY, sequencer_take_reply, sizeof(struct reply_record), true),
     KIND(NATIVE_FAULT, sequencer_take_fault, sizeof(struct fault_record), false),
     KIND(NATIVE_BARRIER, barrier_take_entry, 0, false),
+    KIND(NATIVE_ATOMIC, target_take_atomic, sizeof(struct atomic_update), false),
     KIND(NATIVE_EXIT, take_exit, 0, false),
 };
 

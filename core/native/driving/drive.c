@@ -14,7 +14,8 @@ struct calling_thread {
 
 void comm_init(ry_comm *comm, ry_context *context)
 {
-    *comm = (ry_comm){.context = context, .id = ++context->comms.made};
+    *comm = (ry_comm){
+        .context = context, .id = ++context->comms.made, .team = &context->comms.everyone};
     list_init(&comm->live);
     list_init(&comm->finished);
     list_init(&comm->held);
@@ -26,12 +27,16 @@ void comm_init(ry_comm *comm, ry_context *context)
 void comm_forget(ry_comm *comm)
 {
     sequencers_free(comm);
+    if (comm->team->id)
+        team_free(comm->team);
+    comm->team = &comm->context->comms.everyone;
     list_remove(&comm->of_context);
 }
 
 void comms_init(ry_context *context)
 {
     struct comms *comms = &context->comms;
+    comms->everyone = (struct team){.rank = context->rank, .ranks = context->ranks};
     list_init(&comms->all);
     list_init(&comms->in_callback);
     pool_init(&comms->pool, sizeof(ry_comm));
@@ -62,14 +67,19 @@ void comm_abort_all(ry_comm *comm)
     gates_drop(comm->context, &comm->gates);
 }
 
-static void cut_off_peers(ry_comm *comm)
+/* Returns one of them, or -1. */
+static int cut_off_peers(ry_comm *comm)
 {
+    int any = -1;
     list_for_each (request, &comm->live, ry_request, of_comm) {
         int peer = request->status.peer;
-        if (peer >= 0 && peer != comm->context->rank)
-            remote_abort(remote_of(comm->context, peer),
-                         "data was still moving when its communicator closed");
+        if (peer < 0 || peer == comm->context->rank)
+            continue;
+        remote_abort(remote_of(comm->context, peer),
+                     "data was still moving when its communicator closed");
+        any = peer;
     }
+    return any;
 }
 
 /* Eager sends that nothing waits for need their buffers no more, so the context sees them through.
@@ -101,10 +111,13 @@ ry_result comm_close(ry_comm *comm, int64_t timeout_ns)
         comm_abort_all(comm); /* a barrier whose flush has ended would now wait for every rank */
         if (list_empty(&comm->live) || patience_pause(&patience, context, busy))
             continue;
-        cut_off_peers(comm);
+        int peer = cut_off_peers(comm);
         patience = patience_start(RY_FOREVER);
-        result = report(RY_TIMED_OUT, "the communicator is closed, but data was still moving, and "
-                                      "the peers concerned were disconnected");
+        if (peer >= 0)
+            result = report(RY_TIMED_OUT,
+                            "the communicator is closed, but data was still moving, so rank %d and "
+                            "any other peer concerned were disconnected",
+                            peer);
     }
     progress_submit(context);
     return result;

@@ -29,10 +29,10 @@ static bool go_on_in_own_memory(ry_request *request)
                                .length = request->buffer.length};
     if (!own.start)
         return false;
-    bool is_get = request->kind == REQUEST_GET;
-    if (is_get && request->buffer.on_device)
+    bool is_get = request->kind == REQUEST_GET, writes = is_get || request->kind == REQUEST_ATOMIC;
+    if (writes && request->buffer.on_device)
         context->gpu.broken |= !gpu_await_copies(context);
-    if (!is_get && !extent_copy(context, &own, &request->buffer)) {
+    if (!writes && !extent_copy(context, &own, &request->buffer)) {
         free(own.start);
         return false;
     }
@@ -48,6 +48,10 @@ bool give_up(ry_request *request)
 {
     if (request->kind == REQUEST_RECEIVE)
         return receive_give_up(request);
+    if (request->kind == REQUEST_COLLECTIVE) {
+        request->collective.output = NULL;
+        request->heard = true;
+    }
     if (!request->buffer.length || request->scratch || send_is_undelivered(request))
         return true;
     if ((request->delays || request->kind == REQUEST_GET) && request_abort(request, RY_CANCELLED))

@@ -18,7 +18,7 @@ static ry_result check_options(const struct post *post, uint32_t allowed)
     if (flags & RY_SHARED & ~allowed)
         return report(RY_INVALID, "only a receive can be RY_SHARED");
     if (flags & RY_UNORDERED & ~allowed)
-        return report(RY_INVALID, "only a put, get or copy can be RY_UNORDERED");
+        return report(RY_INVALID, "only a put, get, copy or atomic can be RY_UNORDERED");
     if (flags & RY_UNORDERED && (post->handle || options->callback || flags & RY_BLOCKING))
         return report(RY_INVALID, "an unordered operation has no request or callback, and cannot "
                                   "block; flush it, or give it a counter");

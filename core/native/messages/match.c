@@ -11,29 +11,36 @@ enum {
     SMALLEST_PAYLOAD = 64,
 };
 
+struct match_key {
+    uint64_t source_and_tag;
+    uint32_t space;
+};
+
 struct bucket {
     struct bucket *next;
-    uint64_t key;
+    struct match_key key;
     struct list postings, messages;
 };
 
 /* Wildcards are -1, and tags have 32 bits. */
-static uint64_t key_of(int peer, int64_t tag, unsigned pattern)
+static struct match_key key_of(uint32_t space, int peer, int64_t tag, unsigned pattern)
 {
     uint64_t source_part = pattern & ANY_SOURCE ? 0 : peer + 1;
-    return source_part << 33 | (pattern & ANY_TAG ? 0 : tag + 1);
+    return (struct match_key){source_part << 33 | (pattern & ANY_TAG ? 0 : tag + 1), space};
 }
 
-static struct bucket **chain_of(const struct tag_matcher *matcher, uint64_t key)
+static struct bucket **chain_of(const struct tag_matcher *matcher, struct match_key key)
 {
-    uint64_t hash = (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t word = key.source_and_tag + ((uint64_t)key.space << 20);
+    uint64_t hash = (word ^ word >> 29) * UINT64_C(0x9e3779b97f4a7c15);
     return &matcher->table[hash >> 32 & (matcher->size - 1)];
 }
 
-static struct bucket *find(const struct tag_matcher *matcher, uint64_t key)
+static struct bucket *find(const struct tag_matcher *matcher, struct match_key key)
 {
     struct bucket *bucket = matcher->buckets ? *chain_of(matcher, key) : NULL;
-    while (bucket && bucket->key != key)
+    while (bucket &&
+           (bucket->key.source_and_tag != key.source_and_tag || bucket->key.space != key.space))
         bucket = bucket->next;
     return bucket;
 }
@@ -64,7 +71,7 @@ static bool grow(struct tag_matcher *matcher)
     return true;
 }
 
-static struct bucket *find_or_add(struct tag_matcher *matcher, uint64_t key)
+static struct bucket *find_or_add(struct tag_matcher *matcher, struct match_key key)
 {
     struct bucket *bucket = find(matcher, key);
     if (bucket)
@@ -113,9 +120,10 @@ void matcher_destroy(struct tag_matcher *matcher)
         pool_destroy(&matcher->message_pools[i]);
 }
 
-bool match_post(struct tag_matcher *matcher, struct posted_receive *posting, int peer, int64_t tag)
+bool match_post(struct tag_matcher *matcher, struct posted_receive *posting, uint32_t space,
+                int peer, int64_t tag)
 {
-    struct bucket *bucket = find_or_add(matcher, key_of(peer, tag, 0));
+    struct bucket *bucket = find_or_add(matcher, key_of(space, peer, tag, 0));
     if (!bucket)
         return false;
     posting->order = matcher->posted++;
@@ -147,7 +155,7 @@ bool match_keep(struct tag_matcher *matcher, struct unexpected *message)
     const struct envelope *envelope = &message->envelope;
     for (unsigned pattern = 0; pattern < PATTERNS; pattern++) {
         struct bucket *bucket =
-            find_or_add(matcher, key_of(envelope->peer, envelope->tag, pattern));
+            find_or_add(matcher, key_of(envelope->space, envelope->peer, envelope->tag, pattern));
         if (!bucket) {
             while (pattern--)
                 leave(matcher, &message->waiters[pattern]);
@@ -161,12 +169,13 @@ bool match_keep(struct tag_matcher *matcher, struct unexpected *message)
     return true;
 }
 
-struct posted_receive *match_find_posting(const struct tag_matcher *matcher, int peer, int64_t tag)
+struct posted_receive *match_find_posting(const struct tag_matcher *matcher, uint32_t space,
+                                          int peer, int64_t tag)
 {
     struct posted_receive *oldest = NULL;
     for (unsigned pattern = 0; pattern < PATTERNS; pattern++) {
         struct bucket *bucket =
-            matcher->postings[pattern] ? find(matcher, key_of(peer, tag, pattern)) : NULL;
+            matcher->postings[pattern] ? find(matcher, key_of(space, peer, tag, pattern)) : NULL;
         struct posted_receive *first =
             bucket ? list_first(&bucket->postings, struct posted_receive, waiter.node) : NULL;
         if (first && (!oldest || first->order < oldest->order))
@@ -175,10 +184,11 @@ struct posted_receive *match_find_posting(const struct tag_matcher *matcher, int
     return oldest;
 }
 
-struct unexpected *match_find_message(const struct tag_matcher *matcher, int peer, int64_t tag)
+struct unexpected *match_find_message(const struct tag_matcher *matcher, uint32_t space, int peer,
+                                      int64_t tag)
 {
     struct bucket *bucket =
-        matcher->unmatched.messages ? find(matcher, key_of(peer, tag, 0)) : NULL;
+        matcher->unmatched.messages ? find(matcher, key_of(space, peer, tag, 0)) : NULL;
     if (!bucket || list_empty(&bucket->messages))
         return NULL;
     unsigned pattern = (peer < 0 ? ANY_SOURCE : 0) | (tag < 0 ? ANY_TAG : 0);

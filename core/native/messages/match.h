@@ -32,6 +32,7 @@ struct posted_receive {
 
 struct envelope {
     int peer;
+    uint32_t space; /* of tags: see team.h */
     int64_t tag;
     bool offered;
     struct pull_offer offer;   /* has the length, offered or not */
@@ -64,12 +65,15 @@ void matcher_init(struct tag_matcher *matcher);
 void matcher_destroy(struct tag_matcher *matcher);
 
 /* These two fail only for lack of memory, and then change nothing. */
-bool match_post(struct tag_matcher *matcher, struct posted_receive *posting, int peer, int64_t tag);
+bool match_post(struct tag_matcher *matcher, struct posted_receive *posting, uint32_t space,
+                int peer, int64_t tag);
 bool match_keep(struct tag_matcher *matcher, struct unexpected *message);
 
 /* The oldest that fits, left in place; or NULL. */
-struct posted_receive *match_find_posting(const struct tag_matcher *matcher, int peer, int64_t tag);
-struct unexpected *match_find_message(const struct tag_matcher *matcher, int peer, int64_t tag);
+struct posted_receive *match_find_posting(const struct tag_matcher *matcher, uint32_t space,
+                                          int peer, int64_t tag);
+struct unexpected *match_find_message(const struct tag_matcher *matcher, uint32_t space, int peer,
+                                      int64_t tag);
 
 void match_remove_posting(struct tag_matcher *matcher, struct posted_receive *posting);
 void match_remove_message(struct tag_matcher *matcher, struct unexpected *message);

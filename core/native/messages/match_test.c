@@ -51,7 +51,7 @@ static void leave_waiting(struct tag_matcher *matcher, struct item *item, bool i
     const struct envelope envelope = {.peer = item->peer, .tag = item->tag};
     item->message = is_message ? match_copy(matcher, &envelope, NULL) : NULL;
     item->waiting = is_message ? match_keep(matcher, item->message)
-                               : match_post(matcher, &item->posting, item->peer, item->tag);
+                               : match_post(matcher, &item->posting, 0, item->peer, item->tag);
     CU_ASSERT_FATAL(item->waiting);
 }
 
@@ -68,10 +68,10 @@ static void agrees_with_a_linear_search(void)
         item->tag = tags[random_between(&random, is_message, 6)];
         struct item *partner = oldest_partner(items, item, is_message);
         if (is_message)
-            CU_ASSERT_PTR_EQUAL_FATAL(match_find_posting(&matcher, item->peer, item->tag),
+            CU_ASSERT_PTR_EQUAL_FATAL(match_find_posting(&matcher, 0, item->peer, item->tag),
                                       partner ? &partner->posting : NULL)
         else
-            CU_ASSERT_PTR_EQUAL_FATAL(match_find_message(&matcher, item->peer, item->tag),
+            CU_ASSERT_PTR_EQUAL_FATAL(match_find_message(&matcher, 0, item->peer, item->tag),
                                       partner ? partner->message : NULL)
         if (partner)
             withdraw(&matcher, partner);
@@ -96,7 +96,7 @@ static void finds_each_of_many_and_keeps_nothing(void)
     }
     int found = 0;
     for (int i = MANY; i-- > 0;) {
-        found += match_find_message(&matcher, RY_ANY_SOURCE, items[i].tag) == items[i].message;
+        found += match_find_message(&matcher, 0, RY_ANY_SOURCE, items[i].tag) == items[i].message;
         withdraw(&matcher, &items[i]);
     }
     CU_ASSERT_EQUAL(found, MANY);

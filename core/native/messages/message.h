@@ -29,7 +29,7 @@ bool receive_give_up(ry_request *request);
 struct allowance message_allowance(struct allowance room);
 
 /* Why no message can come from `peer`, which may be RY_ANY_SOURCE; or RY_OK. Sets `culprit`. */
-ry_result message_check_source(const ry_context *context, int peer, int *culprit);
+ry_result message_check_source(const ry_comm *comm, int peer, int *culprit);
 
 bool message_take_eager(struct remote *remote, const void *body, size_t size);
 bool message_take_offer(struct remote *remote, const void *body, size_t size);

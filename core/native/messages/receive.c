@@ -121,25 +121,37 @@ static void resume_receive(ry_request *request)
     match_free(matcher, message);
 }
 
-ry_result message_check_source(const ry_context *context, int peer, int *culprit)
+ry_result message_check_source(const ry_comm *comm, int peer, int *culprit)
 {
+    const ry_context *context = comm->context;
+    const struct team *team = comm->team;
     *culprit = peer;
     if (peer >= 0)
         return remote_of(context, peer)->gone;
     /* Without any peer, only what is already on its way from this rank itself can come. */
-    const struct remote *own = remote_of(context, context->rank);
-    if (context->ranks == 1 || context->remotes.gone < context->ranks - 1 || own->filling.used ||
-        own->waiting)
+    const struct remote *own = remote_of(context, context->rank), *blamed = NULL;
+    if (context->remotes.gone < team->ranks - 1 || own->filling.used || own->waiting)
         return RY_OK;
-    *culprit = context->remotes.lost_rank >= 0 ? context->remotes.lost_rank : !context->rank;
-    return remote_of(context, *culprit)->gone;
+    for (int rank = 0; rank < team->ranks; rank++) {
+        const struct remote *member = remote_of(context, team_to_context(team, rank));
+        if (member->own)
+            continue;
+        if (!member->gone)
+            return RY_OK;
+        if (!blamed || (member->gone == RY_PEER_LOST && blamed->gone != RY_PEER_LOST))
+            blamed = member;
+    }
+    if (!blamed)
+        return RY_OK;
+    *culprit = blamed->rank;
+    return blamed->gone;
 }
 
 static void start_receive(ry_request *request)
 {
     ry_context *context = request->context;
     struct unexpected *message =
-        match_find_message(&context->messages.matcher, request->peer, request->tag);
+        match_find_message(&context->messages.matcher, request->space, request->peer, request->tag);
     if (message) {
         match_remove_message(&context->messages.matcher, message);
         pair(request, &message->envelope);
@@ -148,12 +160,12 @@ static void start_receive(ry_request *request)
         return;
     }
     int culprit;
-    ry_result result = message_check_source(context, request->peer, &culprit);
+    ry_result result = message_check_source(request->comm, request->peer, &culprit);
     if (result) {
         request->status.peer = culprit;
         request_finish(request, result);
-    } else if (!match_post(&context->messages.matcher, &request->posting, request->peer,
-                           request->tag)) {
+    } else if (!match_post(&context->messages.matcher, &request->posting, request->space,
+                           request->peer, request->tag)) {
         request_finish(request, RY_NO_MEMORY);
     }
 }
@@ -166,7 +178,8 @@ static void give_back(ry_context *context, struct unexpected *message)
     envelope->credited = true;
     if (envelope->prefetch)
         envelope->prefetch->next_receive = NULL;
-    struct posted_receive *posting = match_find_posting(matcher, envelope->peer, envelope->tag);
+    struct posted_receive *posting =
+        match_find_posting(matcher, envelope->space, envelope->peer, envelope->tag);
     if (posting) {
         ry_request *request = owner_of(posting, ry_request, posting);
         match_remove_posting(matcher, posting);
@@ -210,6 +223,7 @@ static bool detach_pipeline(ry_request *request)
     const struct extent bytes = {.start = malloc(larger(pipeline->offer.length, 1)),
                                  .length = pipeline->offer.length};
     const struct envelope envelope = {.peer = request->status.peer,
+                                      .space = request->space,
                                       .tag = request->status.tag,
                                       .offered = true,
                                       .offer = pipeline->offer,
@@ -248,12 +262,12 @@ static bool arrive(struct remote *remote, struct envelope *envelope, const void 
     envelope->arrival = matcher->arrived++;
     remote->messages.taken.messages++;
     remote->messages.taken.bytes += envelope_payload(envelope);
-    if ((uint64_t)envelope->tag > RY_TAG_MAX ||
-        remote->messages.taken.messages > allowed.messages ||
+    if (remote->messages.taken.messages > allowed.messages ||
         remote->messages.taken.bytes > allowed.bytes)
         return false;
 
-    struct posted_receive *posting = match_find_posting(matcher, envelope->peer, envelope->tag);
+    struct posted_receive *posting =
+        match_find_posting(matcher, envelope->space, envelope->peer, envelope->tag);
     ry_request *request = posting ? owner_of(posting, ry_request, posting) : NULL;
     struct unexpected *copy = NULL;
     if (!request || request->delays) {
@@ -276,8 +290,10 @@ static bool arrive(struct remote *remote, struct envelope *envelope, const void 
 bool message_take_eager(struct remote *remote, const void *body, size_t size)
 {
     const struct eager_record *record = body;
-    struct envelope envelope = {
-        .peer = remote->rank, .tag = (int64_t)record->tag, .offer.length = size - sizeof *record};
+    struct envelope envelope = {.peer = remote->rank,
+                                .space = record->space,
+                                .tag = record->tag,
+                                .offer.length = size - sizeof *record};
     return arrive(remote, &envelope, record + 1);
 }
 
@@ -285,7 +301,7 @@ bool message_take_offer(struct remote *remote, const void *body, size_t size)
 {
     (void)size;
     const struct offer_record *record = body;
-    struct envelope envelope = {remote->rank, (int64_t)record->tag, true, record->offer};
+    struct envelope envelope = {remote->rank, record->space, record->tag, true, record->offer};
     return arrive(remote, &envelope, NULL);
 }
 
@@ -294,10 +310,11 @@ bool message_take_offer(struct remote *remote, const void *body, size_t size)
 void messages_fail(struct remote *remote)
 {
     ry_context *context = remote->context;
-    int culprit;
-    bool wildcards =
-        remote->gone == RY_PEER_LOST || message_check_source(context, RY_ANY_SOURCE, &culprit);
     list_for_each (comm, &context->comms.all, ry_comm, of_context) {
+        int culprit;
+        bool wildcards =
+            team_from_context(comm->team, remote->rank) >= 0 &&
+            (remote->gone == RY_PEER_LOST || message_check_source(comm, RY_ANY_SOURCE, &culprit));
         list_for_each_safe (request, &comm->live, ry_request, of_comm) {
             if (request->kind == REQUEST_RECEIVE && request->state == REQUEST_STARTED &&
                 (request->peer < 0 ? wildcards : request->peer == remote->rank)) {

@@ -33,7 +33,7 @@ static bool send_eagerly(struct remote *remote, ry_request *request)
     struct eager_record *record = remote_append(remote, NATIVE_EAGER, sizeof *record + length);
     if (!record)
         return false;
-    record->tag = request->tag;
+    *record = (struct eager_record){request->tag, request->space};
     memcpy(record + 1, bytes, length);
     remote->messages.credit.messages--;
     remote->messages.credit.bytes -= length;
@@ -71,7 +71,7 @@ bool send_is_undelivered(const ry_request *request)
 
 static void send_offer(struct remote *remote, ry_request *request)
 {
-    struct offer_record record = {.tag = request->tag};
+    struct offer_record record = {request->tag, request->space};
     if (!source_open_for(request, &record.offer)) {
         request_finish(request, RY_NO_MEMORY);
         return;

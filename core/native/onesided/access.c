@@ -1,6 +1,8 @@
 #include "core/native/onesided/access.h"
 
+#include "core/native/collectives/collective.h"
 #include "core/native/context.h"
+#include "core/native/onesided/atomic.h"
 #include "core/native/onesided/barrier.h"
 #include "core/native/onesided/sequencer.h"
 
@@ -16,6 +18,7 @@ ry_result access_describe(const ry_context *context, const ry_place *place, size
         return result;
     *access = (struct access){.window = place->window->id,
                               .offset = place->offset,
+                              .length = length,
                               .unordered = options->flags & RY_UNORDERED,
                               .confirmed = options->flags & RY_BLOCKING};
     if (options->signal_window)
@@ -41,7 +44,7 @@ ry_result access_make(ry_comm *comm, enum request_kind kind, int peer, const str
     if (!request)
         return RY_NO_MEMORY;
     request->access = *access;
-    request->status.length = length;
+    request->status.length = access->length;
     return request_set_buffer(request, buffer, length);
 }
 
@@ -58,19 +61,44 @@ ry_result access_make_signal(ry_comm *comm, const ry_place *place, uint64_t add,
     return access_make(comm, REQUEST_PUT, place->peer, &access, NULL, 0, NULL, made);
 }
 
+ry_result access_make_atomic(ry_comm *comm, const ry_place *place,
+                             const struct atomic_update *update, void *previous,
+                             const ry_options *options, ry_request **made)
+{
+    if (!atomic_is_valid(update))
+        return report(RY_INVALID, "there is no such ry_atomic_op");
+    if (place->offset % update->width)
+        return report(RY_INVALID, "the atomic's offset %zu is not a multiple of %d", place->offset,
+                      update->width);
+    struct access access;
+    ry_result result = access_describe(comm->context, place, update->width, options, &access);
+    if (result)
+        return result;
+    access.atomic.op = update->op;
+    access.atomic.operand = update->operand;
+    access.atomic.compare = update->compare;
+    return access_make(comm, REQUEST_ATOMIC, place->peer, &access, previous,
+                       previous ? update->width : 0, NULL, made);
+}
+
 ry_result access_make_sync(ry_comm *comm, enum request_kind kind, int peer, ry_request **made)
 {
     if (peer != RY_ALL_PEERS) {
-        ry_result result = context_check_rank(comm->context, peer);
+        ry_result result = team_translate(comm->team, &peer);
         if (result)
             return result;
         *made = create_on_sequencer(comm, kind, peer, NULL);
         return *made ? RY_OK : RY_NO_MEMORY;
     }
     bool barrier = kind == REQUEST_BARRIER;
-    *made = request_create(comm, barrier ? &barrier_ops : &bundle_ops, -1, NULL);
-    if (!*made)
+    if (barrier && comm->team->id) {
+        ry_result result =
+            collective_make(comm, &(struct collective_call){COLLECTIVE_BARRIER}, NULL, NULL, made);
+        if (result)
+            return result;
+    } else if (!(*made = request_create(comm, barrier ? &barrier_ops : &bundle_ops, -1, NULL))) {
         return RY_NO_MEMORY;
+    }
     list_for_each (sequencer, &comm->used_sequencers, struct sequencer, of_comm)
         if (!create_on_sequencer(comm, barrier ? REQUEST_FLUSH : kind, sequencer->remote->rank,
                                  *made))

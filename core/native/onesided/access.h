@@ -13,7 +13,11 @@ ry_result access_make(ry_comm *comm, enum request_kind kind, int peer, const str
                       const void *buffer, size_t length, ry_request *parent, ry_request **made);
 ry_result access_make_signal(ry_comm *comm, const ry_place *place, uint64_t add, bool confirmed,
                              ry_request **made);
-/* A fence, flush or barrier. `peer` may be RY_ALL_PEERS. */
+/* Of `update`, it takes the op, width, operand and compare. */
+ry_result access_make_atomic(ry_comm *comm, const ry_place *place,
+                             const struct atomic_update *update, void *previous,
+                             const ry_options *options, ry_request **made);
+/* A fence, flush or barrier. `peer` is a rank of the communicator, or RY_ALL_PEERS. */
 ry_result access_make_sync(ry_comm *comm, enum request_kind kind, int peer, ry_request **made);
 
 #endif

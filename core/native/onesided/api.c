@@ -23,12 +23,14 @@ static bool put_at_once(const struct post *post, int peer, const struct access *
     return sequencer_put_at_once(sequencer, &extent, access);
 }
 
-static ry_result end_access(struct post *post, enum request_kind kind, const ry_place *place,
+static ry_result end_access(struct post *post, enum request_kind kind, ry_place given,
                             const void *buffer, size_t length)
 {
     ry_context *context = post->comm->context;
+    const ry_place *place = &given;
     struct access access;
-    ry_result result = access_describe(context, place, length, &post->options, &access);
+    ry_result result = team_translate(post->comm->team, &given.peer)
+                           ?: access_describe(context, place, length, &post->options, &access);
     if (!result && kind == REQUEST_PUT && put_at_once(post, place->peer, &access, buffer, length))
         return context_leave(context, RY_OK);
     if (!result)
@@ -43,7 +45,7 @@ ry_result ry_put(ry_comm *comm, const void *source, size_t length, ry_window *wi
     struct post post;
     const ry_place to = {window, peer, offset, NULL};
     ry_result result = post_begin(&post, comm, options, RY_UNORDERED | POST_SIGNALS, request);
-    return result ? result : end_access(&post, REQUEST_PUT, &to, source, length);
+    return result ? result : end_access(&post, REQUEST_PUT, to, source, length);
 }
 
 ry_result ry_get(ry_comm *comm, void *destination, size_t length, ry_window *window, int peer,
@@ -52,7 +54,7 @@ ry_result ry_get(ry_comm *comm, void *destination, size_t length, ry_window *win
     struct post post;
     const ry_place from = {window, peer, offset, NULL};
     ry_result result = post_begin(&post, comm, options, RY_UNORDERED, request);
-    return result ? result : end_access(&post, REQUEST_GET, &from, destination, length);
+    return result ? result : end_access(&post, REQUEST_GET, from, destination, length);
 }
 
 static void copy_when_ready(ry_request *copy)
@@ -122,12 +124,15 @@ ry_result ry_copy(ry_comm *comm, const ry_place *to, const ry_place *from, size_
         return result;
     if (!to || !from)
         return post_end(&post, report_null("a side of the copy"));
-    if (to->window && from->window)
-        return post_end(&post, make_remote_copy(&post, to, from, length));
+    if (to->window && from->window) {
+        ry_place sink = *to, source = *from;
+        result = team_translate(comm->team, &sink.peer) ?: team_translate(comm->team, &source.peer);
+        return post_end(&post, result ? result : make_remote_copy(&post, &sink, &source, length));
+    }
     if (to->window)
-        return end_access(&post, REQUEST_PUT, to, from->address, length);
+        return end_access(&post, REQUEST_PUT, *to, from->address, length);
     if (from->window)
-        return end_access(&post, REQUEST_GET, from, to->address, length);
+        return end_access(&post, REQUEST_GET, *from, to->address, length);
     return post_end(&post, make_local_copy(&post, to->address, from->address, length));
 }
 
@@ -135,12 +140,46 @@ ry_result ry_signal(ry_comm *comm, ry_window *window, int peer, size_t offset, u
                     const ry_options *options, ry_request **request)
 {
     struct post post;
-    const ry_place at = {window, peer, offset, NULL};
+    ry_place at = {window, peer, offset, NULL};
     ry_result result = post_begin(&post, comm, options, 0, request);
     if (result)
         return result;
     bool confirmed = post.options.flags & RY_BLOCKING;
-    return post_end(&post, access_make_signal(comm, &at, add, confirmed, &post.request));
+    return post_end(&post, team_translate(comm->team, &at.peer)
+                               ?: access_make_signal(comm, &at, add, confirmed, &post.request));
+}
+
+static ry_result atomic(ry_comm *comm, ry_atomic_op op, struct atomic_update update, void *previous,
+                        ry_place at, const ry_options *options, ry_request **request)
+{
+    struct post post;
+    ry_result result = post_begin(&post, comm, options, RY_UNORDERED, request);
+    if (result)
+        return result;
+    update.op = smaller((unsigned)op, UINT8_MAX);
+    return post_end(&post, team_translate(comm->team, &at.peer)
+                               ?: access_make_atomic(comm, &at, &update, previous, &post.options,
+                                                     &post.request));
+}
+
+ry_result ry_atomic32(ry_comm *comm, ry_atomic_op op, uint32_t operand, uint32_t compare,
+                      uint32_t *previous, ry_window *window, int peer, size_t offset,
+                      const ry_options *options, ry_request **request)
+{
+    const struct atomic_update update = {
+        .width = sizeof operand, .operand = operand, .compare = compare};
+    return atomic(comm, op, update, previous, (ry_place){window, peer, offset, NULL}, options,
+                  request);
+}
+
+ry_result ry_atomic64(ry_comm *comm, ry_atomic_op op, uint64_t operand, uint64_t compare,
+                      uint64_t *previous, ry_window *window, int peer, size_t offset,
+                      const ry_options *options, ry_request **request)
+{
+    const struct atomic_update update = {
+        .width = sizeof operand, .operand = operand, .compare = compare};
+    return atomic(comm, op, update, previous, (ry_place){window, peer, offset, NULL}, options,
+                  request);
 }
 
 static ry_result synchronise(ry_comm *comm, enum request_kind kind, int peer,

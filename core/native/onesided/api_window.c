@@ -7,15 +7,16 @@
 
 #include <stdlib.h>
 
-static bool cut_off_users(ry_window *window)
+/* Returns one of them, or -1. */
+static int cut_off_users(ry_window *window)
 {
     ry_context *context = window->context;
-    bool any = false;
+    int any = -1;
     for (int rank = 0; rank < context->ranks; rank++) {
         list_for_each (pipeline, &remote_of(context, rank)->pipelines, struct pipeline, of_remote) {
             if (pipeline->window == window && rank != context->rank) {
                 remote_abort(pipeline->remote, "data was still moving when its window closed");
-                any = true;
+                any = rank;
             }
         }
     }
@@ -34,9 +35,12 @@ static ry_result close_window(ry_window *window, int64_t timeout_ns)
         if (!window->pipelines || patience_pause(&patience, context, busy))
             continue;
         patience = patience_start(RY_FOREVER);
-        if (cut_off_users(window))
-            result = report(RY_TIMED_OUT, "the window is closed, but data was still moving, and "
-                                          "the peers concerned were disconnected");
+        int peer = cut_off_users(window);
+        if (peer >= 0)
+            result = report(RY_TIMED_OUT,
+                            "the window is closed, but data was still moving, so rank %d and any "
+                            "other peer concerned were disconnected",
+                            peer);
     }
     if (window->memory)
         heap_remove(window->memory);
@@ -113,6 +117,10 @@ ry_result ry_window_create(ry_comm *comm, void *base, size_t length, int64_t tim
     if (!comm || !window)
         return report_null(comm ? "window" : "comm");
     *window = NULL;
+    if (comm->team->id)
+        return report(
+            RY_INVALID,
+            "a window is the whole context's; create it on a communicator that is no team's");
     context_lock(comm->context);
     ry_result result = context_check_open(comm->context);
     if (!result)

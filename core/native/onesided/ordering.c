@@ -4,7 +4,7 @@ static bool touches(const ry_request *request, uint64_t window, size_t offset, s
 {
     const struct access *access = &request->access;
     return access->window == window && access->offset < offset + length &&
-           offset < access->offset + request->buffer.length;
+           offset < access->offset + access->length;
 }
 
 bool ordering_holds_back(const ry_request *earlier, const ry_request *later)
@@ -15,6 +15,6 @@ bool ordering_holds_back(const ry_request *earlier, const ry_request *later)
     if (first->unordered || later->access.unordered ||
         (earlier->kind == REQUEST_GET && later->kind == REQUEST_GET))
         return false;
-    return touches(later, first->window, first->offset, earlier->buffer.length) ||
+    return touches(later, first->window, first->offset, first->length) ||
            touches(later, first->signal.window, first->signal.offset, sizeof(uint64_t));
 }

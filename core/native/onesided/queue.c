@@ -13,6 +13,9 @@
 
 _Static_assert((int)RY_DEVICE_OK == RY_OK && (int)RY_DEVICE_TIMED_OUT == RY_TIMED_OUT,
                "the device header mirrors ry_result");
+_Static_assert((int)RY_DEVICE_COMPARE_SWAP == RY_ATOMIC_COMPARE_SWAP &&
+                   (int)RY_DEVICE_XOR == RY_ATOMIC_XOR,
+               "and ry_atomic_op");
 _Static_assert(sizeof(struct ry_command) == 64 && sizeof(struct ry_queue) == 256,
                "kernels already compiled rely on these layouts");
 
@@ -56,6 +59,15 @@ static ry_result make_request(ry_comm *comm, const struct ry_command *command, r
         return report(RY_INVALID, "there is no open window %u", command->window);
     if (command->kind == RY_COMMAND_SIGNAL)
         return access_make_signal(comm, &place, command->length, false, made);
+    if (command->kind == RY_COMMAND_ATOMIC32 || command->kind == RY_COMMAND_ATOMIC64) {
+        const struct atomic_update update = {
+            .op = smaller(command->atomic_op, UINT8_MAX),
+            .width = command->kind == RY_COMMAND_ATOMIC32 ? sizeof(uint32_t) : sizeof(uint64_t),
+            .operand = command->length,
+            .compare = command->compare};
+        return access_make_atomic(comm, &place, &update, (void *)command->address, &(ry_options){0},
+                                  made);
+    }
     if (command->kind != RY_COMMAND_PUT && command->kind != RY_COMMAND_GET)
         return report(RY_UNSUPPORTED, "its kind, %u, is unknown", command->kind);
     struct access access;
@@ -111,6 +123,7 @@ static bool serve(struct drain *drain)
     while (take_command(drain))
         continue;
     progress_submit(context);
+    ry_device_store(&drain->queue->lost_rank, context->remotes.lost_rank + 1);
     while (retire_command(drain))
         continue;
     ry_device_store(&drain->queue->now_ns, clock_now());

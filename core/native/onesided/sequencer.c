@@ -17,9 +17,14 @@ static bool is_large(const ry_request *request)
     return request->buffer.length > request->context->eager_limit;
 }
 
+static bool fetches(const ry_request *request)
+{
+    return request->kind == REQUEST_GET || request->kind == REQUEST_ATOMIC;
+}
+
 static size_t reply_cost(const ry_request *request)
 {
-    bool has_payload = request->kind == REQUEST_GET && !is_large(request);
+    bool has_payload = fetches(request) && !is_large(request);
     return REPLY_COST + (has_payload ? request->buffer.length : 0);
 }
 
@@ -125,6 +130,20 @@ static bool issue_get(struct sequencer *sequencer, ry_request *request)
     return true;
 }
 
+static bool issue_atomic(struct sequencer *sequencer, ry_request *request)
+{
+    const struct access *access = &request->access;
+    struct atomic_update *record = remote_append(sequencer->remote, NATIVE_ATOMIC, sizeof *record);
+    if (!record)
+        return false;
+    *record = (struct atomic_update){
+        access->window, access->atomic.op,      access->length,        request->buffer.length != 0,
+        access->offset, access->atomic.operand, access->atomic.compare};
+    sequencer->accesses++;
+    await_reply(sequencer->remote, request);
+    return true;
+}
+
 static void finish_flush(struct sequencer *sequencer, ry_request *request, ry_result result)
 {
     ry_result failure = sequencer->failure;
@@ -156,6 +175,8 @@ static bool issue(struct sequencer *sequencer, ry_request *request)
     if (request->kind == REQUEST_FLUSH)
         return issue_flush(sequencer, request);
     request->context->remotes.urgent |= !request->access.unordered || is_large(request);
+    if (request->kind == REQUEST_ATOMIC)
+        return issue_atomic(sequencer, request);
     if (request->kind == REQUEST_GET)
         return issue_get(sequencer, request);
     return is_large(request) ? issue_large_put(sequencer, request)
@@ -254,10 +275,9 @@ static void forget(const ry_request *request)
     for (unsigned i = 0; i < sequencer->active_count; i++)
         if (sequencer->active[i] == request)
             sequencer->active[i] = sequencer->active[--sequencer->active_count];
-    bool is_access = request->kind == REQUEST_PUT || request->kind == REQUEST_GET;
     bool caller_knows = (request->parent ? request->parent : request)->blocking ||
                         request->status.result == RY_CANCELLED;
-    if (is_access && !caller_knows && !sequencer->failure)
+    if (is_access(request->kind) && !caller_knows && !sequencer->failure)
         sequencer->failure = request->status.result;
     if (!list_empty(&sequencer->queued))
         chore_schedule(request->context, &sequencer->chore);
@@ -266,6 +286,7 @@ static void forget(const ry_request *request)
 const struct request_ops access_ops[] = {
     [REQUEST_PUT] = {REQUEST_PUT, "a put", start, resume, abort_if_queued, forget},
     [REQUEST_GET] = {REQUEST_GET, "a get", start, resume, abort_if_queued, forget},
+    [REQUEST_ATOMIC] = {REQUEST_ATOMIC, "an atomic", start, resume, abort_if_queued, forget},
     [REQUEST_FENCE] = {REQUEST_FENCE, "a fence", start, resume, abort_if_queued, forget},
     [REQUEST_FLUSH] = {REQUEST_FLUSH, "a flush", start, resume, abort_if_queued, forget},
 };
@@ -311,7 +332,7 @@ bool sequencer_take_reply(struct remote *remote, const void *body, size_t size)
     if (!request)
         return false;
     ry_result result = result_from_wire(record->result);
-    bool has_payload = !result && request->kind == REQUEST_GET;
+    bool has_payload = !result && fetches(request);
     size_t payload = is_large(request) ? sizeof(struct pull_offer) : request->buffer.length;
     if (size != sizeof *record + (has_payload ? payload : 0))
         return false;

@@ -1,6 +1,7 @@
 #include "core/native/onesided/target.h"
 
 #include "core/native/context.h"
+#include "core/native/onesided/atomic.h"
 #include "core/native/onesided/signal.h"
 #include "core/native/pipeline/pipeline.h"
 
@@ -134,6 +135,25 @@ bool target_take_get(struct remote *remote, const void *body, size_t size)
         batch_reply(remote, pipeline ? RY_OK : RY_NO_MEMORY,
                     &(struct extent){(char *)&offer, sizeof offer, false});
     }
+    return true;
+}
+
+bool target_take_atomic(struct remote *remote, const void *body, size_t size)
+{
+    (void)size;
+    const struct atomic_update *update = body;
+    if (!atomic_is_valid(update))
+        return false;
+    ry_window *window;
+    struct extent word;
+    uint64_t previous = 0;
+    ry_result result =
+        locate(remote->context, update->window, update->offset, update->width, &window, &word);
+    if (!result && !atomic_apply(remote->context, &word, update, &previous))
+        result = RY_SYSTEM_ERROR;
+    batch_reply(
+        remote, result,
+        &(struct extent){.start = (char *)&previous, .length = update->fetch ? update->width : 0});
     return true;
 }
 

@@ -6,6 +6,7 @@
 
 bool target_take_put(struct remote *remote, const void *body, size_t size);
 bool target_take_get(struct remote *remote, const void *body, size_t size);
+bool target_take_atomic(struct remote *remote, const void *body, size_t size);
 bool target_take_flush(struct remote *remote, const void *body, size_t size);
 
 #endif

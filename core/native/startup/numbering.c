@@ -134,7 +134,7 @@ ry_result numbering_read(int32_t *rank, int32_t *ranks)
         differ |= !agree(next, found);
     }
     *rank = 0;
-    *ranks = 1;
+    *ranks = 0;
     if (!count)
         return RY_OK;
 
@@ -157,6 +157,8 @@ ry_result numbering_read(int32_t *rank, int32_t *ranks)
                           ours->rank, ours->ranks, inner->rank, inner->ranks,
                           other->variables->rank, other->variables->ranks, other->rank,
                           other->ranks);
+    if (!inner->ranks)
+        return report(RY_INVALID, "%s is 0", ours->ranks);
     *rank = inner->rank;
     *ranks = inner->ranks;
     return RY_OK;

@@ -4,7 +4,7 @@
 
 #include "core/include/railyard.h"
 
-/* Rank 0 of 1 without a launcher. Launchers nest, as in `mpirun torchrun`, and the innermost wins.
+/* Rank 0 of 0 without a launcher. Launchers nest, as in `mpirun torchrun`, and the innermost wins.
  */
 ry_result numbering_read(int32_t *rank, int32_t *ranks);
 

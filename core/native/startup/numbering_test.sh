@@ -34,7 +34,7 @@ is() {
     expect_output "^$1\$"
 }
 
-is '0 of 1' ''
+is '0 of 0' ''
 is '3 of 4' "$mpirun" "$torchrun"
 is '0 of 1' "$torchrun" "$mpirun"
 is '3 of 4' "$railyard" "$torchrun"
