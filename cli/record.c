@@ -1,16 +1,16 @@
 #include "cli/cli.h"
-#include "traces/launch/launch.h"
+#include "traces/recorder/recorder.h"
 
-static struct launch launch;
+static struct recorder recorder;
 
 static const struct cli_option options[] = {
-    {"output", "TRACE", "the trace to write", .letter = 'o', .output = &launch.output},
+    {"output", "TRACE", "the trace to write", .letter = 'o', .output = &recorder.output},
     {"plugin", "PLUGIN.so", "the net plugin to wrap; by default, the one that NCCL would load",
-     .text = &launch.plugin},
+     .text = &recorder.plugin},
     {"old-nccl", NULL, "for NCCL 2.11 to 2.20, which take no path in NCCL_NET_PLUGIN",
-     .flag = &launch.by_suffix},
+     .flag = &recorder.by_suffix},
     {"limit", "SIZE", "the most that one process writes, at 48 bytes an event (4G)",
-     .bytes = &launch.limit, .min = 1 << 20, .max = (uint64_t)128 << 30},
+     .bytes = &recorder.limit, .min = 1 << 20, .max = (uint64_t)128 << 30},
     {0},
 };
 
@@ -23,19 +23,19 @@ static const struct cli_example examples[] = {
 static int run(const struct cli_call *call)
 {
     struct error error;
-    if (!launch.output)
+    if (!recorder.output)
         return cli_bad_input("give the trace to write: -o TRACE");
-    launch.command = call->arguments;
-    if (!launch_run(&launch, &error))
+    recorder.command = call->arguments;
+    if (!recorder_run(&recorder, &error))
         return cli_bad_input("%s", error.text);
     struct import_report report;
-    enum merge_result result = launch_merge(&launch, &report, &error);
+    enum merge_result result = recorder_merge(&recorder, &report, &error);
     if (result == MERGE_DONE)
-        import_print_report(stderr, &report, launch.output);
+        import_print_report(stderr, &report, recorder.output);
     if (result == MERGE_FAILED)
         cli_failed("%s", error.text);
-    if (launch.status)
-        return cli_failed("%s %s", launch.command[0], launch.ending);
+    if (recorder.status)
+        return cli_failed("%s %s", recorder.command[0], recorder.ending);
     return result == MERGE_FAILED ? CLI_FAILED : CLI_OK;
 }
 

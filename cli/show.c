@@ -1,6 +1,6 @@
 #include "traces/show/show.h"
 #include "cli/cli.h"
-#include "traces/launch/launch.h"
+#include "traces/recorder/parts.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +40,7 @@ static bool is_newer(const struct stat *a, const struct stat *b)
 static char *current_form(const char *path)
 {
     char parts[PATH_MAX];
-    snprintf(parts, sizeof parts, "%s" LAUNCH_PARTS_SUFFIX, path);
+    snprintf(parts, sizeof parts, "%s" PARTS_SUFFIX, path);
     struct stat trace, folder;
     bool exists = stat(path, &trace) == 0;
     bool unended = stat(parts, &folder) == 0 &&

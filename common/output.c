@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -142,10 +143,15 @@ bool temporary_open(struct temporary *temporary, struct error *error)
     const char *folder = getenv("TMPDIR");
     folder = folder && *folder ? folder : P_tmpdir;
     snprintf(path, sizeof path, "%s/railyard-XXXXXX", folder);
+    sigset_t all, former;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &former); /* for the moment in which it has a name */
     temporary->fd = mkostemp(path, O_CLOEXEC);
+    if (temporary->fd >= 0)
+        unlink(path);
+    sigprocmask(SIG_SETMASK, &former, NULL);
     if (temporary->fd < 0)
         return error_set(error, "cannot make a temporary file in %s: %m", folder);
-    unlink(path);
     snprintf(temporary->path, sizeof temporary->path, "/proc/self/fd/%d", temporary->fd);
     return true;
 }

@@ -3,7 +3,7 @@
 
 #include "common/output.h"
 #include "common/units.h"
-#include "traces/launch/launch.h"
+#include "traces/recorder/parts.h"
 
 #include <elf.h>
 #include <fts.h>
@@ -79,7 +79,7 @@ static bool spares_arguments(const struct replacement *output, enum cli_argument
 {
     for (; kind != CLI_ARE_WORDS && *arguments; arguments++) {
         char recording[PATH_MAX];
-        snprintf(recording, sizeof recording, "%s" LAUNCH_PARTS_SUFFIX, *arguments);
+        snprintf(recording, sizeof recording, "%s" PARTS_SUFFIX, *arguments);
         if (!spares(output, *arguments, kind == CLI_ARE_PATHS) || !spares(output, recording, true))
             return false;
     }

@@ -1,4 +1,4 @@
-#include "traces/launch/launch.h"
+#include "traces/recorder/recorder.h"
 
 #include "common/locate.h"
 #include "common/units.h"
@@ -35,28 +35,28 @@ static void append_to(const char *variable, const char *item)
     free(list);
 }
 
-static bool name_real_plugin(const struct launch *launch, struct error *error)
+static bool name_real_plugin(const struct recorder *recorder, struct error *error)
 {
     char path[PATH_MAX];
-    const char *plugin = launch->plugin ? launch->plugin : getenv("NCCL_NET_PLUGIN");
+    const char *plugin = recorder->plugin ? recorder->plugin : getenv("NCCL_NET_PLUGIN");
     if (!plugin || strstr(plugin, WRAPPER_NAME))
         return true;
     /* The job may change its working folder. */
     bool is_file = (strchr(plugin, '/') || strstr(plugin, ".so")) && realpath(plugin, path);
-    if (launch->plugin && strchr(plugin, '/') && !is_file)
+    if (recorder->plugin && strchr(plugin, '/') && !is_file)
         return error_set(error, "cannot find the plugin %s: %m", plugin);
     setenv(RECORD_PLUGIN_VARIABLE, is_file ? path : plugin, 1);
     return true;
 }
 
-static bool set_environment(const struct launch *launch, struct error *error)
+static bool set_environment(const struct recorder *recorder, struct error *error)
 {
     char wrapper[PATH_MAX], native[PATH_MAX], limit[24];
     if (!locate_library(WRAPPER, wrapper, error) ||
-        !locate_library(NATIVE_WRAPPER, native, error) || !name_real_plugin(launch, error))
+        !locate_library(NATIVE_WRAPPER, native, error) || !name_real_plugin(recorder, error))
         return false;
-    if (launch->limit) {
-        snprintf(limit, sizeof limit, "%llu", (unsigned long long)launch->limit);
+    if (recorder->limit) {
+        snprintf(limit, sizeof limit, "%llu", (unsigned long long)recorder->limit);
         setenv(RECORD_LIMIT_VARIABLE, limit, 1);
     }
     const char *profiler = getenv("NCCL_PROFILER_PLUGIN");
@@ -66,7 +66,7 @@ static bool set_environment(const struct launch *launch, struct error *error)
               "for this run\n",
               stderr);
     /* A path survives a job script that sets its own LD_LIBRARY_PATH. */
-    setenv("NCCL_NET_PLUGIN", launch->by_suffix ? WRAPPER_NAME : wrapper, 1);
+    setenv("NCCL_NET_PLUGIN", recorder->by_suffix ? WRAPPER_NAME : wrapper, 1);
     setenv("NCCL_PROFILER_PLUGIN", wrapper, 1);
     append_to("LD_LIBRARY_PATH", dirname(wrapper));
     append_to("LD_PRELOAD", strpbrk(native, " :") ? basename(native) : native);
@@ -90,7 +90,7 @@ static bool asks_to_end(int signal)
     return signal > 0 && signal != SIGCHLD && signal != SIGUSR1 && signal != SIGUSR2;
 }
 
-static bool start_command(struct launch *launch, pid_t *child, struct error *error)
+static bool start_command(struct recorder *recorder, pid_t *child, struct error *error)
 {
     sigset_t awaited = awaited_signals(), original;
     signal(SIGCHLD, SIG_DFL);
@@ -100,30 +100,31 @@ static bool start_command(struct launch *launch, pid_t *child, struct error *err
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &original);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    errno = posix_spawnp(child, launch->command[0], NULL, &attributes, launch->command, environ);
+    errno =
+        posix_spawnp(child, recorder->command[0], NULL, &attributes, recorder->command, environ);
     posix_spawnattr_destroy(&attributes);
-    return !errno || error_set(error, "cannot run %s: %m", launch->command[0]);
+    return !errno || error_set(error, "cannot run %s: %m", recorder->command[0]);
 }
 
 /* A signal that ends the job must leave this process to merge, so it is passed on instead. The
  * terminal's have reached the job already. */
-static void await_command(struct launch *launch, pid_t child)
+static void await_command(struct recorder *recorder, pid_t child)
 {
     sigset_t awaited = awaited_signals();
-    for (pid_t ended; (ended = waitpid(-1, &launch->status, WNOHANG)) != child && ended >= 0;) {
+    for (pid_t ended; (ended = waitpid(-1, &recorder->status, WNOHANG)) != child && ended >= 0;) {
         siginfo_t sent;
         if (ended || sigwaitinfo(&awaited, &sent) < 0 || sent.si_signo == SIGCHLD)
             continue;
-        launch->told_to_end |= asks_to_end(sent.si_signo);
+        recorder->told_to_end |= asks_to_end(sent.si_signo);
         if (sent.si_code != SI_KERNEL)
             kill(child, sent.si_signo);
     }
-    if (WIFSIGNALED(launch->status))
-        snprintf(launch->ending, sizeof launch->ending, "was ended by SIG%s",
-                 sigabbrev_np(WTERMSIG(launch->status)) ?: "NAL");
+    if (WIFSIGNALED(recorder->status))
+        snprintf(recorder->ending, sizeof recorder->ending, "was ended by SIG%s",
+                 sigabbrev_np(WTERMSIG(recorder->status)) ?: "NAL");
     else
-        snprintf(launch->ending, sizeof launch->ending, "ended with status %d",
-                 WEXITSTATUS(launch->status));
+        snprintf(recorder->ending, sizeof recorder->ending, "ended with status %d",
+                 WEXITSTATUS(recorder->status));
 }
 
 static bool has_children(void)
@@ -136,13 +137,13 @@ static bool has_children(void)
 
 /* Without a `host`, waits for recorded processes anywhere. With one, waits for what the command
  * left behind here: as long as they record, and otherwise briefly, since they may be daemons. */
-static void await_stragglers(struct launch *launch, const char *host)
+static void await_stragglers(struct recorder *recorder, const char *host)
 {
     sigset_t awaited = awaited_signals();
     uint64_t start = monotonic_ns(), deadline = start + GRACE;
     for (bool said = false; (!host || has_children()) && monotonic_ns() < deadline;) {
-        size_t running = parts_count(&launch->parts, host).running;
-        bool patient = running && !launch->status && !launch->told_to_end;
+        size_t running = parts_count(&recorder->parts, host).running;
+        bool patient = running && !recorder->status && !recorder->told_to_end;
         if (!host && !patient)
             return;
         bool is_long = monotonic_ns() > start + GRACE;
@@ -150,12 +151,12 @@ static void await_stragglers(struct launch *launch, const char *host)
             fprintf(stderr,
                     "railyard record: %s has ended; waiting for %zu recorded processes. "
                     "Interrupt to merge now\n",
-                    launch->command[0], running);
+                    recorder->command[0], running);
             said = true;
         }
         struct timespec interval = {0, is_long ? 25 * POLL_INTERVAL : POLL_INTERVAL};
         if (asks_to_end(sigtimedwait(&awaited, NULL, &interval))) {
-            launch->told_to_end = true;
+            recorder->told_to_end = true;
             return;
         }
         if (patient)
@@ -163,32 +164,32 @@ static void await_stragglers(struct launch *launch, const char *host)
     }
 }
 
-bool launch_run(struct launch *launch, struct error *error)
+bool recorder_run(struct recorder *recorder, struct error *error)
 {
-    struct parts *parts = &launch->parts;
-    if (!set_environment(launch, error) || !parts_enter(parts, launch->output, error))
+    struct parts *parts = &recorder->parts;
+    if (!set_environment(recorder, error) || !parts_enter(parts, recorder->output, error))
         return false;
     setenv(RECORD_FOLDER_VARIABLE, parts->path, 1);
     pid_t child;
-    if (!start_command(launch, &child, error)) {
+    if (!start_command(recorder, &child, error)) {
         if (parts_leave(parts, false) == PARTS_LAST && !parts_count(parts, NULL).files)
             parts_restore(parts);
         return false;
     }
     if (*parts->earlier)
         fprintf(stderr, "railyard record: the earlier recording is kept as %s\n", parts->earlier);
-    await_command(launch, child);
+    await_command(recorder, child);
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    await_stragglers(launch, host);
+    await_stragglers(recorder, host);
     return true;
 }
 
-static enum merge_result explain_emptiness(struct launch *launch, struct parts_census census,
+static enum merge_result explain_emptiness(struct recorder *recorder, struct parts_census census,
                                            bool may_clear, struct error *error)
 {
-    const char *folder = launch->parts.path;
-    bool moved = *launch->parts.earlier;
+    const char *folder = recorder->parts.path;
+    bool moved = *recorder->parts.earlier;
     if (census.files)
         error_set(error, "nothing was recorded: no process could write in %s; is the disk full?",
                   folder);
@@ -204,7 +205,7 @@ static enum merge_result explain_emptiness(struct launch *launch, struct parts_c
                   ". NCCL before 2.21 needs --old-nccl%s",
                   moved && may_clear ? ". The earlier recording is back in its place" : "");
     if (may_clear && !census.files && !has_children())
-        parts_restore(&launch->parts);
+        parts_restore(&recorder->parts);
     return MERGE_FAILED;
 }
 
@@ -236,26 +237,27 @@ static bool is_on_disk(const char *path)
     return !lost;
 }
 
-enum merge_result launch_merge(struct launch *launch, struct import_report *report,
-                               struct error *error)
+enum merge_result recorder_merge(struct recorder *recorder, struct import_report *report,
+                                 struct error *error)
 {
-    struct parts *parts = &launch->parts;
-    enum parts_turn turn = parts_leave(parts, !launch->status && !has_children());
+    struct parts *parts = &recorder->parts;
+    enum parts_turn turn = parts_leave(parts, !recorder->status && !has_children());
     if (turn == PARTS_NOT_LAST)
         return MERGE_LEFT_TO_OTHERS;
-    await_stragglers(launch, NULL);
+    await_stragglers(recorder, NULL);
     struct parts_census census = parts_count(parts, NULL);
     if (census.files == census.unwritten)
-        return explain_emptiness(launch, census, turn == PARTS_LAST, error);
+        return explain_emptiness(recorder, census, turn == PARTS_LAST, error);
     struct error words;
     struct import_options options = {.cut_short = what_is_missing(census, &words)};
-    if (!import_paths((const char *[]){parts->path}, 1, launch->output, &options, report, error)) {
+    if (!import_paths((const char *[]){parts->path}, 1, recorder->output, &options, report,
+                      error)) {
         error_set(error, "%s. The recording stays in %s", error->text, parts->path);
         return MERGE_FAILED;
     }
     /* The parts are kept while more may join them, or the trace may not hold all that they do. */
     if (turn == PARTS_LAST && !census.unfinished && !options.cut_short && !report->silent_ranks &&
-        parts_count(parts, NULL).files == census.files && is_on_disk(launch->output))
+        parts_count(parts, NULL).files == census.files && is_on_disk(recorder->output))
         parts_remove(parts);
     return MERGE_DONE;
 }

@@ -3,14 +3,14 @@
  * holds a lock, the job's name and a mark for each task, by which another job is told from this
  * one.
  */
-#ifndef RAILYARD_TRACES_LAUNCH_PARTS_H
-#define RAILYARD_TRACES_LAUNCH_PARTS_H
+#ifndef RAILYARD_TRACES_RECORDER_PARTS_H
+#define RAILYARD_TRACES_RECORDER_PARTS_H
 
 #include "common/error.h"
 
 #include <limits.h>
 
-#define LAUNCH_PARTS_SUFFIX ".parts"
+#define PARTS_SUFFIX ".parts"
 
 struct parts {
     const char *output;

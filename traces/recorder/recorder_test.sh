@@ -63,7 +63,7 @@ has_parts cut 2 || fail "the parts are gone"
 mkdir tmp && mkfifo blocked
 TMPDIR=$PWD/tmp "$BUILD/bin/railyard" show cut.parts --timeline blocked &
 reader=$!
-holds_a_file() { find "/proc/$reader/fd" -lname "$PWD/tmp/*" | grep -q .; }
+holds_a_file() { find "/proc/$reader/fd" -lname "$PWD/tmp/* (deleted)" | grep -q .; }
 eventually holds_a_file
 kill -KILL $reader
 expect_status 137 wait $reader

@@ -1,12 +1,12 @@
 /* Runs a command under the recorder, and merges what its processes wrote. Many tasks of one job
  * may do so with the same output: the last to end merges. */
-#ifndef RAILYARD_TRACES_LAUNCH_LAUNCH_H
-#define RAILYARD_TRACES_LAUNCH_LAUNCH_H
+#ifndef RAILYARD_TRACES_RECORDER_RECORDER_H
+#define RAILYARD_TRACES_RECORDER_RECORDER_H
 
 #include "traces/import/import.h"
-#include "traces/launch/parts.h"
+#include "traces/recorder/parts.h"
 
-struct launch {
+struct recorder {
     const char *output;
     const char *plugin; /* may be NULL */
     uint64_t limit;     /* 0 for the default */
@@ -26,8 +26,8 @@ enum merge_result {
 };
 
 /* False if the command could not be started. */
-bool launch_run(struct launch *launch, struct error *error);
-enum merge_result launch_merge(struct launch *launch, struct import_report *report,
-                               struct error *error);
+bool recorder_run(struct recorder *recorder, struct error *error);
+enum merge_result recorder_merge(struct recorder *recorder, struct import_report *report,
+                                 struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "traces/launch/parts.h"
+#include "traces/recorder/parts.h"
 
 #include "common/random.h"
 #include "common/units.h"
@@ -142,16 +142,15 @@ struct parts_census parts_count(const struct parts *parts, const char *host)
     return census;
 }
 
-static void earlier_folder(const struct parts *parts,
-                           char folder[PATH_MAX + sizeof LAUNCH_PARTS_SUFFIX])
+static void earlier_folder(const struct parts *parts, char folder[PATH_MAX + sizeof PARTS_SUFFIX])
 {
-    sprintf(folder, "%s" LAUNCH_PARTS_SUFFIX, parts->earlier);
+    sprintf(folder, "%s" PARTS_SUFFIX, parts->earlier);
 }
 
 /* Makes TRACE.N.parts, for the first N that is free. */
 static int make_earlier_folder(struct parts *parts)
 {
-    char folder[PATH_MAX + sizeof LAUNCH_PARTS_SUFFIX];
+    char folder[PATH_MAX + sizeof PARTS_SUFFIX];
     for (int number = 1; number < MOST_EARLIER; number++) {
         snprintf(parts->earlier, sizeof parts->earlier, "%s.%d", parts->output, number);
         earlier_folder(parts, folder);
@@ -172,7 +171,7 @@ static bool keep_earlier_recording(struct parts *parts, struct error *error)
                      stat(parts->output, &trace) == 0 && S_ISREG(trace.st_mode) && trace.st_size;
     if (!has_trace && !parts_count(parts, NULL).files)
         return true;
-    char folder[PATH_MAX + sizeof LAUNCH_PARTS_SUFFIX];
+    char folder[PATH_MAX + sizeof PARTS_SUFFIX];
     int kept = make_earlier_folder(parts);
     bool moved = kept >= 0 && move_files(parts->path, is_part, kept) &&
                  (!has_trace || rename(parts->output, parts->earlier) == 0 || errno == ENOENT);
@@ -239,7 +238,7 @@ static bool enter_beside_others(struct parts *parts, struct job_name ours, struc
 static bool open_folder(struct parts *parts, struct error *error)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s" LAUNCH_PARTS_SUFFIX, parts->output);
+    snprintf(path, sizeof path, "%s" PARTS_SUFFIX, parts->output);
     if ((mkdir(path, 0777) != 0 && errno != EEXIST) || !realpath(path, parts->path) ||
         (parts->folder = open(path, O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_set(error, "cannot make the folder %s: %m", path);
@@ -299,7 +298,7 @@ void parts_remove(struct parts *parts)
 
 void parts_restore(struct parts *parts)
 {
-    char folder[PATH_MAX + sizeof LAUNCH_PARTS_SUFFIX];
+    char folder[PATH_MAX + sizeof PARTS_SUFFIX];
     earlier_folder(parts, folder);
     if (*parts->earlier) {
         move_files(folder, is_part, parts->folder);
