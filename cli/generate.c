@@ -25,7 +25,7 @@ static const struct cli_option options[] = {
      .text = &wanted.algorithm},
     {"protocol", "ll|ll128|simple|auto", "auto chooses as NCCL does (auto)",
      .text = &wanted.protocol},
-    {"channels", "N", "the most channels to use (2 for each rank of a node, up to 16)",
+    {"channels", "N", "the most channels to use (as NCCL would on the platform)",
      .count = &wanted.channels, .min = 1, .max = JOB_MAX_CHANNELS},
     {"ranks-per-node", "N", "ranks that share a node (1)", .count = &wanted.ranks_per_node,
      .min = 1, .max = JOB_MAX_RANKS},

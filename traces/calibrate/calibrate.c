@@ -46,7 +46,8 @@ static void take_from_runs(struct platform *platform, const struct runs *runs)
         if (gpu)
             snprintf(platform->gpu, sizeof platform->gpu, "%s", gpu);
         for (size_t i = 0; i < job->comm_count; i++)
-            platform->nccl_version = job->comms[i].nccl_version ?: platform->nccl_version;
+            if (job->comms[i].nccl_version > 20100 && job->comms[i].nccl_version < 30000)
+                platform->nccl_version = job->comms[i].nccl_version;
     }
     /* NCCL goes on choosing by the NIC's nominal rate, whatever the fit finds it to reach. */
     platform->nccl_nic_gbps = platform->nccl_nic_gbps ?: platform->nic_gbps;

@@ -14,6 +14,9 @@
 #define PROBE 0.04 /* wide, since the model is made of maxima and has corners */
 #define MOST_EVALUATIONS 60
 #define STARTS 4
+#define USUAL_SWEEP 25.0
+/* Sizes from here on count twice: they are few in a sweep, and most of an application's time. */
+#define LARGE_BYTES (16 << 20)
 
 #define FIGURE(key) #key, offsetof(struct platform, key)
 
@@ -139,11 +142,14 @@ static void find_residuals(struct problem *problem, const double *unknowns, doub
         if (problem->fit->points[i].held_out)
             continue;
         double error = log_error(problem, &speeds, i);
+        double weight = problem->fit->points[i].shape->bytes >= LARGE_BYTES ? 2 : 1;
         double size = hypot(error, SMALL_ERROR) - SMALL_ERROR;
-        *residuals++ = copysign(sqrt(WILD_ERROR * log1p(size / WILD_ERROR)), error);
+        *residuals++ = copysign(sqrt(weight * WILD_ERROR * log1p(size / WILD_ERROR)), error);
     }
+    /* Sizes of one sweep err alike, so more of them must not outvote what was known before. */
+    double firmness = sqrt(MAX((problem->rows - FIT_FIGURES) / USUAL_SWEEP, 1));
     for (int i = 0; i < FIT_FIGURES; i++)
-        residuals[i] = fit_figures[i].trust * unknowns[i];
+        residuals[i] = firmness * fit_figures[i].trust * unknowns[i];
 }
 
 static int evaluate(void *context, int rows, int columns, const double *unknowns, double *residuals,
@@ -154,7 +160,7 @@ static int evaluate(void *context, int rows, int columns, const double *unknowns
         find_residuals(problem, unknowns, residuals);
         return 0;
     }
-    double moved[FIT_FIGURES], *below = store_zeroed(rows, sizeof *below);
+    double moved[FIT_FIGURES] = {0}, *below = store_zeroed(rows, sizeof *below);
     for (int column = 0; column < columns; column++) {
         double *above = &slopes[(size_t)column * stride];
         for (int i = 0; i < columns; i++)

@@ -57,6 +57,8 @@ static bool note_links(struct plan *plan, uint32_t number, struct task_list *lis
 {
     const struct shape *shape = &plan->job->shapes[number];
     const struct job_comm *comm = &plan->job->comms[shape->comm];
+    if (shape->op == TRACE_ALL_TO_ALL && (int64_t)comm->size * (comm->size - 1) > PLAN_MAX_LINKS)
+        return false;
     bool pair = shape->op == TRACE_SEND;
     for (int member = pair ? shape->root : 0; member < (pair ? shape->root + 1 : comm->size);
          member++) {

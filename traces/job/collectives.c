@@ -20,6 +20,7 @@ struct draft {
     struct shape shape;
     struct measurement measured;
     int64_t seq;
+    int64_t issue_ns; /* on the first rank that tells */
     uint32_t series;
     uint32_t ordinal;
     bool usable;
@@ -92,8 +93,8 @@ static struct draft *draft_for(struct collective_loader *loader, uint32_t number
     if (*known == NO_INDEX) {
         struct series *series = &loader->series[number];
         *known = loader->draft_count;
-        *PUSH(loader->drafts, loader->draft_count) =
-            (struct draft){.seq = seq, .series = number, .ordinal = series->count};
+        *PUSH(loader->drafts, loader->draft_count) = (struct draft){
+            .seq = seq, .issue_ns = TRACE_NONE, .series = number, .ordinal = series->count};
         *PUSH(series->operations, series->count) = *known;
     }
     return &loader->drafts[*known];
@@ -194,6 +195,7 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
     int64_t seq = pair || event->seq == TRACE_NONE ? series->entries[MAX(party, 0)] : event->seq;
     struct draft *draft = draft_for(loader, number, seq);
     describe(job, draft, series, event);
+    draft->issue_ns = draft->issue_ns == TRACE_NONE ? event->time_ns : draft->issue_ns;
     job->unfinished += event->state != TRACE_FINISHED;
     /* NCCL returns from an empty operation at once, so its time says nothing of the network. */
     if (event->duration_ns > 0 && (event->bytes || event->op == TRACE_BARRIER)) {
@@ -211,14 +213,15 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
 
 static bool complete_parties(struct collective_loader *loader, struct error *error)
 {
-    struct trace_event untimed = trace_event_of(TRACE_COLLECTIVE);
+    struct trace_event absent = trace_event_of(TRACE_COLLECTIVE);
     for (size_t i = 0; i < loader->draft_count; i++) {
         const struct draft *draft = &loader->drafts[i];
         const struct series *series = &loader->series[draft->series];
+        absent.time_ns = draft->issue_ns;
         for (int party = 0; party < party_count(loader->job, series); party++) {
             if (series->entries[party] > draft->ordinal)
                 continue;
-            if (!add_entry(loader, draft->series, party, &untimed, error))
+            if (!add_entry(loader, draft->series, party, &absent, error))
                 return false;
             loader->job->completed += draft->usable;
         }

@@ -128,7 +128,7 @@ void prediction_plot(FILE *out, const struct prediction *prediction, const char 
     fprintf(out,
             "</text>\n<text x='%d' y='40' text-anchor='middle'>Lines are predicted, with their "
             "range%s</text>\n",
-            WIDTH / 2, isnan(prediction->median_error) ? "" : "; rings are measured");
+            WIDTH / 2, isnan(prediction->median_error) ? "" : "; circles are measured");
     if (count)
         draw_axes(out, &scale);
     int series = 0;

@@ -27,6 +27,7 @@ static void repeat_members(struct site *site, const struct job *job, const struc
         else
             stride = MIN(stride, abs(rank->node - first));
     }
+    width = MAX(width, 1);
     int nodes = MAX((int64_t)howmany(comm->size, width) * site->hosts / job->node_count, 1);
     stride = job->node_count == 1 ? 1 : MIN(stride, MAX(site->hosts / nodes, 1));
     site->comm = (struct job_comm){.size = nodes * width, .nccl_version = comm->nccl_version};

@@ -27,12 +27,15 @@ struct step_replay {
     struct rendezvous *operations;
 };
 
-static bool is_timed(const struct job_rank *rank)
+/* 0 if the trace has no times of the rank, 1 with those of issue, and 2 with durations too. */
+static int detail_of(const struct job_rank *rank)
 {
-    for (size_t i = 0; i < rank->entry_count; i++)
-        if (rank->entries[i].issue_ns != TRACE_NONE)
-            return true;
-    return false;
+    int detail = 0;
+    for (const struct entry *entry = rank->entries; entry < rank->entries + rank->entry_count;
+         entry++)
+        if (entry->issue_ns != TRACE_NONE)
+            detail = MAX(detail, 1 + (entry->duration_ns != TRACE_NONE));
+    return detail;
 }
 
 /* A comm's collectives run in turn, and so do one pair's sends. */
@@ -54,19 +57,19 @@ static void link_streams(struct step_replay *run, const struct job_rank *rank)
     table_free(&latest);
 }
 
-/* Ranks that the trace has no times for are taken to keep step with those that it has. */
+/* Ranks of which the trace tells less are taken to keep step with the others. */
 static void find_runners(struct step_replay *run)
 {
     const struct job *job = run->job;
-    bool any_timed = false;
+    int detail = 0;
     for (int i = 0; i < job->rank_count; i++)
-        any_timed |= is_timed(&job->ranks[i]);
+        detail = MAX(detail, detail_of(&job->ranks[i]));
     NEW_ARRAY(run->runners, job->rank_count);
     NEW_ARRAY(run->operations, job->operation_count);
     for (size_t i = 0; i < job->operation_count; i++)
         run->operations[i].before = run->operations[i].after = NO_INDEX;
     for (const struct job_rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
-        if (any_timed ? !is_timed(rank) : !rank->entry_count)
+        if (!rank->entry_count || detail_of(rank) < detail)
             continue;
         run->runners[run->runner_count++] = (struct runner){rank, waits_of(rank)};
         link_streams(run, rank);
