@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+/* EFA does not promise that closing a port waits for a write that the NIC has begun to place. What
+ * is left of one has only the PCIe bus to cross, which takes microseconds. */
+#define PLACEMENT_TIME MILLISECOND
+
 void inlets_init(struct peer *peer)
 {
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
@@ -97,8 +101,11 @@ void inlets_serve(struct peer *peer)
 void inlets_reset_lane(struct endpoint *endpoint, unsigned rail)
 {
     struct lane *lane = &endpoint->inbound[rail];
+    bool was_open = rx_port_is_open(&lane->rx);
     lane->reset_due = true;
     rx_port_close(&lane->rx);
+    if (was_open && endpoint->network->provider.is_efa)
+        clock_sleep(PLACEMENT_TIME);
     lane->self = NULL;
     lane->reset_due = false;
     list_for_each_safe (read, &lane->reads, struct lane_read, of_lane)
