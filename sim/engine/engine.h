@@ -41,7 +41,6 @@ struct sim_random {
 struct sim_random sim_random_stream(const char *name, uint64_t index);
 uint64_t sim_random_next(struct sim_random *random);
 uint64_t sim_random_below(struct sim_random *random, uint64_t bound);
-bool sim_random_chance(struct sim_random *random, double probability);
 
 /* The calling thread's rank, or -1 in a timer. Rank r is on host r / ranks_per_host. */
 int sim_rank(void);
@@ -69,7 +68,6 @@ void sim_stall(int rank, sim_time duration);
 /* Each of the rank's threads runs in slices, and waits for up to so long between them; 0 ends that.
  */
 void sim_starve(int rank, sim_time longest);
-bool sim_rank_killed(int rank);
 
 /* Switches, or not, as the seed says, to another thread of the rank that is about to run. */
 void sim_preempt(void);

@@ -15,8 +15,3 @@ uint64_t sim_random_below(struct sim_random *random, uint64_t bound)
 {
     return (uint64_t)(((unsigned __int128)sim_random_next(random) * bound) >> 64);
 }
-
-bool sim_random_chance(struct sim_random *random, double probability)
-{
-    return (double)(sim_random_next(random) >> 11) * 0x1p-53 < probability;
-}

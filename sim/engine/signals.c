@@ -12,11 +12,6 @@ void sim_kill(int rank)
     process_end(process);
 }
 
-bool sim_rank_killed(int rank)
-{
-    return process_of(rank)->killed;
-}
-
 void sim_stall(int rank, sim_time duration)
 {
     struct sim_process *process = process_of(rank);
