@@ -5,27 +5,18 @@
  * waited elsewhere has that wait in its own total. A slow network adds to everybody's alike. */
 #include "traces/diagnose/checks.h"
 
+#include "traces/diagnose/outliers.h"
 #include "traces/text/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     LEAST_WINDOWS = 3
 };
 
-/* Standard errors by which a culprit's excess must pass the jitter of the others. */
-static const double SIGNIFICANCE = 4;
 /* A pipeline's last stage also computes the loss, so it may take this share of a step more. */
 static const double LAST_STAGE_ALLOWANCE = 0.2;
-
-struct candidate {
-    int64_t rank;
-    double excess_ns; /* in a window, on average, without its worst */
-    double variance;
-    bool has_replicas;
-};
 
 struct comparison {
     struct diagnosis *diagnosis;
@@ -36,7 +27,13 @@ struct comparison {
     double window_ns, occupied_ns; /* the second: of a usual rank */
 };
 
-/* Each against the upper median, which of two ranks is the one that waits. */
+/* Of sorted values without one of them. */
+static double median_without(const double *sorted, size_t count, double own)
+{
+    size_t low = (count - 2) / 2, high = (count - 1) / 2;
+    return (sorted[low + (own <= sorted[low])] + sorted[high + (own <= sorted[high])]) / 2;
+}
+
 static void compare_peers(struct comparison *comparison, const struct rank_list *peers,
                           bool are_replicas)
 {
@@ -47,18 +44,19 @@ static void compare_peers(struct comparison *comparison, const struct rank_list 
     for (size_t i = 0; i < peers->count; i++) {
         comparison->excess_ns[peers->items[i]] =
             must_have(calloc(timings->windows, sizeof(double)));
-        *vector_push(&comparison->candidates) =
-            (struct candidate){peers->items[i], .has_replicas = are_replicas};
+        *vector_push(&comparison->candidates) = (struct candidate){
+            peers->items[i], comparison->excess_ns[peers->items[i]], .has_replicas = are_replicas};
     }
     for (int64_t window = 0; window < timings->windows; window++) {
         for (size_t i = 0; i < peers->count; i++)
             column[i] = timings->ranks[peers->items[i]].occupied_ns[window];
-        quantile_of(column, peers->count, 0);
-        double usual = column[peers->count / 2];
-        comparison->occupied_ns += usual * (double)peers->count / (double)timings->windows;
-        for (size_t i = 0; i < peers->count; i++)
+        comparison->occupied_ns += quantile_of(column, peers->count, 0.5) * (double)peers->count /
+                                   (double)timings->windows;
+        for (size_t i = 0; i < peers->count; i++) {
+            double own = timings->ranks[peers->items[i]].occupied_ns[window];
             comparison->excess_ns[peers->items[i]][window] =
-                usual - timings->ranks[peers->items[i]].occupied_ns[window];
+                median_without(column, peers->count, own) - own;
+        }
     }
     free(column);
 }
@@ -87,63 +85,6 @@ static void compare_ranks(struct comparison *comparison)
         compare_peers(comparison, &lone, false);
     free(stages.items);
     free(lone.items);
-}
-
-/* One bad window, such as the first of a profile, neither makes a straggler nor hides one. */
-static void weigh(struct comparison *comparison, struct candidate *candidate)
-{
-    int64_t windows = comparison->timings->windows;
-    int64_t first = (windows + 3) / 8, end = windows - 1 - windows / 50;
-    double sorted[TIMINGS_MAX_WINDOWS], sum = 0, squares = 0;
-    memcpy(sorted, comparison->excess_ns[candidate->rank], windows * sizeof *sorted);
-    quantile_of(sorted, windows, 0);
-    for (int64_t i = first; i < end; i++)
-        sum += sorted[i];
-    candidate->excess_ns = sum / (double)(end - first);
-    for (int64_t i = first; i < end; i++)
-        squares += pow(sorted[i] - candidate->excess_ns, 2);
-    candidate->variance = squares / (double)(end - first - 1);
-}
-
-static int by_excess(const void *left, const void *right)
-{
-    const struct candidate *a = left, *b = right;
-    if (a->excess_ns != b->excess_ns)
-        return a->excess_ns < b->excess_ns ? 1 : -1;
-    return (a->rank > b->rank) - (a->rank < b->rank);
-}
-
-/* GPUs differ by a few per cent. So the smaller a lead is, the more ranks it takes, and the closer
- * together, to show that it is not just that. */
-static bool stands_out(double share, double lead_ns, double spread_ns, size_t others)
-{
-    return (share >= 0.06 && lead_ns >= 1.5 * spread_ns) ||
-           (share >= 0.04 && others >= 3 && lead_ns >= 5 * spread_ns) ||
-           (share >= 0.015 && others >= 7 && lead_ns >= 10 * spread_ns);
-}
-
-/* The number of culprits, who come first among the candidates. */
-static size_t count_culprits(const struct comparison *comparison)
-{
-    const struct candidate *all = comparison->candidates.items;
-    size_t total = comparison->candidates.count, count = 1;
-    for (size_t i = 2; 2 * i <= total; i++)
-        if (all[i - 1].excess_ns - all[i].excess_ns >
-            all[count - 1].excess_ns - all[count].excess_ns)
-            count = i;
-    size_t others = total - count;
-    double lead = all[count - 1].excess_ns - all[count].excess_ns, variance = 0;
-    double spread = all[count].excess_ns - all[count + others / 2].excess_ns;
-    for (size_t i = count; i < total; i++)
-        variance += all[i].variance / (double)others;
-    /* Of two ranks, each has only the windows in which it was the later. */
-    variance = total == 2 ? variance + all[0].variance / 2 : variance;
-    double error = sqrt(variance / (double)comparison->timings->windows);
-    double excess = all[count - 1].excess_ns - all[count + others / 2].excess_ns;
-    return excess > SIGNIFICANCE * error && lead > 2 * error && lead > 0 &&
-                   stands_out(lead / comparison->window_ns, lead, spread, others)
-               ? count
-               : 0;
 }
 
 static bool is_last_stage(const struct comparison *comparison, const struct candidate *candidate)
@@ -193,6 +134,15 @@ static void cite_culprit(struct comparison *comparison, struct finding *finding,
                          duration_text(timing->lateness_ns / (double)timing->came_last).text));
 }
 
+/* Without the first window, which shows how the ranks started. */
+static double mean_excess(const struct timings *timings, const struct candidate *candidate)
+{
+    double sum = 0;
+    for (int64_t i = 1; i < timings->windows; i++)
+        sum += candidate->excess_ns[i];
+    return fmax(sum / (double)(timings->windows - 1), 0);
+}
+
 static void report_culprits(struct comparison *comparison, const struct rank_list *ranks)
 {
     struct diagnosis *diagnosis = comparison->diagnosis;
@@ -201,15 +151,11 @@ static void report_culprits(struct comparison *comparison, const struct rank_lis
     bool has_steps = timings->steps >= LEAST_WINDOWS;
     double per_window = has_steps ? (double)timings->steps / (double)timings->windows
                                   : 1 / (double)timings->windows;
-    double mean = 0, share;
+    double mean = mean_excess(timings, worst);
     int64_t late = 0;
-    for (int64_t i = 0; i < timings->windows; i++) {
-        late += comparison->excess_ns[worst->rank][i] > worst->excess_ns / 2;
-        mean += comparison->excess_ns[worst->rank][i] / (double)timings->windows;
-    }
-    /* The mean is the cost, unless one window, such as the start, makes up most of it. */
-    mean = 2 * late > timings->windows ? worst->excess_ns : mean;
-    share = mean / comparison->window_ns;
+    for (int64_t i = 0; i < timings->windows; i++)
+        late += worst->excess_ns[i] > fmax(worst->typical_ns / 2, mean * (worst->spikes ? 1 : 0.5));
+    double share = mean / comparison->window_ns;
     bool sure = timings->windows >= 8 && has_steps && worst->has_replicas && share >= 0.06;
     struct finding *finding = finding_add(
         diagnosis, FINDING_STRAGGLER, sure ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY, DEPTH_APART);
@@ -238,7 +184,7 @@ static void report_culprits(struct comparison *comparison, const struct rank_lis
                      unit));
     finding_cite(finding,
                  say(diagnosis, "the next latest, rank %lld, costs %s %s", (long long)next->rank,
-                     duration_text(fmax(next->excess_ns, 0) / per_window).text, unit));
+                     duration_text(mean_excess(timings, next) / per_window).text, unit));
     finding->advice =
         "The delay is in its own work, not in the network. Compare its GPU's clocks and "
         "temperature (nvidia-smi -q -d PERFORMANCE), its data loading, and its share of the work.";
@@ -253,20 +199,22 @@ static void judge(struct comparison *comparison)
 {
     const struct candidate *all = comparison->candidates.items;
     struct rank_list ranks = {0};
-    for (size_t i = count_culprits(comparison); i-- > 0;)
+    for (size_t i = outliers_find(comparison->candidates.items, comparison->candidates.count,
+                                  comparison->timings->windows, comparison->window_ns);
+         i-- > 0;)
         *vector_push(&ranks) = all[i].rank;
     rank_list_sort(&ranks);
     if (!ranks.count)
         return;
     if (is_a_stage(comparison, &ranks) ||
         (is_last_stage(comparison, all) &&
-         all->excess_ns < LAST_STAGE_ALLOWANCE * comparison->window_ns))
+         mean_excess(comparison->timings, all) < LAST_STAGE_ALLOWANCE * comparison->window_ns))
         text_list_add(&comparison->diagnosis->notes,
                       say(comparison->diagnosis,
                           "%s: %.0f%% of the time more on own work than the rest, as a heavier "
                           "stage would take.",
                           say_ranks(comparison->diagnosis, &ranks, true),
-                          100 * all->excess_ns / comparison->window_ns));
+                          100 * mean_excess(comparison->timings, all) / comparison->window_ns));
     else
         report_culprits(comparison, &ranks);
     free(ranks.items);
@@ -290,9 +238,6 @@ bool diagnose_stragglers(struct diagnosis *diagnosis, const struct summary *trac
     comparison.occupied_ns /= (double)count;
     comparison.window_ns =
         fmax(timings->window_ns > 0 ? timings->window_ns : 2 * comparison.occupied_ns, 1);
-    for (size_t i = 0; i < count; i++)
-        weigh(&comparison, &comparison.candidates.items[i]);
-    qsort(comparison.candidates.items, count, sizeof(struct candidate), by_excess);
     judge(&comparison);
     if (timings->truncated)
         text_list_add(&diagnosis->notes,

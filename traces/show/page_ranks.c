@@ -30,6 +30,15 @@ static void draw_box(FILE *out, int column, double y, const char *label, bool is
     fputs("</g>\n", out);
 }
 
+static void draw_ranks(FILE *out, int column, double y, const struct rank_list *ranks)
+{
+    char label[400];
+    struct ranks_text list = ranks_text(ranks);
+    snprintf(label, sizeof label, "%zu ranks:%s", ranks->count,
+             list.text + strcspn(list.text, " "));
+    draw_box(out, column, y, strlen(list.text) > MAX_LABEL ? label : list.text, false);
+}
+
 static void draw_arrow(FILE *out, int column, double from_y, double to_y, const char *label)
 {
     double from = 1 + column * (PAGE_WIDTH - BOX_WIDTH - 2) / 2.0 + BOX_WIDTH;
@@ -72,13 +81,12 @@ static void draw_finding(FILE *out, const struct diagnosis *diagnosis,
             "8z\"/></marker></defs>\n",
             PAGE_WIDTH, rows * ROW);
     if (column)
-        draw_box(out, 0, middle, ranks_text(held_up).text, false);
+        draw_ranks(out, 0, middle, held_up);
     for (size_t i = 0; i < rows; i++) {
         double y = ((double)i + 0.5) * ROW;
         if (column)
             draw_arrow(out, 0, middle, y, i ? "" : "held up by");
-        draw_box(out, column, y, ranks_text(count ? &causes[i]->entered : &finding->waiting).text,
-                 false);
+        draw_ranks(out, column, y, count ? &causes[i]->entered : &finding->waiting);
         draw_arrow(out, column, y, middle, count ? trace_op_name(causes[i]->op) : "wait for");
     }
     char label[400];

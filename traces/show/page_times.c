@@ -61,7 +61,10 @@ static int64_t culprit_in(const struct diagnosis *diagnosis, const struct band *
 void page_draw_lateness(FILE *out, const struct diagnosis *diagnosis)
 {
     const struct timings *timings = diagnosis->lateness.timings;
-    if (!timings)
+    /* A step or two show only jitter, unless somebody stands out. */
+    if (!timings ||
+        (timings->steps < timings->windows &&
+         culprit_in(diagnosis, &(struct band){.last = timings->layout->rank_count - 1}) < 0))
         return;
     int64_t ranks = timings->layout->rank_count, each = (ranks - 1) / MAX_BANDS + 1,
             bands = (ranks - 1) / each + 1;
@@ -79,12 +82,12 @@ void page_draw_lateness(FILE *out, const struct diagnosis *diagnosis)
     char label[48];
     for (int64_t i = 0; i < bands; i++) {
         int64_t end = (i + 1) * each < ranks ? (i + 1) * each : ranks,
-                near = i * each + (int64_t)(14 / height) * each;
+                near = i * each + (int64_t)(14 / height + 1) * each;
         struct band band = {i * each, end - 1, 8 + (double)i * height, height};
         int64_t culprit = culprit_in(diagnosis, &band);
         draw_band(out, diagnosis, &band, full_ns);
-        bool crowds =
-            culprit < 0 && culprit_in(diagnosis, &(struct band){band.first, .last = near}) >= 0;
+        bool crowds = height < 14 && culprit < 0 &&
+                      culprit_in(diagnosis, &(struct band){band.first, .last = near}) >= 0;
         if (crowds || band.top - labelled < (culprit < 0 && height < 14 ? 32 : 14))
             continue;
         snprintf(label, sizeof label, "%srank %lld", culprit < 0 ? "" : "\u25b6 ",
