@@ -4,6 +4,7 @@
 #include "traces/replay/player.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 /* Past this much traffic, filling the send slots would take most of the run. */
@@ -151,8 +152,9 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
         } else if (record->kind == PLAYED_DEVICE) {
             result->messages += record->count;
             result->bytes += record->bytes;
-            result->rails[record->index].messages += record->count;
-            result->rails[record->index].bytes += record->bytes;
+            struct rail_use *use = &result->rails[stage->job->ranks[index].node][record->index];
+            use->messages += record->count;
+            use->bytes += record->bytes;
         } else if (record->kind == PLAYED_WARM_UP) {
             result->warm_up_messages += record->count;
         } else if (record->kind == PLAYED_SHAPE) {
@@ -172,14 +174,21 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
     free(own);
 }
 
-static void read_nic_counters(struct replay_result *result)
+static void read_nic_counters(const struct job *job, struct replay_result *result)
 {
-    for (size_t i = 0; i < COUNT_OF(result->rails); i++) {
-        char name[32];
-        snprintf(name, sizeof name, "nic.%zu.bytes", i);
-        result->rails[i].bytes = world_outcome_counter(&result->outcome, name);
-        snprintf(name, sizeof name, "nic.%zu.packets", i);
-        result->rails[i].messages = world_outcome_counter(&result->outcome, name);
+    memset(result->rails, 0, job->node_count * sizeof *result->rails);
+    for (size_t i = 0; i < result->outcome.entry_count; i++) {
+        const struct world_entry *entry = &result->outcome.entries[i];
+        unsigned host, nic;
+        char name[16];
+        if (entry->kind != WORLD_COUNTER ||
+            sscanf(entry->text, "host.%u.nic.%u.%15s", &host, &nic, name) != 3 ||
+            host >= (unsigned)job->node_count || nic >= PLATFORM_MAX_NICS)
+            continue;
+        struct rail_use *use = &result->rails[host][nic];
+        *(strcmp(name, "bytes") == 0     ? &use->bytes
+          : strcmp(name, "packets") == 0 ? &use->messages
+                                         : &use->busy_ns) = entry->value;
     }
 }
 
@@ -187,6 +196,7 @@ static void collect(const struct stage *stage, struct replay_result *result)
 {
     const struct job *job = stage->job;
     struct measurement *shapes = store_zeroed(job->shape_count, sizeof *shapes);
+    NEW_ARRAY(result->rails, job->node_count);
     for (int i = 0; i < job->rank_count; i++)
         add_rank(stage, i, result, shapes);
     NEW_ARRAY(result->shape_ns, job->shape_count);
@@ -197,7 +207,7 @@ static void collect(const struct stage *stage, struct replay_result *result)
     }
     free(shapes);
     if (stage->options->world.on == WORLD_SIM)
-        read_nic_counters(result);
+        read_nic_counters(job, result);
     if (stage->options->timeline)
         draw_rails(stage, &result->outcome);
 }
@@ -237,4 +247,5 @@ void replay_result_free(struct replay_result *result)
 {
     world_outcome_free(&result->outcome);
     free(result->shape_ns);
+    free(result->rails);
 }

@@ -23,7 +23,7 @@ struct replay_options {
 };
 
 struct rail_use {
-    uint64_t bytes, messages;
+    uint64_t bytes, messages, busy_ns; /* the last only on the simulator */
 };
 
 struct replay_result {
@@ -33,8 +33,8 @@ struct replay_result {
     struct error loss;        /* the outcome may point here */
     uint64_t warm_up_messages;
     double *shape_ns; /* one operation's time, for each shape */
-    /* Simulated: each NIC of a node, over all nodes. Live: each of the plugin's devices. */
-    struct rail_use rails[PLATFORM_MAX_NICS];
+    /* By node. Simulated: each of its NICs. Live: each of the plugin's devices. */
+    struct rail_use (*rails)[PLATFORM_MAX_NICS];
     uint64_t window_checks; /* pauses in which a target checked the puts so far */
     bool shared_source;     /* long messages were sent straight from the pattern */
 };

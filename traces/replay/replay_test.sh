@@ -25,6 +25,14 @@ expect_json "$result" '.digest == .against.digest'
 passes "$trace" --platform p4d --against "$scratch/first.json"
 expect_json "$result" '.digest != .against.digest and .messages == .against.messages'
 
+# A slow rail takes longer over its bytes, and is seen on its host; it carries no more of them.
+railyard generate all_reduce --ranks 3 --bytes 8M --protocol simple -o "$scratch/slow"
+passes "$scratch/slow" --fault slow-rail:rank=1:rail=2:factor=10
+expect_json "$result" '(.rails | map(.bytes) | add) as $sent | $sent < 1.05 * .bytes and
+    ([.rails_by_host[].rails[].bytes] | add) == $sent and all(.rails[], .rails_by_host[].rails[]; .busy <= 1) and
+    (.rails_by_host[1].rails | map(.busy / .bytes) | .[2] > 5 * .[0]) and
+    (.rails_by_host[2].rails | map(.busy / .bytes) | .[2] < 2 * .[0])'
+
 # Every collective, on uneven nodes, sends the same in both worlds and with GPU buffers.
 {
     echo '{"type":"comm","comm":0,"size":5}'

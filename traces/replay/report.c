@@ -1,24 +1,17 @@
 #include "traces/replay/report.h"
 
 #include "common/units.h"
+#include "traces/text/json.h"
+#include "traces/text/quantile.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static int by_value(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 double median_of(double *values, size_t count)
 {
-    if (!count)
-        return NAN;
-    qsort(values, count, sizeof *values, by_value);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+    return quantile_of(values, count, 0.5);
 }
 
 /* Shapes that differ only in their ranks share a row. */
@@ -99,27 +92,57 @@ static void add_operations(json_t *report, const struct plan *plan, const double
     free(rows);
 }
 
-static json_t *describe_rails(const struct job *job, const struct replay_options *options,
-                              const struct replay_result *result)
+/* A warm-up's messages are counted and not timed, so a rail may be busy for longer than the run. */
+static double span_of(const struct job *job, const struct replay_result *result)
 {
-    json_t *rails = json_array();
+    double span_ns = result->time_ns;
+    for (int node = 0; node < job->node_count; node++)
+        for (int rail = 0; rail < PLATFORM_MAX_NICS; rail++)
+            span_ns = fmax(span_ns, (double)result->rails[node][rail].busy_ns);
+    return span_ns;
+}
+
+/* Of some nodes together. Without a span, it does not say how busy they were. */
+static json_t *describe_rails(const struct replay_result *result, int first, int nodes,
+                              double span_ns)
+{
+    struct rail_use sums[PLATFORM_MAX_NICS] = {0};
     double total = 0;
-    for (size_t i = 0; i < COUNT_OF(result->rails); i++)
-        total += result->rails[i].bytes;
-    for (size_t i = 0; i < COUNT_OF(result->rails); i++) {
-        const struct rail_use *use = &result->rails[i];
-        if (!use->messages)
-            continue;
-        json_t *rail = json_pack("{s:i, s:I, s:I, s:f}", "rail", (int)i, "bytes",
-                                 (json_int_t)use->bytes, "messages", (json_int_t)use->messages,
-                                 "share", total > 0 ? use->bytes / total : 0);
-        if (options->platform && result->time_ns > 0) {
-            double capacity = options->platform->nic_gbps / 8 * result->time_ns * job->node_count;
-            json_object_set_new(rail, "busy", json_real(use->bytes / capacity));
+    for (int node = first; node < first + nodes; node++)
+        for (int i = 0; i < PLATFORM_MAX_NICS; i++) {
+            const struct rail_use *use = &result->rails[node][i];
+            sums[i] =
+                (struct rail_use){sums[i].bytes + use->bytes, sums[i].messages + use->messages,
+                                  sums[i].busy_ns + use->busy_ns};
+            total += use->bytes;
         }
+    json_t *rails = json_array();
+    for (int i = 0; i < PLATFORM_MAX_NICS; i++) {
+        if (!sums[i].messages)
+            continue;
+        json_t *rail = json_pack(
+            "{s:i, s:I, s:I, s:f}", "rail", i, "bytes", (json_int_t)sums[i].bytes, "messages",
+            (json_int_t)sums[i].messages, "share", total > 0 ? sums[i].bytes / total : 0);
+        if (span_ns > 0)
+            json_object_set_new(rail, "busy", json_real(sums[i].busy_ns / span_ns / nodes));
         json_array_append_new(rails, rail);
     }
     return rails;
+}
+
+static json_t *describe_hosts(const struct job *job, const struct replay_result *result,
+                              double span_ns)
+{
+    json_t *hosts = json_array();
+    /* Nodes are numbered in the order of their first ranks. */
+    for (int i = 0; i < job->rank_count; i++) {
+        const struct job_rank *rank = &job->ranks[i];
+        if (!rank->local)
+            json_array_append_new(hosts, json_pack("{s:i, s:o, s:o}", "node", rank->node, "host",
+                                                   json_text(rank->host), "rails",
+                                                   describe_rails(result, rank->node, 1, span_ns)));
+    }
+    return hosts;
 }
 
 static void add_note(json_t *notes, uint64_t count, const char *text)
@@ -156,6 +179,7 @@ json_t *report_build(const struct job *job, const struct plan *plan,
                      const struct replay_options *options, const struct replay_result *result)
 {
     bool simulated = options->world.on == WORLD_SIM;
+    double span_ns = simulated ? span_of(job, result) : 0;
     json_t *report = json_pack(
         "{s:i, s:s, s:s, s:s, s:s, s:i, s:i, s:i, s:f, s:I, s:I, s:[], s:o, s:o}", "version",
         REPORT_VERSION, "status", world_verdict_name(result->outcome.verdict), "on",
@@ -163,7 +187,9 @@ json_t *report_build(const struct job *job, const struct plan *plan,
         options->on_gpu ? "gpu" : "host", "ranks", job->rank_count, "nodes", job->node_count,
         "iterations", options->iterations, "time_us", result->time_ns / 1000, "messages",
         (json_int_t)result->messages, "bytes", (json_int_t)result->bytes, "operations", "rails",
-        describe_rails(job, options, result), "notes", describe_caveats(job, result));
+        describe_rails(result, 0, job->node_count, span_ns), "notes",
+        describe_caveats(job, result));
+    json_object_set_new(report, "rails_by_host", describe_hosts(job, result, span_ns));
     if (simulated) {
         json_object_set_new(report, "platform", json_string(options->platform->name));
         json_object_set_new(report, "seed", json_sprintf("%" PRIu64, options->world.seed));

@@ -1,11 +1,15 @@
 #include "traces/replay/report.h"
 
 #include "common/units.h"
+#include "traces/text/quantile.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    RAILS_A_LINE = 4
+    RAILS_A_LINE = 4,
+    HOSTS_SHOWN = 4
 };
 
 static double number(const json_t *object, const char *key)
@@ -72,16 +76,10 @@ static void print_operations(FILE *out, const json_t *report)
     }
 }
 
-static void print_rails(FILE *out, const json_t *report)
+static void print_rail_lines(FILE *out, const json_t *rails)
 {
-    const json_t *rails = json_object_get(report, "rails"), *rail;
+    const json_t *rail;
     size_t i;
-    if (!json_array_size(rails))
-        return;
-    fputs(is_simulated(report)
-              ? "#\n# Rail use (each NIC of a node, all nodes together): sent, share, time busy\n"
-              : "#\n# Use of the plugin's devices (all ranks together): sent, share\n",
-          out);
     json_array_foreach (rails, i, rail) {
         fprintf(out, "%s %3.0f: %9s %3.0f%%", i % RAILS_A_LINE ? "" : "#", number(rail, "rail"),
                 size_text(number(rail, "bytes")).text, 100 * number(rail, "share"));
@@ -90,6 +88,56 @@ static void print_rails(FILE *out, const json_t *report)
         if (i % RAILS_A_LINE == RAILS_A_LINE - 1 || i + 1 == json_array_size(rails))
             fputc('\n', out);
     }
+}
+
+/* How far a host's rails are from carrying equal shares, in equal times. */
+static double imbalance_of(const json_t *host)
+{
+    const json_t *rails = json_object_get(host, "rails"), *rail;
+    double imbalance = 0;
+    size_t i;
+    json_array_foreach (rails, i, rail)
+        imbalance += fabs(number(rail, "share") - 1.0 / json_array_size(rails)) +
+                     number(rail, "busy") / json_array_size(rails);
+    return imbalance;
+}
+
+/* All of a few hosts, or else those that stand out most. */
+static void print_hosts(FILE *out, const json_t *report)
+{
+    const json_t *hosts = json_object_get(report, "rails_by_host"), *host;
+    size_t i, count = json_array_size(hosts), shown = 0;
+    if (count < 2)
+        return;
+    double *imbalances = store_zeroed(count, sizeof *imbalances);
+    json_array_foreach (hosts, i, host)
+        imbalances[i] = imbalance_of(host);
+    quantile_of(imbalances, count, 0);
+    double least = imbalances[count > HOSTS_SHOWN ? count - HOSTS_SHOWN : 0];
+    free(imbalances);
+    json_array_foreach (hosts, i, host) {
+        if (imbalance_of(host) < least || !json_array_size(json_object_get(host, "rails")) ||
+            shown++ >= HOSTS_SHOWN)
+            continue;
+        fprintf(out, "# On node %.0f%s\n", number(host, "node"),
+                count > HOSTS_SHOWN && shown == 1
+                    ? " (the busiest and most uneven follow; --json has all)"
+                    : "");
+        print_rail_lines(out, json_object_get(host, "rails"));
+    }
+}
+
+static void print_rails(FILE *out, const json_t *report)
+{
+    const json_t *rails = json_object_get(report, "rails");
+    if (!json_array_size(rails))
+        return;
+    fputs(is_simulated(report)
+              ? "#\n# Rail use (each NIC of a node, all nodes together): sent, share, time busy\n"
+              : "#\n# Use of the plugin's devices (all ranks together): sent, share\n",
+          out);
+    print_rail_lines(out, rails);
+    print_hosts(out, report);
 }
 
 void report_print_notes(FILE *out, const json_t *report)
