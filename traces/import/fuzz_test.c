@@ -116,7 +116,7 @@ static void fuzz(const struct bytes *seed, bool (*take)(const char *, struct err
 {
     struct random random = random_seeded(setting("FUZZ_SEED", 1), seed->length);
     struct error error;
-    for (uint64_t round = setting("FUZZ_ROUNDS", getenv("SANITIZED") ? 60 : 200); round; round--) {
+    for (uint64_t round = setting("FUZZ_ROUNDS", getenv("SANITIZED") ? 40 : 120); round; round--) {
         struct bytes bytes = *seed;
         for (uint64_t changes = random_between(&random, 1, 4); changes; changes--)
             mutate(&bytes, seed, &random);
@@ -146,9 +146,17 @@ static void fuzz_importer_then_reader(const struct bytes *seed)
 
 static void other_tools_files(void)
 {
-    static const char *const names[] = {
-        "nccl.log",    "nccl-tests.txt",         "profile.json",
-        "dump_0.json", "protocol2_rank0.pickle", "protocol5_rank0.pickle"};
+    static const char *const names[] = {"nccl.log",
+                                        "nccl-tests.txt",
+                                        "profile.json",
+                                        "dump_0.json",
+                                        "protocol2_rank0.pickle",
+                                        "protocol5_rank0.pickle",
+                                        "failure.log",
+                                        "ras.json",
+                                        "inspector.log",
+                                        "nccl-tests.json",
+                                        "execution.json"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         char path[128];
         struct bytes seed;

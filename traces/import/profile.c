@@ -55,6 +55,10 @@ static void add_operations(struct profile *profile, struct actor *actor, int64_t
             group->matched_by = group->matched_by ?: "window";
             *count = 1;
         }
+        /* A job with sends has a pipeline, and so groups that a file without names does not show.
+         */
+        if (call->group < 0 && op_is_transfer(call->op))
+            group->matched_by = "guess";
         struct operation operation = operation_of(actor, group, call->op);
         if (op_is_transfer(call->op))
             operation.peer = call->peer;

@@ -81,6 +81,16 @@ refused '1: trace version 3 is too new'
 echo 'hello' >"$trace"
 refused '1: not a Railyard trace'
 
+# Few lines can stand for very many waiting ranks.
+{
+    echo '{"format":"railyard-trace","version":1,"ranks":1048576}'
+    for comm in {0..999}; do
+        echo "{\"type\":\"comm\",\"comm\":$comm,\"size\":1048576}"
+        echo "{\"type\":\"collective\",\"comm\":$comm,\"rank\":0,\"op\":\"barrier\",\"state\":\"started\"}"
+    done
+} >"$trace"
+refused ' its unfinished collectives lack more than 4194304 members'
+
 # Later releases may add fields.
 job '0 0 1 reduce finished "colour":{"a":[1]}'
 sed -i 's/$/\r\n/' "$trace"

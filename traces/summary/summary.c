@@ -48,6 +48,10 @@ static void add_fact(struct summary *summary, const struct trace_event *event)
     const char **texts[] = {&fact.name, &fact.host, &fact.value, &fact.address, &fact.text};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = layout_text(&summary->layout, *texts[i]);
+    /* So that sums and differences of them cannot overflow. */
+    int64_t *numbers[] = {&fact.seq, &fact.count, &fact.group};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = *numbers[i] < TRACE_MAX_BYTES ? *numbers[i] : TRACE_MAX_BYTES;
     if (summary->facts.count < MAX_FACTS)
         *vector_push(&summary->facts) = fact;
 }
