@@ -197,7 +197,7 @@ static void what_was_safe_outlives_a_close_that_resets_the_socket(void)
     pair_open(&pair, "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
-    PAIR_UNTIL(&pair, near->peer->willing && is_acknowledged(near));
+    PAIR_UNTIL(&pair, near->peer->link.safe_room > 0 && is_acknowledged(near));
     uint32_t safe = send_while_safe(near, 1);
     CU_ASSERT(safe > 50 && safe < 1000);
     connection_close(near);
@@ -224,7 +224,7 @@ static void messages_promised_to_a_dead_peer_are_reported(void)
     struct cause cause;
     pair_open(&pair, "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
-    PAIR_UNTIL(&pair, near->peer->willing && is_acknowledged(near));
+    PAIR_UNTIL(&pair, near->peer->link.safe_room > 0 && is_acknowledged(near));
     control_stop(pair.far);
     for (uint32_t number = 1; number <= 7; number++) {
         send_numbered(near, number);

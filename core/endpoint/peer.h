@@ -72,6 +72,7 @@ struct peer {
     struct inlet inlets[RAILS_MAX];
     struct outlet outlets[RAILS_MAX];
     struct peer_evidence evidence;
+    size_t will_room; /* that both ends allow */
     bool wants_will, is_testator;
     unsigned will_tries;
     uint64_t will_tried_at;

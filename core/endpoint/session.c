@@ -82,7 +82,8 @@ void session_write_greeting(const struct peer *peer, struct greeting_frame *gree
     const struct endpoint *endpoint = peer->endpoint;
     greeting->serial = peer->serial;
     greeting->transport = endpoint->transport->wire_id;
-    greeting->rail_count = endpoint->rail_count;
+    greeting->rail_count = (uint16_t)endpoint->rail_count;
+    greeting->will_room = (uint32_t)endpoint->control.will_room;
     memcpy(greeting->name, endpoint->name, sizeof greeting->name);
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++)
         greeting->rails[rail] = own_address(endpoint, rail);
@@ -107,6 +108,7 @@ void session_take_introduction(struct peer *peer, const struct greeting_frame *g
     wire_text(peer->name, sizeof peer->name, greeting->name, sizeof greeting->name);
     peer->remote_id = greeting->probe.session;
     peer->remote_serial = greeting->serial;
+    peer->will_room = smaller(greeting->will_room, peer->endpoint->control.will_room);
     if (!peer->remote_id)
         peer_end(peer, -EPROTO, "its greeting names no session");
     else if (handle_check_match(peer->endpoint, greeting->transport, greeting->rail_count, &cause))

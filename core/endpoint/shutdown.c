@@ -29,7 +29,9 @@ static uint64_t for_acknowledgements(struct endpoint *endpoint, uint64_t patienc
 static uint64_t for_wills(struct endpoint *endpoint, uint64_t patience)
 {
     list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint) {
-        if (will_is_under_way(peer))
+        /* The tcp provider may call a send complete while it still holds its last bytes. */
+        if (will_is_under_way(peer) ||
+            (peer->will && endpoint->control.over_sockets && link_count_promises(peer) > 0))
             return patience;
     }
     return 0;

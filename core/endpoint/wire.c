@@ -12,7 +12,10 @@ void wire_text(char *to, size_t to_size, const void *from, size_t from_size)
 struct probe_frame wire_disown(const struct probe_frame *ping, uint64_t identity)
 {
     return (struct probe_frame){
-        .header = {.version = WIRE_VERSION, .kind = FRAME_PONG, .target = ping->session},
+        .header = {.version = WIRE_VERSION,
+                   .kind = FRAME_PONG,
+                   .flags = ping->header.target ? 0 : FRAME_UNWELCOME,
+                   .target = ping->session},
         .from = identity,
         .to = ping->from,
     };

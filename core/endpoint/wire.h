@@ -36,6 +36,7 @@ enum frame_flag {
     FRAME_DOUBTS = 8, /* in a ping: answers have been missed, so the peer should test its side */
     FRAME_LAST_ACK =
         16, /* in a pong that disowns: the session has ended, but `acknowledged` holds */
+    FRAME_UNWELCOME = 32, /* in a pong that disowns: the ping was a first greeting */
 };
 
 struct frame_header {
@@ -62,8 +63,9 @@ struct probe_frame {
 struct greeting_frame {
     struct probe_frame probe;
     uint64_t serial; /* higher for each later session of that endpoint */
-    uint32_t transport;
-    uint32_t rail_count;
+    uint16_t transport;
+    uint16_t rail_count;
+    uint32_t will_room;
     char name[PEER_NAME_SIZE];
     struct address rails[RAILS_MAX]; /* empty where the NIC has failed */
 };

@@ -104,7 +104,7 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
         return -EIO;
     }
     port->send_max = find_send_max(port);
-    if (!tcp_note_foreign_sockets(port)) {
+    if (!tcp_note_sockets(port)) {
         port_close(port);
         return cause_no_memory(cause);
     }
@@ -134,5 +134,5 @@ void port_close(struct port *port)
     port_stop(port);
     if (port->book.vector)
         address_book_close(&port->book);
-    tcp_forget_foreign_sockets(port);
+    tcp_forget_sockets(port);
 }

@@ -21,7 +21,7 @@ struct port {
     bool reaches_device; /* without calling CUDA, which can deadlock against NCCL's kernels */
     size_t send_max;
     size_t send_depth;
-    struct foreign_sockets foreign; /* see tcp_hang_up.h */
+    struct port_sockets sockets; /* on tcp */
 };
 
 /* Local memory for an operation. `region` may be NULL where the provider needs no descriptors. */

@@ -56,34 +56,37 @@ static bool is_tcp(const struct port *port)
     return strcmp(port->nic->provider->name, "tcp") == 0;
 }
 
-static bool note_if_foreign(struct port *port, int descriptor, ino_t inode)
+static bool note_socket(struct port *port, int descriptor, ino_t inode)
 {
-    struct foreign_sockets *foreign = &port->foreign;
-    if (socket_option(descriptor, SO_ACCEPTCONN) == 1)
+    struct port_sockets *sockets = &port->sockets;
+    if (socket_option(descriptor, SO_ACCEPTCONN) == 1) {
+        int size = socket_option(descriptor, SO_RCVBUF);
+        sockets->receive_buffer = size > 0 ? (size_t)size : 0;
         return true;
-    ino_t *inodes = reallocarray(foreign->inodes, foreign->count + 1, sizeof *inodes);
+    }
+    ino_t *inodes = reallocarray(sockets->foreign, sockets->foreign_count + 1, sizeof *inodes);
     if (!inodes)
         return false;
-    inodes[foreign->count++] = inode;
-    foreign->inodes = inodes;
+    inodes[sockets->foreign_count++] = inode;
+    sockets->foreign = inodes;
     return true;
 }
 
-bool tcp_note_foreign_sockets(struct port *port)
+bool tcp_note_sockets(struct port *port)
 {
-    return !is_tcp(port) || visit_sockets(port, note_if_foreign);
+    return !is_tcp(port) || visit_sockets(port, note_socket);
 }
 
-void tcp_forget_foreign_sockets(struct port *port)
+void tcp_forget_sockets(struct port *port)
 {
-    free(port->foreign.inodes);
-    port->foreign = (struct foreign_sockets){0};
+    free(port->sockets.foreign);
+    port->sockets = (struct port_sockets){0};
 }
 
 static bool shut_down_if_ours(struct port *port, int descriptor, ino_t inode)
 {
-    for (size_t i = 0; i < port->foreign.count; i++) {
-        if (port->foreign.inodes[i] == inode)
+    for (size_t i = 0; i < port->sockets.foreign_count; i++) {
+        if (port->sockets.foreign[i] == inode)
             return true;
     }
     shutdown(descriptor, SHUT_RDWR);

@@ -9,16 +9,17 @@
 
 struct port;
 
-/* Connections that had the port's address before it listened: the application's, left from a
- * listener of its own. While the port listens, no other socket can get that address. */
-struct foreign_sockets {
-    ino_t *inodes;
-    size_t count;
+struct port_sockets {
+    /* Connections that had the port's address before it listened: the application's, left from a
+     * listener of its own. While the port listens, no other socket can get that address. */
+    ino_t *foreign;
+    size_t foreign_count;
+    size_t receive_buffer; /* that its connections start with; 0 if that is not known */
 };
 
 /* For port_open, before the NIC is polled; false without memory. */
-bool tcp_note_foreign_sockets(struct port *port);
-void tcp_forget_foreign_sockets(struct port *port);
+bool tcp_note_sockets(struct port *port);
+void tcp_forget_sockets(struct port *port);
 
 /* Call this before closing a port on a NIC that stays in use. It drains the NIC. */
 void tcp_hang_up(struct port *port);

@@ -72,11 +72,11 @@ static void the_applications_socket_at_that_address_is_left_alone(void)
     getsockname(listener, (struct sockaddr *)port.address.bytes, &(socklen_t){sizeof any});
 
     int earlier = connect_to(&port.address), theirs = accept(listener, NULL, NULL);
-    CU_ASSERT(tcp_note_foreign_sockets(&port));
+    CU_ASSERT(tcp_note_sockets(&port));
     int later = connect_to(&port.address), ours = accept(listener, NULL, NULL);
     tcp_hang_up(&port);
     CU_ASSERT(is_hung_up(later, 5000) && !is_hung_up(earlier, 0));
-    tcp_forget_foreign_sockets(&port);
+    tcp_forget_sockets(&port);
     int all[] = {listener, earlier, theirs, later, ours};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         close(all[i]);

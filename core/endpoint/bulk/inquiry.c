@@ -11,12 +11,32 @@ enum {
     PATIENCE_OVER_SOCKETS = 6,
 };
 
+static bool is_flying_on(const struct stripe *stripe, unsigned rail)
+{
+    return stripe->rail == rail && stripe->state != STRIPE_QUEUED &&
+           list_linked(&stripe->of_outlet);
+}
+
+/* The receiver only counts a transfer's stripes, so the last one on a rail stands for them all. */
+static bool stands_for_doubt(const struct stripe *last)
+{
+    bool in_doubt = false;
+    for (const struct stripe *stripe = last->transfer->stripes; stripe; stripe = stripe->next) {
+        if (!is_flying_on(stripe, last->rail))
+            continue;
+        if (sequence_before(last->number, stripe->number))
+            return false;
+        in_doubt |= !stripe->arrived || stripe->state == STRIPE_POSTED;
+    }
+    return in_doubt;
+}
+
 /* The oldest that has either not arrived or not come back. With none posted on the whole lane, a
  * stripe that the provider keeps refusing counts too. */
 static struct stripe *oldest_in_doubt(const struct outlet *outlet)
 {
     list_for_each (stripe, &outlet->flying, struct stripe, of_outlet) {
-        if (!stripe->arrived || stripe->state == STRIPE_POSTED)
+        if (stands_for_doubt(stripe))
             return stripe;
     }
     return outlet->peer->endpoint->outbound[outlet->rail].posted == 0
@@ -24,11 +44,19 @@ static struct stripe *oldest_in_doubt(const struct outlet *outlet)
                : NULL;
 }
 
+static size_t longest_of(const struct transfer *transfer)
+{
+    size_t size = 0;
+    for (const struct stripe *stripe = transfer->stripes; stripe; stripe = stripe->next)
+        size = larger(size, stripe->size);
+    return size;
+}
+
 static void ask(struct outlet *outlet, const struct stripe *stripe)
 {
     struct inquiry *inquiry = &outlet->inquiry;
     if (inquiry->stripe != stripe->number || inquiry->size == 0)
-        *inquiry = (struct inquiry){.stripe = stripe->number, .size = stripe->size};
+        *inquiry = (struct inquiry){.stripe = stripe->number, .size = longest_of(stripe->transfer)};
     const struct lane *lane = &outlet->peer->endpoint->outbound[outlet->rail];
     inquiry->backlog = larger(inquiry->backlog, lane->posted_bytes);
     inquiry->asking = true;
@@ -70,8 +98,6 @@ static size_t bytes_in_the_way(const struct outlet *outlet)
 {
     const struct endpoint *endpoint = outlet->peer->endpoint;
     const struct inquiry *inquiry = &outlet->inquiry;
-    if (inquiry->overtaken)
-        return inquiry->size;
     if (!endpoint->control.over_sockets)
         return larger(inquiry->backlog, inquiry->size);
     size_t total = 0;
@@ -84,10 +110,13 @@ static bool is_lost(const struct outlet *outlet)
 {
     const struct endpoint *endpoint = outlet->peer->endpoint;
     size_t rounds = rail_timeout_rounds(&endpoint->network->settings);
-    if (!outlet->inquiry.overtaken)
-        rounds *= endpoint->network->provider.sends_datagrams ? PATIENCE : PATIENCE_OVER_SOCKETS;
+    const struct inquiry *inquiry = &outlet->inquiry;
+    /* A provider may send one stripe to the back of its queue, but not again and again. */
+    if (inquiry->overtaken_by > 2 * larger(inquiry->backlog, inquiry->size))
+        return inquiry->strikes > rounds;
+    rounds *= endpoint->network->provider.sends_datagrams ? PATIENCE : PATIENCE_OVER_SOCKETS;
     /* Growing, so that a network that is slower still gets through in the end. */
-    size_t strikes = outlet->inquiry.strikes / (1 + outlet->failures / 2);
+    size_t strikes = inquiry->strikes / (1 + outlet->failures / 2);
     return strikes > rounds && strikes > rounds + bytes_in_the_way(outlet) / BYTES_IN_A_ROUND;
 }
 

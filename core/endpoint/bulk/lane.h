@@ -51,11 +51,11 @@ struct inlet {
 /* What the receiver has said of an outlet's oldest stripe. */
 struct inquiry {
     bool asking;
-    bool overtaken;  /* a later stripe, at least as long, has arrived */
-    uint32_t stripe; /* its number */
-    size_t size;
-    size_t backlog;   /* the most that the lane has held meanwhile */
-    uint32_t arrived; /* of its transfer, by the last report */
+    uint32_t stripe;     /* its number */
+    size_t size;         /* of its transfer's longest */
+    size_t backlog;      /* the most that the lane has held meanwhile */
+    size_t overtaken_by; /* bytes of later stripes that have arrived */
+    uint32_t arrived;    /* of its transfer, by the last report */
     uint32_t struck_in;
     unsigned strikes; /* reports in a row that showed no progress */
     uint64_t asked_at;

@@ -131,11 +131,8 @@ static void note_arrival(struct endpoint *endpoint, const struct stripe *stripe)
     struct inquiry *inquiry = &outlet->inquiry;
     outlet->failures = 0;
     endpoint_note_arrival(endpoint, stripe->rail, stripe->stamp);
-    if (inquiry->strikes > 0 && !inquiry->overtaken &&
-        sequence_before(inquiry->stripe, stripe->number) && stripe->size >= inquiry->size) {
-        inquiry->overtaken = true;
-        inquiry->strikes = 1;
-    }
+    if (inquiry->strikes > 0 && sequence_before(inquiry->stripe, stripe->number))
+        inquiry->overtaken_by += stripe->size;
 }
 
 static bool confirm(struct transfer *transfer)

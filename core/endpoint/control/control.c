@@ -13,6 +13,8 @@ enum {
     RX_BUFFERS_STREAM = 16,
     /* Any provider may refuse a post now and then. Only a long run of refusals means anything. */
     REFUSALS_MAX = 48,
+    /* What the smallest socket buffer holds, and ofi_rxm sends without asking. */
+    WILL_ROOM_LEAST = 14 * 1024,
     SPARE_DOUBLINGS_MAX = 4,
 };
 
@@ -48,9 +50,6 @@ void control_init(struct endpoint *endpoint, rx_handler *received)
         .over_sockets = strcmp(provider->name, "tcp") == 0,
         .received = received,
     };
-    if (control->over_sockets || provider->is_efa)
-        control->will_room =
-            smaller(LINK_SAFE_ROOM, control->frame_max - sizeof(struct frame_header));
     pool_init(&control->sends, sizeof(struct control_send));
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
         list_init(&control->rails[rail].main.sends);
@@ -123,6 +122,18 @@ static void close_port(struct control_port *port)
     port->blocked = false;
 }
 
+/* A will must fit the socket of a peer that does not read. Linux lets data fill half of one. */
+static size_t will_room_at(const struct control *control, const struct port *port)
+{
+    const struct provider *provider = port->nic->provider;
+    size_t most = control->frame_max - sizeof(struct frame_header);
+    if (!control->over_sockets)
+        return provider->is_efa ? most : 0;
+    if (port->sockets.receive_buffer == 0 || strchr(provider->infos->fabric_attr->prov_name, ';'))
+        return WILL_ROOM_LEAST;
+    return smaller(port->sockets.receive_buffer / 16 * 7, most);
+}
+
 int control_open_rail(struct endpoint *endpoint, unsigned rail, struct cause *cause)
 {
     const struct provider *provider = &endpoint->network->provider;
@@ -138,6 +149,8 @@ int control_open_rail(struct endpoint *endpoint, unsigned rail, struct cause *ca
         error = rx_port_open(&ports->will.rx, endpoint, rail, (struct rx_supply){0}, cause);
     if (error)
         control_close_rail(endpoint, rail);
+    else if (control->will_room == 0)
+        control->will_room = will_room_at(control, &ports->main.rx.port);
     return error;
 }
 

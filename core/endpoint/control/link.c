@@ -49,7 +49,8 @@ bool link_fits_will(struct peer *peer, uint32_t mark)
         peer_assign(peer, DUTY_WILL);
     }
     for (struct buffer *frame; (frame = link->unsafe) && sequence_before(frame->sequence, mark);) {
-        if (link->safe_size + willed_size(frame) > link->safe_room)
+        if (link->safe_size + willed_size(frame) > link->safe_room ||
+            frame->sequence - link->first_unacknowledged >= LINK_SAFE_FRAMES)
             return false;
         if (frame == link->open) {
             /* It fits so far, and must not grow out of that. */
@@ -379,7 +380,7 @@ void link_reroute(struct peer *peer)
     /* On tcp, only the peer's last acknowledgement can tell us that a promise was kept. */
     bool may_promise = peer->willing & peer->usable && (peer->has_will || !control->over_sockets) &&
                        peer->state != PEER_ENDED && !peer->endpoint->closing;
-    link->safe_room = may_promise ? control->will_room : 0;
+    link->safe_room = may_promise ? peer->will_room : 0;
     for (struct buffer *frame = list_first(&link->frames, struct buffer, node);
          frame != link->unsent; frame = frame_after(link, frame)) {
         if (!(peer->usable & 1U << frame->rail))

@@ -19,9 +19,7 @@ enum {
     LINK_WINDOW = 1024,             /* frames sent and not acknowledged */
     LINK_BACKLOG = 4 * 1024 * 1024, /* of buffers, at which clients stop adding data */
     LINK_HELD_MAX = 256 * 1024 * 1024,
-    /* What the smallest socket buffer holds, and a new tcp connection sends in one round trip. */
-    LINK_SAFE_ROOM = 14 * 1024,
-    LINK_SAFE_FRAMES = 512, /* more than fit that */
+    LINK_SAFE_FRAMES = 512, /* in a will */
 };
 
 struct link {

@@ -181,7 +181,7 @@ void will_write(struct peer *peer)
         return;
     struct list *next = link->unarrived ? &link->unarrived->node : &link->frames;
     link->open = NULL; /* the peer may get it as it is now */
-    if (!(peer->will = pack(peer, &next, control->will_room)))
+    if (!(peer->will = pack(peer, &next, peer->will_room)))
         return;
     /* Confirmations and goodbyes beyond the safe frames spare the peer an error, if the socket has
      * room for them. */

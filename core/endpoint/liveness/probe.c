@@ -228,7 +228,7 @@ static void take_ping(struct endpoint *endpoint, unsigned rail, const struct pro
     if (!peer || peer->identity != ping->from || peer->state == PEER_ENDED) {
         struct probe_frame pong = wire_disown(ping, endpoint->identity);
         if (peer && peer->remote_id == ping->session) {
-            pong.header.flags = FRAME_LAST_ACK;
+            pong.header.flags |= FRAME_LAST_ACK;
             pong.header.acknowledged = peer->link.next_expected;
         }
         control_reply(endpoint, rail, &ping->reply_to, &pong, DISOWNAL_SIZE);
@@ -255,8 +255,10 @@ static void take_pong(struct endpoint *endpoint, unsigned rail, const struct pro
         return;
     if (pong->from != peer->identity) {
         peer->evidence.usurped |= 1U << rail;
-    } else if (!pong->session && !peer->remote_id) {
-        peer_end(peer, -EHOSTUNREACH, "it is closing");
+    } else if (!pong->session && pong->header.flags & FRAME_UNWELCOME) {
+        /* Otherwise the greeting came late, by another rail than the one that was answered. */
+        if (!peer->remote_id)
+            peer_end(peer, -EHOSTUNREACH, "it is closing");
     } else if (!pong->session) {
         if (pong->header.flags & FRAME_LAST_ACK)
             link_take_ack(peer, pong->header.acknowledged);
