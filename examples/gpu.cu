@@ -26,6 +26,7 @@ struct ring {
 
 struct shared {
     uint64_t arrived;
+    unsigned next_ticket, tickets[THREADS];
     unsigned inbox[THREADS], outbox[THREADS], fetched[THREADS];
 };
 
@@ -84,7 +85,10 @@ static __global__ void converse(ry_queue *queue, shared *mine, uint32_t window, 
         wrong += seen->inbox[i] != word(ring.previous, round, i);
 
         wrong += ry_device_get(queue, &mine->fetched[i], sizeof(unsigned), window, ring.next, slot);
+        wrong += ry_device_atomic32(queue, RY_DEVICE_ADD, 1, 0, &mine->tickets[i], window,
+                                    ring.next, offsetof(shared, next_ticket));
         wrong += ry_device_flush(queue, ring.next, PATIENCE);
+        wrong += seen->tickets[i] / blockDim.x != (unsigned)round;
         wrong += seen->fetched[i] != word(ring.rank, round, i);
 
         __syncthreads();

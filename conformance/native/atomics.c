@@ -111,8 +111,9 @@ NATIVE_CASE(drawn_tickets)
 
 NATIVE_CASE(kernel_atomics)
 {
-    uint64_t *words = rig_zeroed(rig, 2 * (size_t)WORD), wide[2];
-    uint32_t window = rig->ry.window_id(rig_window(rig, words, 2 * (size_t)WORD)), narrow[2];
+    uint64_t *words = rig_zeroed(rig, 2 * (size_t)WORD), wide[2] = {0};
+    uint32_t window = rig->ry.window_id(rig_window(rig, words, 2 * (size_t)WORD)),
+             narrow[2] = {1, 1};
     const uint64_t large = UINT64_C(1) << 40;
     if (rig->me == 1) {
         rig_hear(rig, 0);

@@ -51,14 +51,12 @@ static inline struct remote *remote_of(const ry_context *context, int rank)
 
 static inline void context_lock(ry_context *context)
 {
-    thread_is_in_call = true;
     endpoint_lock(context->endpoint);
 }
 
 static inline void context_unlock(ry_context *context)
 {
     endpoint_unlock(context->endpoint);
-    thread_is_in_call = false;
 }
 
 /* For `return context_leave(context, ...)`. */

@@ -303,7 +303,8 @@ ry_result ry_context_create(const ry_context_options *options, ry_context **cont
         record->flags = RECORD_NATIVE;
         record->peer = REAL(ry_rank)(*context);
         record->comm.id = (uintptr_t)*context;
-        record->comm.size = context_ranks = REAL(ry_ranks)(*context);
+        record->comm.size = REAL(ry_ranks)(*context);
+        context_ranks = record->comm.size;
         record->comm.device = -1;
         journal_publish(record, RECORD_COMM);
     }

@@ -148,7 +148,7 @@ bool request_must_finish(const ry_request *request)
            kind == REQUEST_COLLECTIVE;
 }
 
-static void keep_if_unheard(const ry_request *request)
+__attribute__((cold, noinline)) static void keep_if_unheard(const ry_request *request)
 {
     if (request->status.result == RY_CANCELLED || !request_is_unwatched(request))
         return;

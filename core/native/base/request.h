@@ -54,10 +54,6 @@ struct access {
     bool confirmed; /* finishes only when visible */
     size_t offset, length;
     struct signal signal;
-    struct {
-        ry_atomic_op op;
-        uint64_t operand, compare;
-    } atomic;
 };
 
 struct ry_request {
@@ -102,7 +98,13 @@ struct ry_request {
             uint32_t mark;    /* of an eager send's record */
             uint64_t arrival; /* of its message */
         };
-        struct access access;
+        struct {
+            struct access access;
+            struct {
+                ry_atomic_op op;
+                uint64_t operand, compare;
+            } atomic;
+        };
         struct {
             struct extent destination;
             ry_memory *destination_heap;

@@ -67,11 +67,3 @@ int team_from_context(const struct team *team, int context_rank)
                                                team->ranks, sizeof *team->sorted, by_context_rank);
     return member ? member->rank : -1;
 }
-
-ry_result team_translate(const struct team *team, int *rank)
-{
-    if (*rank < 0 || *rank >= team->ranks)
-        return report(RY_INVALID, "there is no rank %d among %d", *rank, team->ranks);
-    *rank = team_to_context(team, *rank);
-    return RY_OK;
-}

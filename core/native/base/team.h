@@ -3,7 +3,7 @@
 #ifndef RAILYARD_CORE_NATIVE_BASE_TEAM_H
 #define RAILYARD_CORE_NATIVE_BASE_TEAM_H
 
-#include "core/include/railyard.h"
+#include "core/native/base/report.h"
 
 struct team_member {
     int context_rank, rank;
@@ -31,7 +31,13 @@ static inline int team_to_context(const struct team *team, int rank)
 int team_from_context(const struct team *team, int context_rank);
 
 /* Checks a rank that the caller gave, and makes it the context's. */
-ry_result team_translate(const struct team *team, int *rank);
+static inline ry_result team_translate(const struct team *team, int *rank)
+{
+    if (*rank < 0 || *rank >= team->ranks)
+        return report(RY_INVALID, "there is no rank %d among %d", *rank, team->ranks);
+    *rank = team_to_context(team, *rank);
+    return RY_OK;
+}
 
 /* Its collectives' messages match in a space of their own. */
 static inline uint32_t team_message_space(const struct team *team)

@@ -1,10 +1,11 @@
 #include "core/native/driving/at_exit.h"
 
+#include "core/base/clock.h"
 #include "core/native/context.h"
 
 #include <unistd.h>
 
-__thread volatile bool thread_is_in_call;
+#define LOCK_WAIT (200 * MILLISECOND)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list contexts = {&contexts, &contexts};
@@ -43,14 +44,27 @@ static void leave(ry_context *context)
                            &logged);
 }
 
-/* A signal handler may have called exit inside one of our calls, so this waits for no lock that
- * its own thread might hold. */
+/* A signal handler may have called exit inside one of our calls, whose lock then never comes free.
+ */
+static bool can_lock(ry_context *context)
+{
+    struct fair_lock *held = &context->endpoint->lock;
+    for (uint64_t deadline = clock_now() + LOCK_WAIT; clock_now() < deadline;
+         clock_sleep(MICROSECOND)) {
+        if (!atomic_load(&held->promised) && pthread_mutex_trylock(&held->mutex) == 0) {
+            pthread_mutex_unlock(&held->mutex);
+            return true;
+        }
+    }
+    return false;
+}
+
 __attribute__((destructor)) static void leave_all(void)
 {
-    if (thread_is_in_call || pthread_mutex_trylock(&lock) != 0)
+    if (pthread_mutex_trylock(&lock) != 0)
         return;
     list_for_each (context, &contexts, ry_context, at_exit.node)
-        if (context->at_exit.process == getpid())
+        if (context->at_exit.process == getpid() && can_lock(context))
             leave(context);
     pthread_mutex_unlock(&lock);
 }

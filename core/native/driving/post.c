@@ -45,7 +45,13 @@ ry_result post_begin(struct post *post, ry_comm *comm, const ry_options *options
     post->comm = comm;
     post->handle = handle;
     post->request = NULL;
-    ry_result result = sized_read(&post->options, sizeof post->options, options, "ry_options");
+    ry_result result = RY_OK;
+    if (!options)
+        post->options = (ry_options){0};
+    else if (options->size == sizeof *options)
+        post->options = *options;
+    else
+        result = sized_read(&post->options, sizeof post->options, options, "ry_options");
     if (!result && options)
         result = check_options(post, allowed_flags);
     if (result)

@@ -36,7 +36,7 @@ static struct bucket **chain_of(const struct tag_matcher *matcher, struct match_
     return &matcher->table[hash >> 32 & (matcher->size - 1)];
 }
 
-static struct bucket *find(const struct tag_matcher *matcher, struct match_key key)
+static inline struct bucket *find(const struct tag_matcher *matcher, struct match_key key)
 {
     struct bucket *bucket = matcher->buckets ? *chain_of(matcher, key) : NULL;
     while (bucket &&

@@ -74,11 +74,14 @@ ry_result access_make_atomic(ry_comm *comm, const ry_place *place,
     ry_result result = access_describe(comm->context, place, update->width, options, &access);
     if (result)
         return result;
-    access.atomic.op = update->op;
-    access.atomic.operand = update->operand;
-    access.atomic.compare = update->compare;
-    return access_make(comm, REQUEST_ATOMIC, place->peer, &access, previous,
-                       previous ? update->width : 0, NULL, made);
+    result = access_make(comm, REQUEST_ATOMIC, place->peer, &access, previous,
+                         previous ? update->width : 0, NULL, made);
+    if (result)
+        return result;
+    (*made)->atomic.op = update->op;
+    (*made)->atomic.operand = update->operand;
+    (*made)->atomic.compare = update->compare;
+    return RY_OK;
 }
 
 ry_result access_make_sync(ry_comm *comm, enum request_kind kind, int peer, ry_request **made)

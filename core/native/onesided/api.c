@@ -23,13 +23,13 @@ static bool put_at_once(const struct post *post, int peer, const struct access *
     return sequencer_put_at_once(sequencer, &extent, access);
 }
 
-static ry_result end_access(struct post *post, enum request_kind kind, ry_place given,
+/* Makes the place's peer a rank of the context. */
+static ry_result end_access(struct post *post, enum request_kind kind, ry_place *place,
                             const void *buffer, size_t length)
 {
     ry_context *context = post->comm->context;
-    const ry_place *place = &given;
     struct access access;
-    ry_result result = team_translate(post->comm->team, &given.peer)
+    ry_result result = team_translate(post->comm->team, &place->peer)
                            ?: access_describe(context, place, length, &post->options, &access);
     if (!result && kind == REQUEST_PUT && put_at_once(post, place->peer, &access, buffer, length))
         return context_leave(context, RY_OK);
@@ -43,18 +43,18 @@ ry_result ry_put(ry_comm *comm, const void *source, size_t length, ry_window *wi
                  size_t offset, const ry_options *options, ry_request **request)
 {
     struct post post;
-    const ry_place to = {window, peer, offset, NULL};
+    ry_place to = {window, peer, offset, NULL};
     ry_result result = post_begin(&post, comm, options, RY_UNORDERED | POST_SIGNALS, request);
-    return result ? result : end_access(&post, REQUEST_PUT, to, source, length);
+    return result ? result : end_access(&post, REQUEST_PUT, &to, source, length);
 }
 
 ry_result ry_get(ry_comm *comm, void *destination, size_t length, ry_window *window, int peer,
                  size_t offset, const ry_options *options, ry_request **request)
 {
     struct post post;
-    const ry_place from = {window, peer, offset, NULL};
+    ry_place from = {window, peer, offset, NULL};
     ry_result result = post_begin(&post, comm, options, RY_UNORDERED, request);
-    return result ? result : end_access(&post, REQUEST_GET, from, destination, length);
+    return result ? result : end_access(&post, REQUEST_GET, &from, destination, length);
 }
 
 static void copy_when_ready(ry_request *copy)
@@ -124,15 +124,15 @@ ry_result ry_copy(ry_comm *comm, const ry_place *to, const ry_place *from, size_
         return result;
     if (!to || !from)
         return post_end(&post, report_null("a side of the copy"));
+    ry_place sink = *to, source = *from;
     if (to->window && from->window) {
-        ry_place sink = *to, source = *from;
         result = team_translate(comm->team, &sink.peer) ?: team_translate(comm->team, &source.peer);
         return post_end(&post, result ? result : make_remote_copy(&post, &sink, &source, length));
     }
     if (to->window)
-        return end_access(&post, REQUEST_PUT, *to, from->address, length);
+        return end_access(&post, REQUEST_PUT, &sink, from->address, length);
     if (from->window)
-        return end_access(&post, REQUEST_GET, *from, to->address, length);
+        return end_access(&post, REQUEST_GET, &source, to->address, length);
     return post_end(&post, make_local_copy(&post, to->address, from->address, length));
 }
 

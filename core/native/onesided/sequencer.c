@@ -136,9 +136,10 @@ static bool issue_atomic(struct sequencer *sequencer, ry_request *request)
     struct atomic_update *record = remote_append(sequencer->remote, NATIVE_ATOMIC, sizeof *record);
     if (!record)
         return false;
-    *record = (struct atomic_update){
-        access->window, access->atomic.op,      access->length,        request->buffer.length != 0,
-        access->offset, access->atomic.operand, access->atomic.compare};
+    *record = (struct atomic_update){access->window,         request->atomic.op,
+                                     access->length,         request->buffer.length != 0,
+                                     access->offset,         request->atomic.operand,
+                                     request->atomic.compare};
     sequencer->accesses++;
     await_reply(sequencer->remote, request);
     return true;
@@ -223,12 +224,10 @@ static void advance(struct chore *chore)
     }
 }
 
-struct sequencer *sequencer_of(ry_comm *comm, int peer)
+struct sequencer *sequencer_create(ry_comm *comm, int peer)
 {
     if (!comm->sequencers)
         comm->sequencers = calloc(comm->context->ranks, sizeof *comm->sequencers);
-    if (comm->sequencers && comm->sequencers[peer])
-        return comm->sequencers[peer];
     struct sequencer *sequencer = comm->sequencers ? malloc(sizeof *sequencer) : NULL;
     if (!sequencer) {
         report_write("out of memory");

@@ -4,8 +4,8 @@
 #ifndef RAILYARD_CORE_NATIVE_ONESIDED_SEQUENCER_H
 #define RAILYARD_CORE_NATIVE_ONESIDED_SEQUENCER_H
 
+#include "core/native/base/comm.h"
 #include "core/native/base/remote.h"
-#include "core/native/base/request.h"
 
 enum {
     SEQUENCER_ACTIVE_MAX = 8
@@ -24,7 +24,14 @@ struct sequencer {
 };
 
 /* NULL without memory, and reported. */
-struct sequencer *sequencer_of(ry_comm *comm, int peer);
+struct sequencer *sequencer_create(ry_comm *comm, int peer);
+
+static inline struct sequencer *sequencer_of(ry_comm *comm, int peer)
+{
+    return comm->sequencers && comm->sequencers[peer] ? comm->sequencers[peer]
+                                                      : sequencer_create(comm, peer);
+}
+
 void sequencers_free(ry_comm *comm);
 
 /* By kind, for the requests that pass through one. */

@@ -5,8 +5,8 @@
 #include "core/native/onesided/signal.h"
 #include "core/native/pipeline/pipeline.h"
 
-static ry_result locate(const ry_context *context, uint64_t id, uint64_t offset, uint64_t length,
-                        ry_window **window, struct extent *part)
+static inline ry_result locate(const ry_context *context, uint64_t id, uint64_t offset,
+                               uint64_t length, ry_window **window, struct extent *part)
 {
     *window = window_find(context, id);
     if (!*window)
@@ -83,7 +83,7 @@ static void apply_put(struct remote *remote, const struct put_record *put,
     ry_window *window;
     struct extent part, word;
     ry_result result = locate_put(context, put, signal, length, &window, &part, &word);
-    if (!result)
+    if (!result && part.on_device)
         batch_settle_range(context, &part);
     if (!result && !extent_store(context, &part, 0, bytes, length))
         result = RY_SYSTEM_ERROR;

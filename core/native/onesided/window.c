@@ -10,6 +10,9 @@ enum {
 
 static ry_window *entry(const ry_context *context, uint64_t id)
 {
+    ry_window *recent = context->windows.recent[id % COUNT_OF(context->windows.recent)];
+    if (recent && recent->id == id)
+        return recent;
     struct range_node *node =
         id <= UINT32_MAX ? range_tree_find(&context->windows.by_id, id, 1) : NULL;
     return node ? owner_of(node, ry_window, by_id) : NULL;
@@ -28,12 +31,15 @@ ry_window *window_entry(ry_context *context, uint32_t id)
     }
     *window = (ry_window){.context = context, .id = id, .lengths = lengths};
     range_tree_insert(&context->windows.by_id, &window->by_id, id, 1);
-    return window;
+    return context->windows.recent[id % COUNT_OF(context->windows.recent)] = window;
 }
 
 void window_forget(ry_window *window)
 {
     struct windows *windows = &window->context->windows;
+    ry_window **recent = &windows->recent[window->id % COUNT_OF(windows->recent)];
+    if (*recent == window)
+        *recent = NULL;
     range_tree_remove(&windows->by_id, &window->by_id);
     pool_return(&windows->pool, window);
 }

@@ -17,6 +17,7 @@ struct ry_window {
 
 struct windows {
     struct range_tree by_id;
+    ry_window *recent[16]; /* the newest with each remainder, to spare most searches */
     struct pool pool;
     uint32_t created;
 };
