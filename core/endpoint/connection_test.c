@@ -189,7 +189,7 @@ static uint32_t send_while_safe(struct connection *near, uint32_t first)
     }
 }
 
-static void what_was_safe_outlives_a_close_that_resets_the_socket(void)
+static void what_was_safe_outlives_its_sender_and_the_control_socket(void)
 {
     struct pair pair;
     struct connection *near, *far;
@@ -198,18 +198,12 @@ static void what_was_safe_outlives_a_close_that_resets_the_socket(void)
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
     PAIR_UNTIL(&pair, near->peer->link.safe_room > 0 && is_acknowledged(near));
+    control_stop(pair.near); /* as if a reset had taken all that the control socket held */
     uint32_t safe = send_while_safe(near, 1);
     CU_ASSERT(safe > 50 && safe < 1000);
     connection_close(near);
     endpoint_close(pair.near);
-
-    /* Input to the closed socket resets it before the far end has read anything. */
-    for (int i = 0; i < 3; i++) {
-        send_numbered(far, 1);
-        endpoint_submit(pair.far);
-        clock_sleep(MILLISECOND);
-    }
-    for (uint64_t end = clock_now() + 30 * SECOND; !tally.ended && clock_now() < end;)
+    for (uint64_t end = clock_now() + 30 * SECOND; tally.next <= safe && clock_now() < end;)
         endpoint_tend(pair.far);
     CU_ASSERT(tally.next > safe && tally.wrong == 0);
     connection_close(far);
@@ -323,7 +317,7 @@ static void on_sockets_a_submitted_record_needs_no_further_call(void)
 }
 
 UNIT_TESTS(UNIT(a_connection_asked_of_an_ended_session_starts_again_in_a_new_one),
-           UNIT(what_was_safe_outlives_a_close_that_resets_the_socket),
+           UNIT(what_was_safe_outlives_its_sender_and_the_control_socket),
            UNIT(messages_promised_to_a_dead_peer_are_reported),
            UNIT(on_sockets_a_submitted_record_needs_no_further_call),
            UNIT(addresses_stay_where_the_provider_remembers_peers),

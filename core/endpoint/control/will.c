@@ -50,6 +50,18 @@ static bool connect_socket(struct peer *peer, unsigned rail)
            port_inject(&port_of(peer, rail)->rx.port, path->heir, &empty, sizeof empty) == 0;
 }
 
+bool will_finds_socket(struct peer *peer)
+{
+    unsigned rails = peer->endpoint->control.over_sockets ? peer->willing : 0;
+    for (unsigned rail = 0; rails >> rail; rail++) {
+        for (int tries = 0; rails & 1U << rail && tries < EAGER_TRIES; tries++) {
+            if (connect_socket(peer, rail))
+                return true;
+        }
+    }
+    return false;
+}
+
 static bool reserve_receive(struct peer *peer, unsigned rail)
 {
     struct path *path = &peer->paths[rail];

@@ -18,6 +18,8 @@
 void will_serve(struct peer *peer);
 /* Returns whether it still needs ticks. */
 bool will_tick(struct peer *peer);
+/* Whether one of its sockets is still connected, which shows that the peer's process exists. */
+bool will_finds_socket(struct peer *peer);
 bool will_take_record(struct peer *peer, unsigned type, const void *body, size_t size);
 /* Makes `peer->will` of the safe frames and our acknowledgement, if there is a way for it, and has
  * it posted. Its `completed` says when it is out of our hands. */

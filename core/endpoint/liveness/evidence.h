@@ -20,6 +20,7 @@ struct path_evidence {
 
     uint32_t reported, judged; /* the peer's count of our arrivals: now, and a round ago */
     unsigned strikes;          /* rounds in a row in which only other rails moved */
+    unsigned error_strikes;
     uint64_t silent_since;
     uint32_t trusted_from; /* after an error, only answers from this round on count */
     uint64_t barred_until; /* once blamed, it stays out of use at least until then */
@@ -47,8 +48,9 @@ struct peer_evidence {
     /* Durations, counted only while this process runs. */
     uint64_t judged_at;
     uint64_t silent_for, refusing_for, unreached_for;
-    unsigned warnings; /* about this silence */
-    uint64_t asked_at; /* when it last pinged us */
+    unsigned reprieves; /* times that all rails refused, and yet a socket stood */
+    unsigned warnings;  /* about this silence */
+    uint64_t asked_at;  /* when it last pinged us */
 };
 
 static inline unsigned rail_timeout_rounds(const struct settings *settings)

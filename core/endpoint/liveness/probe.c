@@ -139,7 +139,8 @@ bool probe_serve(struct peer *peer)
             evidence->unpinged &= ~(1U << rail);
     }
     evidence->ungreeted &= evidence->unponged;
-    return peer->state != PEER_GREETING || !(evidence->unpinged | evidence->unponged);
+    return peer->state != PEER_GREETING || evidence->repeats > 0 ||
+           !(evidence->unpinged | evidence->unponged);
 }
 
 static void continue_round(struct peer *peer)

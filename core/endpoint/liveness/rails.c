@@ -16,7 +16,7 @@ static void forgive(struct peer *peer, unsigned rail)
     struct path_evidence *path = &peer->paths[rail].evidence;
     peer->evidence.aside &= ~(1U << rail);
     peer->evidence.blamed &= ~(1U << rail);
-    path->strikes = path->stuck_pings = 0;
+    path->strikes = path->error_strikes = path->stuck_pings = 0;
     path->barred_until = 0;
     path->error = 0;
 }
@@ -178,7 +178,7 @@ static void strike_for_silence(struct peer *peer, unsigned rail)
 
 static void strike_for_error(struct peer *peer, unsigned rail, int error)
 {
-    if (displace(peer, rail, error) && ++peer->paths[rail].evidence.strikes >= ERROR_STRIKES)
+    if (displace(peer, rail, error) && ++peer->paths[rail].evidence.error_strikes >= ERROR_STRIKES)
         blame(peer, rail, nic_error_text(error), true);
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/base/descriptors.h"
 #include "core/endpoint/bulk/transfer.h"
+#include "core/endpoint/control/will.h"
 #include "core/endpoint/liveness/rails.h"
 
 #include <stdio.h>
@@ -14,7 +15,8 @@
 #define TICK_GAP_MAX (2 * PROBE_PERIOD)
 
 enum {
-    WARNING_DOUBLINGS_MAX = 20
+    WARNING_DOUBLINGS_MAX = 20,
+    REPRIEVE_DOUBLINGS_MAX = 4, /* each takes a little of the will's room */
 };
 
 struct nic_names {
@@ -85,6 +87,15 @@ static const char *refusal(const struct peer *peer)
     return peer->usable & ~refusing ? NULL : text;
 }
 
+static bool all_rails_err(const struct peer *peer)
+{
+    for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
+        if (peer->usable & 1U << rail && !peer->paths[rail].error)
+            return false;
+    }
+    return true;
+}
+
 static void judge_refusals(struct peer *peer, uint64_t elapsed)
 {
     struct peer_evidence *evidence = &peer->evidence;
@@ -95,12 +106,17 @@ static void judge_refusals(struct peer *peer, uint64_t elapsed)
         evidence->unpinged |= evidence->aside;
     }
     evidence->refusing_for = why ? evidence->refusing_for + elapsed : 0;
-    if (evidence->refusing_for < REFUSING_TIME)
+    if (evidence->refusing_for < REFUSING_TIME << evidence->reprieves)
         return;
-    if (peer->remote_id)
+    /* A rail that has yet to connect, or a queue that others have filled, refuses just the same. */
+    if (!evidence->usurped && !all_rails_err(peer) && will_finds_socket(peer)) {
+        evidence->refusing_for = 0;
+        evidence->reprieves += evidence->reprieves < REPRIEVE_DOUBLINGS_MAX;
+    } else if (peer->remote_id) {
         peer_end(peer, -EHOSTUNREACH, "it has died or cannot be reached: %s", why);
-    else
+    } else {
         give_up_reaching(peer, why);
+    }
 }
 
 static void judge_deadlines(struct peer *peer)
@@ -141,7 +157,7 @@ void silence_tick(struct peer *peer)
         if (evidence->warnings > 0)
             log_line(&endpoint->network->logger, LOG_INFO, "%s answers again", peer->name);
         evidence->heard = false;
-        evidence->warnings = evidence->usurped = peer->dropped = 0;
+        evidence->warnings = evidence->reprieves = evidence->usurped = peer->dropped = 0;
         evidence->silent_for = 0;
     }
     evidence->silent_for = queued && !peer->remote_id ? 0 : evidence->silent_for + elapsed;
