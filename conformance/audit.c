@@ -21,6 +21,7 @@ enum {
     WIRE_PER_CONNECTION = 1024,
     WIRE_PER_SECOND = 1024,
     WIRE_AT_CLOSE = 32 * 1024,
+    WIRE_UNACKNOWLEDGED = 256 * 1024,
 };
 
 /* Bytes that a rank may hold. A message that comes before its receive may lie in a frame's buffer.
@@ -159,6 +160,11 @@ void audit_focus(const char *rule)
         snprintf(account->focus, sizeof account->focus, "%s", rule);
 }
 
+bool audit_judges_closing_error(const char *text)
+{
+    return account && strstr(text, "may not have arrived: it did not answer before we closed");
+}
+
 void audit_expect_no_warning(void)
 {
     if (account)
@@ -287,8 +293,9 @@ static bool is_unfounded(const struct hearing *hearing, const char *warning)
         return false;
     if (SAYS(warning, "silent"))
         return hearing->stalled_ns < SILENCE_WARNED_OF;
-    if (SAYS(warning, "not confirmed") ||
-        (hearing->struck[FAULT_RENDEZVOUS] && SAYS(warning, "did not answer before we closed")))
+    if (audit_judges_closing_error(warning))
+        return !hearing->struck[FAULT_RENDEZVOUS] || hearing->stalled_ns < SECOND;
+    if (SAYS(warning, "not confirmed"))
         return hearing->stalled_ns < SECOND;
     /* A rank that aborts may also exit, and then it is truly gone. */
     return !account->aborts &&
@@ -329,6 +336,9 @@ static bool repeated_payload(struct hearing *hearing)
     allowed +=
         ranks * ranks * hearing->grave * WIRE_PER_SECOND * (hearing->outcome->time_ns / SECOND);
     allowed += hearing->stalled_ns >= SECOND ? ranks * ranks * WIRE_AT_CLOSE : 0;
+    /* A peer that has exited looks at first like a failed rail. */
+    if (world_outcome_counter(hearing->outcome, "error_completions"))
+        allowed += MIN(account->payload, ranks * WIRE_UNACKNOWLEDGED);
     return !hearing->fatal && account->messages && wire > allowed &&
            observe(hearing, "it carried %s for a payload of %s; %s would be in bounds",
                    size_text(wire).text, size_text(account->payload).text, size_text(allowed).text);
@@ -367,17 +377,6 @@ static bool hung_needlessly(struct hearing *hearing)
            observe(hearing, "%s", outcome->observed);
 }
 
-/* Errors that tell the truth, where the fabric left no way to do better. */
-static const char *excuse_for_error(const struct hearing *hearing)
-{
-    if (account->flush_failed && hearing->struck[FAULT_NIC_GONE])
-        return "a NIC died before its data was flushed, and the flush said so";
-    if (hearing->struck[FAULT_RENDEZVOUS] && hearing->stalled_ns >= SECOND && !account->has_lost &&
-        strstr(hearing->outcome->observed, "did not answer before we closed"))
-        return "no send to its paused peer could complete, and closing said so";
-    return NULL;
-}
-
 static void overturn(struct world_outcome *outcome, const char *rule, const char *expected,
                      const struct hearing *hearing)
 {
@@ -402,10 +401,10 @@ static void judge(struct world_outcome *outcome, const char *only)
     static struct hearing hearing;
     hearing = (struct hearing){.outcome = outcome};
     hear_faults(&hearing);
-    const char *excuse = outcome->verdict == WORLD_FAILED ? excuse_for_error(&hearing) : NULL;
-    if (excuse) {
+    if (outcome->verdict == WORLD_FAILED && account->flush_failed &&
+        hearing.struck[FAULT_NIC_GONE]) {
         outcome->verdict = WORLD_SKIPPED;
-        outcome->observed = excuse;
+        outcome->observed = "a NIC died before its data was flushed, and the flush said so";
     }
     size_t first = 0;
     for (size_t i = 0; i < COUNT_OF(checks); i++)

@@ -32,6 +32,9 @@ void audit_aborted(void);
 /* An end has had an error, and has then been closed. In between its peer cannot know. */
 void audit_end_failed(void);
 void audit_failed_end_closed(void);
+/* Whether this error from closing is the audit's to judge, so that the rank should go on. It is
+ * right where the peer is paused and no send to it can complete. */
+bool audit_judges_closing_error(const char *text);
 /* The rule that the case is about, which is charged first if several are broken. */
 void audit_focus(const char *rule);
 /* The case makes no mistake on purpose, so only a fault or an abort may cause a warning. */

@@ -1,5 +1,6 @@
 #include "conformance/driver/driver.h"
 
+#include "conformance/audit.h"
 #include "conformance/driver/link.h"
 
 #include <stdlib.h>
@@ -70,7 +71,9 @@ void driver_leave(struct driver *driver)
         link_destroy(driver->links);
     ncclResult_t result = plugin_finalize(driver->plugin, driver->context);
     /* It may say that a dead peer never got what was sent. The other ranks still have to end. */
-    if (result != ncclRemoteError || !driver->trial->may_fail)
+    bool may_tell =
+        driver->trial->may_fail || audit_judges_closing_error(plugin_last_warning(driver->plugin));
+    if (result != ncclRemoteError || !may_tell)
         driver_require(driver, result, "finalize");
     rank_advanced(driver->rank);
 }

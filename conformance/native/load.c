@@ -108,7 +108,9 @@ static void run_exchange(struct rank *rank, const struct trial *trial,
             finish(rig, &messages[i]);
     }
     free(messages);
-    MUST(context_destroy(rig->context));
+    ry_result result = rig->ry.context_destroy(rig->context);
+    if (result != RY_PEER_LOST || !audit_judges_closing_error(rig->ry.last_error()))
+        rig_expect(rig, RY_OK, result, "ry_context_destroy");
     rig_free_buffers(rig);
     native_api_close(rank, &rig->ry);
 }

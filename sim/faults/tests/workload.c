@@ -327,7 +327,8 @@ static void finalize(struct job *job)
     const char *warning = plugin_last_warning(job->plugin);
     bool tells_of_loss = result == ncclRemoteError && strstr(warning, " to sim-host-") &&
                          strstr(warning, "may not have arrived");
-    if (result != ncclSuccess && !(job->may_fail && tells_of_loss))
+    if (result != ncclSuccess &&
+        !(tells_of_loss && (job->may_fail || audit_judges_closing_error(warning))))
         rank_fail(job->rank, "finalize succeeds", "%s", warning);
 }
 
