@@ -4,7 +4,8 @@
  *
  *   all_to_all PLUGIN CONNECTIONS MESSAGES LARGEST [PAUSE]
  *
- * CONNECTIONS go each way. With PAUSE only rank 0 sends, and rank 1 first stops for so long.
+ * CONNECTIONS go each way. With PAUSE, which may be 0s, only rank 0 sends, and rank 1 first stops
+ * for so long.
  */
 #include "conformance/audit.h"
 #include "conformance/driver/crowd.h"
@@ -58,11 +59,11 @@ static struct crowd read_arguments(int count, char **words)
         errx(2, "%s", error.text);
     if (!connections || !messages)
         errx(2, "there must be a connection and a message");
-    return (struct crowd){.connections = pause ? connections : 2 * connections,
+    return (struct crowd){.connections = count == 6 ? connections : 2 * connections,
                           .messages = messages,
                           .least = largest / 8,
                           .most = largest,
-                          .one_way = pause > 0,
+                          .one_way = count == 6,
                           .paused_rank = 1,
                           .pause_ns = pause};
 }

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Our plugin on real tcp, over links from 20 Mbit/s to 1 Gbit/s with 1 to 2,100 connections each way:
-# every byte arrives, with no warning, and the links carry at most 1.1 times the payload. Left alone
-# it takes at most 1.15 times the ideal time, so run this on an idle machine. Then all of it again
-# beside eight busy processes on each core.
+# every byte arrives, with no warning, and the links carry at most 1.1 times the payload. Left alone,
+# one direction takes at most 1.15 times the ideal time, so run this on an idle machine. Both at once
+# are not timed: acknowledgements wait in the other direction's queue, which slows bare tcp as much.
+# Then all of it again beside eight busy processes on each core.
 # LIBFABRICS lists, parted by spaces, each libfabric.so.1 to try besides the host's. RATES,
 # CONNECTIONS and BUSY replace those lists.
 source conformance/load/links.sh
@@ -17,7 +18,12 @@ run_cell() {
     ((each >= largest / 4)) || largest=30000
     # The mean message is about 0.36 of the largest.
     local messages=$((each * 100 / (largest * 36)))
-    carry "$mbit" "$connections" $((messages < 2 ? 2 : messages)) "$largest"
+    carry "$mbit" "$connections" $((messages < 2 ? 2 : messages)) "$largest" "${@:3}"
+}
+
+is_quick() {
+    jq -e '.time_over_ideal <= 1.15' "$scratch/load.json" >/dev/null ||
+        { echo "that is more than 1.15 times the ideal time" && return 1; }
 }
 
 for LIBFABRIC in "" ${LIBFABRICS:-}; do
@@ -26,12 +32,10 @@ for LIBFABRIC in "" ${LIBFABRICS:-}; do
         start_busy "$processes"
         for mbit in ${RATES:-20 100 1000}; do
             for connections in ${CONNECTIONS:-1 64 512 2100}; do
-                if ! run_cell "$mbit" "$connections"; then
-                    failed=$((failed + 1))
-                elif ((processes == 0)) && ! jq -e '.time_over_ideal <= 1.15' "$scratch/load.json" >/dev/null; then
-                    echo "that is more than 1.15 times the ideal time"
-                    failed=$((failed + 1))
-                fi
+                run_cell "$mbit" "$connections" || failed=$((failed + 1))
+                ((processes == 0)) || continue
+                echo -n "one way, "
+                run_cell "$mbit" "$connections" 0s && is_quick || failed=$((failed + 1))
             done
         done
         echo "a receiver that stops for 12 s"
