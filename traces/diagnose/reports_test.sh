@@ -22,6 +22,7 @@ exits() { printf '  host      : h%d\n  rank      : %d (local_rank: 0)\n  exitcod
 { all 0 1 3 && dumps 2 30 30; } >"$input"; finds 'stall 2 -'
 starts 4 >>"$input"; finds 'stall 2 h1'
 { all 0 1 3 && dumps 2 31 30; } >"$input"; finds 'stall - -'
+{ all 0 1 3 && dumps 2 31 31; } >"$input"; finds 'stall - -'
 all 0 1 2 3 >"$input"; finds 'stall - -'
 all 1 2 3 >"$input"; finds 'stall 0 -'
 { dumps 0 31 30 && dumps 1 30 30 && dumps 2 33 30; } >"$input"; finds 'stall 1 -'

@@ -262,14 +262,15 @@ static void find_idle(struct hearing *hearing, const struct witness *first, size
 
 /* Where the job's size is not known, only gaps below the highest rank that speaks can be seen. If
  * all that speak are of one smaller group, its members follow from their stride. */
-static void list_silent(const struct hearing *hearing, struct rank_list *silent)
+static void list_silent(const struct hearing *hearing, int64_t seq, struct rank_list *silent)
 {
     struct rank_list heard = {0};
     const struct witness *low = NULL, *high = NULL;
     bool one_group = true;
     for (size_t i = 0; i < hearing->witnesses.count; i++) {
         const struct witness *witness = &hearing->witnesses.items[i];
-        if (witness->timeout || (witness->work && witness->work->count < witness->work->seq))
+        if (witness->timeout || (witness->work && (witness->work->count < witness->work->seq ||
+                                                   witness->work->seq >= seq)))
             *vector_push(&heard) = witness->rank;
         if (!witness->timeout)
             continue;
@@ -314,7 +315,7 @@ static void report_timeouts(struct hearing *hearing)
     rank_list_sort(&finding->suspects);
     rank_list_extend(&finding->waiting, &hearing->timed_out);
     if (hearing->ranks_known)
-        list_silent(hearing, &silent);
+        list_silent(hearing, usual->seq, &silent);
     const char *waited =
         say(diagnosis, "%s timed out in %s (#%lld)%s",
             hearing->ranks_known ? say_ranks(diagnosis, &hearing->timed_out, true) : "Some ranks",

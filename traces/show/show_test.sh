@@ -36,6 +36,9 @@ stalled '[2]' '.waits == [{op: "all_gather", comm: 0, group: null, seq: 8, bytes
 # A member that finished an all-reduce shows that everybody came.
 job '0 0 7 all_reduce finished' '1 0 7 all_reduce started'
 stalled '[]'
+# Rank 3's dump was taken earlier than the others'.
+job '3 0 5 all_reduce finished' {0..2}' 0 7 all_reduce finished' {0..2}' 0 8 all_reduce started'
+stalled '[]'
 # Rank 2 is late only because it waits for rank 3.
 job {0,1}' 0 1 all_reduce started' '2 2 5 all_reduce started'
 stalled '[3]'

@@ -14,6 +14,7 @@ enum {
 struct position {
     int64_t issued, finished, reported; /* sequence numbers; the last from a progress line */
     int64_t kept;
+    int64_t all_came; /* of any member: the last that it finished, of those that need everybody */
 };
 
 struct unfinished {
@@ -57,7 +58,8 @@ static struct position *position_in(struct table *table, const void *key, size_t
     bool added;
     struct position *position = table_get(table, key, length, &added);
     if (added)
-        position->issued = position->finished = position->reported = TRACE_NONE;
+        position->issued = position->finished = position->reported = position->all_came =
+            TRACE_NONE;
     return position;
 }
 
@@ -83,8 +85,12 @@ static void add(struct stall *stall, struct unfinished entry, bool finished, boo
     if (numbered_here)
         entry.seq = position->issued + (position->issued < INT64_MAX);
     advance(position, entry.seq, finished);
-    if (!op_is_transfer(entry.op))
-        advance(position_in(&stall->fronts, KEY(entry.comm)), entry.seq, finished);
+    if (!op_is_transfer(entry.op)) {
+        struct position *front = position_in(&stall->fronts, KEY(entry.comm));
+        advance(front, entry.seq, finished);
+        if (finished && entry.op && !op_has_root(entry.op) && entry.seq > front->all_came)
+            front->all_came = entry.seq;
+    }
     if (finished)
         position->kept = 0;
     else if (position->kept++ < MAX_KEPT)
@@ -163,9 +169,7 @@ static bool may_be_absent(const struct stall *stall, int64_t rank)
 static void find_absent_members(struct stall *stall, struct wait *wait)
 {
     const struct position *front = position_in(&stall->fronts, KEY(wait->comm));
-    bool needs_all = wait->op != TRACE_BROADCAST && wait->op != TRACE_REDUCE &&
-                     wait->op != TRACE_GATHER && wait->op != TRACE_SCATTER;
-    if (needs_all && front->finished >= wait->seq)
+    if (!op_has_root(wait->op) && front->finished >= wait->seq)
         return;
     const struct layout_comm *comm = &stall->layout->comms.items[wait->comm];
     for (int64_t i = 0; i < comm->size && stall->absences <= STALL_MAX_ABSENCES; i++) {
@@ -174,6 +178,8 @@ static void find_absent_members(struct stall *stall, struct wait *wait)
         /* PyTorch reports the number of a send or receive if that came last; those are no guide. */
         bool came = at && (at->issued >= wait->seq ||
                            (at->reported >= wait->seq && at->reported <= front->issued));
+        /* Its lines end before a collective that it must have entered, so they are out of date. */
+        came |= at && at->issued >= 0 && at->issued < front->all_came;
         stall->absences += !came;
         if (!came && may_be_absent(stall, rank))
             *vector_push(&wait->absent) = rank;
