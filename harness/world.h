@@ -44,6 +44,7 @@ struct world_options {
     bool any_interface;  /* live: do not steer plugins to loopback when no interface is named */
     bool fail_on_misuse; /* the first misuse of the fake provider or GPU fails the run */
     bool record_events;  /* simulated only: fill the outcome's `events` */
+    bool idle_kernels;   /* simulated only: a whole NCCL can start; its kernels run nothing */
     bool verbose;        /* copy the plugin's log and the ranks' output to standard error */
     bool inherit_output; /* the ranks print to the caller's standard output and error */
     /* For gdb. A simulated run that fails is repeated in the caller's own process, stops with

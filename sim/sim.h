@@ -64,6 +64,7 @@ struct sim_config {
     int ranks_per_host;
     sim_time longest_loop; /* processor time that a thread may keep its rank's others waiting */
     bool debug;            /* a debugger is to find the guests' symbols */
+    bool idle_kernels;     /* a whole NCCL can start, and its kernels run nothing */
 
     void (*run_rank)(int rank);
     void (*rank_ended)(int rank);

@@ -10,6 +10,7 @@
 #include "sim/faults/spec.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
+#include "sim/gpu/model.h"
 #include "sim/guest/guest.h"
 #include "sim/net/net.h"
 #include "sim/nic/counters.h"
@@ -98,6 +99,7 @@ static bool configure(const struct world_host *given, struct error *error)
                                  .ranks_per_host = options->ranks_per_node ?: 1,
                                  .longest_loop = options->spin_ns / 2,
                                  .debug = options->debug,
+                                 .idle_kernels = options->idle_kernels,
                                  .run_rank = run_rank,
                                  .rank_ended = mail_rank_ended,
                                  .report = report,
@@ -284,6 +286,8 @@ static bool counter(const char *name, uint64_t *value)
 {
     if (!strcmp(name, "threads"))
         *value = guest_threads_alive(sim_rank());
+    else if (!strcmp(name, "kernel_blocks"))
+        *value = gpu_kernel_blocks();
     else if (!strcmp(name, "leaked_objects"))
         *value = face_of_run()->report_leaks(sim_rank());
     else

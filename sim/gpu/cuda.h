@@ -98,6 +98,32 @@ int cuda_malloc_managed(void **memory, size_t size);
 /* The managed allocation that holds the address, or NULL. */
 struct host_allocation *cuda_find_managed(const void *address);
 
+/* driver.c */
+
+int cuda_can_access_peer(int *can, int gpu, int peer);
+
+/* mappings.c */
+
+struct physical;
+struct physical_properties;
+
+struct ipc_handle {
+    void *device;
+    char unused[56];
+};
+
+int cuda_granularity(size_t *size);
+int cuda_physical_create(struct physical **handle, size_t size,
+                         const struct physical_properties *properties);
+int cuda_multicast_create(struct physical **handle);
+int cuda_physical_map(char *start, size_t size, size_t offset, struct physical *handle);
+int cuda_physical_at(struct physical **handle, const void *address);
+int cuda_physical_describe(struct physical_properties *properties, const struct physical *handle);
+int cuda_physical_export(int *descriptor, struct physical *handle);
+int cuda_physical_import(struct physical **handle, int descriptor);
+int cuda_ipc_export(struct ipc_handle *handle, void *device);
+int cuda_ipc_open(void **device, struct ipc_handle handle);
+
 /* stream.c: a null stream, or CUDA's handle 1 or 2, is the default stream of the current GPU. */
 
 int cuda_priority_range(int *least, int *greatest);

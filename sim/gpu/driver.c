@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-enum {
-    GRANULARITY = 2 << 20
-};
-
 static int succeed(void)
 {
     return CUDA_OK;
@@ -49,7 +45,7 @@ static int device_get(int *device, int gpu)
     return cuda_device_attribute(&(int){0}, 0, gpu);
 }
 
-static int can_access_peer(int *can, int gpu, int peer)
+int cuda_can_access_peer(int *can, int gpu, int peer)
 {
     *can = gpu != peer;
     return cuda_check_gpu(gpu) ?: cuda_check_gpu(peer);
@@ -143,48 +139,6 @@ static int export_dmabuf(int *descriptor, void *start, size_t size)
     return *descriptor < 0 ? CUDA_INVALID_VALUE : CUDA_OK;
 }
 
-/* With virtual memory management it is the reserved range that holds the bytes. That is right as
- * long as a handle is mapped once. */
-struct physical {
-    bool mapped, for_nics;
-};
-
-/* CUmemAllocationProp. */
-struct physical_properties {
-    int type, handle_types, location_type, location;
-    void *windows_metadata;
-    unsigned char compression, for_nics;
-};
-
-static int physical_create(struct physical **handle, size_t size,
-                           const struct physical_properties *properties)
-{
-    if (!size || size % GRANULARITY)
-        return CUDA_INVALID_VALUE;
-    *handle = sim_alloc(sizeof **handle);
-    (*handle)->for_nics = properties->for_nics;
-    return CUDA_OK;
-}
-
-static int physical_map(void *start, size_t size, size_t offset, struct physical *handle)
-{
-    if (handle->mapped)
-        sim_fail(SIM_UNSUPPORTED, "it maps one piece of GPU memory twice, as the fake GPU cannot");
-    handle->mapped = true;
-    struct sim_allocation *range = offset ? NULL : sim_device_find(start, size);
-    if (!range)
-        return CUDA_INVALID_VALUE;
-    range->segment = size;
-    range->unreachable |= !handle->for_nics;
-    return CUDA_OK;
-}
-
-static int granularity(size_t *size)
-{
-    *size = GRANULARITY;
-    return CUDA_OK;
-}
-
 static int range_free(void *start)
 {
     return sim_device_free(start) ? CUDA_OK : CUDA_INVALID_VALUE;
@@ -222,7 +176,7 @@ const struct sim_symbol cuda_driver_symbols[] = {
     ROW(cuGetProcAddress, get_address),
     ROW(cuGetProcAddress_v2, get_address_v2),
     ROW(cuDeviceGet, device_get),
-    ROW(cuDeviceCanAccessPeer, can_access_peer),
+    ROW(cuDeviceCanAccessPeer, cuda_can_access_peer),
     ROW(cuDeviceGetCount, cuda_device_count),
     ROW(cuDeviceGetAttribute, cuda_device_attribute),
     ROW(cuDeviceGetPCIBusId, cuda_bus_id),
@@ -254,12 +208,12 @@ const struct sim_symbol cuda_driver_symbols[] = {
     ROW(cuMemHostRegister, cuda_host_register),
     ROW(cuMemHostUnregister, cuda_host_unregister),
     ROW(cuMemHostGetDevicePointer, cuda_host_device_pointer),
-    ROW(cuMemGetAllocationGranularity, granularity),
-    ROW(cuMemCreate, physical_create),
+    ROW(cuMemGetAllocationGranularity, cuda_granularity),
+    ROW(cuMemCreate, cuda_physical_create),
     ROW(cuMemRelease, succeed),
     ROW(cuMemAddressReserve, cuda_malloc),
     ROW(cuMemAddressFree, range_free),
-    ROW(cuMemMap, physical_map),
+    ROW(cuMemMap, cuda_physical_map),
     ROW(cuMemUnmap, succeed),
     ROW(cuMemSetAccess, succeed),
     ROW(cuMemRetainAllocationHandle, unsupported),

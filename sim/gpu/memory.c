@@ -92,7 +92,19 @@ struct sim_allocation *sim_device_find(const void *address, size_t size)
 
 void *sim_device_bytes(const void *device, size_t size)
 {
-    return find(device, size) ? (char *)device + arena_size : NULL;
+    const struct block *block = find(device, size);
+    return block ? (char *)device + arena_size + block->allocation.alias : NULL;
+}
+
+void sim_device_fill(void *bytes, int value, size_t size)
+{
+    size_t head = -(uintptr_t)bytes % PAGE, whole = size > head ? (size - head) / PAGE * PAGE : 0;
+    if (value || !whole)
+        head = whole = 0;
+    else
+        madvise((char *)bytes + head, whole, MADV_DONTNEED);
+    memset(bytes, value, head);
+    memset((char *)bytes + head + whole, value, size - head - whole);
 }
 
 /* An address comes back soon, as it does from CUDA: stale registration caches then show. */
@@ -192,8 +204,8 @@ bool sim_device_nic_write(int nic, void *device, const void *from, size_t size)
     struct devices *devices = &by_rank[block->allocation.rank];
     sim_time delay = LEAST_DELAY + sim_random_below(&devices->random, LEAST_DELAY);
     struct late_write *write = sim_resize(NULL, sizeof *write + size);
-    *write =
-        (struct late_write){NULL, block, nic, (char *)device + arena_size, size, sim_now() + delay};
+    *write = (struct late_write){
+        NULL, block, nic, sim_device_bytes(device, size), size, sim_now() + delay};
     memcpy(write->bytes, from, size);
     if (!devices->first)
         sim_timer_start(&devices->timer, delay, land_due);

@@ -12,10 +12,12 @@ struct sim_allocation {
     size_t size;
     int rank, gpu;
     uint64_t id;
-    bool synchronous; /* CU_POINTER_ATTRIBUTE_SYNC_MEMOPS */
-    bool pooled;      /* cudaMallocAsync's, on which that attribute has no effect */
-    bool unreachable; /* by a NIC */
-    size_t segment;   /* the size of each mapping in a cuMem range; 0 for other memory */
+    bool synchronous;          /* CU_POINTER_ATTRIBUTE_SYNC_MEMOPS */
+    bool pooled;               /* cudaMallocAsync's, on which that attribute has no effect */
+    bool unreachable;          /* by a NIC */
+    size_t segment;            /* the size of each mapping in a cuMem range; 0 for other memory */
+    struct physical *physical; /* what was last mapped there */
+    ptrdiff_t alias; /* to the range that holds the bytes, if that memory was mapped before */
 };
 
 /* The live allocation that holds the whole range, or null. */
@@ -33,6 +35,8 @@ bool sim_device_poke(void *device, const void *from, size_t size);
 
 /* The bytes behind a device range, as a kernel sees them, or null. */
 void *sim_device_bytes(const void *device, size_t size);
+/* As memset on those bytes, but whole pages of zeroes take no memory. */
+void sim_device_fill(void *bytes, int value, size_t size);
 void sim_device_flush(int rank, int gpu);
 
 /* The start of the range that a DMA-BUF descriptor was exported from, or null. */

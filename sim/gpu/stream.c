@@ -333,7 +333,10 @@ int cuda_copy(void *to, const void *from, size_t size)
 
 static void run_fill(const struct stream_work *work)
 {
-    memset(bytes_of(work->to, work->size), (int)work->value, work->size);
+    if (sim_is_device(work->to))
+        sim_device_fill(bytes_of(work->to, work->size), (int)work->value, work->size);
+    else
+        memset(work->to, (int)work->value, work->size);
 }
 
 int cuda_fill_async(void *to, int byte, size_t size, struct stream *stream)

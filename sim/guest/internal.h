@@ -38,6 +38,10 @@ struct tls_template {
     size_t initial_size, size, alignment;
 };
 
+extern const struct sim_symbol nccl_host_symbols[];
+/* False unless it is a file that only a whole NCCL opens. */
+bool nccl_host_open(const char *path, int *descriptor);
+
 void spins_start(void);
 
 void locals_start(void);

@@ -1,5 +1,6 @@
 /* What every rank's guests find when they are loaded. */
 #include "sim/gpu/cuda.h"
+#include "sim/gpu/model.h"
 #include "sim/guest/internal.h"
 #include "sim/platform/pci.h"
 
@@ -40,6 +41,11 @@ void guests_start(const struct sim_symbol *network)
         network,        cuda_runtime_symbols, cuda_driver_symbols, lock_symbols, thread_symbols,
         local_symbols,  clock_symbols,        host_symbols,        file_symbols, descriptor_symbols,
         loader_symbols, heap_symbols,         audit_symbols};
+    if (sim_config()->idle_kernels) { /* the first binding of a name stands */
+        bindings_add(gpu_model_symbols);
+        bindings_add(nvml_symbols);
+        bindings_add(nccl_host_symbols);
+    }
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         bindings_add(tables[i]);
     libraries_start();

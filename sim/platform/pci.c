@@ -1,20 +1,39 @@
 #include "sim/platform/pci.h"
 
+#include <string.h>
+
 enum {
     FIRST_BUS = 0x10,
     SWITCH_BUSES = 3, /* the root's, the link to the switch, and the switch's own */
     AMAZON = 0x1d0f,
     NVIDIA = 0x10de,
     GPU_DEVICE = 0x2330,
-    PACKAGES = 2
+    CLASS_NIC = 0x020000,
+    CLASS_GPU = 0x030200,
+    CLASS_BRIDGE = 0x060400,
 };
 
-static struct pci_function function_at(const struct platform *platform, int pci_switch, int port)
+static struct pci_function function_at(const struct platform *platform, int index, int port)
 {
     int ports = (platform->gpus + platform->nics) / platform->pci_switches;
-    int root = FIRST_BUS + pci_switch * (SWITCH_BUSES + ports);
-    return (struct pci_function){
-        .root_bus = root, .bus = root + SWITCH_BUSES + port, .flat = platform->pci_flat};
+    int root = FIRST_BUS + index * (SWITCH_BUSES + ports);
+    return (struct pci_function){.root_bus = root,
+                                 .bus = root + SWITCH_BUSES + port,
+                                 .flat = platform->pci_flat,
+                                 .package = index * PCI_PACKAGES / platform->pci_switches,
+                                 .gts = !strcmp(platform->gpu, "volta")    ? 8
+                                        : !strcmp(platform->gpu, "ampere") ? 16
+                                                                           : 32,
+                                 .lanes = 16};
+}
+
+struct pci_function pci_switch(const struct platform *platform, int index)
+{
+    struct pci_function function = function_at(platform, index, 1 - SWITCH_BUSES);
+    function.vendor = AMAZON;
+    function.device = 0x0200;
+    function.class = CLASS_BRIDGE;
+    return function;
 }
 
 struct pci_function pci_nic(const struct platform *platform, int index)
@@ -23,6 +42,9 @@ struct pci_function pci_nic(const struct platform *platform, int index)
     struct pci_function function = function_at(platform, index / each, index % each);
     function.vendor = AMAZON;
     function.device = platform->nic_device_id;
+    function.class = CLASS_NIC;
+    function.gts = platform->nic_pcie_gts;
+    function.lanes = platform->nic_pcie_lanes;
     return function;
 }
 
@@ -33,12 +55,18 @@ struct pci_function pci_gpu(const struct platform *platform, int index)
         function_at(platform, index / each, platform->nics / platform->pci_switches + index % each);
     function.vendor = NVIDIA;
     function.device = GPU_DEVICE;
+    function.class = CLASS_GPU;
     return function;
 }
 
 void pci_path(struct pci_function function, char *path, size_t size)
 {
     int root = function.root_bus, port = function.bus - root - SWITCH_BUSES;
+    if (function.class == CLASS_BRIDGE) {
+        snprintf(path, size, "/sys/devices/pci0000:%02x/0000:%02x:00.0/0000:%02x:00.0", root, root,
+                 function.bus);
+        return;
+    }
     if (function.flat) {
         snprintf(path, size, "/sys/devices/pci0000:%02x/0000:%02x:%02x.%x/0000:%02x:00.0", root,
                  root, port / 8, port % 8, function.bus);
@@ -59,14 +87,14 @@ static void open_bridge(FILE *out, int depth, int bus, int port, int first, int 
             depth, first, last, bus, port / 8, port % 8);
 }
 
-static void write_function(FILE *out, struct pci_function function, int class)
+static void write_function(FILE *out, struct pci_function function)
 {
     open_bridge(out, function.flat ? 1 : 3, function.root_bus + (function.flat ? 0 : 2),
                 function.bus - function.root_bus - SWITCH_BUSES, function.bus, function.bus);
     fprintf(out,
             "<object type=\"PCIDev\" pci_busid=\"0000:%02x:00.0\" "
             "pci_type=\"%04x [%04x:%04x] [0000:0000] 00\"/>\n</object>\n",
-            function.bus, class, function.vendor, function.device);
+            function.bus, function.class >> 8, function.vendor, function.device);
 }
 
 static void write_switch(const struct platform *platform, int index, FILE *out)
@@ -84,9 +112,9 @@ static void write_switch(const struct platform *platform, int index, FILE *out)
         open_bridge(out, 2, root + 1, 0, root + 2, last.bus);
     }
     for (int nic = 0; nic < nics; nic++)
-        write_function(out, pci_nic(platform, index * nics + nic), 0x0200);
+        write_function(out, pci_nic(platform, index * nics + nic));
     for (int gpu = 0; gpu < gpus; gpu++)
-        write_function(out, pci_gpu(platform, index * gpus + gpu), 0x0302);
+        write_function(out, pci_gpu(platform, index * gpus + gpu));
     fputs(platform->pci_flat ? "</object>\n" : "</object>\n</object>\n</object>\n", out);
 }
 
@@ -101,13 +129,13 @@ static void write_processor(FILE *out, const char *type, int index, int set, con
 void pci_write_hwloc_xml(const struct platform *platform, FILE *out)
 {
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">\n", out);
-    write_processor(out, "Machine", 0, (1 << PACKAGES) - 1, "");
-    for (int package = 0; package < PACKAGES; package++) {
+    write_processor(out, "Machine", 0, (1 << PCI_PACKAGES) - 1, "");
+    for (int package = 0; package < PCI_PACKAGES; package++) {
         write_processor(out, "Package", package, 1 << package, "");
         write_processor(out, "NUMANode", package, 1 << package, "/");
         write_processor(out, "PU", package, 1 << package, "/");
         for (int index = 0; index < platform->pci_switches; index++)
-            if (index * PACKAGES / platform->pci_switches == package)
+            if (pci_switch(platform, index).package == package)
                 write_switch(platform, index, out);
         fputs("</object>\n", out);
     }

@@ -15,7 +15,7 @@ static void *failed(void)
 
 void *guest_dlopen(const char *name, int flags)
 {
-    if (!name)
+    if (!name || (sim_config()->idle_kernels && !strcmp(name, "libnvidia-ml.so.1")))
         return &simulator_handle;
     /* These would talk to a real driver or daemon; a guest must expect to find them missing. */
     static const char *const absent[] = {"libgdrapi", "libnvidia-ml", "liblttng", "libibverbs",

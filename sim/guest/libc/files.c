@@ -48,7 +48,7 @@ static bool is_hardware(const char *path)
            starts(path, "/proc/kallsyms") || starts(path, "/dev/gdrdrv");
 }
 
-/* The GPU or NIC that the path names last, by address or by its RDMA device's name. */
+/* The GPU, NIC or switch that the path names last, by address or by its RDMA device's name. */
 static bool function_named(const char *path, struct pci_function *found)
 {
     const struct platform *platform = &sim_config()->platform;
@@ -61,6 +61,9 @@ static bool function_named(const char *path, struct pci_function *found)
         if (found->bus == bus)
             return true;
     }
+    for (int i = 0; i < platform->pci_switches && !platform->pci_flat; i++)
+        if ((*found = pci_switch(platform, i)).bus == bus)
+            return true;
     return false;
 }
 
@@ -70,18 +73,21 @@ static int open_hardware(const char *path)
     const struct platform *platform = &sim_config()->platform;
     struct pci_function function;
     bool is_named = function_named(path, &function);
-    bool is_nic = is_named && function.vendor == pci_nic(platform, 0).vendor;
     if (!strcmp(leaf, "product_name"))
         return file_saying("%s\n", platform->instance);
     if (!strcmp(leaf, "max_link_speed") || !strcmp(leaf, "current_link_speed"))
-        return file_saying("%.1f GT/s PCIe\n", is_nic ? platform->nic_pcie_gts : 32);
+        return file_saying("%.1f GT/s PCIe\n", is_named ? function.gts : 32);
     if (!strcmp(leaf, "max_link_width") || !strcmp(leaf, "current_link_width"))
-        return file_saying("%d\n", is_nic ? platform->nic_pcie_lanes : 16);
+        return file_saying("%d\n", is_named ? function.lanes : 16);
     if (!strcmp(path, "/sys/class/infiniband_verbs/abi_version"))
         return file_saying("6\n");
     if (is_named) {
         if (!strcmp(leaf, "vendor") || !strcmp(leaf, "device"))
             return file_saying("0x%04x\n", *leaf == 'v' ? function.vendor : function.device);
+        if (!strcmp(leaf, "class"))
+            return file_saying("0x%06x\n", function.class);
+        if (!strcmp(leaf, "numa_node"))
+            return file_saying("%d\n", function.package);
         if (!strcmp(leaf, "node_guid"))
             return file_saying("0000:%04x:0000:%02x00\n", sim_host_of(sim_rank()), function.bus);
     }
@@ -93,6 +99,9 @@ static int open_simulated(const char *path)
 {
     if (!thread_current)
         return REAL_FILE;
+    int descriptor;
+    if (sim_config()->idle_kernels && nccl_host_open(path, &descriptor))
+        return descriptor;
     if (is_hardware(path))
         return open_hardware(path);
     if (!strcmp(path, "/proc/sys/kernel/random/boot_id"))
@@ -134,6 +143,8 @@ static char *fake_realpath(const char *path, char *resolved)
         resolved = sim_alloc(PATH_MAX);
     if (starts(path, "/sys/class/infiniband/") && !strcmp(basename(path), "driver"))
         snprintf(resolved, PATH_MAX, "/sys/bus/pci/drivers/efa");
+    else if (!strcmp(basename(path), "subsystem"))
+        snprintf(resolved, PATH_MAX, "/sys/bus/pci");
     else
         pci_path(function, resolved, PATH_MAX);
     return resolved;
