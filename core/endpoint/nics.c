@@ -104,6 +104,28 @@ static void fall_silent(struct endpoint *endpoint)
         peer_end(peer, -EIO, "%s", endpoint->breakage.text);
 }
 
+/* The efa fabric receives into buffers of its own, so such a receive fails outside any operation.
+ * Whatever else an error cost, the peers that it concerns find out by their own evidence. */
+static void log_provider_errors(struct endpoint *endpoint, unsigned index)
+{
+    struct nic *nic = &endpoint->domain.nics[index];
+    const char *name = device_nic_name(endpoint->domain.device, index);
+    unsigned count = 0;
+    int last = 0;
+    bool is_local;
+    for (int error; (error = nic_take_event(nic, &is_local)); count++) {
+        last = error;
+        if (is_local && !nic->reported_fault)
+            log_line(&endpoint->network->logger, LOG_WARNING,
+                     "NIC %s reports an internal error in a receive or send of the provider's own",
+                     name);
+        nic->reported_fault |= is_local;
+    }
+    if (count)
+        log_line(&endpoint->network->logger, LOG_INFO, "%s met %u errors of its own; the last: %s",
+                 name, count, nic_error_text(last));
+}
+
 void nics_tick(struct endpoint *endpoint)
 {
     struct domain *domain = &endpoint->domain;
@@ -112,6 +134,8 @@ void nics_tick(struct endpoint *endpoint)
             fall_silent(endpoint);
         return;
     }
+    for (unsigned nic = 0; nic < domain->nic_count; nic++)
+        log_provider_errors(endpoint, nic);
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
         if (!(endpoint->rails_up & 1U << rail))
             continue;

@@ -96,26 +96,10 @@ void endpoint_submit(struct endpoint *endpoint)
     serve_pending(endpoint);
 }
 
-/* Whatever such an error cost, the peers that it concerns find out by their own evidence. */
-static void log_provider_errors(struct endpoint *endpoint)
-{
-    for (unsigned index = 0; index < endpoint->domain.nic_count; index++) {
-        const char *error = NULL;
-        unsigned count = 0;
-        while (nic_take_event(&endpoint->domain.nics[index], &error))
-            count++;
-        if (count)
-            log_line(&endpoint->network->logger, LOG_INFO,
-                     "%s met %u errors of its own; the last: %s",
-                     device_nic_name(endpoint->domain.device, index), count, error);
-    }
-}
-
 static void sweep(struct endpoint *endpoint)
 {
     endpoint->swept_at = endpoint->now;
     sessions_sweep(endpoint);
-    log_provider_errors(endpoint);
     nics_revive(endpoint);
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
         struct control_rail *control = &endpoint->control.rails[rail];

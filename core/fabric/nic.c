@@ -4,6 +4,7 @@
 #include "core/fabric/newer_api.h"
 
 #include <rdma/fi_errno.h>
+#include <stdlib.h>
 
 enum {
     /* EFA does not guard against overrun: this is above what the ports of four rails can
@@ -72,13 +73,16 @@ void nic_close(struct nic *nic)
     nic->fabric = NULL;
 }
 
-bool nic_take_event(struct nic *nic, const char **error)
+int nic_take_event(struct nic *nic, bool *is_local)
 {
+    enum {
+        EFA_QUEUE_PAIR_ERROR = 2 /* the device's own status */
+    };
     struct fi_eq_err_entry entry = {0};
     if (!nic->events || fi_eq_readerr(nic->events, &entry, 0) <= 0)
-        return false;
-    *error = nic_error_text(entry.err > 0 ? -entry.err : entry.err);
-    return true;
+        return 0;
+    *is_local = entry.prov_errno == EFA_QUEUE_PAIR_ERROR;
+    return -abs(entry.err) ?: -EIO;
 }
 
 /* A peer's write has a context of ours only where it consumes a receive. */

@@ -30,6 +30,7 @@ struct nic {
     struct fid_cq *queue;
     /* On the efa fabric only, which aborts the process on an error of its own unless it has one. */
     struct fid_eq *events;
+    bool reported_fault;
     nic_write_handler *written;
     void *context;
     uint16_t serials;
@@ -74,8 +75,9 @@ static inline void nic_push(struct nic *nic)
 /* Polls until the queue is empty, so that nothing of a closed port is left in it. */
 void nic_drain(struct nic *nic);
 
-/* Takes one error that the provider met outside any operation. False if there is none. */
-bool nic_take_event(struct nic *nic, const char **error);
+/* Takes one error that the provider met outside any operation, or gives 0. It is local if no
+ * peer can have caused it. */
+int nic_take_event(struct nic *nic, bool *is_local);
 
 /* Words for an error that libfabric returned. */
 const char *nic_error_text(int error);
