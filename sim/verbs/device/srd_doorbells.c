@@ -82,7 +82,9 @@ static void start(struct efa_qp *qp, const struct efa_send_descriptor *descripto
         return;
     }
     srd_record(request, events[descriptor->opcode], false);
-    work_accept(&request->work, own.nic, request->length);
+    /* A read from its own NIC is how the provider copies into GPU memory, and crosses no wire. */
+    bool copies = descriptor->opcode == EFA_READ && request->forth.to.nic == own.nic;
+    work_accept(&request->work, own.nic, copies ? 0 : request->length);
     faults_step();
     srd_enqueue(qp, request);
 }
