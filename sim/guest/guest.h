@@ -27,6 +27,8 @@ struct sim_thread *guest_thread_start(void *(*function)(void *), void *argument)
 int guest_threads_alive(int rank);
 /* The most bytes of heap and mappings that they have held at once. */
 uint64_t guest_peak_memory(int rank);
+/* Zeroes heap memory without touching the pages of a large block. */
+void *guest_clear(char *memory, size_t size);
 
 /* Ends the calling rank as `exit` would: destructors first. */
 _Noreturn void guest_exit(void);

@@ -6,7 +6,6 @@
 #include "sim/verbs/library/objects.h"
 
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -69,8 +68,6 @@ static void start(void)
     bindings_stand_in(
         " libibverbs libefa librdmacm libpsm2 libpsm_infinipath libnl-3 libnl-route-3 ",
         " ibv efadv rdma psm psm2 nl nla nlmsg ");
-    /* Else calloc clears the provider's large rings itself, which touches every page of them. */
-    mallopt(M_MMAP_THRESHOLD, 128 << 10);
     resources_start();
     taps_start();
     libfabric_start();

@@ -6,8 +6,14 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    LARGE_BLOCK = 128 << 10
+};
 
 /* C++'s operator delete, which a sanitiser tells apart from free. */
 void _ZdlPv(void *block);
@@ -43,9 +49,23 @@ static void *fake_malloc(size_t size)
     return counted(malloc(size));
 }
 
+/* Pages that are given back read as zeroes too. */
+void *guest_clear(char *memory, size_t size)
+{
+    size_t page = getpagesize(), head = -(uintptr_t)memory % page, tail = (size - head) % page;
+    if (size < LARGE_BLOCK || madvise(memory + head, size - head - tail, MADV_DONTNEED))
+        return memset(memory, 0, size);
+    memset(memory + size - tail, 0, tail);
+    return memset(memory, 0, head);
+}
+
 static void *fake_calloc(size_t items, size_t size)
 {
-    return counted(calloc(items, size));
+    size_t bytes;
+    if (__builtin_mul_overflow(items, size, &bytes) || bytes < LARGE_BLOCK)
+        return counted(calloc(items, size));
+    char *memory = malloc(bytes);
+    return memory ? counted(guest_clear(memory, bytes)) : NULL;
 }
 
 static void *fake_aligned_alloc(size_t alignment, size_t size)

@@ -5,12 +5,6 @@
 #include "sim/verbs/library/objects.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-enum {
-    LARGE_POOL = 1 << 20
-};
 
 static struct library **copies;
 
@@ -98,17 +92,10 @@ static int open_fabric_by_info(struct fi_info *info, struct fid_fabric **result,
     return info && !flags ? open_fabric(info->fabric_attr, result, context) : -FI_EINVAL;
 }
 
-/* The efa fabric clears some 100 MB of buffers for each endpoint, and a short run uses few of them.
- * Pages that are given back read as zeroes too. */
+/* The efa fabric clears some 100 MB of buffers for each endpoint, and a short run uses few. */
 static void *clear_lazily(char *memory, int byte, size_t size)
 {
-    if (byte || size < LARGE_POOL || !tapped_thread()->depth)
-        return memset(memory, byte, size);
-    size_t page = getpagesize(), head = -(uintptr_t)memory % page, tail = (size - head) % page;
-    if (madvise(memory + head, size - head - tail, MADV_DONTNEED))
-        return memset(memory, 0, size);
-    memset(memory + size - tail, 0, tail);
-    return memset(memory, 0, head);
+    return byte || !tapped_thread()->depth ? memset(memory, byte, size) : guest_clear(memory, size);
 }
 
 /* Closing an endpoint of the efa fabric waits by reading its rings, with no call in which virtual
