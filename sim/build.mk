@@ -5,7 +5,7 @@ TOOL_LIBS += -lexpat
 $(call objects,sim/platform/builtin.c): $(wildcard sim/platform/builtin/*.platform)
 
 SIM_OBJECTS := $(call objects,common/spelling.c common/units.c $(call sources,sim \
-	$(addprefix sim/,engine faults gpu guest guest/libc guest/loader net nic platform provider) \
+	$(addprefix sim/,engine faults gpu guest guest/libc guest/loader net nic platform provider sockets) \
 	$(addprefix sim/provider/,carriers discovery objects transfers)))
 # hwloc is for the guests: loaded once here, it need not be loaded again in every run.
 SIM_LIBS := -lsimgrid -lboost_context -lexpat -lm -Wl,--no-as-needed -lhwloc -Wl,--as-needed

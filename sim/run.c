@@ -7,6 +7,7 @@
 #include "sim/net/net.h"
 #include "sim/nic/counters.h"
 #include "sim/nic/packet.h"
+#include "sim/sockets/sockets.h"
 
 static const struct face *face_for(const struct sim_config *config)
 {
@@ -39,13 +40,19 @@ static void *rank_main(void *unused)
     guest_exit();
 }
 
+static void release(int rank)
+{
+    face_of_run()->release(rank);
+    sockets_release(rank);
+}
+
 void sim_start(const struct sim_config *config)
 {
     engine_configure(config);
     guests_prepare();
     face_of_run()->prepare();
     events_start();
-    threads_start(face_of_run()->release);
+    threads_start(release);
     net_start();
     counters_start();
     packets_start();

@@ -3,6 +3,7 @@
 #ifndef RAILYARD_SIM_H
 #define RAILYARD_SIM_H
 
+#include "sim/interface.h"
 #include "sim/platform/platform.h"
 
 #include <stdbool.h>
@@ -54,7 +55,8 @@ struct sim_transfer;
 
 struct sim_config {
     struct platform platform;
-    const char *profile; /* efa, efa-direct or tcp */
+    enum sim_interface interface;
+    const char *profile; /* such as efa-direct, tcp or roce */
     const char
         *libfabric; /* a real one to run, or null; then an empty profile leaves it the choice */
     const char *const *faults; /* as given to --fault; ends with null */

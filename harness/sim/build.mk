@@ -8,7 +8,7 @@ $(SIM_LIBRARY): $(SIM_OBJECTS) $(call objects,$(call sources,harness/sim))
 $(eval $(call unit_tests,harness/sim,$(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))
 
 SIM_FIXTURE := $(BUILD)/test/harness/sim/libfixture
-TEST_PRODUCTS += $(patsubst %,$(SIM_FIXTURE)-%.so,cuda cxx initial_exec needed posix static_cuda)
+TEST_PRODUCTS += $(patsubst %,$(SIM_FIXTURE)-%.so,cuda cxx initial_exec needed posix sockets static_cuda)
 
 $(SIM_FIXTURE)-%.so: $(BUILD)/obj/harness/sim/fixtures/%.o
 	@mkdir -p $(@D)

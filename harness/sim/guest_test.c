@@ -116,6 +116,22 @@ static void the_gpu_has_streams_and_memory_of_its_own(void)
     expect("cuda", "touches_device_memory", WORLD_CRASHED, "touching device memory");
 }
 
+static void sockets_behave_as_those_of_linux(void)
+{
+    static const char *const names[] = {"streams_until_the_end", "closing_with_unread_bytes_resets",
+                                        "is_refused_without_a_listener",
+                                        "fills_up_and_tells_epoll"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct world_outcome outcome;
+        struct error error;
+        expect("sockets", names[i], WORLD_PASSED, "");
+        CU_ASSERT_FATAL(world_run(&(struct world_options){.on = WORLD_LIVE, .ranks = 1}, play,
+                                  &(struct scenario){"sockets", names[i]}, &outcome, &error));
+        CU_ASSERT_STRING_EQUAL(outcome.observed, "");
+        world_outcome_free(&outcome);
+    }
+}
+
 static void what_cannot_be_carried_gets_no_verdict(void)
 {
     expect("posix", "opens_a_socket", WORLD_UNSUPPORTED, "it calls socket");
@@ -129,5 +145,5 @@ UNIT_TESTS(UNIT(each_rank_is_a_process_of_its_own), UNIT(threads_locks_and_clock
            UNIT(the_seed_decides_turns_and_random_numbers),
            UNIT(spinning_on_memory_lets_others_run), UNIT(looking_for_a_spin_harms_no_thread),
            UNIT(a_deadlock_names_the_blocked_threads),
-           UNIT(the_gpu_has_streams_and_memory_of_its_own),
+           UNIT(the_gpu_has_streams_and_memory_of_its_own), UNIT(sockets_behave_as_those_of_linux),
            UNIT(what_cannot_be_carried_gets_no_verdict));

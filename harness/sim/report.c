@@ -3,6 +3,7 @@
 #include "sim/engine/events.h"
 #include "sim/engine/thread.h"
 #include "sim/face.h"
+#include "sim/sockets/sockets.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -47,6 +48,7 @@ static void print_operations(FILE *out, int rank)
     if (!lines)
         return;
     face_of_run()->describe(rank, lines);
+    sockets_describe(rank, lines);
     fclose(lines);
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
         fprintf(out, "  %s\n", line);

@@ -1,4 +1,4 @@
-/* What `random`, `random-rail`, `random-fatal` and `random-load` stand for under a seed. */
+/* What `random`, `random-rail` and the other such words stand for under a seed. */
 #include "sim/faults/kinds.h"
 
 #include <sys/param.h>
@@ -170,10 +170,34 @@ static void choose_load(struct chooser *chooser)
     }
 }
 
+/* A fault for each trait, so that shrinking finds the one that matters. Hosts often differ. */
+static void choose_device(struct chooser *chooser)
+{
+    for (uint64_t left = ONE_OF(chooser, 0, 1, 1, 2, 3, 5); left; left--) {
+        struct fault odd = fault_default(FAULT_ODD);
+        odd.amount = below(chooser, ODD_TRAITS);
+        if (below(chooser, 2))
+            odd.rank = below(chooser, chooser->ranks);
+        add(chooser, odd);
+    }
+    if (!below(chooser, 4))
+        add(chooser, fault_default(FAULT_NOTICE));
+}
+
+static void choose_socket(struct chooser *chooser)
+{
+    for (enum fault_kind kind = FAULT_SHORT; kind <= FAULT_INTERRUPT; kind++) {
+        struct fault fault = fault_default(kind);
+        fault.percent = ONE_OF(chooser, 10, 50, 90);
+        if (!below(chooser, 3))
+            add(chooser, fault);
+    }
+}
+
 void fault_list_choose(struct fault_list *list, uint64_t seed, int ranks, int rails)
 {
     static void (*const choose[FAULT_RANDOM_WORDS])(struct chooser *) = {
-        choose_survivable, choose_rail, choose_fatal, choose_load};
+        choose_survivable, choose_rail, choose_fatal, choose_load, choose_device, choose_socket};
     for (size_t i = 0; i < FAULT_RANDOM_WORDS; i++) {
         uint64_t mixed = seed;
         struct chooser chooser = {fault_draw(&mixed) + i, ranks > 0 ? ranks : 1,

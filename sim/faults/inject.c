@@ -1,6 +1,5 @@
 #include "sim/faults/inject.h"
 
-#include "sim/engine/engine.h"
 #include "sim/engine/events.h"
 #include "sim/faults/kinds.h"
 #include "sim/faults/switching.h"
@@ -32,7 +31,8 @@ TAILQ_HEAD(injected_list, injected);
 static struct injected_list by_kind[FAULT_KINDS];
 static uint64_t steps, struck;
 static unsigned states_counting;
-static struct sim_timer speed_change;
+static struct sim_timer speed_change, rail_change;
+static void (*rails_changed)(struct sim_timer *timer);
 static void (*state_ended)(void);
 
 static void record(struct injected *injected, int rank)
@@ -147,6 +147,17 @@ static void start_burst(struct sim_timer *timer)
     sim_timer_start(timer, length + 1 + fault_random(fault, fault->amount), start_burst);
 }
 
+void faults_watch_rails(void (*changed)(struct sim_timer *timer))
+{
+    rails_changed = changed;
+}
+
+static void tell_of_rails(enum fault_kind kind)
+{
+    if (rails_changed && (kind == FAULT_RAIL_DOWN || kind == FAULT_NIC_GONE))
+        sim_timer_start(&rail_change, 0, rails_changed);
+}
+
 static void end(struct injected *injected)
 {
     enum phase phase = injected->phase;
@@ -156,6 +167,7 @@ static void end(struct injected *injected)
     sim_timer_stop(&injected->next_burst);
     if (phase == ACTIVE && (kind == FAULT_SLOW_LINK || fault_is_of_switches(kind)))
         sim_timer_start(&speed_change, 0, set_link_speeds);
+    tell_of_rails(kind);
     if (phase == ACTIVE && kind == FAULT_STARVE)
         set_starvation();
     if (phase == COUNTING && fault_is_state(kind))
@@ -193,6 +205,7 @@ static void activate(struct injected *injected)
         record(injected, fault->rank == FAULT_ANY ? 0 : (int)fault->rank);
     if (fault->kind == FAULT_SLOW_LINK || fault_is_of_switches(fault->kind))
         sim_timer_start(&speed_change, 0, set_link_speeds);
+    tell_of_rails(fault->kind);
     if (fault->kind == FAULT_STARVE)
         set_starvation();
     if (fault->kind == FAULT_CROSS_TRAFFIC)
@@ -321,6 +334,16 @@ const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
     return NULL;
 }
 
+bool fault_is_odd(int rank, enum odd_trait trait)
+{
+    struct injected *injected;
+    TAILQ_FOREACH (injected, &by_kind[FAULT_ODD], entry)
+        if (injected->fault.amount == trait &&
+            covers(&injected->fault, (struct fault_site){rank, -1}))
+            return true;
+    return false;
+}
+
 static bool hits(struct injected *injected)
 {
     if (injected->phase == COUNTING) {
@@ -343,8 +366,10 @@ static void report_strike(enum fault_kind kind, int rank, enum fault_call call)
     struct fault alone = fault_default(kind);
     alone.calls = call;
     fault_list_print(&(struct fault_list){.count = 1, .faults = {alone}}, text);
-    sim_report(SIM_REPORT_STRIKE, rank, 0, "fi_%s %s", strrchr(text, '=') + 1,
-               kind == FAULT_EAGAIN ? "was refused with -FI_EAGAIN"
+    bool is_fabric = sim_config()->interface == SIM_LIBFABRIC;
+    sim_report(SIM_REPORT_STRIKE, rank, 0, "%s%s %s",
+               is_fabric ? "fi_" : "call=", strrchr(text, '=') + 1,
+               kind == FAULT_EAGAIN ? is_fabric ? "was refused with -FI_EAGAIN" : "was refused"
                : kind == FAULT_FAIL ? "was made to fail"
                                     : "was given an error completion");
 }

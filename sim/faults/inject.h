@@ -2,11 +2,14 @@
 #ifndef RAILYARD_SIM_FAULTS_INJECT_H
 #define RAILYARD_SIM_FAULTS_INJECT_H
 
+#include "sim/engine/engine.h"
 #include "sim/faults/spec.h"
-#include "sim/sim.h"
 
 /* Injects the run's own faults. `ended` is called whenever a state of the fabric ends. */
 void faults_start(void (*ended)(void));
+
+/* `changed` is called, as a timer, whenever a rail or NIC has died or returned. */
+void faults_watch_rails(void (*changed)(struct sim_timer *timer));
 
 /* Parses specs, which end with null, and chooses by the seed what they leave to it. */
 bool faults_read(struct fault_list *list, const char *const *specs, const struct sim_config *config,
@@ -36,6 +39,7 @@ struct fault_site {
 const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call);
 /* The fault that holds the site in that state, or null. */
 const struct fault *fault_state(enum fault_kind kind, struct fault_site site);
+bool fault_is_odd(int rank, enum odd_trait trait);
 /* Whether faults of switches or their uplinks leave no way between the two. */
 struct sim_nic;
 bool faults_cut_between(const struct sim_nic *from, const struct sim_nic *to);

@@ -49,7 +49,22 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_OVERRUN] = {"overrun", FAULT_FATAL, HITS, .count = 1},
     [FAULT_PHANTOM_ERROR] = {"phantom-error", FAULT_FATAL, HITS, .count = 1},
     [FAULT_UNCHECKED] = {"unchecked", FAULT_SURVIVABLE, KEY_RANK | KEY_AT | KEY_FOR},
+    [FAULT_ODD] = {"odd", FAULT_SURVIVABLE, KEY_RANK | KEY_TRAIT, KEY_TRAIT, .amount = ODD_TRAITS},
+    [FAULT_NOTICE] = {"notice", FAULT_SURVIVABLE, HITS, .percent = 5},
+    [FAULT_SHORT] = {"short", FAULT_SURVIVABLE, HITS & ~KEY_RAIL, .percent = 50},
+    [FAULT_INTERRUPT] = {"interrupt", FAULT_SURVIVABLE, HITS & ~KEY_RAIL, .percent = 30},
+    [FAULT_QP_FATAL] = {"qp-fatal", FAULT_FATAL, HITS, .count = 1},
+    [FAULT_QP_TIMEOUT] = {"qp-timeout", FAULT_FATAL, HITS, .count = 1},
+    [FAULT_REFUSE] = {"refuse", FAULT_FATAL, HITS & ~KEY_RAIL, .count = 1},
+    [FAULT_RESET] = {"reset", FAULT_FATAL, HITS & ~KEY_RAIL, .count = 1},
+    [FAULT_STRANGER] = {"stranger", FAULT_FATAL, HITS & ~KEY_RAIL, .count = 1},
 };
+
+const char *const odd_trait_names[ODD_TRAITS] = {
+    "one-device",  "many-devices", "order",     "down-device",  "foreign-device",
+    "second-port", "two-ports",    "speed",     "mtu",          "lid",
+    "grh",         "sparse-gids",  "ipv6-gids", "high-numbers", "old-library",
+    "no-ece",      "no-peermem",   "no-dmabuf"};
 
 struct fault fault_default(enum fault_kind kind)
 {

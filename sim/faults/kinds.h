@@ -20,6 +20,7 @@ enum fault_key {
     KEY_MBPS = 1 << 11,
     KEY_LEAF = 1 << 12,
     KEY_POD = 1 << 13,
+    KEY_TRAIT = 1 << 14,
 };
 
 struct fault_kind_info {

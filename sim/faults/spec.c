@@ -16,7 +16,8 @@
 enum value_type {
     NUMBER,
     TIME,
-    CALLS
+    CALLS,
+    TRAIT
 };
 
 static const struct key {
@@ -32,6 +33,7 @@ static const struct key {
     {"leaf", KEY_LEAF, NUMBER, offsetof(struct fault, leaf), 0, 100000000, NULL},
     {"pod", KEY_POD, NUMBER, offsetof(struct fault, pod), 0, 1000000, NULL},
     {"call", KEY_CALL, CALLS, offsetof(struct fault, calls), 0, 0, NULL},
+    {"trait", KEY_TRAIT, TRAIT, offsetof(struct fault, amount), 0, 0, NULL},
     {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
     {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},
     {"factor", KEY_FACTOR, NUMBER, offsetof(struct fault, amount), 1, 10000, NULL},
@@ -62,8 +64,8 @@ static const struct word calls[] = {
     {"av_insert", FAULT_CALL_AV_INSERT}, {"mr_reg", FAULT_CALL_MR_REG},
 };
 
-static const char *const random_words[FAULT_RANDOM_WORDS] = {"random", "random-rail",
-                                                             "random-fatal", "random-load"};
+static const char *const random_words[FAULT_RANDOM_WORDS] = {
+    "random", "random-rail", "random-fatal", "random-load", "random-device", "random-socket"};
 
 __attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
                                                          const char *format, ...)
@@ -128,6 +130,17 @@ static bool parse_calls(struct fault *fault, char *text, char *error)
     return true;
 }
 
+static bool parse_trait(struct fault *fault, const char *text, char *error)
+{
+    for (fault->amount = 0; fault->amount < ODD_TRAITS; fault->amount++)
+        if (!strcasecmp(text, odd_trait_names[fault->amount]))
+            return true;
+    COMPLAIN("trait=%.40s is not one of:", text);
+    for (size_t i = 0; i < ODD_TRAITS; i++)
+        COMPLAIN(" %s", odd_trait_names[i]);
+    return false;
+}
+
 static bool parse_amount(const struct key *key, char *text, uint64_t *value, char *error)
 {
     if (key->unlimited && !strcasecmp(text, key->unlimited)) {
@@ -173,6 +186,8 @@ static bool parse_setting(struct fault *fault, char *text, unsigned *given, char
         *given |= key->bit;
         if (key->type == CALLS)
             return parse_calls(fault, text, error);
+        if (key->type == TRAIT)
+            return parse_trait(fault, trim(text), error);
         return parse_amount(key, trim(text), (uint64_t *)((char *)fault + key->offset), error);
     }
     COMPLAIN("'%.40s' is not one of its settings:", name);
@@ -273,6 +288,8 @@ static void print_value(const struct key *key, uint64_t value, char *text)
         PRINT("%s", key->unlimited);
     } else if (key->type == NUMBER) {
         PRINT("%" PRIu64, value);
+    } else if (key->type == TRAIT) {
+        PRINT("%s", odd_trait_names[value]);
     } else if (key->type == TIME) {
         const struct word *unit = units;
         while (value % unit->value)

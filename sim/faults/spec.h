@@ -37,6 +37,16 @@ enum fault_kind {
     FAULT_OVERRUN,
     FAULT_PHANTOM_ERROR,
     FAULT_UNCHECKED,
+    /* Of verbs devices and sockets: */
+    FAULT_ODD,
+    FAULT_NOTICE,
+    FAULT_SHORT,
+    FAULT_INTERRUPT,
+    FAULT_QP_FATAL,
+    FAULT_QP_TIMEOUT,
+    FAULT_REFUSE,
+    FAULT_RESET,
+    FAULT_STRANGER,
     FAULT_KINDS
 };
 
@@ -70,6 +80,31 @@ enum fault_call {
     FAULT_CALL_SETUP = (1 << 15) - FAULT_CALL_GETINFO,
 };
 
+/* What is unusual about a host's verbs devices, in an `odd` fault. */
+enum odd_trait {
+    ODD_ONE_DEVICE,
+    ODD_MANY_DEVICES,
+    ODD_ORDER,
+    ODD_DOWN_DEVICE,
+    ODD_FOREIGN_DEVICE,
+    ODD_SECOND_PORT,
+    ODD_TWO_PORTS,
+    ODD_SPEED,
+    ODD_MTU,
+    ODD_LID,
+    ODD_GRH,
+    ODD_SPARSE_GIDS,
+    ODD_IPV6_GIDS,
+    ODD_HIGH_NUMBERS,
+    ODD_OLD_LIBRARY,
+    ODD_NO_ECE,
+    ODD_NO_PEERMEM,
+    ODD_NO_DMABUF,
+    ODD_TRAITS
+};
+
+extern const char *const odd_trait_names[ODD_TRAITS];
+
 #define FAULT_ANY UINT64_MAX     /* rank, rail, leaf, pod */
 #define FAULT_FOREVER UINT64_MAX /* count, for_ns */
 
@@ -83,19 +118,21 @@ struct fault {
     uint64_t for_ns;     /* and ends after this long, */
     uint64_t count;      /* or after this many hits */
     uint64_t percent;    /* the share of events hit */
-    uint64_t amount;     /* by= in nanoseconds, depth=, factor= or mbps= */
+    uint64_t amount;     /* by= in nanoseconds, depth=, factor=, mbps= or trait= */
 };
 
-/* The words that leave the choice to the seed: one for each severity, and `random-load`. */
+/* The words that leave the choice to the seed: one for each severity, and three more. */
 enum {
     FAULT_RANDOM_LOAD = FAULT_SEVERITIES,
+    FAULT_RANDOM_DEVICE,
+    FAULT_RANDOM_SOCKET,
     FAULT_RANDOM_WORDS
 };
 
 enum {
     FAULT_LIST_MAX = 32,
     FAULT_TEXT_MAX = 8192, /* holds any printed list */
-    FAULT_ERROR_MAX = 512,
+    FAULT_ERROR_MAX = 640,
 };
 
 struct fault_list {

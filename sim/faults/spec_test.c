@@ -62,6 +62,8 @@ static void mistakes_are_named(void)
 {
     CU_ASSERT(refused("lazy,reorderr", "unknown fault 'reorderr'"));
     CU_ASSERT(refused("x", "unchecked"));
+    CU_ASSERT(refused("x", "stranger"));
+    CU_ASSERT(refused("odd:trait=lids", "is not one of: one-device"));
     CU_ASSERT(refused("kill", "needs rank="));
     CU_ASSERT(refused("delay,by=1ms", "after colons"));
     CU_ASSERT(refused("kill:rank=1:rail=0", "'rail' is not one of its settings"));
@@ -106,9 +108,9 @@ static void severity_is_the_worst_in_the_list(void)
 
 static void chosen_lists_survive_printing(void)
 {
-    static const char *const words[] = {"random,random-load", "random,random-rail",
-                                        "random,random-fatal"};
-    unsigned seen = 0;
+    static const char *const words[] = {"random,random-load,random-device,random-socket",
+                                        "random,random-rail", "random,random-fatal"};
+    uint64_t seen = 0;
     for (uint64_t seed = 0; seed < 900; seed++) {
         struct fault_list list = parsed(words[seed % 3]);
         fault_list_choose(&list, seed, 3, 4);
@@ -121,13 +123,13 @@ static void chosen_lists_survive_printing(void)
             CU_ASSERT(list.faults[i].kind == again.faults[i].kind);
             CU_ASSERT(!memcmp(&list.faults[i].rank, &again.faults[i].rank,
                               sizeof(struct fault) - offsetof(struct fault, rank)));
-            seen |= 1U << list.faults[i].kind;
+            seen |= 1ULL << list.faults[i].kind;
         }
     }
     /* The seed chooses no fault of a switch, which most platforms lack. */
     seen |= (1U << (FAULT_SWITCH_DOWN + 1)) - (1U << FAULT_SLOW_UPLINK);
     CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR | 1U << FAULT_UNCHECKED,
-                    (1U << FAULT_KINDS) - 1);
+                    (1ULL << FAULT_QP_FATAL) - 1);
 }
 
 UNIT_TESTS(UNIT(settings_reach_their_fields), UNIT(a_count_alone_hits_every_event),

@@ -24,6 +24,8 @@ void *binding_for(const char *name);
 void *binding_of_fake_cuda(const char *name);
 /* Whether the simulator stands in for the whole library of that file name. */
 bool binding_replaces(const char *file);
+/* Whether dlopen finds it too, although hosts usually lack it. */
+bool binding_opens(const char *file);
 /* std::thread and its kin call the C library from inside libstdc++, which ranks share. */
 void bind_cxx_runtime(void);
 

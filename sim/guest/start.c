@@ -3,6 +3,7 @@
 #include "sim/gpu/model.h"
 #include "sim/guest/internal.h"
 #include "sim/platform/pci.h"
+#include "sim/sockets/sockets.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -46,6 +47,9 @@ void guests_start(const struct sim_symbol *network)
         bindings_add(nvml_symbols);
         bindings_add(nccl_host_symbols);
     }
+    bindings_add(socket_symbols);
+    bindings_add(socket_descriptor_symbols);
+    bindings_add(socket_name_symbols);
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         bindings_add(tables[i]);
     libraries_start();

@@ -17,9 +17,11 @@ void *guest_dlopen(const char *name, int flags)
 {
     if (!name || (sim_config()->idle_kernels && !strcmp(name, "libnvidia-ml.so.1")))
         return &simulator_handle;
+    if (binding_opens(name))
+        return &simulator_handle;
     /* These would talk to a real driver or daemon; a guest must expect to find them missing. */
-    static const char *const absent[] = {"libgdrapi", "libnvidia-ml", "liblttng", "libibverbs",
-                                         "libefa",    "libnrt",       "libamdhip"};
+    static const char *const absent[] = {"libgdrapi", "libnvidia-ml", "liblttng",  "libibverbs",
+                                         "libefa",    "libnrt",       "libamdhip", "libmlx5"};
     for (size_t i = 0; i < sizeof absent / sizeof *absent; i++)
         if (!strncmp(basename(name), absent[i], strlen(absent[i]))) {
             guest_error_set("%s: simulated hosts do not have it", name);
@@ -72,6 +74,12 @@ static _Noreturn void fake_exit(int status)
     sim_fail(SIM_CRASH, "called exit(%d)", status);
 }
 
+/* GCC 14's code calls this, which older C++ runtimes lack. */
+static _Noreturn void fake___cxa_call_terminate(void)
+{
+    sim_fail(SIM_CRASH, "called std::terminate for an exception that may not pass");
+}
+
 /* Loading the real libfabric takes a fifth of a second, so only a call brings it in. */
 static void *real_libfabric(const char *name)
 {
@@ -102,6 +110,7 @@ const struct sim_symbol loader_symbols[] = {
     FAKE_AS(_exit, fake_exit),
     FAKE_AS(_Exit, fake_exit),
     FAKE_AS(quick_exit, fake_exit),
+    FAKE(__cxa_call_terminate),
     FAKE(fi_tostr),
     FAKE(fi_tostr_r),
     {NULL, NULL},

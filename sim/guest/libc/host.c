@@ -1,5 +1,6 @@
 /* What a guest learns of its host and process, and its random numbers. */
 #include "sim/guest/internal.h"
+#include "sim/sockets/sockets.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -28,7 +29,7 @@ static pid_t fake_gettid(void)
 
 static int fake_gethostname(char *name, size_t size)
 {
-    snprintf(name, size, "sim-host-%d", own_host());
+    snprintf(name, size, SIM_HOST_NAME, own_host());
     return 0;
 }
 
@@ -54,7 +55,6 @@ static long fake_sysconf(int name)
     return processors ? GUEST_PROCESSORS : sysconf(name);
 }
 
-/* One interface, in the range that RFC 2544 sets aside for tests. */
 static int fake_getifaddrs(struct ifaddrs **list)
 {
     struct {
@@ -64,7 +64,7 @@ static int fake_getifaddrs(struct ifaddrs **list)
     } *block = sim_alloc(sizeof *block);
     strcpy(block->name, "eth0");
     block->address.sin_family = block->mask.sin_family = AF_INET;
-    block->address.sin_addr.s_addr = htonl(0xc6120001 + own_host());
+    block->address.sin_addr.s_addr = htonl(SIM_FIRST_ADDRESS + own_host());
     block->mask.sin_addr.s_addr = htonl(0xfffe0000);
     block->entry = (struct ifaddrs){.ifa_name = block->name,
                                     .ifa_flags = IFF_UP | IFF_RUNNING,

@@ -17,10 +17,9 @@
 static const struct {
     const char *names, *reason;
 } refusals[] = {
-    {" socket socketpair getaddrinfo getaddrinfo_a gethostbyname gethostbyname2 gethostbyname_r "
-     "gethostbyaddr "
+    {" socketpair getaddrinfo_a gethostbyname gethostbyname2 gethostbyname_r gethostbyaddr "
      "res_query res_search ",
-     "it would reach a real network, and the simulator carries libfabric's traffic only"},
+     "simulated hosts have only TCP sockets and getaddrinfo"},
     {" fork vfork clone system popen posix_spawn posix_spawnp execv execve execvp execl execlp "
      "daemon ",
      "a simulated rank cannot start processes"},
@@ -30,7 +29,7 @@ static const struct {
     {" thrd_create mtx_lock cnd_wait GOMP_parallel swapcontext ",
      "the simulator carries POSIX and C++ threads only"},
     {" ibv_get_device_list ibv_open_device rdma_create_event_channel ",
-     "it would reach a real NIC, and the simulator carries libfabric's traffic only"},
+     "it would reach a real NIC"},
     {" cuGetExportTable ",
      "its static CUDA runtime is stripped of symbols, or uses what the fake GPU lacks"},
 };
@@ -110,6 +109,11 @@ void bindings_stand_in(const char *libraries, const char *prefixes)
     face_prefixes = prefixes;
 }
 
+bool binding_opens(const char *file)
+{
+    return sim_config()->interface == SIM_VERBS && library_listed(" libibverbs ", file);
+}
+
 bool binding_replaces(const char *file)
 {
     return library_listed(face_libraries, file) ||
@@ -175,10 +179,11 @@ void *binding_for(const char *name)
         if (listed(refusals[i].names, name, strlen(name)))
             return trap_for(name, refusals[i].reason);
     if (listed(face_prefixes, name, strcspn(name, "_")))
-        return trap_for(strncmp(name, "ibv_", 4) && strncmp(name, "efadv_", 6)
+        return trap_for(strncmp(name, "ibv_", 4) && strncmp(name, "efadv_", 6) &&
+                                strncmp(name, "mlx5dv_", 7)
                             ? "another provider's library"
                             : name,
-                        "the simulated EFA device lacks it");
+                        "the simulated device lacks it");
     if (is_tracer(name, ""))
         return strcmp(name, "lttng_ust_probe_register") != 0 ? (void *)tracer_does_nothing
                                                              : (void *)tracer_registers;

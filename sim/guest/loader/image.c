@@ -7,11 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* A tag that the dynamic linker ignores. */
 #define DT_REMOVED DT_CHECKSUM
+
+enum {
+    LARGE_SECTION = 16 << 20
+};
 
 static struct image *images;
 
@@ -104,6 +109,8 @@ static void edit_relocations(struct image *image, Elf64_Dyn *dynamic, Elf64_Sxwo
                      "%s has thread-local variables that simulated threads cannot keep apart "
                      "(build it with -ftls-model=global-dynamic -mtls-dialect=gnu)",
                      image->path);
+        image->has_resolvers |=
+            type == R_X86_64_IRELATIVE || ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
         edit_symbol(image, symbol);
     }
 }
@@ -125,6 +132,18 @@ static void edit_needed(struct image *image, Elf64_Dyn *dynamic)
     }
 }
 
+/* Ranks share the simulator's C++ runtime, which may be older than the guest's. A function that it
+ * really lacks still fails the load, by name. */
+static void weaken_versions(struct image *image, Elf64_Addr address, const Elf64_Verneed *need)
+{
+    address += need->vn_aux;
+    for (int i = 0; i < need->vn_cnt; i++) {
+        Elf64_Vernaux *version = at(image, address, sizeof *version);
+        version->vna_flags |= VER_FLG_WEAK;
+        address += version->vna_next;
+    }
+}
+
 /* Unlinks the version requirements on libraries that are no longer listed as needed. */
 static void edit_versions(struct image *image, Elf64_Dyn *dynamic)
 {
@@ -135,6 +154,8 @@ static void edit_versions(struct image *image, Elf64_Dyn *dynamic)
         next = need->vn_next ? address + need->vn_next : 0;
         if (!library_is_shared(string_at(image, need->vn_file)))
             continue;
+        if (!strncmp(string_at(image, need->vn_file), "libstdc++", 9))
+            weaken_versions(image, address, need);
         if (kept)
             kept->vn_next = (char *)need - (char *)kept;
         else
@@ -223,16 +244,18 @@ static Elf64_Dyn *map(struct image *image)
 
 static void divert(struct image *image, const Elf64_Sym *symbol, const char *name)
 {
-    uint8_t jump[] = {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3}; /* movabs $target, %r11; jmp *%r11 */
+    /* movabs $target, %r11; jmp *%r11 */
+    struct image_jump jump = {symbol->st_value, {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3}};
     if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
-        symbol->st_size < sizeof jump || strncmp(name, "cuda", 4) != 0)
+        symbol->st_size < sizeof jump.code || strncmp(name, "cuda", 4) != 0)
         return;
     void *target = binding_of_fake_cuda(name);
     if (!target)
         return;
-    memcpy(jump + 2, &target, sizeof target);
-    memcpy(at(image, symbol->st_value, sizeof jump), jump, sizeof jump);
-    image->code_edited = true;
+    at(image, jump.address, sizeof jump.code);
+    memcpy(jump.code + 2, &target, sizeof target);
+    image->jumps = sim_resize(image->jumps, (image->jump_count + 1) * sizeof jump);
+    image->jumps[image->jump_count++] = jump;
 }
 
 /* The static CUDA runtime reaches the driver through a private interface. Where the file still has
@@ -254,6 +277,33 @@ static void divert_static_cuda(struct image *image)
         for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++)
             if (symbols[i].st_name < names->sh_size)
                 divert(image, &symbols[i], image->bytes + names->sh_offset + symbols[i].st_name);
+    }
+}
+
+/* Sections say what segments do not: older linkers put code, constants and the edited tables in
+ * one.
+ */
+static void find_spans(struct image *image)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image->bytes;
+    if (!fits(image, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)))
+        return;
+    const Elf64_Shdr *sections = (const Elf64_Shdr *)(image->bytes + header->e_shoff);
+    size_t page = getpagesize(), taken = 0;
+    for (const Elf64_Shdr *s = sections; s < sections + header->e_shnum; s++) {
+        size_t start = roundup(s->sh_offset, page), end = (s->sh_offset + s->sh_size) / page * page;
+        bool is_code = s->sh_flags & SHF_EXECINSTR;
+        /* A debugger loses its breakpoints in code that changes, and reads the rest from the copy.
+         */
+        bool wanted = sim_config()->debug ? !is_code && s->sh_size > LARGE_SECTION
+                                          : !is_code || !image->has_resolvers;
+        if (s->sh_type != SHT_PROGBITS || (s->sh_flags & (SHF_ALLOC | SHF_WRITE)) != SHF_ALLOC ||
+            !wanted || start < taken || start >= end || image->span_count == IMAGE_MOST_SPANS ||
+            at(image, s->sh_addr, s->sh_size) != image->bytes + s->sh_offset)
+            continue;
+        image->spans[image->span_count++] =
+            (struct image_span){start, end - start, s->sh_addr + start - s->sh_offset, is_code};
+        taken = end;
     }
 }
 
@@ -280,6 +330,7 @@ struct image *image_get(const char *path)
     image->path = strdup(real);
     edit(image, dynamic);
     divert_static_cuda(image);
+    find_spans(image);
     image->next = images;
     return images = image;
 }

@@ -7,7 +7,21 @@
 #include <stddef.h>
 
 enum {
-    IMAGE_MOST_NEEDED = 128
+    IMAGE_MOST_NEEDED = 128,
+    IMAGE_MOST_SPANS = 16,
+    IMAGE_JUMP_BYTES = 13
+};
+
+/* Whole pages that never change, and that the dynamic linker does not read. */
+struct image_span {
+    size_t offset, size;
+    Elf64_Addr address;
+    bool is_code;
+};
+
+struct image_jump {
+    Elf64_Addr address;
+    uint8_t code[IMAGE_JUMP_BYTES];
 };
 
 struct image {
@@ -27,8 +41,14 @@ struct image {
     /* Taken out of the dynamic section, for the loader to run once it can follow them. */
     Elf64_Addr init, fini, init_array, fini_array;
     size_t init_count, fini_count;
-    bool code_edited;
-    bool stays_loaded; /* dlclose would not unload it */
+    bool has_resolvers; /* code that the dynamic linker runs */
+    bool stays_loaded;  /* dlclose would not unload it */
+
+    /* Copies map these from the file itself, in this order, and then get the jumps. */
+    struct image_span spans[IMAGE_MOST_SPANS];
+    int span_count;
+    struct image_jump *jumps;
+    size_t jump_count;
 
     /* Libraries that it needs: those that ranks share, and those of which each gets a copy. */
     const char *shared[IMAGE_MOST_NEEDED], *private[IMAGE_MOST_NEEDED];

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 struct library {
@@ -48,36 +49,54 @@ static void name_copy(int descriptor, char name[128])
     sprintf(end, "/%d", descriptor);
 }
 
-static bool is_code(const Elf64_Phdr *segment)
-{
-    /* The first segment holds the edited symbols. */
-    return segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && segment->p_offset;
-}
-
 /* Copies then share physical pages, and so the processor's caches. */
-static void share_code(const struct library *library)
+static void share_spans(const struct library *library)
 {
     const struct image *image = library->image;
-    for (const Elf64_Phdr *s = image->segments; s < image->segments + image->segment_count; s++) {
-        const char *from = image->bytes + s->p_offset, *symbols = (const char *)image->symbols;
-        size_t slack = s->p_vaddr % getpagesize();
-        if (!is_code(s) || (symbols >= from && symbols < from + s->p_filesz))
-            continue;
-        if (mmap(library->base + s->p_vaddr - slack, s->p_filesz + slack,
-                 PROT_READ | (s->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED,
-                 image->descriptor, (off_t)(s->p_offset - slack)) == MAP_FAILED)
+    for (const struct image_span *s = image->spans; s < image->spans + image->span_count; s++)
+        if (mmap(library->base + s->address, s->size, PROT_READ | (s->is_code ? PROT_EXEC : 0),
+                 MAP_PRIVATE | MAP_FIXED, image->descriptor, (off_t)s->offset) == MAP_FAILED)
             sim_fail(SIM_UNSUPPORTED, "cannot map another copy of %s: %m", image->path);
+}
+
+static void write_jumps(const struct library *library)
+{
+    const struct image *image = library->image;
+    Elf64_Addr first = UINT64_MAX, end = 0;
+    for (size_t i = 0; i < image->jump_count; i++) {
+        first = MIN(first, image->jumps[i].address / getpagesize() * getpagesize());
+        end = MAX(end, image->jumps[i].address + IMAGE_JUMP_BYTES);
     }
+    if (!end)
+        return;
+    if (mprotect(library->base + first, end - first, PROT_READ | PROT_WRITE))
+        sim_fail(SIM_UNSUPPORTED, "cannot edit a copy of %s: %m", image->path);
+    for (const struct image_jump *j = image->jumps; j < image->jumps + image->jump_count; j++)
+        memcpy(library->base + j->address, j->code, sizeof j->code);
+    mprotect(library->base + first, end - first, PROT_READ | PROT_EXEC);
+}
+
+/* A file with holes where the spans go. */
+static int write_copy(const struct image *image, size_t size)
+{
+    int descriptor = memfd_create(basename(image->path), MFD_CLOEXEC);
+    bool written = !ftruncate(descriptor, (off_t)size);
+    for (size_t i = 0, from = 0; written && i <= (size_t)image->span_count; i++) {
+        bool last = i == (size_t)image->span_count;
+        size_t length = (last ? size : image->spans[i].offset) - from;
+        written = pwrite(descriptor, image->bytes + from, length, (off_t)from) == (ssize_t)length;
+        from += length + (last ? 0 : image->spans[i].size);
+    }
+    if (!written)
+        sim_fail(SIM_UNSUPPORTED, "cannot make another copy of %s: %m", image->path);
+    return descriptor;
 }
 
 static bool load_copy(struct library *library)
 {
     const struct image *image = library->image;
     bool debug = sim_config()->debug;
-    size_t size = debug ? image->size : image->loaded_size;
-    int descriptor = memfd_create(basename(image->path), MFD_CLOEXEC);
-    if (write(descriptor, image->bytes, size) != (ssize_t)size)
-        sim_fail(SIM_UNSUPPORTED, "cannot make another copy of %s: %m", image->path);
+    int descriptor = write_copy(image, debug ? image->size : image->loaded_size);
     char name[128];
     name_copy(descriptor, name);
     library->handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
@@ -90,10 +109,10 @@ static bool load_copy(struct library *library)
         return false;
     }
     library->base = (char *)map->l_addr;
-    if (debug) /* a debugger loses its breakpoints in a library that changes */
+    share_spans(library);
+    write_jumps(library);
+    if (debug)
         return true;
-    if (!image->code_edited)
-        share_code(library);
     /* For dladdr, stack traces and the sanitisers' symboliser. */
     free(map->l_name);
     map->l_name = strdup(image->path);
