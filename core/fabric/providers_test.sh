@@ -4,7 +4,7 @@ source scripts/testing.sh
 
 # These rules close and reopen the lanes to which registrations are bound.
 expect_status 0 railyard check --provider cxi --abi 12 --brief --rule FLUSH-1 --rule MR-5 \
-    --rule CLOSE-2 --rule SURV-3 --json "$scratch/json"
+    --rule CLOSE-2 --rule SURV-3 --own-cases --json "$scratch/json"
 expect_json "$scratch/json" '[.results[] | select(.transport == "rdma" and .status == "pass") | .rule] |
     contains(["FLUSH-1", "MR-5", "CLOSE-2", "SURV-3"])'
 expect_status 0 railyard check --provider cxi --abi 12 --rule CONN-3 --brief --verbose

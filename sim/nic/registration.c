@@ -169,11 +169,12 @@ static void copy(const struct nic_buffer *buffer, size_t offset, char *bytes, si
         report_if_freed(segment, memory, buffer->call);
         if (!writes)
             sim_effect((struct sim_effect){SIM_NIC_READ, memory, part, sim_is_device(memory)});
+        int nic = segment->registration ? segment->registration->nic : buffer->nic;
         if (!sim_is_device(memory))
             memcpy(writes ? memory : bytes, writes ? bytes : memory, part);
         else if (device_reachable(segment, buffer->call))
-            writes ? sim_device_nic_write(segment->registration->nic, memory, bytes, part)
-                   : sim_device_nic_read(segment->registration->nic, bytes, memory, part);
+            writes ? sim_device_nic_write(nic, memory, bytes, part)
+                   : sim_device_nic_read(nic, bytes, memory, part);
         bytes += part;
         length -= part;
         offset = 0;

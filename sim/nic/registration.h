@@ -53,6 +53,7 @@ struct nic_buffer {
         size_t length;
         const struct nic_registration *registration; /* null where none is needed */
     } segments[NIC_SEGMENTS];
+    int nic; /* that reaches a segment without a registration */
 };
 
 /* Whether hardware could still reach it: no registration under it has been closed. */

@@ -68,6 +68,7 @@ int buffer_borrow(struct nic_buffer *buffer, const struct fake_domain *domain, c
                       "%zu buffers, and iov_limit is %zu", message->iov_count,
                       domain->profile->iov_limit);
     buffer->call = call;
+    buffer->nic = domain->nic->index;
     buffer->count = message->iov_count;
     buffer->length = 0;
     for (size_t i = 0; i < buffer->count; i++) {
