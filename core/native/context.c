@@ -142,7 +142,8 @@ static void release(ry_context *context)
     free(context);
 }
 
-ry_result ry_context_create(const ry_context_options *given, ry_context **created)
+ry_result context_create(const ry_context_options *given, struct embedding embedding,
+                         ry_context **created)
 {
     if (!created)
         return report_null("context");
@@ -157,6 +158,7 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
     if (!context)
         return report_no_memory();
     context->observer = observer;
+    context->embedding = embedding;
 
     result = join(context, &options, &patience);
     if (context->endpoint) {
@@ -176,6 +178,11 @@ ry_result ry_context_create(const ry_context_options *given, ry_context **create
     at_exit_add(context);
     *created = context;
     return RY_OK;
+}
+
+ry_result ry_context_create(const ry_context_options *options, ry_context **created)
+{
+    return context_create(options, (struct embedding){0}, created);
 }
 
 static ry_result close_checked(ry_context *context, int64_t timeout_ns, int64_t quiet_ns)

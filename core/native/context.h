@@ -17,6 +17,14 @@
 #include "core/native/pipeline/pipeline.h"
 #include "core/native/startup/bootstrap.h"
 
+/* The NCCL plugin runs contexts inside itself, for NCCL's one-sided interfaces. NCCL then chooses
+ * the device, takes the log, and orders accesses against its streams. */
+struct embedding {
+    bool on;
+    struct logger logger;
+    unsigned device;
+};
+
 /* Whatever has a handle lives in a pool, so that a stale handle still points at its own kind. */
 struct ry_context {
     struct endpoint *endpoint;
@@ -24,6 +32,7 @@ struct ry_context {
     size_t eager_limit;
     bool closed;
     wait_observer *observer;
+    struct embedding embedding;
 
     struct chores chores;
     struct remotes remotes;
@@ -43,6 +52,10 @@ struct ry_context {
     struct at_exit at_exit;
     struct network network;
 };
+
+/* ry_context_create, which is this with no embedding. Called without a lock. */
+ry_result context_create(const ry_context_options *options, struct embedding embedding,
+                         ry_context **context);
 
 static inline struct remote *remote_of(const ry_context *context, int rank)
 {

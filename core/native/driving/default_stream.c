@@ -50,7 +50,8 @@ void default_stream_await(ry_context *context, const void *buffer)
 {
     struct gpu_state *gpu = &context->gpu;
     struct cuda_memory memory;
-    if (!gpu->cuda || cuda_describe(buffer, &memory) != 0 || memory.device < 0)
+    if (!gpu->cuda || context->embedding.on || cuda_describe(buffer, &memory) != 0 ||
+        memory.device < 0)
         return;
     uint64_t *known = &gpu->synchronous[memory.allocation % COUNT_OF(gpu->synchronous)];
     if (memory.allocation && *known == memory.allocation)

@@ -1,5 +1,6 @@
 #include "core/native/driving/progress_thread.h"
 
+#include "core/base/clock.h"
 #include "core/native/context.h"
 #include "core/native/driving/progress.h"
 #include "core/native/onesided/queue.h"
@@ -30,6 +31,28 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* NCCL drives a context all the time, or never as a target, or leaves it unused for good. So this
+ * keeps out of its way, and naps longer the longer nothing has happened. */
+static void *stand_by(void *argument)
+{
+    ry_context *context = argument;
+    uint64_t drives = 0, nap = 0;
+    context_lock(context);
+    while (!context->closed) {
+        if (drives != context->comms.drives)
+            nap = MILLISECOND;
+        else
+            nap = progress_poll(context) ? 0 : smaller(nap + nap / 4 + MICROSECOND, MILLISECOND);
+        drives = context->comms.drives;
+        context_unlock(context);
+        if (nap)
+            clock_sleep(nap);
+        context_lock(context);
+    }
+    context_unlock(context);
+    return NULL;
+}
+
 ry_result progress_thread_wake(ry_context *context)
 {
     struct progress_thread *progress = &context->progress_thread;
@@ -43,7 +66,8 @@ ry_result progress_thread_wake(ry_context *context)
     sigfillset(&all);
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &callers);
-    int error = pthread_create(&progress->thread, NULL, work, context);
+    int error =
+        pthread_create(&progress->thread, NULL, context->embedding.on ? stand_by : work, context);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     if (error) {
         pthread_cond_destroy(&progress->wanted);

@@ -44,6 +44,12 @@ static void append_reply(const struct batch_reply *reply)
 static bool add_signals(ry_context *context)
 {
     const struct batch *batch = &context->batch;
+    bool read = true;
+    for (unsigned i = 0; read && i < batch->signal_count; i++)
+        read = gpu_start_copy(context, batch->signals[i].value, batch->signals[i].word,
+                              sizeof(uint64_t));
+    if (!gpu_await_copies(context) || !read)
+        return false;
     for (unsigned i = 0; i < batch->signal_count; i++) {
         const struct batch_signal *signal = &batch->signals[i];
         for (unsigned earlier = 0; earlier < i; earlier++)
@@ -61,7 +67,13 @@ void batch_settle(ry_context *context)
     struct batch *batch = &context->batch;
     if (!batch->copying)
         return;
-    context->gpu.broken |= !gpu_await_copies(context) || !add_signals(context);
+    /* An addition is a read and a write, and two contexts may have windows on one word. */
+    static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
+    if (batch->signal_count)
+        pthread_mutex_lock(&adding);
+    context->gpu.broken |= !add_signals(context);
+    if (batch->signal_count)
+        pthread_mutex_unlock(&adding);
     for (unsigned i = 0; i < batch->reply_count; i++) {
         if (context->gpu.broken)
             batch->replies[i].result = RY_SYSTEM_ERROR;
@@ -95,10 +107,8 @@ bool batch_signal(ry_context *context, char *device_word, uint64_t add)
         return true;
     }
     uint64_t *value = reserve(context, sizeof *value);
-    bool started = gpu_start_copy(context, value, device_word, sizeof *value);
-    if (started)
-        batch->signals[batch->signal_count++] = (struct batch_signal){device_word, add, value};
-    return settle_unless_open(context, started);
+    batch->signals[batch->signal_count++] = (struct batch_signal){device_word, add, value};
+    return settle_unless_open(context, true);
 }
 
 const void *batch_fetch(ry_context *context, const struct extent *source)

@@ -186,7 +186,9 @@ static ry_result connect_all(struct joining *joining, struct patience *patience)
 static void write_log(void *argument, enum log_level level, const char *line)
 {
     const ry_context *context = argument;
-    if (level == LOG_WARNING || context->network.settings.verbose)
+    if (context->embedding.on)
+        log_line(&context->embedding.logger, level, "GIN: %s", line);
+    else if (level == LOG_WARNING || context->network.settings.verbose)
         fprintf(stderr, "railyard: rank %d: %s\n", context->rank, line);
 }
 
@@ -219,7 +221,8 @@ static ry_result open_endpoint(struct joining *joining, unsigned index_on_host,
     struct network *network = &context->network;
     struct endpoint *endpoint;
     struct cause cause;
-    unsigned device = index_on_host % network->devices.count;
+    unsigned device = (context->embedding.on ? context->embedding.device : index_on_host) %
+                      network->devices.count;
     int error = reach_choose_device(network, joining->cards, &joining->mine,
                                     patience_left(patience), &device, &cause);
     if (!error)
