@@ -28,6 +28,8 @@ const struct setting settings_table[] = {
      NUMBER(rails, 0, 0, RAILS_MAX)},
     {"RAILYARD_GPU_DIRECT", "0 keeps the NICs out of GPU memory even where they can reach it",
      NUMBER(gpu_direct, 1, 0, 1)},
+    {"RAILYARD_GIN", "0 offers NCCL no GIN or RMA, which its device API and windows need",
+     NUMBER(gin, 1, 0, 1)},
     {"RAILYARD_RAIL_TIMEOUT_MS", "give up a rail that is silent this long while another answers",
      NUMBER(rail_timeout_ms, 1000, 400, DAY_MS)},
     {"RAILYARD_PEER_TIMEOUT_MS", "give up a peer that is silent this long; 0 waits for ever",

@@ -18,6 +18,7 @@ struct settings {
     char interfaces[SETTING_TEXT_SIZE];
     unsigned rails;
     unsigned gpu_direct;
+    unsigned gin;
     unsigned rail_timeout_ms;
     unsigned peer_timeout_ms;
     unsigned connect_timeout_ms;

@@ -1,5 +1,5 @@
 PLUGIN := $(BUILD)/lib/libnccl-net-railyard.so
-PLUGIN_OBJECTS := $(call objects,$(call sources,core/nccl core/nccl/shims))
+PLUGIN_OBJECTS := $(call objects,$(call sources,core/nccl core/nccl/gin core/nccl/shims)) $(NATIVE_OBJECTS)
 PRODUCTS += $(PLUGIN)
 
 .PHONY: plugin

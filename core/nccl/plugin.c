@@ -205,6 +205,14 @@ static int open_adapter(int device, struct cause *cause)
     return 0;
 }
 
+const struct network *plugin_network(void)
+{
+    pthread_mutex_lock(&plugin.lock);
+    const struct network *network = plugin.adapters ? &plugin.network : NULL;
+    pthread_mutex_unlock(&plugin.lock);
+    return network;
+}
+
 int plugin_adapter(int device, struct adapter **adapter, struct cause *cause)
 {
     pthread_mutex_lock(&plugin.lock);

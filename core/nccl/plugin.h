@@ -23,6 +23,9 @@ struct holding {
     void (*close)(struct holding *holding); /* with the endpoint locked; frees it */
 };
 
+/* NULL unless an init is in force. */
+const struct network *plugin_network(void);
+
 /* For making a connection. Opens the device on first use; it stays open until the last context
  * goes. */
 int plugin_adapter(int device, struct adapter **adapter, struct cause *cause);

@@ -66,6 +66,7 @@ typedef ncclResult_t (*ncclProfilerCallback_t)(void **event, int action, void *p
 typedef enum {
     NCCL_NET_DEVICE_HOST = 0,
     NCCL_NET_DEVICE_UNPACK = 1,
+    NCCL_NET_DEVICE_GIN_PROXY = 2, /* of a GIN or RMA plugin; the GPU drives those above */
 } ncclNetDeviceType;
 
 #define NCCL_NET_DEVICE_INVALID_VERSION 0
