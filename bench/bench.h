@@ -13,7 +13,7 @@
 
 enum {
     BENCH_MAX_SUBJECTS = 16,
-    BENCH_MAX_METRICS = 48,
+    BENCH_MAX_METRICS = 80,
     BENCH_MAX_ROUNDS = 200,
     BENCH_MAX_SETTINGS = 16,
     BENCH_MAX_PROBLEMS = 64,
@@ -25,10 +25,11 @@ enum bench_test {
     BENCH_LATENCY = 1 << 0,
     BENCH_RATE = 1 << 1,
     BENCH_BANDWIDTH = 1 << 2,
-    BENCH_CONNECT = 1 << 3,
-    BENCH_IDLE = 1 << 4,
-    BENCH_INSTRUCTIONS = 1 << 5,
-    BENCH_ALL_TESTS = (1 << 6) - 1,
+    BENCH_SWEEP = 1 << 3,
+    BENCH_CONNECT = 1 << 4,
+    BENCH_IDLE = 1 << 5,
+    BENCH_INSTRUCTIONS = 1 << 6,
+    BENCH_ALL_TESTS = (1 << 7) - 1,
 };
 
 struct bench_options {

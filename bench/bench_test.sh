@@ -14,6 +14,7 @@ holds rate_provider_calls '| . > 0 and . < 1'
 holds rate_wire_messages '| . > 0 and . < 0.3'
 holds bandwidth_provider_calls '| . > 8 and . < 22'
 holds bandwidth_wire_messages '| . >= 4 and . < 6.5'
+holds bandwidth_1048576 '| . > 45 and . < 50'
 holds rails '== 4'
 holds rail_share '| . >= 0.95 and . <= 1'
 [[ -n ${SANITIZED:-} ]] || {
@@ -50,8 +51,10 @@ expect_status 1 railyard bench --rounds 1 --time 1ms --large 64K --connections 3
 expect_output '^FAIL railyard RAILYARD_RAILS=many: start-up'
 expect_output 'RAILYARD_RAILS is .many.'
 expect_json "$scratch/json" '(.simulated | not) and (.problems | length == 1)'
+# shellcheck disable=SC2016 # it is jq's variable
 expect_json "$scratch/json" '[.results[] | select(.subject == "bare provider" and .ratio > 0)
-    | .metric] == ["latency", "rate", "bandwidth"]'
+    | .metric] == ["latency", "rate", "bandwidth"] + [("latency", "bandwidth") as $test
+    | (256, 1024, 4096, 16384, 65536) | "\($test)_\(.)"]'
 for metric in connect connect_beside idle_latency; do holds $metric '> 0'; done
 
 expect_status 2 railyard bench --only latncy

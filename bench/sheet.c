@@ -44,7 +44,7 @@ struct bench_subject *bench_add_subject(struct bench_sheet *sheet, const char *n
 
 const char *bench_test_name(unsigned test)
 {
-    static const char *const names[] = {"latency", "rate", "bandwidth",
+    static const char *const names[] = {"latency", "rate", "bandwidth",   "sweep",
                                         "connect", "idle", "instructions"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (test == 1U << i)

@@ -21,6 +21,8 @@ enum {
     STEPPED_MESSAGES = 32, /* a step takes microseconds */
     MAX_CYCLES = 200,
     IDLE_BATCH = 25,
+    SWEEP_FIRST = 256,
+    SWEEP_FACTOR = 4,
 };
 
 /* Warms up with ever longer runs, and from the last finds how many fill a sample's time. */
@@ -85,6 +87,30 @@ static void run_test(struct bench_pair *pair, enum bench_test test)
         if (rank_is_simulated(pair->rank))
             counts_report(pair, test, &before, count, size, each_ns);
     }
+}
+
+static void sweep_test(struct bench_pair *pair, enum bench_test test)
+{
+    struct bench_options at = *pair->options;
+    for (size_t size = SWEEP_FIRST; size <= pair->options->large_bytes; size *= SWEEP_FACTOR) {
+        at.small_bytes = at.large_bytes = size;
+        struct bench_metric metric = bench_standard_metric(&at, test);
+        snprintf(metric.key, sizeof metric.key, "%s_%zu", bench_test_name(test), size);
+        bool streams = test == BENCH_BANDWIDTH;
+        double each_ns =
+            nanoseconds_each(pair, streams ? pair_stream : pair_ping_pong, size, MAX_MESSAGES);
+        report(pair, metric, streams ? (double)size / each_ns : each_ns / 2e3);
+    }
+}
+
+static void run_sweep(struct rank *rank, void *argument)
+{
+    struct bench_pair pair;
+    pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->large_bytes);
+    rank_label(rank, bench_test_name(BENCH_SWEEP));
+    pair_connect(&pair);
+    sweep_test(&pair, BENCH_LATENCY);
+    sweep_test(&pair, BENCH_BANDWIDTH);
 }
 
 static void run_tests(struct rank *rank, void *argument)
@@ -234,6 +260,7 @@ bool bench_measure_standard(struct bench_sheet *sheet, struct bench_subject *sub
         world_function *function;
     } runs[] = {
         {BENCH_LATENCY | BENCH_RATE | BENCH_BANDWIDTH, run_tests},
+        {BENCH_SWEEP, run_sweep},
         {BENCH_CONNECT, run_connect_test},
         {BENCH_IDLE, run_idle_test},
         {BENCH_INSTRUCTIONS, run_instruction_test},

@@ -28,8 +28,8 @@ static const char *page;
 
 static const struct cli_option options[] = {
     {"only", "TEST[,TEST]",
-     "of latency, rate, bandwidth, connect, idle (live), and instructions (simulated; slow, so it "
-     "runs only when named)",
+     "of latency, rate, bandwidth, sweep, connect, idle (live), and instructions (simulated; slow, "
+     "so it runs only when named)",
      .list = &only},
     {"with", "NAME", "add subjects that are no plugins; docs/bench.md lists them", .list = &with},
     {"without", "railyard|bare", "leave out our plugin, or the bare provider", .list = &without},
@@ -39,8 +39,8 @@ static const struct cli_option options[] = {
      .min = MILLISECOND, .max = 60 * SECOND},
     {"small", "SIZE", "the message for latency and rate (default 8)", .bytes = &chosen.small_bytes,
      .min = 8, .max = 256 * MIB},
-    {"large", "SIZE", "the message for bandwidth (default 1MiB)", .bytes = &chosen.large_bytes,
-     .min = 8, .max = 256 * MIB},
+    {"large", "SIZE", "the message for bandwidth, and the sweep's end (default 1MiB)",
+     .bytes = &chosen.large_bytes, .min = 8, .max = 256 * MIB},
     {"connections", "N", "how many lie idle in the idle test (default 2000)",
      .count = &chosen.idle_connections, .min = 1, .max = 1000000},
     {"device", "N", "the plugins' device (default 0)", .count = &chosen.device, .max = 1023},
@@ -169,7 +169,7 @@ static bool add_plugins(struct bench_sheet *sheet, char **words, struct error *e
 
 static bool add_bare_provider(struct bench_sheet *sheet, struct error *error)
 {
-    unsigned tests = chosen.tests & (BENCH_LATENCY | BENCH_RATE | BENCH_BANDWIDTH);
+    unsigned tests = chosen.tests & (BENCH_LATENCY | BENCH_RATE | BENCH_BANDWIDTH | BENCH_SWEEP);
     if (chosen.world.on == WORLD_SIM || is_left_out("bare") || !tests)
         return true;
     struct bench_subject *subject = bench_add_subject(sheet, "bare provider", error);

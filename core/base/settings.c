@@ -26,6 +26,10 @@ const struct setting settings_table[] = {
      TEXT(interfaces)},
     {"RAILYARD_RAILS", "rails for each device; 0 takes the NICs nearest each GPU, or 2 on tcp",
      NUMBER(rails, 0, 0, RAILS_MAX)},
+    {"RAILYARD_WORKERS",
+     "threads of each device that copy bulk data on tcp; by default two for each rail, where "
+     "processors are spare",
+     NUMBER(workers, SETTING_UNSET, 0, 2 * RAILS_MAX)},
     {"RAILYARD_GPU_DIRECT", "0 keeps the NICs out of GPU memory even where they can reach it",
      NUMBER(gpu_direct, 1, 0, 1)},
     {"RAILYARD_GIN", "0 offers NCCL no GIN or RMA, which its device API and windows need",

@@ -9,6 +9,7 @@
 enum {
     RAILS_MAX = 4,
     SETTING_TEXT_SIZE = 512,
+    SETTING_UNSET = 1 << 30,
 };
 
 /* An empty text or 0 rails means "choose". */
@@ -17,6 +18,7 @@ struct settings {
     char provider[SETTING_TEXT_SIZE];
     char interfaces[SETTING_TEXT_SIZE];
     unsigned rails;
+    unsigned workers; /* or SETTING_UNSET */
     unsigned gpu_direct;
     unsigned gin;
     unsigned rail_timeout_ms;

@@ -81,4 +81,17 @@ static inline void *dlopen_keeping_signals(const char *path, int flags)
     return library;
 }
 
+/* As pthread_create. The application's signals are for its own threads. */
+static inline int thread_start_without_signals(pthread_t *thread, void *(*run)(void *),
+                                               void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
 #endif

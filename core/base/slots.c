@@ -43,6 +43,7 @@ int slots_add(struct slots *slots, void *object)
     slots->first_free = slot->next_free;
     slot->object = object;
     slot->generation++;
+    slots->count++;
     return (int)index;
 }
 
@@ -51,4 +52,5 @@ void slots_remove(struct slots *slots, uint32_t index)
     slots->table[index].object = NULL;
     slots->table[index].next_free = slots->first_free;
     slots->first_free = index;
+    slots->count--;
 }

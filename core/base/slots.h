@@ -13,7 +13,7 @@ struct slot {
 
 struct slots {
     struct slot *table;
-    uint32_t size, limit;
+    uint32_t count, size, limit;
     uint32_t first_free; /* equals `size` when there is none */
 };
 

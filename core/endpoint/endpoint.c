@@ -27,6 +27,7 @@ static void init(struct endpoint *endpoint, const struct network *network, unsig
         .transport = network->transport,
         .now = clock_now(),
         .rail_count = network->devices.items[device].rail_count,
+        .workers = worker_plan_for(&network->devices.items[device], &network->settings),
         .record_max = frame_max - sizeof(struct frame_header) - sizeof(struct addressed_record),
         .stripe_max = stripe_max,
         /* Each rail's share may end in a short stripe. */

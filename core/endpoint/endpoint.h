@@ -18,6 +18,7 @@
 #include "core/endpoint/network.h"
 #include "core/endpoint/thread.h"
 #include "core/fabric/domain.h"
+#include "core/fabric/worker_plan.h"
 
 #define TRANSFER_MAX ((size_t)1 << 31)
 
@@ -62,6 +63,7 @@ struct endpoint {
     struct cause undelivered; /* empty unless messages were reported done in vain */
 
     struct domain domain;
+    struct worker_plan workers;
     struct buffers buffers;
     struct control control;
     struct lane inbound[RAILS_MAX], outbound[RAILS_MAX];

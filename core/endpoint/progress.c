@@ -144,11 +144,35 @@ static void tick(struct endpoint *endpoint)
         sweep(endpoint);
 }
 
+static bool poll_lane(struct endpoint *endpoint, struct lane *lane, bool expecting)
+{
+    struct worker *worker = lane_worker(lane);
+    int count = worker ? worker_poll(worker, expecting) : 0;
+    if (count < 0)
+        nics_give_up(endpoint, lane->rx.port.rail % endpoint->domain.nic_count,
+                     "the completion queue", count);
+    return count > 0;
+}
+
+static bool poll_workers(struct endpoint *endpoint)
+{
+    bool completed = false;
+    /* A peer that is still pending may have a stripe that waits for its socket to connect. */
+    bool all = atomic_load_explicit(&endpoint->thread.tick_due, memory_order_relaxed) ||
+               !list_empty(&endpoint->peers.pending);
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        struct lane *outbound = &endpoint->outbound[rail];
+        completed |= poll_lane(endpoint, outbound, all || outbound->posted > 0);
+        completed |= poll_lane(endpoint, &endpoint->inbound[rail], all || endpoint->landings.count);
+    }
+    return completed;
+}
+
 static inline bool turn(struct endpoint *endpoint)
 {
     if (has_work(endpoint))
         endpoint_submit(endpoint);
-    bool completed = false;
+    bool completed = endpoint->workers.count && poll_workers(endpoint);
     struct domain *domain = &endpoint->domain;
     for (struct nic **nic = domain->open; *nic; nic++) {
         int count = nic_poll(*nic);

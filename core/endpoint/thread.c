@@ -2,9 +2,9 @@
 
 #include "core/base/clock.h"
 #include "core/base/numbers.h"
+#include "core/base/signals.h"
 #include "core/endpoint/endpoint.h"
 
-#include <signal.h>
 #include <string.h>
 
 #define IDLE_INTERVAL (10 * MILLISECOND)
@@ -50,12 +50,7 @@ int endpoint_thread_start(struct endpoint *endpoint, struct cause *cause)
     pthread_condattr_destroy(&attributes);
     pthread_mutex_init(&thread->lock, NULL);
 
-    /* The application's signals are for its own threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread->id, NULL, tend, endpoint);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start_without_signals(&thread->id, tend, endpoint);
     if (error)
         return cause_set(cause, -error, "cannot start a thread: %s", strerror(error));
     thread->running = true;

@@ -1,5 +1,6 @@
 #include "core/fabric/address_book.h"
 
+#include "core/fabric/worker.h"
 #include <netinet/in.h>
 #include <rdma/fi_domain.h>
 #include <search.h>
@@ -34,6 +35,7 @@ int address_book_open(struct address_book *book, struct nic *nic, struct cause *
     list_init(&book->unused);
     if (nic->provider->interfaces && nic->info->addr_format == FI_SOCKADDR_IN6)
         book->scope = ((const struct sockaddr_in6 *)nic->info->src_addr)->sin6_scope_id;
+    book->nic = nic;
     struct fi_av_attr attributes = {.type = FI_AV_TABLE, .count = EXPECTED_ADDRESSES};
     int error = fi_av_open(nic->domain, &attributes, &book->vector, NULL);
     if (error)
@@ -95,7 +97,9 @@ static bool may_forget(const struct address_book *book, const struct destination
 
 static void forget(struct address_book *book, struct destination *destination)
 {
+    nic_hold(book->nic);
     fi_av_remove(book->vector, &destination->index, 1, 0);
+    nic_release(book->nic);
     discard(book, destination);
 }
 
@@ -122,7 +126,9 @@ static int add_destination(struct address_book *book, const struct address *addr
         discard(book, destination);
         return cause_no_memory(cause);
     }
+    nic_hold(book->nic);
     int inserted = fi_av_insert(book->vector, address->bytes, 1, &destination->index, 0, NULL);
+    nic_release(book->nic);
     if (inserted != 1) {
         discard(book, destination);
         return cause_set(cause, -EIO, "the provider refused the peer's address: %s",

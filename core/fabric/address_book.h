@@ -19,6 +19,7 @@ struct destination {
     struct address address; /* first: it is the key */
     fi_addr_t index;
     unsigned users;
+    bool accepts; /* the provider took the last write to it, so it is connected */
     /* Where the provider remembers peers, it delivers nothing behind a message that is missing.
      * These are for the port's owner: whether one is, and the stamp of the last to complete. */
     bool blocked;
@@ -31,6 +32,7 @@ struct destination {
 };
 
 struct address_book {
+    struct nic *nic;
     struct fid_av *vector;
     void *tree;
     void *latest; /* a tree of the last destination of each queue-pair number; on EFA only */

@@ -13,8 +13,7 @@ struct domain {
     unsigned rails;     /* of those that are open, as a mask */
     struct nic nics[RAILS_MAX];
     struct nic *open[RAILS_MAX + 1]; /* to poll; ends with NULL */
-    /* Where the provider binds regions: by rail, the port that they are bound to, or NULL. */
-    struct fid_ep *targets[RAILS_MAX];
+    struct port *targets[RAILS_MAX]; /* by rail, the port that regions are bound to, or NULL */
     uint32_t next_key;
     struct region_cache regions;
     struct list all_regions;

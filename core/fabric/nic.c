@@ -2,6 +2,7 @@
 
 #include "core/base/descriptors.h"
 #include "core/fabric/newer_api.h"
+#include "core/fabric/worker.h"
 
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
@@ -101,18 +102,31 @@ static struct operation *operation_of(const struct nic *nic, void *context, uint
     return operation;
 }
 
-static int take_error(struct nic *nic)
+int nic_read_error(struct nic *nic, struct fi_cq_data_entry *entry)
 {
     /* Zeroed each time: the provider would take a stale err_data for a buffer of ours. */
-    struct padded_error_entry entry = {0};
-    if (fi_cq_readerr(nic->queue, &entry.known, 0) != 1)
-        return 1; /* announced but not yet readable */
-    if (entry.known.err == FI_EOVERRUN)
-        return -FI_EOVERRUN;
-    struct operation *operation = operation_of(nic, entry.known.op_context, entry.known.flags);
-    int error = entry.known.err > 0 ? -entry.known.err : entry.known.err;
+    struct padded_error_entry read = {0};
+    if (fi_cq_readerr(nic->queue, &read.known, 0) != 1)
+        return 0;
+    *entry = (struct fi_cq_data_entry){read.known.op_context, read.known.flags};
+    return -abs(read.known.err ?: FI_EOTHER);
+}
+
+void nic_dispatch_error(struct nic *nic, const struct fi_cq_data_entry *entry, int error)
+{
+    struct operation *operation = operation_of(nic, entry->op_context, entry->flags);
     if (operation)
-        operation->complete(operation, error ? error : -FI_EOTHER, 0);
+        operation->complete(operation, error, 0);
+}
+
+static int take_error(struct nic *nic)
+{
+    struct fi_cq_data_entry entry;
+    int error = nic_read_error(nic, &entry);
+    if (error == -FI_EOVERRUN)
+        return error;
+    if (error)
+        nic_dispatch_error(nic, &entry, error);
     return 1;
 }
 
@@ -135,6 +149,8 @@ int nic_dispatch(struct nic *nic, const struct fi_cq_data_entry *entries, ssize_
 void nic_drain(struct nic *nic)
 {
     /* The bound is far past any queue's size, and ends the loop under unbroken traffic. */
-    for (int polls = 0; polls < DRAIN_POLLS_MAX && nic_poll(nic) > 0; polls++)
-        continue;
+    for (int polls = 0; polls < DRAIN_POLLS_MAX; polls++) {
+        if ((nic->worker ? worker_poll(nic->worker, true) : nic_poll(nic)) <= 0)
+            return;
+    }
 }

@@ -34,6 +34,7 @@ struct nic {
     nic_write_handler *written;
     void *context;
     uint16_t serials;
+    struct worker *worker; /* or NULL; see worker.h */
 };
 
 #define CONTEXT_SERIAL_SHIFT 48
@@ -55,6 +56,11 @@ void nic_close(struct nic *nic);
 
 /* For nic_poll: `count` is what reading the queue returned. */
 int nic_dispatch(struct nic *nic, const struct fi_cq_data_entry *entries, ssize_t count);
+
+/* Takes the error that a read announced, and of `entry` fills in the context and flags. 0 if it is
+ * not yet readable. */
+int nic_read_error(struct nic *nic, struct fi_cq_data_entry *entry);
+void nic_dispatch_error(struct nic *nic, const struct fi_cq_data_entry *entry, int error);
 
 /* Dispatches one batch of completions. Returns how many, or an error if the queue is broken.
  * Inline, because most polls find nothing. */

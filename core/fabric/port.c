@@ -113,10 +113,10 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
 
 int port_serve_regions(struct port *port, struct domain *domain, struct cause *cause)
 {
-    if (!port->nic->provider->binds_regions)
+    if (!port->nic->provider->binds_regions && !port->nic->worker)
         return 0;
     port->serves = domain;
-    return regions_bind(domain, port->rail, port->handle, cause);
+    return regions_bind(domain, port, cause);
 }
 
 void port_stop(struct port *port)
@@ -131,8 +131,14 @@ void port_stop(struct port *port)
 
 void port_close(struct port *port)
 {
+    struct worker *worker = port->nic ? port->nic->worker : NULL;
+    if (worker)
+        worker_stop(worker);
     port_stop(port);
     if (port->book.vector)
         address_book_close(&port->book);
     tcp_forget_sockets(port);
+    if (worker)
+        worker_close(worker);
+    port->nic = NULL;
 }

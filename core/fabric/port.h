@@ -5,6 +5,7 @@
 #include "core/fabric/address_book.h"
 #include "core/fabric/region.h"
 #include "core/fabric/tcp_hang_up.h"
+#include "core/fabric/worker.h"
 
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
@@ -36,6 +37,7 @@ struct remote_span {
     uint64_t key;
 };
 
+/* A NIC that has a worker belongs to the port, and closes with it. */
 int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause);
 /* Lets peers reach the domain's regions through this port, where the provider must be told. */
 int port_serve_regions(struct port *port, struct domain *domain, struct cause *cause);
@@ -86,6 +88,11 @@ static inline int port_write(struct port *port, const struct destination *to, st
                              struct remote_span target, uint64_t completion_data,
                              struct operation *operation)
 {
+    if (port->nic->worker) {
+        struct write_order order = {port->handle,   data.start, data.size,       to->index,
+                                    target.address, target.key, completion_data, operation};
+        return worker_write(port->nic->worker, &order, to->accepts);
+    }
     return (int)fi_writedata(port->handle, data.start, data.size, port_descriptor(port, data),
                              completion_data, to->index, target.address, target.key,
                              nic_long_context(port->nic, operation));

@@ -4,6 +4,7 @@
 #include "core/fabric/cuda.h"
 #include "core/fabric/domain.h"
 #include "core/fabric/newer_api.h"
+#include "core/fabric/port.h"
 
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
@@ -71,11 +72,22 @@ static void close_handle(struct region *region, unsigned index)
     region->handles[index] = NULL;
 }
 
+static void close_twin(struct domain *domain, struct region *region, unsigned rail)
+{
+    if (!region->twins[rail])
+        return;
+    nic_hold(domain->targets[rail]->nic);
+    fi_close(&region->twins[rail]->fid);
+    nic_release(domain->targets[rail]->nic);
+    region->twins[rail] = NULL;
+}
+
 void region_leave_nic(struct domain *domain, struct region *region, unsigned nic)
 {
     region->rails &= ~domain_rails_of(domain, nic);
     for (unsigned rail = nic; rail < RAILS_MAX; rail += domain->nic_count) {
         close_handle(region, rail);
+        close_twin(domain, region, rail);
         region->keys[rail] = REGION_NO_KEY;
     }
 }
@@ -119,8 +131,22 @@ static int bind_handle(struct domain *domain, struct region *region, unsigned ra
     int error = region->handles[rail] ? 0 : open_handle(domain, region, rail);
     if (error || !domain->targets[rail] || !needs_binding(domain, region))
         return error;
-    return fi_mr_bind(region->handles[rail], &domain->targets[rail]->fid, 0)
+    return fi_mr_bind(region->handles[rail], &domain->targets[rail]->handle->fid, 0)
                ?: fi_mr_enable(region->handles[rail]);
+}
+
+static int open_twin(struct domain *domain, struct region *region, unsigned rail)
+{
+    if (!domain->targets[rail] || !needs_binding(domain, region))
+        return 0;
+    struct nic *nic = domain->targets[rail]->nic;
+    struct fid_mr *twin;
+    nic_hold(nic);
+    int error = register_with(nic, &region->range, false, region->keys[rail], &twin);
+    nic_release(nic);
+    if (!error)
+        region->twins[rail] = twin;
+    return error;
 }
 
 static int refuse(struct domain *domain, const struct region *region, unsigned rail, int error)
@@ -144,6 +170,7 @@ static int join_nic(struct domain *domain, struct region *region, unsigned nic)
         } else {
             region->descriptors[rail] = fi_mr_desc(region->handles[nic]);
             region->keys[rail] = fi_mr_key(region->handles[nic]);
+            error = open_twin(domain, region, rail);
         }
     }
     if (error) {
@@ -154,11 +181,14 @@ static int join_nic(struct domain *domain, struct region *region, unsigned nic)
     return 0;
 }
 
-int regions_bind(struct domain *domain, unsigned rail, struct fid_ep *port, struct cause *cause)
+int regions_bind(struct domain *domain, struct port *port, struct cause *cause)
 {
+    unsigned rail = port->rail;
     domain->targets[rail] = port;
     list_for_each (region, &domain->all_regions, struct region, of_domain) {
-        int error = region->rails & 1U << rail ? bind_handle(domain, region, rail) : 0;
+        int error = !(region->rails & 1U << rail) ? 0
+                    : port->nic->worker           ? open_twin(domain, region, rail)
+                                                  : bind_handle(domain, region, rail);
         /* With no owner, part of it may be unmapped, and that must not stop all the others. */
         if (error && region->owners > 0) {
             error = refuse(domain, region, rail, error);
@@ -172,11 +202,13 @@ int regions_bind(struct domain *domain, unsigned rail, struct fid_ep *port, stru
 /* A binding ends only with its registration. */
 void regions_unbind(struct domain *domain, unsigned rail)
 {
-    domain->targets[rail] = NULL;
     list_for_each (region, &domain->all_regions, struct region, of_domain) {
-        if (needs_binding(domain, region))
+        if (domain->targets[rail]->nic->worker)
+            close_twin(domain, region, rail);
+        else if (needs_binding(domain, region))
             close_handle(region, rail);
     }
+    domain->targets[rail] = NULL;
 }
 
 /* Returns the NICs that refused, as a mask. */

@@ -10,8 +10,8 @@
 #include <stdint.h>
 
 struct domain;
-struct fid_ep;
 struct fid_mr;
+struct port;
 
 #define REGION_NO_KEY UINT64_MAX
 
@@ -44,6 +44,7 @@ struct region {
     void *descriptors[RAILS_MAX];      /* by rail */
     uint64_t keys[RAILS_MAX];          /* by rail */
     struct fid_mr *handles[RAILS_MAX]; /* by NIC; by rail where the provider binds regions */
+    struct fid_mr *twins[RAILS_MAX];   /* by rail: with the NIC of its inbound worker */
 };
 
 /* Succeeds if any NIC takes it. The domain's `refusal` says why another did not. */
@@ -54,7 +55,7 @@ void region_release(struct domain *domain, struct region *region, size_t size);
 
 /* For port.h: binds every region, and those to come, to a rail's port; and undoes that. Keys stay.
  */
-int regions_bind(struct domain *domain, unsigned rail, struct fid_ep *port, struct cause *cause);
+int regions_bind(struct domain *domain, struct port *port, struct cause *cause);
 void regions_unbind(struct domain *domain, unsigned rail);
 
 /* For domain.h. */

@@ -152,6 +152,12 @@ static inline bool registration_covers(const struct registration *registration, 
                                                       registration->range.size, data, size));
 }
 
+/* Such a message waits for an advert although it may fit a record. */
+static inline bool suits_workers(const struct comm *comm, size_t size)
+{
+    return size >= WORKER_BYTES_LEAST && comm->endpoint->workers.count > 0;
+}
+
 static inline bool is_on_device(const struct registration *registration, size_t size)
 {
     return size > 0 && registration->range.on_device;

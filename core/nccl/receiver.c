@@ -232,10 +232,14 @@ static bool take_inline(struct comm *comm, const struct message_header *header, 
     return false;
 }
 
-static void note_small_message(struct comm *comm)
+static void note_message_in_record(struct comm *comm, size_t size)
 {
     struct receiver *receiver = &comm->receiver;
-    if (receiver->asked && ++receiver->small_in_a_row >= SMALL_MESSAGES_BEFORE_QUIET) {
+    if (!receiver->asked)
+        return;
+    if (suits_workers(comm, size)) {
+        receiver->small_in_a_row = 0;
+    } else if (++receiver->small_in_a_row >= SMALL_MESSAGES_BEFORE_QUIET) {
         receiver->asked = false;
         connection_send(comm->connection, CHANNEL_QUIET, NULL, 0);
     }
@@ -252,8 +256,8 @@ static bool take_record(struct connection *connection, unsigned type, const void
     }
     if ((type != CHANNEL_EAGER && type != CHANNEL_INLINE) || size < sizeof(struct message_header))
         return false;
-    note_small_message(comm);
     size -= sizeof(struct message_header);
+    note_message_in_record(comm, size);
     return type == CHANNEL_EAGER ? take_eager(comm, body, size) : take_inline(comm, body, size);
 }
 

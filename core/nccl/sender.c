@@ -162,14 +162,19 @@ static struct request *answer(struct comm *comm, struct message message, struct 
     }
     message.data.size = smaller(message.data.size, advert.ticket.size);
     drop_advert(comm, held);
-    if (message.data.size == 0 || (fits_record(comm, &message) && !advert.on_device))
+    /* LL's buffers are that small, and only a record's bytes are placed in order. */
+    bool small_buffer =
+        advert.ticket.size + sizeof(struct message_header) <= comm->endpoint->record_max;
+    if (message.data.size == 0 || (fits_record(comm, &message) && !advert.on_device &&
+                                   (small_buffer || !suits_workers(comm, message.data.size))))
         return send_in_record(comm, &message, CHANNEL_INLINE, number);
     return send_by_transfer(comm, &message, &advert.ticket);
 }
 
 static bool may_be_eager(const struct comm *comm, const struct message *message)
 {
-    return fits_record(comm, message) && !message->truncates;
+    return fits_record(comm, message) && !message->truncates &&
+           !suits_workers(comm, message->data.size);
 }
 
 static struct request *try_send(struct comm *comm, const struct message *message)

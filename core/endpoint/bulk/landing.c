@@ -32,6 +32,8 @@ int landing_open(struct landing *landing, struct connection *connection, struct 
         .id = generation << LANDING_INDEX_BITS | (uint32_t)index,
     };
     list_append(&connection->landings, &landing->of_connection);
+    if (endpoint->workers.count && buffer.size >= WORKER_BYTES_LEAST)
+        lanes_expect(endpoint);
 
     *ticket = (struct ticket){
         .landing = landing->id,
@@ -99,6 +101,8 @@ void landing_take_stripe(struct landing *landing, unsigned rail, unsigned count,
         return;
     }
     peer_hear(connection->peer, rail);
+    if (connection->endpoint->workers.count && size >= WORKER_BYTES_LEAST)
+        lanes_expect(connection->endpoint);
     connection->device_stripes[rail] += landing->buffer.region->range.on_device;
     landing->arrived.bytes = (uint32_t)total;
     landing->by_rail[rail].stripes++;

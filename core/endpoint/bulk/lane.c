@@ -27,6 +27,9 @@ int lane_ensure_open(struct lane *lane, struct endpoint *endpoint, unsigned rail
     struct rx_supply supply = {0};
     if (inbound && provider->feature == FEATURE_WRITES && provider->writes_consume_receives)
         supply = (struct rx_supply){WRITE_RECEIVES, WRITE_RECEIVE_SIZE, NULL};
+    /* Without a worker the lane is only slower. */
+    if (2 * rail + inbound < endpoint->workers.count)
+        supply.own_nic = worker_open(domain_nic(&endpoint->domain, rail), &endpoint->workers.cpus);
     int error = rx_port_open(&lane->rx, endpoint, rail, supply, cause);
     if (error || !inbound)
         return error;
@@ -34,4 +37,13 @@ int lane_ensure_open(struct lane *lane, struct endpoint *endpoint, unsigned rail
     if (error)
         rx_port_abandon(&lane->rx); /* nobody knows its address, so nothing has completed on it */
     return error;
+}
+
+void lanes_expect(struct endpoint *endpoint)
+{
+    for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
+        struct worker *worker = lane_worker(&endpoint->inbound[rail]);
+        if (worker)
+            worker_wake(worker);
+    }
 }

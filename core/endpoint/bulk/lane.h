@@ -25,6 +25,7 @@
 /* How long operations get to come back by themselves before their lane is closed under them. */
 #define SETTLE_TIME (200 * MILLISECOND)
 
+struct endpoint;
 struct peer;
 
 struct lane {
@@ -90,5 +91,13 @@ struct outlet {
 void lane_init(struct lane *lane);
 int lane_ensure_open(struct lane *lane, struct endpoint *endpoint, unsigned rail, bool inbound,
                      struct cause *cause);
+
+static inline struct worker *lane_worker(const struct lane *lane)
+{
+    return rx_port_is_open(&lane->rx) ? lane->rx.port.nic->worker : NULL;
+}
+
+/* Bulk data may come in soon. */
+void lanes_expect(struct endpoint *endpoint);
 
 #endif

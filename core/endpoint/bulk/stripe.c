@@ -48,12 +48,26 @@ void stripe_settle(struct stripe *stripe)
         transfer_finish(transfer, 0);
 }
 
+/* A worker had it. It is tried again without one, so that it ages if the provider keeps refusing.
+ */
+static void take_back_refused(struct outlet *outlet, struct stripe *stripe)
+{
+    if (outlet->receiver)
+        outlet->receiver->accepts = false;
+    stripe_settle(stripe);
+    stripe_queue(stripe, stripe->rail);
+}
+
 static void completed(struct operation *operation, int error, size_t size)
 {
     (void)size;
     struct stripe *stripe = owner_of(operation, struct stripe, operation);
     struct outlet *outlet = stripe_outlet(stripe);
     const struct transport *transport = outlet->peer->endpoint->transport;
+    if (error == -EAGAIN && !stripe->transfer->confirmed) {
+        take_back_refused(outlet, stripe);
+        return;
+    }
     if (!error && transport->sent)
         transport->sent(outlet->peer->transport_state, stripe);
     if (error && !stripe->transfer->confirmed)
@@ -73,6 +87,7 @@ int stripe_post(struct stripe *stripe)
         transport->starting(outlet->peer->transport_state, stripe);
     stripe->operation.complete = completed;
     int error = transport->post(stripe, &lane->rx.port, outlet->receiver);
+    outlet->receiver->accepts = !error;
     if (error == -EAGAIN) {
         TRACE(retry, connection, landing, stripe->size, stripe->rail);
         return error;

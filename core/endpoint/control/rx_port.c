@@ -44,7 +44,9 @@ static bool post(struct rx_buffer *buffer)
 {
     struct rx_port *rx = buffer->rx;
     struct span space = {buffer->data, rx->supply.size, buffer->region};
+    nic_hold(rx->port.nic);
     int error = port_receive(&rx->port, space, &buffer->operation);
+    nic_release(rx->port.nic);
     if (!error)
         return true;
     list_append(&rx->unposted, &buffer->unposted);
@@ -66,8 +68,10 @@ static void answer_stray_ping(struct rx_port *rx, const struct probe_frame *ping
         address_book_acquire(&rx->port.book, &ping->reply_to, &pinger, &ignored) != 0)
         return;
     struct probe_frame pong = wire_disown(ping, rx->endpoint->identity);
+    nic_hold(rx->port.nic);
     if (DISOWNAL_SIZE <= rx->port.nic->provider->inject_size)
         port_inject(&rx->port, pinger, &pong, DISOWNAL_SIZE);
+    nic_release(rx->port.nic);
     address_book_release(&rx->port.book, pinger);
 }
 
@@ -158,13 +162,14 @@ bool rx_port_reserve(struct rx_port *rx, size_t count)
 int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
                  struct rx_supply supply, struct cause *cause)
 {
+    struct nic *nic = supply.own_nic ?: domain_nic(&endpoint->domain, rail);
     /* An EFA address has a random part, so no stray ping can come there. */
     if (supply.count == 0 && !endpoint->network->provider.is_efa)
         supply = (struct rx_supply){1, PING_SIZE_MAX, NULL};
     *rx = (struct rx_port){.endpoint = endpoint, .supply = supply};
     list_init(&rx->batches);
     list_init(&rx->unposted);
-    int error = port_open(&rx->port, domain_nic(&endpoint->domain, rail), rail, cause);
+    int error = port_open(&rx->port, nic, rail, cause);
     if (!error)
         error = add_receives(rx, supply.count, cause);
     if (error)
@@ -188,6 +193,8 @@ void rx_port_close(struct rx_port *rx)
 {
     if (!rx_port_is_open(rx))
         return;
+    if (rx->port.nic->worker)
+        worker_stop(rx->port.nic->worker);
     tcp_hang_up(&rx->port);
     port_stop(&rx->port);
     nic_drain(rx->port.nic);

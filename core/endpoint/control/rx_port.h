@@ -13,6 +13,7 @@ typedef void rx_handler(struct endpoint *endpoint, unsigned rail, const void *da
 struct rx_supply {
     size_t count, size;
     rx_handler *received; /* NULL if only writes consume the receives */
+    struct nic *own_nic;  /* a worker's, or NULL for the rail's */
 };
 
 struct rx_port {

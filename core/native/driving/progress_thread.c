@@ -1,11 +1,11 @@
 #include "core/native/driving/progress_thread.h"
 
 #include "core/base/clock.h"
+#include "core/base/signals.h"
 #include "core/native/context.h"
 #include "core/native/driving/progress.h"
 #include "core/native/onesided/queue.h"
 
-#include <signal.h>
 #include <string.h>
 
 static void *work(void *argument)
@@ -69,6 +69,7 @@ ry_result progress_thread_wake(ry_context *context)
     int error =
         pthread_create(&progress->thread, NULL, context->embedding.on ? stand_by : work, context);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    int error = thread_start_without_signals(&progress->thread, work, context);
     if (error) {
         pthread_cond_destroy(&progress->wanted);
         return report(RY_SYSTEM_ERROR, "cannot start a thread: %s", strerror(error));
