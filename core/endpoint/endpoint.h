@@ -26,9 +26,10 @@ struct peers {
     void *by_identity; /* those whose session can take new connections */
     struct slots by_id;
     struct list all;
-    struct list pending;   /* with work to do or to retry, in order */
-    struct list unhurried; /* with work that can wait for the client's next call */
-    struct list watched;   /* that a timer may concern */
+    struct list pending;      /* with work to do or to retry, in order */
+    struct list unhurried;    /* with work that can wait for the client's next call */
+    struct list watched;      /* that a timer may concern */
+    struct list awaiting_ack; /* which they get with the next poll that finds nothing */
     uint64_t sessions_made;
 };
 
@@ -52,7 +53,7 @@ struct endpoint {
     size_t stripe_max;
     size_t transfer_max; /* the largest transfer; 2 GiB unless the provider allows less */
     /* The client sets this if it keeps calling while it expects anything. Acknowledgements then
-     * wait for its next call, which often has a frame for them to ride on. */
+     * wait for a lull, so that one serves many frames or rides on a frame going back. */
     bool polls_while_expecting;
 
     bool chores; /* receives to post again, lanes to reset or NICs to give up */

@@ -22,6 +22,7 @@ void peers_init(struct peers *peers)
     list_init(&peers->pending);
     list_init(&peers->unhurried);
     list_init(&peers->watched);
+    list_init(&peers->awaiting_ack);
 }
 
 void peers_destroy(struct peers *peers)
@@ -69,6 +70,7 @@ struct peer *peer_create(struct endpoint *endpoint, uint64_t identity)
     peer->heard_at = peer->moved_at = endpoint->now;
     list_init(&peer->pending);
     list_init(&peer->watched);
+    list_init(&peer->awaiting_ack);
     list_init(&peer->connections);
     list_init(&peer->endings);
     list_append(&peers->all, &peer->of_endpoint);
@@ -111,6 +113,7 @@ void peer_destroy(struct peer *peer)
     list_remove(&peer->of_endpoint);
     list_remove(&peer->pending);
     list_remove(&peer->watched);
+    list_remove(&peer->awaiting_ack);
     free(peer);
 }
 

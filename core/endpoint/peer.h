@@ -48,7 +48,7 @@ struct peer {
     unsigned duties;
     bool scheduled;
     bool aged; /* it has had no connection since the last sweep */
-    struct list pending, watched, of_endpoint;
+    struct list pending, watched, awaiting_ack, of_endpoint;
     uint64_t id, remote_id;
     uint64_t serial, remote_serial;
     unsigned holders;

@@ -144,6 +144,18 @@ static void tick(struct endpoint *endpoint)
         sweep(endpoint);
 }
 
+static bool schedule_awaited_acks(struct endpoint *endpoint)
+{
+    if (list_empty(&endpoint->peers.awaiting_ack))
+        return false;
+    list_for_each_safe (peer, &endpoint->peers.awaiting_ack, struct peer, awaiting_ack) {
+        list_remove(&peer->awaiting_ack);
+        peer->link.ack_due = true;
+        peer_schedule(peer);
+    }
+    return true;
+}
+
 static bool poll_lane(struct endpoint *endpoint, struct lane *lane, bool expecting)
 {
     struct worker *worker = lane_worker(lane);
@@ -184,7 +196,7 @@ static inline bool turn(struct endpoint *endpoint)
     /* After the poll, so that nothing is called silent whose answer was waiting to be read. */
     if (atomic_load_explicit(&endpoint->thread.tick_due, memory_order_relaxed))
         tick(endpoint);
-    else if (!completed)
+    else if (!completed && !schedule_awaited_acks(endpoint))
         return false;
     serve_pending(endpoint);
     return completed;

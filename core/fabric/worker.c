@@ -13,6 +13,7 @@
 enum {
     RING_SIZE = 256,
     CACHE_LINE = 64,
+    POLLS_TO_STALL = 32,
 };
 
 /* One thread adds, and one takes. The counts wrap. */
@@ -30,10 +31,13 @@ struct worker {
     struct nic nic;
     cpu_set_t cpus;
     pthread_t thread;
-    /* Guards the NIC. The thread holds it while it is awake, and lets go when it is `wanted`. */
+    /* Guards the NIC. The thread lets go of it when it is `wanted`. */
     pthread_mutex_t lock;
     pthread_cond_t woken;
     bool stopped;
+    unsigned polls, steps_seen; /* the owner's */
+    bool stalled;
+    _Alignas(CACHE_LINE) atomic_uint steps;
     _Alignas(CACHE_LINE) atomic_bool awake, wanted;
     atomic_int breakage; /* of the completion queue */
     struct ring ordered, reported;
@@ -107,6 +111,8 @@ static bool step(struct worker *worker)
     return read_completions(worker) || posted;
 }
 
+/* It yields whenever it finds nothing, since it may share a processor with the thread that it waits
+ * for. That costs it its turn on a busy machine, and worker_poll then does the work. */
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -116,16 +122,21 @@ static void *work(void *argument)
         if (!worker->awake) {
             pthread_cond_wait(&worker->woken, &worker->lock);
             busy_at = clock_now();
-        } else if (worker->wanted) {
-            pthread_mutex_unlock(&worker->lock);
-            while (worker->wanted)
-                sched_yield();
-            pthread_mutex_lock(&worker->lock);
-        } else if (step(worker)) {
-            busy_at = clock_now();
-        } else if (clock_now() - busy_at >= IDLE_TIME) {
-            worker->awake = false;
+            continue;
         }
+        bool busy = step(worker);
+        atomic_fetch_add_explicit(&worker->steps, 1, memory_order_relaxed);
+        if (busy)
+            busy_at = clock_now();
+        else if (clock_now() - busy_at >= IDLE_TIME)
+            worker->awake = false;
+        if (busy && !worker->wanted)
+            continue;
+        pthread_mutex_unlock(&worker->lock);
+        do
+            sched_yield();
+        while (worker->wanted);
+        pthread_mutex_lock(&worker->lock);
     }
     pthread_mutex_unlock(&worker->lock);
     return NULL;
@@ -188,9 +199,9 @@ void worker_wake(struct worker *worker)
 {
     if (worker->awake || worker->stopped)
         return;
-    pthread_mutex_lock(&worker->lock);
+    worker_hold(worker);
     worker->awake = true;
-    pthread_mutex_unlock(&worker->lock);
+    worker_release(worker);
     pthread_cond_signal(&worker->woken);
 }
 
@@ -211,12 +222,23 @@ int worker_write(struct worker *worker, const struct write_order *order, bool ma
     return error;
 }
 
+/* Whether the thread has finished no step of late. If its lock is free too, it is not running. */
+static bool is_stalled(struct worker *worker)
+{
+    if (!worker->stalled && ++worker->polls % POLLS_TO_STALL)
+        return false;
+    unsigned steps = atomic_load_explicit(&worker->steps, memory_order_relaxed);
+    worker->stalled = steps == worker->steps_seen;
+    worker->steps_seen = steps;
+    return worker->stalled;
+}
+
 int worker_poll(struct worker *worker, bool expecting)
 {
-    if (expecting && !worker->awake) {
-        worker_hold(worker);
+    if (expecting && (!worker->awake || is_stalled(worker)) &&
+        pthread_mutex_trylock(&worker->lock) == 0) {
         step(worker);
-        worker_release(worker);
+        pthread_mutex_unlock(&worker->lock);
     }
     unsigned count = ring_count(&worker->reported);
     for (unsigned i = 0; i < count; i++) {

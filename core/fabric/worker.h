@@ -3,8 +3,8 @@
  * port has a NIC to itself.
  *
  * A worker runs none of our handlers: it posts the writes that it is given, and keeps completions
- * for worker_poll. It sleeps when data stops flowing, and worker_poll then does its work. All
- * functions here are for the NIC's owner, one thread at a time. */
+ * for worker_poll. While it sleeps, or has no processor, worker_poll does its work. All functions
+ * here are for the NIC's owner, one thread at a time. */
 #ifndef RAILYARD_CORE_FABRIC_WORKER_H
 #define RAILYARD_CORE_FABRIC_WORKER_H
 

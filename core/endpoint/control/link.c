@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    COALESCE_MAX = 8192,  /* a frame this long is not copied to make room for more */
+    GROWTH_MAX = 8192,    /* a frame that outgrows this is copied for the last time */
     SPREAD_LEAST = 16384, /* frames this long take turns among the NICs */
     /* A socket that holds more may be full, and then only sends that complete show what waits. */
     INJECT_BEHIND_MAX = 8192,
@@ -163,8 +163,9 @@ static struct buffer *make_room(struct peer *peer, size_t needed)
 {
     struct link *link = &peer->link;
     struct buffer *frame = link->open;
-    if (frame && frame->size <= COALESCE_MAX && frame->size + needed <= link->open_max)
-        frame = replace(peer, frame, frame->size + needed);
+    size_t size = frame ? frame->size + needed : SIZE_MAX;
+    if (size <= link->open_max)
+        frame = replace(peer, frame, size <= GROWTH_MAX ? size : link->open_max);
     else
         frame = start_frame(peer, needed);
     if (frame) {
@@ -222,6 +223,7 @@ static bool post(struct peer *peer, struct buffer *frame, unsigned rail, enum se
     TRACE(control, peer, header->sequence, frame->size, rail);
     link->ack_due = false;
     link->unacknowledged_cost = 0;
+    list_remove(&peer->awaiting_ack);
     return true;
 }
 

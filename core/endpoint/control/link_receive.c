@@ -7,7 +7,22 @@ enum {
      * frames or 256 KiB, which bounds the copies that the sender keeps; or at the next tick. */
     FRAME_COST = 1024,
     ACK_COST = 256 * 1024,
+    ASKED_ACK_COST = 64 * 1024, /* while more frames keep coming */
 };
+
+static bool client_polls(const struct peer *peer)
+{
+    return peer->endpoint->polls_while_expecting && peer->expected > 0;
+}
+
+/* On tcp an acknowledgement costs as much as receiving 16 KiB. */
+static void take_request_for_ack(struct peer *peer)
+{
+    if (!client_polls(peer) || peer->link.unacknowledged_cost >= ASKED_ACK_COST)
+        peer->link.ack_due = true;
+    else if (!list_linked(&peer->awaiting_ack))
+        list_append(&peer->endpoint->peers.awaiting_ack, &peer->awaiting_ack);
+}
 
 static bool deliver(struct peer *peer, const char *frame, size_t size, link_reader *read)
 {
@@ -15,7 +30,9 @@ static bool deliver(struct peer *peer, const char *frame, size_t size, link_read
     const struct frame_header *header = (const void *)frame;
     link->next_expected++;
     link->unacknowledged_cost += FRAME_COST + size;
-    link->ack_due |= link->unacknowledged_cost >= ACK_COST || (header->flags & FRAME_ACK_NOW);
+    link->ack_due |= link->unacknowledged_cost >= ACK_COST;
+    if (header->flags & FRAME_ACK_NOW)
+        take_request_for_ack(peer);
     return read(peer, frame + sizeof *header, size - sizeof *header);
 }
 
@@ -73,9 +90,10 @@ bool link_take_frame(struct peer *peer, unsigned rail, const void *frame, size_t
     }
 
     peer_watch(peer);
+    link->ack_due |= list_linked(&peer->awaiting_ack) && !client_polls(peer);
     if (!link->ack_due || peer->scheduled)
         return true;
-    if (peer->endpoint->polls_while_expecting && peer->expected > 0)
+    if (client_polls(peer))
         peer_defer(peer);
     else
         peer_schedule(peer);
