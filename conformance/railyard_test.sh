@@ -36,6 +36,8 @@ passes survival --abi 12 --brief --case lose-rail-anywhere --case abort-anywhere
 passes fatal --abi 12 --brief --case random-calls --fault random,random-fatal --seeds $((seeds / 5 + 4))
 passes load --abi 12 --brief --platform tcp --case random-load --case random-native-load \
     --fault random,random-load --seeds $((seeds / 10 + 1))
+RAILYARD_WORKERS=4 passes workers --abi 12 --brief --platform tcp --case random-load --case abort-anywhere \
+    --fault random --seeds $((seeds / 25 + 1))
 wait "$tcp"
 wait "$sockets"
 

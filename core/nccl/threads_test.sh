@@ -7,12 +7,13 @@ setarch -R true || skip "ThreadSanitizer needs address randomisation turned off"
 tree=$(realpath --relative-to=. "$BUILD")/tsan
 make -s -j"$(nproc)" plugin BUILD="$tree" SANITIZE=thread CFLAGS='-O1 -g1'
 
+# Three of the four lanes get a worker, however few processors there are.
 # The command is not instrumented, so its atomic flag around rank_waiting goes unseen. And
 # region_match watches a buffer while it fills, as a GPU does.
 printf 'race:%s\n' rank_waiting region_match >"$scratch/suppressions"
 for rule in ${RULES:-THR}; do
     expect_status 0 setarch -R env LD_PRELOAD="$(cc -print-file-name=libtsan.so)" \
         TSAN_OPTIONS="log_path=$scratch/race:suppressions=$scratch/suppressions" \
-        "$BUILD/bin/railyard" check "$tree/lib/libnccl-net-railyard.so" --abi 12 --on live --rule "$rule"
+        RAILYARD_WORKERS=3 "$BUILD/bin/railyard" check "$tree/lib/libnccl-net-railyard.so" --abi 12 --on live --rule "$rule"
     ! compgen -G "$scratch/race.*" >/dev/null || fail "$(head -q -n 50 "$scratch"/race.*)"
 done

@@ -12,30 +12,35 @@ while read -r percent RAILYARD_TRANSPORT case graver machines; do
     # A tcp interface is a device of its own unless the user groups them, and cannot fail over.
     grouping=()
     [[ $machines != *provider\ tcp* ]] || grouping=(RAILYARD_RAILS=4)
+    [[ $machines != *+workers ]] || grouping+=(RAILYARD_WORKERS=4)
     # shellcheck disable=SC2086 # the machines are several words
     env "${grouping[@]}" "$BUILD/bin/railyard" check --case "$case" --seed "$first" --seeds "$count" \
-        --fault "random,random-load,$graver" $machines ${JOBS:+--jobs "$JOBS"} --no-shrink \
+        --fault "random,random-load,$graver" ${machines%+workers} ${JOBS:+--jobs "$JOBS"} --no-shrink \
         >"$scratch/output" 2>&1 || { failed=1 && sed -n '/^FAIL/,$p' "$scratch/output"; }
     echo "$RAILYARD_TRANSPORT $case $graver $machines: $(tail -n 2 "$scratch/output" | tr '\n' ' ')"
     first=$((first + count)) total=$((total + count))
 done <<'RUNS'
 8 rdma random-load none --provider efa-direct
 6 rdma random-load none --provider efa
-12 rdma random-load none --platform tcp
+8 rdma random-load none --platform tcp
+4 rdma random-load none --platform tcp +workers
 4 rdma random-load none --provider tcp --ranks 3
 4 rdma random-load none --provider efa-direct --ranks 3
 6 rdma random-load random-rail --provider efa-direct
 4 rdma random-load random-rail --provider efa
-5 rdma random-load random-rail --provider tcp
+3 rdma random-load random-rail --provider tcp
+2 rdma random-load random-rail --provider tcp +workers
 3 rdma random-load random-fatal --provider efa-direct --ranks 3
 3 rdma random-load random-fatal --provider efa
-4 rdma random-load random-fatal --platform tcp
+3 rdma random-load random-fatal --platform tcp
+1 rdma random-load random-fatal --platform tcp +workers
 5 sendrecv random-load none --provider efa
 6 sendrecv random-load none --platform tcp
 2 sendrecv random-load random-fatal --provider efa
 2 sendrecv random-load random-fatal --platform tcp
 5 rdma random-native-load none --provider efa-direct
-6 rdma random-native-load none --platform tcp
+4 rdma random-native-load none --platform tcp
+2 rdma random-native-load none --platform tcp +workers
 2 rdma random-native-load none --provider efa --ranks 3
 3 rdma random-native-load random-rail --provider efa-direct
 2 rdma random-native-load random-rail --provider tcp

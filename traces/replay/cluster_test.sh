@@ -23,8 +23,9 @@ expect_json "$scratch/live.json" "$(jq -c '[.messages, .bytes]' "$scratch/sim.js
 expect_status 2 on_hosts host1:1,host2:2,host3:2 replay "$scratch/expert" --on live
 expect_output 'share a node in the trace, but not in this run'
 
-# The links are slowed, so that the run is still going when the first megabytes have been seen.
-railyard generate all_reduce --ranks 2 --bytes 4M --protocol simple --steps 12 -o "$scratch/long"
+# The links are slowed, so that the run is still going when the first megabytes have been seen,
+# and when the warning is due.
+railyard generate all_reduce --ranks 2 --bytes 4M --protocol simple --steps 32 -o "$scratch/long"
 for rail in rail0 rail1; do
     tc qdisc add dev "host1-$rail" root tbf rate 400mbit burst 256k latency 50ms
 done
@@ -35,7 +36,7 @@ for rail in rail0 rail1; do
     while (($(sent_on $rail) < before + (2 << 20))) && kill -0 $! 2>/dev/null; do sleep 0.01; done
     ip link set dev "host2-$rail" nomaster
     wait $! || fail "the replay did not survive the loss of $rail: $(cat "$scratch/output")"
-    expect_json "$scratch/cut.json" '.bytes == 12 * 2 * 4194304'
+    expect_json "$scratch/cut.json" '.bytes == 32 * 2 * 4194304'
     expect_json "$scratch/cut.json" ".warnings | length > 0 and all(contains(\"$rail\"))"
     expect_json "$scratch/cut.json" '.warnings | map(split(":")[0]) | length == (unique | length)'
     ip link set dev "host2-$rail" master "switch-$rail"

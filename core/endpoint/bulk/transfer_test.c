@@ -114,9 +114,20 @@ static void finish(struct pair *pair, struct shipment *shipment, bool whole)
     free_buffer(pair->far, shipment->into);
 }
 
+static void open_with_workers(struct pair *pair, unsigned rails, unsigned workers)
+{
+    pair_open(pair, "rdma", rails);
+    pair->network.settings.workers = workers;
+    pair->near->workers = pair->far->workers =
+        worker_plan_for(pair->network.devices.items, &pair->network.settings);
+}
+
 static void on_both_transports(void (*test)(struct pair *pair))
 {
     struct pair pair;
+    open_with_workers(&pair, 3, 4);
+    test(&pair);
+    pair_close(&pair);
     pair_open(&pair, "rdma", 4);
     test(&pair);
     pair_close(&pair);
@@ -218,7 +229,31 @@ static void the_last_confirmation_does_not_wait_for_another_call(void)
     pair_close(&pair);
 }
 
-UNIT_TESTS(UNIT(the_last_confirmation_does_not_wait_for_another_call),
+static void workers_copy_without_polls(void)
+{
+    struct pair pair;
+    struct shipment shipment;
+    open_with_workers(&pair, 1, 2);
+    start(&pair, &shipment, 1000);
+    finish(&pair, &shipment, true);
+
+    prepare(&pair, &shipment, LARGE);
+    _Atomic char *last = (_Atomic char *)shipment.into.start + LARGE - 1;
+    ((char *)shipment.from.start)[LARGE - 1] = 1;
+    launch(&shipment);
+    endpoint_submit(pair.near);
+    for (uint64_t end = clock_now() + 30 * SECOND; !*last && clock_now() < end;) {
+        worker_wake(lane_worker(&pair.near->outbound[0]));
+        lanes_expect(pair.far);
+        clock_sleep(MILLISECOND);
+    }
+    CU_ASSERT(*last == 1 && shipment.landings == 0);
+    finish(&pair, &shipment, true);
+    pair_close(&pair);
+}
+
+UNIT_TESTS(UNIT(workers_copy_without_polls),
+           UNIT(the_last_confirmation_does_not_wait_for_another_call),
            UNIT(stripes_split_at_128_bytes_and_arrive_whole),
            UNIT(an_abort_stops_its_own_data_and_no_other),
            UNIT(a_reset_at_any_moment_loses_and_repeats_nothing));

@@ -4,7 +4,7 @@
 
 enum {
     ERROR_STRIKES = 3,
-    BLAME_STRIKES = 15, /* after it was set aside for silence */
+    BLAME_TIMEOUTS = 3, /* after a rail was set aside: until then it may prove merely slow */
     LATENESS_MAX = 100,
     /* Rails of one NIC seldom fail apart, and tcp can stall one socket for seconds. */
     SAME_NIC_PATIENCE = 5,
@@ -169,7 +169,8 @@ static void strike_for_silence(struct peer *peer, unsigned rail)
         path->strikes = 0;
     path->strikes++;
     if (peer->evidence.aside & 1U << rail) {
-        if (path->strikes > BLAME_STRIKES && had_its_chance)
+        if (path->strikes > BLAME_TIMEOUTS * rail_timeout_rounds(&endpoint->network->settings) &&
+            had_its_chance)
             blame(peer, rail, "no answer", true);
     } else if (path->strikes >= patience_with(peer, rail) && displace(peer, rail, 0)) {
         path->strikes = 1;
