@@ -95,7 +95,7 @@ def serve(subject: str, folder: Path, leader: Connection) -> None:
     network, *settings = subject.split(",")
     name, _, plugin = network.partition(":")
     os.environ.update(NCCL_NET=name, NCCL_SOCKET_IFNAME="lo", CUDA_MODULE_LOADING="EAGER")
-    os.environ.update(setting.split("=", 1) for setting in settings)
+    os.environ.update(setting.partition("=")[::2] for setting in settings)
     cuda, context = ctypes.CDLL("libcuda.so.1"), c_void_p()
     call(cuda, "cuInit", 0)
     call(cuda, "cuDevicePrimaryCtxRetain", byref(context), 0)

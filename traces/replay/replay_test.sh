@@ -28,6 +28,7 @@ expect_json "$result" '.digest != .against.digest and .messages == .against.mess
 # A slow rail takes longer over its bytes, and is seen on its host; it carries no more of them.
 railyard generate all_reduce --ranks 3 --bytes 8M --protocol simple -o "$scratch/slow"
 passes "$scratch/slow" --fault slow-rail:rank=1:rail=2:factor=10
+# shellcheck disable=SC2016 # it is jq's variable
 expect_json "$result" '(.rails | map(.bytes) | add) as $sent | $sent < 1.05 * .bytes and
     ([.rails_by_host[].rails[].bytes] | add) == $sent and all(.rails[], .rails_by_host[].rails[]; .busy <= 1) and
     (.rails_by_host[1].rails | map(.busy / .bytes) | .[2] > 5 * .[0]) and

@@ -163,8 +163,8 @@ static struct buffer *make_room(struct peer *peer, size_t needed)
 {
     struct link *link = &peer->link;
     struct buffer *frame = link->open;
-    size_t size = frame ? frame->size + needed : SIZE_MAX;
-    if (size <= link->open_max)
+    size_t size = needed + (frame ? frame->size : 0);
+    if (frame && size <= link->open_max)
         frame = replace(peer, frame, size <= GROWTH_MAX ? size : link->open_max);
     else
         frame = start_frame(peer, needed);
