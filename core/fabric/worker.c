@@ -27,21 +27,22 @@ struct report {
     int error;
 };
 
+/* The arrays keep what each thread writes on cache lines of its own. */
 struct worker {
+    struct ring ordered, reported;
     struct nic nic;
-    cpu_set_t cpus;
     pthread_t thread;
+    atomic_bool awake, wanted;
+    bool stopped;
+    atomic_int breakage; /* of the completion queue */
+    cpu_set_t cpus;
     /* Guards the NIC. The thread lets go of it when it is `wanted`. */
     pthread_mutex_t lock;
     pthread_cond_t woken;
-    bool stopped;
+    atomic_uint steps;
+    struct write_order orders[RING_SIZE];
     unsigned polls, steps_seen; /* the owner's */
     bool stalled;
-    _Alignas(CACHE_LINE) atomic_uint steps;
-    _Alignas(CACHE_LINE) atomic_bool awake, wanted;
-    atomic_int breakage; /* of the completion queue */
-    struct ring ordered, reported;
-    struct write_order orders[RING_SIZE];
     struct report reports[RING_SIZE];
 };
 
