@@ -61,15 +61,8 @@ ry_result progress_thread_wake(ry_context *context)
         return RY_OK;
     }
     pthread_cond_init(&progress->wanted, NULL);
-    /* The application's signal handlers should not run on our thread. */
-    sigset_t all, callers;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    int error =
-        pthread_create(&progress->thread, NULL, context->embedding.on ? stand_by : work, context);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    int error = thread_start_without_signals(&progress->thread, work, context);
+    int error = thread_start_without_signals(&progress->thread,
+                                             context->embedding.on ? stand_by : work, context);
     if (error) {
         pthread_cond_destroy(&progress->wanted);
         return report(RY_SYSTEM_ERROR, "cannot start a thread: %s", strerror(error));
