@@ -5,12 +5,6 @@
 #include <string.h>
 
 __attribute__((visibility("default"))) ncclNet_v12_t ncclNetPlugin_v12;
-static const char *chosen;
-
-bool mutant_is(const char *name)
-{
-    return chosen && strcmp(chosen, name) == 0;
-}
 
 static void overlay(const ncclNet_v12_t *table)
 {
@@ -26,7 +20,7 @@ __attribute__((constructor)) static void plant_defect(void)
         device_mutants, connection_mutants, request_mutants, payload_mutants,
         memory_mutants, teardown_mutants,   thread_mutants,
     };
-    chosen = getenv("NCCL_NET_MUTANT");
+    mutant_chosen = getenv("NCCL_NET_MUTANT");
     overlay(&specimen);
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
         for (const struct mutant *mutant = families[i]; mutant->name; mutant++)

@@ -1,27 +1,13 @@
 #include "conformance/mutants/specimen/specimen.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LOCKED(call) (specimen_lock(), unlock_with(call))
 
-bool specimen_connects_lazily;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static ncclDebugLogger_t logger;
 static int context_count;
-
-void specimen_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void specimen_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
 
 static ncclResult_t unlock_with(ncclResult_t result)
 {
@@ -29,20 +15,12 @@ static ncclResult_t unlock_with(ncclResult_t result)
     return result;
 }
 
-ncclResult_t specimen_warn(const char *what, long error)
-{
-    if (logger)
-        logger(NCCL_LOG_WARN, NCCL_ALL, __FILE__, __LINE__, "NET/Specimen %s failed: %s", what,
-               fi_strerror((int)-error));
-    return ncclSystemError;
-}
-
 static ncclResult_t init(void **context, uint64_t comm_id, ncclNetCommConfig_v12_t *config,
                          ncclDebugLogger_t given_logger, ncclProfilerCallback_t profiler)
 {
     (void)comm_id, (void)config, (void)profiler;
     specimen_lock();
-    logger = given_logger;
+    specimen_logger = given_logger;
     ncclResult_t result = context_count > 0 ? ncclSuccess : devices_open();
     *context = result == ncclSuccess ? calloc(1, sizeof(int)) : NULL;
     context_count += result == ncclSuccess;

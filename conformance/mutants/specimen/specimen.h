@@ -149,11 +149,13 @@ struct handle {
 };
 _Static_assert(sizeof(struct handle) == HANDLE_BYTES, "more than v4 has room for");
 
-/* Whether this is the defect that the variable NCCL_NET_MUTANT names. */
-bool mutant_is(const char *name);
-
 /* plugin.c: the entry points, which take the one lock that everything below runs under. */
 extern const ncclNet_v12_t specimen;
+
+/* state.c */
+extern const char *mutant_chosen; /* the defect that the variable NCCL_NET_MUTANT names */
+bool mutant_is(const char *name);
+extern ncclDebugLogger_t specimen_logger;
 /* For versions whose connect and accept must deliver at once; traffic finishes the handshake. */
 extern bool specimen_connects_lazily;
 void specimen_lock(void);
