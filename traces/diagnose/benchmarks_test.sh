@@ -48,3 +48,8 @@ expect_output 'compares measured times'
 table 40 '<script>a' b >"$input"; finds '' "$input" --html "$scratch/page"
 ! grep -qE '<script|https?:|src=' "$scratch/page" || fail "the page has a script or a link"
 grep -qE '&(lt|#60);script' "$scratch/page" || fail "the page lacks the host"
+
+# Many failed runs are one finding, which names a host only if it is in them all.
+for host in b c d; do heading sendrecv_perf a "$host"; done >"$input"; finds 'cut-short 0 a'
+heading sendrecv_perf b c >>"$input"; finds 'cut-short - -'
+expect_output '4 runs stopped or failed, 3 with a'

@@ -156,7 +156,7 @@ int64_t rank_of_process(struct diagnosis *diagnosis, const char *host, int64_t p
 bool job_failed(const struct diagnosis *diagnosis)
 {
     const struct fact_list *facts = diagnosis->facts;
-    return facts[FACT_FAILURE].count || facts[FACT_EXIT].count || facts[FACT_TIMEOUT].count ||
-           facts[FACT_CUT_SHORT].count || facts[FACT_COMM_ERROR].count ||
-           facts[FACT_REMOTE_ERROR].count;
+    return facts[FACT_FAILURE].count || facts[FACT_EXCEPTION].count || facts[FACT_EXIT].count ||
+           facts[FACT_TIMEOUT].count || facts[FACT_CUT_SHORT].count ||
+           facts[FACT_COMM_ERROR].count || facts[FACT_REMOTE_ERROR].count;
 }

@@ -244,8 +244,11 @@ void diagnose_network_errors(struct diagnosis *diagnosis)
         struct finding *finding =
             finding_add(diagnosis, FINDING_MISMATCH, CONFIDENCE_LIKELY, DEPTH_UNPLACED_DIVERGENCE);
         cite_errors(diagnosis, finding, FACT_TRUNCATED, NULL);
-        finding->text = "A message did not fit its receive: two ranks gave different sizes or "
-                        "operations, or have different NCCL settings.";
+        finding->text =
+            facts[FACT_TRUNCATED].items[0]->value
+                ? "PyTorch found that two ranks made different calls."
+                : "A message did not fit its receive: two ranks gave different sizes or "
+                  "operations, or have different NCCL settings.";
         finding->advice = ADVISE_ON_MISMATCH;
         finding->to_settle = "The log under NCCL_DEBUG_SUBSYS=INIT,COLL. Or: " ASK_FOR_DUMPS;
     }

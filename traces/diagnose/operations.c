@@ -145,6 +145,20 @@ static bool share_a_host(const struct diagnosis *diagnosis, const struct rank_li
     return shared;
 }
 
+/* Whether some unfinished collective is theirs alone, so that one of them may hold up the rest. */
+static bool hold_each_other(const struct stall *stall, const struct rank_list *ranks)
+{
+    for (size_t i = 0; i < table_count(&stall->waits); i++) {
+        const struct wait *wait = table_value(&stall->waits, i);
+        size_t theirs = 0;
+        for (size_t j = 0; j < wait->entered.count; j++)
+            theirs += rank_list_has(ranks, wait->entered.items[j]);
+        if (theirs > 1 && (int64_t)theirs == stall->layout->comms.items[wait->comm].size)
+            return true;
+    }
+    return false;
+}
+
 /* When most are absent, the few that went on are as likely to be wrong, or files were left out. A
  * log does not show whether a rank that lags is itself held in the operation before. */
 static bool may_accuse(const struct diagnosis *diagnosis, const struct stall *stall,
@@ -154,7 +168,8 @@ static bool may_accuse(const struct diagnosis *diagnosis, const struct stall *st
     if (stall->is_deadlock)
         return stall->majority > 0;
     if (absence == INSIDE)
-        return absent->count == 1;
+        return absent->count == 1 ||
+               (2 * absent->count < others && !hold_each_other(stall, absent));
     if (!stall->trusts_silence && absent->count == others)
         return others == 1 || !share_a_host(diagnosis, absent, &stall->waiting);
     return absent->count <= others * (absence == IDLE && stall->trusts_silence ? 2 : 1);
@@ -188,7 +203,7 @@ static void explain_absence(struct diagnosis *diagnosis, const struct summary *t
         finding->confidence = CONFIDENCE_POSSIBLE;
         finding->depth = DEPTH_SILENCE;
         finding->text = say(diagnosis,
-                            "The others wait in %s for %s, which has not come out of an earlier "
+                            "The others wait in %s for %s, still inside an earlier "
                             "operation that lacks nobody.",
                             operation, who);
         finding->advice =

@@ -47,6 +47,39 @@ finds 'cut-short - -'
 printf '[rank1]: Last error:\n[rank1]: socketStartConnect: Connect to 10.0.0.7<5> failed : No route to host\n' >>"$input"
 finds 'network-error - 10.0.0.7'
 
+# A rank's own exception is the cause, unless it follows its timeout, or most ranks raise one.
+raises() { for rank in "${@:2}"; do echo "[rank$rank]: $1"; done; }
+{ raises 'torch.OutOfMemoryError: CUDA out of memory.' 2 && all 3 5; } >"$input"; finds 'cut-short 2 -'
+all 2 >>"$input"; finds 'stall - -'
+{ raises 'KeyError: 3' 0 1 3 && raises '    raise ValueError: no' 2; } >"$input"; finds 'cut-short - -'
+{ raises 'RuntimeError: Connection reset by peer' 1 && all 3 5; } >"$input"; finds 'stall - -'
+{ echo '[rank1]:[E] [PG 0 Rank 1] Process group watchdog thread terminated with exception: CUDA error: ECC' && all 4; } >"$input"
+finds 'cut-short 1 -'
+for pair in 0:5:2:6 1:5:2:6 2:6:0:5; do
+    IFS=: read -r rank own other theirs <<<"$pair"
+    call='is running collective: CollectiveFingerPrint(SequenceNumber=4, OpType=ALLREDUCE, TensorShape=[2,'
+    echo "[rank$rank]: RuntimeError: Detected mismatch between collectives on ranks. Rank $rank $call $own]), but Rank $other $call $theirs])."
+done >"$input"; finds 'mismatch 2 -'
+expect_output '12 elements.* 10 elements'
+for rank in 0 2 3; do times_out $rank 3 BROADCAST; done >"$input"; finds 'stall - -'
+echo 'srun: error: Node failure on h7' >"$input"; finds 'unresponsive - h7'
+printf 'h1.example: rank 2 died from signal %d\n' 11 15 >"$input"; finds 'unresponsive 2 h1'
+# A warning of any kind is fatal if the error reaches one of NCCL's calls.
+{ says 0 'shm.cc:7 NCCL WARN failed to extend /dev/shm/x' && informs 0 'net.cc:9 -> 2'; } >"$input"; finds ''
+informs 0 'init.cc:9 -> 2' >>"$input"; finds 'cut-short - -'
+expect_output 'evidence .*failed to extend'
+
+# held PARTNER: ranks 0 and 2 are missing from a collective of eight, and 0 is still in one with PARTNER.
+held() {
+    local entry='{"type":"collective","rank":%d,"comm":%d,"seq":1,"op":"all_reduce","bytes":8,"state":"scheduled"}\n'
+    echo '{"format":"railyard-trace","version":1,"ranks":8,"source":"flight-recorder"}'
+    printf '{"type":"comm","comm":%d,"size":%d,"members":[%s]}\n' 0 8 0,1,2,3,4,5,6,7 1 2 "0,$1" 2 2 2,3
+    # shellcheck disable=SC2059
+    printf "$entry" 0 1 "$1" 1 2 2 3 2 1 0 3 0 4 0 5 0 6 0 7 0
+}
+held 1 >"$input"; finds 'stall 0,2 -'
+held 2 >"$input"; finds 'stall - -'
+
 # report LINE...: on 16 GPUs, in one communicator of all and four of four.
 report() {
     printf '%s\n' 'Job summary' '(total)   per node  per process    (total)  (total)' '  2  8  1  16  16' \

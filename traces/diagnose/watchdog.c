@@ -1,6 +1,8 @@
 /* What PyTorch's watchdog printed: each rank's operation that timed out, and how far it had got. */
 #include "traces/diagnose/checks.h"
 
+#include "traces/import/names.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,9 +71,10 @@ static void gather_witnesses(struct hearing *hearing)
             const size_t *at = table_find(&index, KEY(group, fact->rank, fact->position));
             if (!at && fact->rank < 0)
                 at = table_find(&index, KEY(group, fact->position, fact->position));
-            const struct trace_event *work = at ? hearing->witnesses.items[*at].work : NULL;
+            struct witness *known = at ? vector_at(&hearing->witnesses, *at) : NULL;
+            const struct trace_event *work = known ? known->work : NULL;
             if (work && work->count < fact->seq && fact->seq <= work->seq)
-                witness = &hearing->witnesses.items[*at];
+                witness = known;
         }
         witness = witness ? witness : witness_for(hearing, &index, NULL, fact);
         if (!witness->timeout || fact->seq < witness->timeout->seq)
@@ -326,7 +329,10 @@ static void report_timeouts(struct hearing *hearing)
     size_t speaking = hearing->timed_out.count +
                       (silent.count == 1 && hearing->witnesses.count > hearing->timed_out.count);
     finding->to_settle = ASK_FOR_DUMPS;
-    if (adjacent && speaking >= LEAST_WITNESSES * silent.count &&
+    /* A rank may have left a broadcast or a reduce that others are stuck in, unless it is the root.
+     */
+    bool needed = !op_has_root(usual->op) || (silent.count && silent.items[0] == 0);
+    if (needed && adjacent && speaking >= LEAST_WITNESSES * silent.count &&
         (silent.count == 1 || silent.count % 4 == 0)) {
         finding->depth = DEPTH_SILENCE;
         finding->suspects.count = 0;

@@ -3,11 +3,12 @@
 #include <string.h>
 
 static const char *const names[FACT_KINDS] = {
-    "address",      "nccl_version", "driver_version", "network",      "transport", "provider",
-    "nics",         "gpu_direct",   "setting",        "no_network",   "nodes",     "warning",
-    "remote_error", "local_error",  "port_down",      "peer_gone",    "truncated", "gpu_error",
-    "failure",      "exit",         "never_joined",   "timeout",      "work",      "ras_report",
-    "launched",     "unreachable",  "comm_error",     "wrong_values", "cut_short", "separate_jobs",
+    "address",       "nccl_version", "driver_version", "network",      "transport",    "provider",
+    "nics",          "gpu_direct",   "setting",        "no_network",   "nodes",        "warning",
+    "remote_error",  "local_error",  "port_down",      "peer_gone",    "truncated",    "gpu_error",
+    "exception",     "failure",      "exit",           "never_joined", "timeout",      "work",
+    "ras_report",    "launched",     "unreachable",    "comm_error",   "wrong_values", "cut_short",
+    "separate_jobs",
 };
 
 const char *fact_name(enum fact_kind kind)

@@ -23,10 +23,11 @@ enum fact_kind {
     FACT_LOCAL_ERROR,  /* likewise, in the writer's own NIC */
     FACT_PORT_DOWN,
     FACT_PEER_GONE, /* a peer closed a connection, or work was flushed */
-    FACT_TRUNCATED, /* a message did not fit its receive */
+    FACT_TRUNCATED, /* a message did not fit its receive, or `value` saw calls that differ */
     FACT_GPU_ERROR,
-    FACT_FAILURE,      /* a program gave up */
-    FACT_EXIT,         /* a launcher saw the process end badly; `value` says how */
+    FACT_EXCEPTION, /* of type `value`, which ended a Python process and is no echo of another's */
+    FACT_FAILURE,   /* a program gave up */
+    FACT_EXIT,      /* a launcher saw the process end badly; `value` says how */
     FACT_NEVER_JOINED, /* `rank` did not start to make a communicator that `count` of `size` did */
 
     /* PyTorch's watchdog. `value` is the process group, and `position` the rank in it. */
@@ -46,6 +47,10 @@ enum fact_kind {
     FACT_SEPARATE_JOBS,
     FACT_KINDS
 };
+
+/* Two values of `value`: of an exit, and of a failure whose `text` is that warning. */
+#define EXIT_WITH_HOST "its host's failure"
+#define FAILURE_AFTER_WARNING "NCCL gave up after a warning"
 
 const char *fact_name(enum fact_kind kind);
 /* FACT_KINDS for a name that it does not know. */

@@ -80,6 +80,8 @@ def share_loss(fault: str) -> None:
         os.kill(os.getpid(), signal.SIGSTOP)
     elif fault == "asleep":
         time.sleep(3600)
+    elif fault == "greedy":
+        torch.empty(1 << 40, device="cuda")
     elif fault == "operation":
         dist.broadcast(loss, 0)
     elif fault == "size":

@@ -5,6 +5,7 @@
 #include "traces/import/log_line.h"
 #include "traces/import/names.h"
 
+#include <ctype.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,6 +105,72 @@ static bool read_status(struct facts *facts, const char *line, const char *enque
     return true;
 }
 
+/* "Rank 1 is running collective: CollectiveFingerPrint(SequenceNumber=4, OpType=ALLREDUCE,
+ * TensorShape=[20, 10], ..." */
+static struct trace_event read_fingerprint(const char *line, const char *at)
+{
+    struct trace_event fact = fact_of(FACT_TIMEOUT);
+    char call[256];
+    snprintf(call, sizeof call, "%s", at);
+    *(strstr(call, "TensorDeviceTypes") ?: strchr(call, '\0')) = '\0';
+    const char *op = text_after(call, "OpType="), *shape = text_after(call, "TensorShape=[");
+    fact.text = last_before(line, at, "Rank ");
+    fact.position = fact.text ? number_after(fact.text, "Rank") : TRACE_NONE;
+    fact.state = TRACE_FAILED;
+    fact.seq = number_after(call, "SequenceNumber=");
+    fact.op = op ? op_within(op, strcspn(op, ",)")) : TRACE_OP_UNKNOWN;
+    for (fact.count = shape ? 1 : TRACE_NONE; shape && number_after(shape, "") >= 0;) {
+        fact.count = size_product(fact.count, number_after(shape, ""));
+        shape += strcspn(shape, ",]");
+        shape += *shape == ',';
+    }
+    return fact;
+}
+
+/* Under TORCH_DISTRIBUTED_DEBUG=DETAIL, each rank gives its own call and one that differs. */
+static bool read_fingerprints(struct facts *facts, const char *line, const char *message)
+{
+    struct trace_event fact = fact_of(FACT_TRUNCATED);
+    fact.value = "PyTorch";
+    fact.text = message;
+    facts_add(facts, &fact);
+    int64_t rank = job_rank(line, message);
+    for (const char *at = message; (at = strstr(at, "FingerPrint(")); at++, rank = TRACE_NONE) {
+        fact = read_fingerprint(message, at);
+        fact.rank = rank;
+        if (fact.position < 0 || fact.position >= TRACE_MAX_RANKS)
+            continue;
+        facts->ranks = fact.position < facts->ranks ? facts->ranks : fact.position + 1;
+        facts_add(facts, &fact);
+    }
+    return true;
+}
+
+/* "[rank2]: torch.OutOfMemoryError: CUDA out of memory". Only an exception that ends a process gets
+ * that prefix, from PyTorch 2.3 on. Before that, only CUDA's are known to be a rank's. */
+static bool read_exception(struct facts *facts, const char *line, const char *colon)
+{
+    static const char *const echoes[] = {"NCCL", "nccl",   "gloo",    "distributed", "onnection",
+                                         "Pipe", "Socket", "timeout", "imed out",    "Timeout"};
+    const char *type = colon;
+    while (type > line && (isalnum((unsigned char)type[-1]) || strchr("._", type[-1])))
+        type--;
+    struct trace_event fact = fact_of(FACT_EXCEPTION);
+    fact.rank = job_rank(line, type);
+    bool prefixed = fact.rank >= 0 && type - line >= 3 && strncmp(type - 3, "]: ", 3) == 0;
+    if (!prefixed && strncmp(colon, ": CUDA out of", 13) != 0 &&
+        strncmp(colon, ": CUDA error", 12) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(echoes); i++)
+        if (strstr(type, echoes[i]))
+            return false;
+    fact.text = type;
+    fact.value =
+        strncmp(colon, ": CUDA error", 12) == 0 ? "a CUDA error" : facts_word(facts, type, ":");
+    facts_add(facts, &fact);
+    return true;
+}
+
 /* Launchers end the survivors with SIGTERM, and PyTorch's watchdog ends them with SIGABRT. */
 static void add_exit(struct facts *facts, struct trace_event *fact, int signal, long status)
 {
@@ -146,14 +213,16 @@ static bool read_torchrun(struct console *console, const char *line)
     return true;
 }
 
-/* "mpirun noticed that process rank 3 with PID 0 on node H exited on signal 9 (Killed)." */
+/* Open MPI's "process rank 3 with PID 0 on node H exited on signal 9 (Killed).", or Cray's
+ * "H: rank 3 died from signal 9". */
 static bool read_mpirun(struct facts *facts, const char *message)
 {
     struct trace_event fact = fact_of(FACT_EXIT);
-    int64_t signal = number_after(message, "on signal");
+    int64_t signal = number_after(message, " signal");
+    const char *host = text_after(message, "on node ");
     fact.text = message;
-    fact.rank = number_after(message, "process rank");
-    fact.host = facts_word(facts, text_after(message, "on node "), " ");
+    fact.rank = number_after(message, " rank");
+    fact.host = host ? facts_word(facts, host, " ") : facts_word(facts, message, ".: ");
     if (signal > 0 && signal < NSIG)
         add_exit(facts, &fact, signal, 0);
     return true;
@@ -169,9 +238,15 @@ static bool read_srun(struct facts *facts, const char *message)
                                                          : 0;
     fact.text = message;
     fact.host = facts_word(facts, text_after(message, "error: "), ":");
-    if (signal)
+    const char *failed = text_after(message, "Node failure on ");
+    if (failed) {
+        fact.host = facts_word(facts, failed, " ");
+        fact.value = EXIT_WITH_HOST;
+        facts_add(facts, &fact);
+    } else if (signal) {
         add_exit(facts, &fact, signal, 0);
-    return signal != 0;
+    }
+    return failed || signal;
 }
 
 static bool add_failure(struct facts *facts, const char *line, const char *message)
@@ -192,7 +267,17 @@ static bool read_last_error(struct console *console, const char *line)
     writer.rank = job_rank(line, strchr(line, '\0'));
     writer.text = prefix ? prefix : line;
     console->last_error_follows = false;
-    return log_facts_warning(console->facts, &writer, line);
+    if (log_facts_warning(console->facts, &writer, line))
+        return true;
+    /* The line is empty, or PyTorch's next, where NCCL had nothing to say. */
+    if (strstr(line, "Exception raised") || strstr(line, "Traceback") ||
+        strstr(line, "ProcessGroup") || !writer.text[strspn(writer.text, " ")] ||
+        writer.text[strlen(writer.text) - 1] == ':')
+        return false;
+    writer.name = fact_name(FACT_FAILURE);
+    writer.value = FAILURE_AFTER_WARNING;
+    facts_add(console->facts, &writer);
+    return false;
 }
 
 static bool read_pytorch(struct console *console, const char *line)
@@ -224,11 +309,23 @@ bool console_line(struct console *console, const char *line)
         return true;
     if (strstr(line, "NCCL") && read_pytorch(console, line))
         return true;
+    if ((at = strstr(line, "Detected mismatch between collectives")))
+        return read_fingerprints(console->facts, line, at);
+    if ((at = strstr(line, "Error: ") ?: strstr(line, "exception: CUDA error")) &&
+        read_exception(console->facts, line, strchr(at, ':')))
+        return true;
+    if (strstr(line, "Got completion from peer")) {
+        struct trace_event writer = fact_of(FACT_WARNING);
+        writer.text = line;
+        return log_facts_warning(console->facts, &writer, line);
+    }
     if (strstr(line, "Last error:"))
         return console->last_error_follows = true;
     if (strstr(line, "  : "))
         return read_torchrun(console, line);
     if ((at = strstr(line, "noticed that process rank")))
         return read_mpirun(console->facts, at);
+    if (strstr(line, ": rank ") && strstr(line, " died from signal "))
+        return read_mpirun(console->facts, line);
     return (at = strstr(line, "srun: error: ")) && read_srun(console->facts, at);
 }

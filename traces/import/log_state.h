@@ -32,6 +32,12 @@ struct connection {
     int32_t sends;
 };
 
+/* One of no known kind, which may yet turn out to have been fatal. */
+struct last_warning {
+    const char *text;
+    int messages_since;
+};
+
 struct nccl_log {
     struct importer *importer;
     struct roster *roster;
@@ -40,6 +46,7 @@ struct nccl_log {
     struct table counters;             /* of int64_t */
     struct table transfers;            /* of int64_t, by group, position, peer and op */
     struct table ops;                  /* by name */
+    struct table warnings;             /* of struct last_warning, by host and process */
     struct table connections, writers; /* sets */
     VECTOR(struct handle *) handles;
     struct arena arena;

@@ -11,7 +11,8 @@
 
 enum {
     MAX_CONNECTIONS = 1 << 20,
-    MAX_WARNINGS = 64
+    MAX_WARNINGS = 64,
+    MAX_UNWINDING = 32 /* messages of a process, from its warning to the call that fails */
 };
 
 struct nccl_log *nccl_log_create(struct importer *importer)
@@ -23,7 +24,8 @@ struct nccl_log *nccl_log_create(struct importer *importer)
                              TABLE_OF(struct handle *),
                              .counters = TABLE_OF(int64_t),
                              .transfers = TABLE_OF(int64_t),
-                             .ops = TABLE_OF(enum trace_op)};
+                             .ops = TABLE_OF(enum trace_op),
+                             .warnings = TABLE_OF(struct last_warning)};
     return log;
 }
 
@@ -36,6 +38,7 @@ void nccl_log_destroy(struct nccl_log *log)
     table_free(&log->counters);
     table_free(&log->transfers);
     table_free(&log->ops);
+    table_free(&log->warnings);
     table_free(&log->connections);
     table_free(&log->writers);
     free(log->handles.items);
@@ -316,6 +319,25 @@ static void read_channel(struct nccl_log *log, const struct said *said)
     table_get(&log->connections, &connection, sizeof connection, NULL);
 }
 
+/* An error leaves "FILE:LINE -> CODE" at each level on its way out. NCCL recovers from many, but
+ * not from one that reaches the files of its public calls. */
+static void follow_warning(struct nccl_log *log, const struct said *said)
+{
+    struct last_warning *last = table_find(&log->warnings, KEY((intptr_t)said->host, said->pid));
+    if (!last || last->messages_since++ > MAX_UNWINDING)
+        return;
+    char file[16];
+    int64_t code = number_after(said->text, " ->");
+    snprintf(file, sizeof file, " %.*s ", (int)strcspn(said->text, ".") % 16, said->text);
+    if (code < 1 || code > 6 || !strstr(" init group enqueue ", file))
+        return;
+    struct trace_event fact = writer_of(said);
+    fact.name = fact_name(FACT_FAILURE);
+    fact.value = FAILURE_AFTER_WARNING;
+    fact.text = last->text;
+    facts_add(&log->importer->facts, &fact);
+}
+
 /* False if the message is of a kind that matters, but is not whole. */
 static bool read_message(struct nccl_log *log, const struct said *said)
 {
@@ -331,6 +353,7 @@ static bool read_message(struct nccl_log *log, const struct said *said)
         return read_life_event(log, said);
     if (strncmp(text, "Channel ", 8) == 0 || strncmp(text, "Ring ", 5) == 0)
         read_channel(log, said);
+    follow_warning(log, said);
     struct trace_event writer = writer_of(said);
     log_facts_info(&log->importer->facts, &writer, text);
     return true;
@@ -340,8 +363,13 @@ static void read_warning(struct nccl_log *log, const struct said *said)
 {
     struct facts *facts = &log->importer->facts;
     struct trace_event writer = writer_of(said);
-    if (log_facts_warning(facts, &writer, said->text) ||
-        facts->counts[FACT_WARNING] >= MAX_WARNINGS)
+    if (log_facts_warning(facts, &writer, said->text))
+        return;
+    struct last_warning *last =
+        table_get(&log->warnings, KEY((intptr_t)said->host, said->pid), NULL);
+    if (!last->text || last->messages_since > 0)
+        *last = (struct last_warning){facts_word(facts, writer.text, ""), 0};
+    if (facts->counts[FACT_WARNING] >= MAX_WARNINGS)
         return;
     /* One of each kind, which its first words tell. */
     char kind[48];

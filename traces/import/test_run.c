@@ -120,6 +120,15 @@ static void add_fact(struct nccl_tests *tests, enum fact_kind kind, const char *
     facts_add(&tests->importer->facts, &fact);
 }
 
+static bool is_on_a_pair(const struct test_run *run)
+{
+    const struct test_device *devices = run->devices.items;
+    for (size_t i = 0, last = run->devices.count - 1; i < run->devices.count; i++)
+        if (devices[i].host != devices[0].host && devices[i].host != devices[last].host)
+            return false;
+    return true;
+}
+
 /* "the sendrecv run on fir-01 and fir-02" */
 static struct error title_of(const struct test_run *run)
 {
@@ -127,14 +136,11 @@ static struct error title_of(const struct test_run *run)
     const char *first = run->devices.count ? run->devices.items[0].host : NULL;
     const char *last = first ? run->devices.items[run->devices.count - 1].host : NULL;
     const char *op = run->named == TRACE_SEND_RECV ? "sendrecv" : trace_op_name(run->named);
-    bool pair = true;
-    for (size_t i = 0; i < run->devices.count; i++)
-        pair &= run->devices.items[i].host == first || run->devices.items[i].host == last;
     error_set(&title, "The %s run", run->named ? op : "nccl-tests");
     if (first)
         error_set(&title, "%s on %s", title.text, first);
     if (last != first)
-        error_set(&title, "%s %s %s", title.text, pair ? "and" : "to", last);
+        error_set(&title, "%s %s %s", title.text, is_on_a_pair(run) ? "and" : "to", last);
     return title;
 }
 
@@ -173,7 +179,15 @@ static void judge_ending(struct nccl_tests *tests, const struct test_run *run)
                   size_text(last).text, size_text(run->max_bytes).text);
     else
         error_set(&sentence, "%s %s after %s", sentence.text, how, size_text(last).text);
-    add_fact(tests, FACT_CUT_SHORT, run->failure_line, &sentence);
+    struct trace_event fact = fact_of(FACT_CUT_SHORT);
+    fact.value = sentence.text;
+    fact.text = run->failure_line;
+    fact.id = run - tests->runs.items;
+    if (run->devices.count && is_on_a_pair(run)) {
+        fact.host = run->devices.items[0].host;
+        fact.address = run->devices.items[run->devices.count - 1].host;
+    }
+    facts_add(&tests->importer->facts, &fact);
 }
 
 static bool is_one_process(const struct test_run *run)

@@ -28,7 +28,7 @@ struct series {
 struct party {
     struct series *series;
     int64_t rank, first, last, count;
-    int64_t first_dissent, dissents;
+    int64_t first_dissent, dissents, other_operations;
     uint32_t dissent, tail[TAIL];
     uint64_t repertoire; /* a bit, by hash, for each signature that it has issued */
     struct block *block;
@@ -147,6 +147,7 @@ bool divergences_add(struct divergences *divergences, const struct trace_event *
     struct signature seen = signature_numbered(divergences, *first);
     if (!agree(&seen, &signature)) {
         own = number_of(divergences, signature);
+        party->other_operations += seen.op != signature.op;
         if (!party->dissents++) {
             party->first_dissent = seq;
             party->dissent = own;
@@ -178,7 +179,9 @@ static bool is_out_of_step(const struct divergences *divergences, enum matching 
     bool pervasive = dissents > 2 && 8 * dissents > a->count && a->repertoire == b->repertoire;
     if (matching == MATCHED_BY_SEQ)
         return !divergences->from_log && pervasive && dissents > 4 * TAIL;
-    if (matching == MATCHED_BY_WINDOW && (pervasive || (shifted && !divergences->from_log)))
+    /* No job goes on past a wrong operation to another, so such a profile has lost events. */
+    bool lossy = shifted || a->other_operations + b->other_operations > 1;
+    if (matching == MATCHED_BY_WINDOW && (pervasive || (lossy && !divergences->from_log)))
         return true;
     return shifted && end_alike(a, b);
 }
