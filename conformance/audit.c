@@ -285,6 +285,8 @@ static bool says_any(const char *warning, const char *const *phrases)
 
 static bool is_unfounded(const struct hearing *hearing, const char *warning)
 {
+    if (SAYS(warning, "no rail that works")) /* it blames none of them */
+        return !hearing->broken_rails;
     if (SAYS(warning, "has failed", "failed:") && SAYS(warning, "rail ", "NIC "))
         return !hearing->broken_rails ||
                (hearing->all_rails &&
