@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Checks and times real NCCL collectives over net plugins, with all ranks on one GPU.
 
+It also checks that a job's SIGTERM handler survives the plugin.
 Each rank claims a host of its own, so NCCL sends everything through the plugin, on loopback.
 A network is NAME=PLUGIN.so, with the name that the plugin exports, or Socket for NCCL's own.
 
@@ -12,6 +13,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import signal
 import statistics
 import sys
 import tempfile
@@ -46,6 +48,13 @@ def check_results(rank: int, ranks: int) -> None:
             sys.exit(f"rank {rank}: all-to-all of {count} integers is wrong")
 
 
+def check_handler(rank: int, caught: list[int], when: str) -> None:
+    caught.clear()
+    signal.raise_signal(signal.SIGTERM)
+    if not caught:
+        sys.exit(f"rank {rank}: the job's SIGTERM handler did not run {when}")
+
+
 def time_all_reduce(size: int) -> float:
     data = torch.zeros(size // 4, device="cuda")
     repeats = 20 if size <= 4 << 20 else 6
@@ -68,11 +77,15 @@ def run_rank(rank: int, ranks: int, network: str, folder: Path) -> None:
         NCCL_DEBUG="INFO",
         NCCL_DEBUG_FILE=str(folder / f"rank{rank}.log"),
     )
+    caught: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: caught.append(number))
     torch.cuda.set_device(0)
     dist.init_process_group("nccl", f"file://{folder}/store", rank=rank, world_size=ranks)
     check_results(rank, ranks)
+    check_handler(rank, caught, "with the network in use")
     times = [time_all_reduce(size) for size in TIMED_BYTES]
     dist.destroy_process_group()
+    check_handler(rank, caught, "after the network was closed")
     if rank == 0:
         (folder / "times.json").write_text(json.dumps(times))
 
