@@ -215,6 +215,7 @@ static bool close_window_after(struct rig *rig, uint64_t delay_ns)
     ry_window *window = rig_window(rig, memory, LARGE);
     if (rig->me == 1) {
         rig_hear(rig, 0);
+        rig_drive_for(rig, 500 * MICROSECOND); /* a direct put is in as soon as it has begun */
         ry_result result = rig->ry.put(rig->comm, memory, LARGE, window, 0, 0, BLOCKING, NULL);
         rig_expect(rig, result == RY_OK ? RY_OK : RY_CLOSED, result, "ry_put");
         rig_hear(rig, 0);
@@ -283,8 +284,12 @@ static const struct check_case cases[] = {
      copies, STORMY, .ranks = 3},
     {"RMA-3", "put-visibility", "Has the target look as soon as a blocking put or a flush returns.",
      visibility, STORMY},
+    {"RMA-3", "put-visibility-by-records", "The same where the target applies each access.",
+     visibility, STORMY, .environment = rig_by_records},
     {"RMA-4", "overlapping-accesses", "Compares seeded puts and gets with a sequential model.",
      issue_order, STORMY, .messages = 60},
+    {"RMA-4", "overlapping-by-records", "The same where the target applies each access.",
+     issue_order, STORMY, .messages = 60, .environment = rig_by_records},
     {"RMA-5", "fenced-batches", "Fences small unordered puts and gets from a large one.", fences,
      STORMY},
     {"RMA-6", "puts-not-held", "Puts on a communicator that is then not driven.", not_held, STORMY},

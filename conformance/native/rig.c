@@ -12,6 +12,8 @@ struct rig_buffer {
     size_t size;
 };
 
+const char *const rig_by_records[] = {"RAILYARD_DIRECT_ACCESS=0", NULL};
+
 void rig_load(struct rig *rig, struct rank *rank, const struct trial *trial)
 {
     *rig = (struct rig){

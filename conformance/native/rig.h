@@ -47,6 +47,9 @@ void rig_join(struct rig *rig, const ry_context_options *options);
 /* On the simulator, a case's usual weather. */
 #define STORMY .flags = CASE_SEEDED, .faults = "reorder,delay,eagain"
 
+/* An environment without direct access. */
+extern const char *const rig_by_records[];
+
 /* MUST(send(...)) calls ry_send through the `rig` in scope, and fails unless it gives RY_OK. */
 #define MUST(call) EXPECT(RY_OK, call)
 #define EXPECT(wanted, call) rig_expect(rig, wanted, rig->ry.call, "ry_" #call)

@@ -262,6 +262,8 @@ static const struct check_case cases[] = {
      recycled_events, STORMY},
     {"RMA-4", "device-window", "Mixes overlapping puts, gets and signals in GPU memory.",
      device_window, STORMY},
+    {"RMA-4", "device-window-by-records", "The same where the target applies each access.",
+     device_window, STORMY, .environment = rig_by_records},
     {"GROUP-3", "stream-wait-in-a-group", "Waits inside a group for a member on a stream.",
      wait_on_stream_in_group, STORMY},
     {0},

@@ -34,6 +34,9 @@ const struct setting settings_table[] = {
      NUMBER(gpu_direct, 1, 0, 1)},
     {"RAILYARD_GIN", "0 offers NCCL no GIN or RMA, which its device API and windows need",
      NUMBER(gin, 1, 0, 1)},
+    {"RAILYARD_DIRECT_ACCESS",
+     "0 has the target's processor apply puts and gets even where its NICs could",
+     NUMBER(direct_access, 1, 0, 1)},
     {"RAILYARD_RAIL_TIMEOUT_MS", "give up a rail that is silent this long while another answers",
      NUMBER(rail_timeout_ms, 1000, 400, DAY_MS)},
     {"RAILYARD_PEER_TIMEOUT_MS", "give up a peer that is silent this long; 0 waits for ever",
@@ -86,6 +89,7 @@ static int read_setting(const struct setting *setting, void *field, struct cause
 
 int settings_read(struct settings *settings, struct cause *cause)
 {
+    settings->has_windows = false;
     for (const struct setting *setting = settings_table; setting->name; setting++) {
         int error = read_setting(setting, (char *)settings + setting->offset, cause);
         if (error)

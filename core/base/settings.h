@@ -4,6 +4,7 @@
 
 #include "core/base/cause.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum {
@@ -21,11 +22,13 @@ struct settings {
     unsigned workers; /* or SETTING_UNSET */
     unsigned gpu_direct;
     unsigned gin;
+    unsigned direct_access;
     unsigned rail_timeout_ms;
     unsigned peer_timeout_ms;
     unsigned connect_timeout_ms;
     unsigned linger_ms;
     unsigned verbose;
+    bool has_windows; /* no variable: a client that has them says so */
 };
 
 struct setting {

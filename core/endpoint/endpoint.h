@@ -68,6 +68,7 @@ struct endpoint {
     struct buffers buffers;
     struct control control;
     struct lane inbound[RAILS_MAX], outbound[RAILS_MAX];
+    struct direct *direct; /* NULL unless the client has opened it */
     struct rail_health health[RAILS_MAX];
     struct slots connections, listeners, landings;
     struct pool stripes;

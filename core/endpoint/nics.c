@@ -2,6 +2,7 @@
 
 #include "core/endpoint/bulk/inlet.h"
 #include "core/endpoint/bulk/outlet.h"
+#include "core/endpoint/direct.h"
 #include "core/endpoint/session.h"
 #include "core/endpoint/transport.h"
 
@@ -91,6 +92,8 @@ void nics_give_up(struct endpoint *endpoint, unsigned nic, const char *what, int
     for (unsigned rail = nic; rail < endpoint->rail_count; rail += endpoint->domain.nic_count) {
         inlets_reset_lane(endpoint, rail);
         outlets_close_lane(endpoint, rail);
+        if (endpoint->direct)
+            direct_close_rail(endpoint->direct, rail);
     }
     close_nic(endpoint, nic);
 }

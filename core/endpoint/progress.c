@@ -4,6 +4,7 @@
 #include "core/endpoint/bulk/inquiry.h"
 #include "core/endpoint/bulk/outlet.h"
 #include "core/endpoint/control/will.h"
+#include "core/endpoint/direct.h"
 #include "core/endpoint/ending.h"
 #include "core/endpoint/liveness/probe.h"
 #include "core/endpoint/liveness/rails.h"
@@ -27,6 +28,8 @@ static void do_chores(struct endpoint *endpoint)
     }
     if (endpoint->transport->chore)
         endpoint->transport->chore(endpoint);
+    if (endpoint->direct)
+        direct_serve(endpoint->direct);
 }
 
 /* A duty that the provider refuses is assigned again. */
@@ -136,6 +139,8 @@ static void tick(struct endpoint *endpoint)
         return;
     endpoint->now = now;
     nics_tick(endpoint);
+    if (endpoint->direct)
+        direct_tick(endpoint->direct);
     list_for_each_safe (peer, &endpoint->peers.watched, struct peer, watched) {
         if (!tick_peer(peer))
             list_remove(&peer->watched);

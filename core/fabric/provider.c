@@ -42,6 +42,7 @@ struct query {
     enum provider_feature feature;
     bool device_memory;
     bool offer_receives; /* for writes; costly, so only if the provider insists */
+    bool direct_access;
 };
 
 static uint32_t api_version(void)
@@ -69,6 +70,8 @@ static void fill_hints(struct fi_info *hints, const struct query *query)
     } else {
         hints->caps |= FI_TAGGED;
     }
+    if (query->direct_access)
+        hints->caps |= FI_READ | FI_REMOTE_READ;
     if (query->device_memory) {
         hints->caps |= FI_HMEM | FI_RMA | FI_READ | FI_REMOTE_READ;
         hints->domain_attr->mr_mode |= FI_MR_HMEM;
@@ -149,6 +152,7 @@ static void describe(struct provider *provider, const struct query *query,
         .tag_mask = tag_format ? UINT64_MAX >> __builtin_clzll(tag_format) : UINT64_MAX,
         .sends_when_polled = strcasecmp(query->candidate.provider, "sockets") == 0,
         .remembers_peers = strcmp(query->candidate.name, "efa") == 0,
+        .direct_access = query->direct_access,
         .device_memory = query->device_memory,
         .dma_buf = query->device_memory && FI_VERSION_GE(api_version(), API_WITH_DMA_BUF),
         .needs_descriptors = domain->mr_mode & FI_MR_LOCAL,
@@ -192,6 +196,10 @@ static bool tells_size_of_writes(const struct fi_info *info)
 static int find_candidate(struct provider *provider, struct query query,
                           const struct settings *settings, struct cause *cause)
 {
+    /* efa-direct writes only on devices that also read. The others need the target to poll. */
+    query.direct_access = settings->has_windows && settings->direct_access &&
+                          query.feature == FEATURE_WRITES &&
+                          strcmp(query.candidate.name, "efa-direct") == 0;
     struct fi_info *infos = ask(query);
     if (!infos)
         return -ENOENT;

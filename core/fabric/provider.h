@@ -33,6 +33,7 @@ struct provider {
      * other's address, what they sent afterwards would be dropped, or abort the process. */
     bool remembers_peers;
     bool sends_when_polled; /* a post only queues, and each poll sends one message */
+    bool direct_access;     /* its NICs serve reads and writes by themselves, and that is wanted */
     bool device_memory;
     bool dma_buf;
     bool places_in_order; /* bulk data lands whole in each aligned 128 bytes */

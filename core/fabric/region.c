@@ -24,9 +24,11 @@ static uint64_t access_bits(const struct provider *provider, const struct memory
     uint64_t bits =
         (nic_writes && range->access != REGION_LOCAL ? 0 : FI_SEND) | (writes ? FI_WRITE : 0);
     if (range->access >= REGION_LOCAL)
-        bits |= FI_RECV | (provider->device_memory ? FI_READ : 0);
+        bits |= FI_RECV | (provider->device_memory || provider->direct_access ? FI_READ : 0);
     if (range->access == REGION_TARGET)
         bits |= (writes ? FI_REMOTE_WRITE : 0) | (range->on_device ? FI_REMOTE_READ : 0);
+    if (range->access == REGION_WINDOW)
+        bits |= FI_REMOTE_WRITE | FI_REMOTE_READ;
     return bits;
 }
 

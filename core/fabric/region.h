@@ -20,6 +20,7 @@ enum region_access {
     REGION_SOURCE, /* only read, by this host: may be read-only memory */
     REGION_LOCAL,  /* also received into */
     REGION_TARGET, /* also written by a peer that was given a ticket */
+    REGION_WINDOW, /* also read by peers. Shared only whole, so that its key ends with its use */
 };
 
 struct memory_range {

@@ -1,14 +1,18 @@
 #include "core/fabric/region_cache.h"
 
 #include "core/base/list.h"
+#include "core/base/numbers.h"
 
 struct region *region_cache_find(const struct region_cache *cache, const struct memory_range *range)
 {
-    for (unsigned access = range->access; access <= REGION_TARGET; access++) {
+    bool window = range->access == REGION_WINDOW;
+    for (unsigned access = range->access; access <= larger(range->access, REGION_TARGET);
+         access++) {
         struct range_node *node = range_tree_find(&cache->trees[range->on_device][access],
                                                   (uintptr_t)range->start, range->size);
-        if (node)
-            return owner_of(node, struct region, in_cache);
+        struct region *region = node ? owner_of(node, struct region, in_cache) : NULL;
+        if (region && (!window || region->range.size == range->size))
+            return region;
     }
     return NULL;
 }

@@ -6,7 +6,7 @@
 
 /* Empty when zeroed. It allocates nothing. */
 struct region_cache {
-    struct range_tree trees[2][REGION_TARGET + 1]; /* by on_device and access */
+    struct range_tree trees[2][REGION_WINDOW + 1]; /* by on_device and access */
     size_t count;
 };
 

@@ -101,6 +101,7 @@ enum {
     RY_CAN_STREAMS = 1 << 2,        /* RY_ON_STREAM */
     RY_CAN_PASSIVE_TARGET = 1 << 3, /* one-sided access advances while this rank does not drive */
     RY_CAN_PEER_POINTERS = 1 << 4,  /* loads and stores reach the windows of local peers */
+    RY_CAN_DIRECT_ACCESS = 1 << 5,  /* the NICs serve puts and gets, with no work at the target */
 };
 
 typedef struct ry_info {

@@ -8,6 +8,7 @@
 #include "core/base/clock.h"
 #include "core/endpoint/transport.h"
 #include "core/native/base/counter.h"
+#include "core/native/onesided/origin.h"
 #include "core/native/onesided/queue.h"
 #include "core/native/pipeline/pipeline.h"
 #include "core/native/startup/join.h"
@@ -69,6 +70,8 @@ static ry_context *allocate(const ry_context_options *options)
                                               smaller(options->unexpected_bytes, ROOM_MAX)});
     pipelines_init(&context->pipelines);
     pool_init(&context->windows.pool, sizeof(ry_window));
+    list_init(&context->windows.exposed);
+    origins_init(context);
     list_init(&context->barriers);
     list_init(&context->queues);
     gates_init(&context->gates);
@@ -81,6 +84,7 @@ static void end_all(ry_context *context)
 {
     list_for_each (comm, &context->comms.all, ry_comm, of_context)
         comm_abort_all(comm);
+    direct_close(&context->direct);
     for (int rank = 0; rank < context->ranks; rank++)
         remote_close(remote_of(context, rank));
     /* What is left waits only for copies on the GPU. */
@@ -103,6 +107,7 @@ static void close_locked(ry_context *context, int64_t timeout_ns, int64_t quiet_
     struct patience deadline = patience_start(timeout_ns);
     progress_submit(context);
     bool finished = linger(context, NULL, &deadline, quiet_ns);
+    windows_withdraw(context, finished ? (int64_t)smaller(patience_left(&deadline), quiet_ns) : 0);
     context->closed = true;
     progress_thread_stop(context);
     end_all(context);
@@ -134,6 +139,7 @@ static void release(ry_context *context)
     }
     comms_free(context);
     messages_free(context);
+    origins_free(context);
     pool_destroy(&context->windows.pool);
     pool_destroy(&context->heaps.pool);
     pool_destroy(&context->counters);
@@ -232,6 +238,7 @@ static uint32_t capabilities(const ry_context *context)
     return (gpu->cuda ? RY_CAN_DEVICE_MEMORY : 0) |
            (gpu->cuda && context->network.provider.device_memory ? RY_CAN_DEVICE_DIRECT : 0) |
            (gpu->cuda && gpu->cuda->wait_value ? RY_CAN_STREAMS : 0) |
+           (context->network.provider.direct_access ? RY_CAN_DIRECT_ACCESS : 0) |
            (context->progress_thread.always ? RY_CAN_PASSIVE_TARGET : 0);
 }
 

@@ -43,6 +43,8 @@ struct ry_context {
     struct pipelines pipelines;
     struct heaps heaps;
     struct windows windows;
+    struct direct direct;
+    struct pool direct_operations;
     struct list barriers; /* requests, in order */
     struct list queues;   /* that kernels fill */
     struct gpu_state gpu;

@@ -202,7 +202,7 @@ static uint64_t plausible_word(struct random *random, const ry_context *context)
 
 static void lying_records_do_no_harm(void)
 {
-    static const size_t sizes[] = {0, 7, 8, 16, 24, 32, 40, 48, 80};
+    static const size_t sizes[] = {0, 7, 8, 16, 24, 32, 40, 48, 80, 256, 312};
     open_both();
     ry_context *context = sides[0].context;
     struct connection *connection = remote_of(context, 1)->connection;
@@ -216,8 +216,8 @@ static void lying_records_do_no_harm(void)
         unsigned type = random_between(&random, NATIVE_JOIN, NATIVE_RECORDS_END);
         type += type == NATIVE_EXIT; /* which would end the connection */
         size_t size = sizes[random_below(&random, COUNT_OF(sizes))];
-        uint64_t words[10];
-        for (size_t i = 0; i < COUNT_OF(words); i++)
+        uint64_t words[39];
+        for (size_t i = 0; i * sizeof *words < size; i++)
             words[i] = plausible_word(&random, context);
         void *body = memcpy(malloc(size + !size), words, size);
         taken[type] += remote_handlers.record(connection, type, body, size);
@@ -227,7 +227,7 @@ static void lying_records_do_no_harm(void)
     context_unlock(sides[1].context);
     CU_ASSERT_EQUAL(taken[NATIVE_JOIN] + taken[NATIVE_RECORDS_END], 0);
     for (unsigned type = NATIVE_JOIN + 1; type < NATIVE_EXIT; type++)
-        CU_ASSERT(taken[type] > 0);
+        CU_ASSERT_EQUAL(taken[type] > 0, type != NATIVE_WITHDRAWN && type != NATIVE_SEALED);
     close_both();
 }
 

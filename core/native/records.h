@@ -2,7 +2,7 @@
 #ifndef RAILYARD_CORE_NATIVE_RECORDS_H
 #define RAILYARD_CORE_NATIVE_RECORDS_H
 
-#include "core/endpoint/wire.h"
+#include "core/endpoint/direct.h"
 
 enum {
     NATIVE_WIRE_VERSION = 2,
@@ -25,7 +25,12 @@ enum native_record {
     NATIVE_FAULT,
     NATIVE_BARRIER, /* empty */
     NATIVE_ATOMIC,
-    NATIVE_EXIT, /* empty */
+    NATIVE_EXPOSE,
+    NATIVE_WITHDRAW,
+    NATIVE_WITHDRAWN,
+    NATIVE_SEAL,
+    NATIVE_SEALED, /* empty */
+    NATIVE_EXIT,   /* empty */
     NATIVE_RECORDS_END,
 };
 
@@ -80,6 +85,30 @@ struct finish_record {
 
 struct window_record {
     uint64_t length;
+};
+
+/* A later one for the same window replaces it. */
+struct exposure_record {
+    uint64_t window;
+    struct exposure exposure;
+};
+
+struct withdrawal_record {
+    uint64_t window;
+};
+
+enum withdrawal_answer {
+    WITHDRAWN_NOW,
+    WITHDRAWN_SOON, /* accesses are under way, and the next answer follows them */
+    WITHDRAWN_AT_LAST,
+};
+
+struct withdrawn_record {
+    uint64_t answer;
+};
+
+struct seal_record {
+    struct address ports[RAILS_MAX];
 };
 
 struct signal {
@@ -149,6 +178,7 @@ struct collective_header {
 
 _Static_assert(sizeof(struct atomic_update) == 32, "wire layout");
 _Static_assert(sizeof(struct collective_header) == 24, "wire layout");
+_Static_assert(sizeof(struct exposure_record) == 312, "wire layout");
 _Static_assert(sizeof(struct offer_record) == 32, "wire layout");
 _Static_assert(sizeof(struct pull_record) == 80, "wire layout");
 _Static_assert(sizeof(struct put_record) == 24, "wire layout");

@@ -3,7 +3,9 @@
 #include "core/native/base/counter.h"
 #include "core/native/onesided/access.h"
 #include "core/native/onesided/barrier.h"
+#include "core/native/onesided/exposure.h"
 #include "core/native/onesided/ordering.h"
+#include "core/native/onesided/origin.h"
 
 WRAP(window_check_range);
 ry_result __wrap_window_check_range(const ry_context *context, const ry_window *window, int peer,
@@ -36,12 +38,60 @@ void spoil_access(ry_request *request)
     }
 }
 
+WRAP(ordering_holds_bytes);
+bool __wrap_ordering_holds_bytes(const ry_request *earlier, const ry_request *later)
+{
+    if ((earlier->kind == REQUEST_GET && later->kind == REQUEST_PUT && mutant("put-passes-get")) ||
+        (later->kind == REQUEST_GET && mutant("get-passes-put")))
+        return false;
+    return __real_ordering_holds_bytes(earlier, later);
+}
+
+WRAP(unapplied_holds_back);
+bool __wrap_unapplied_holds_back(const struct unapplied *unapplied, const struct access *later)
+{
+    return !mutant("direct-passes-record") && __real_unapplied_holds_back(unapplied, later);
+}
+
+WRAP(origin_reaches);
+bool __wrap_origin_reaches(const struct remote *remote, const ry_request *request)
+{
+    return !(request->buffer.staged && mutant("staged-needs-target")) &&
+           __real_origin_reaches(remote, request);
+}
+
+WRAP(direct_seal);
+void __wrap_direct_seal(struct direct *direct, unsigned rail, const struct address *port)
+{
+    if (!mutant("port-not-sealed"))
+        __real_direct_seal(direct, rail, port);
+}
+
+WRAP(direct_start);
+void __wrap_direct_start(struct direct_access *access)
+{
+    access->remote.on_device &= !mutant("gpu-window-not-flushed");
+    __real_direct_start(access);
+}
+
+WRAP(exposure_withdraw);
+void __wrap_exposure_withdraw(ry_window *window)
+{
+    if (!mutant("window-closes-under-a-put"))
+        __real_exposure_withdraw(window);
+}
+
+WRAP(exposure_remove);
+void __wrap_exposure_remove(ry_window *window)
+{
+    window->exposed->users += mutant("key-outlives-window");
+    __real_exposure_remove(window);
+}
+
 WRAP(ordering_holds_back);
 bool __wrap_ordering_holds_back(const ry_request *earlier, const ry_request *later)
 {
-    if ((earlier->kind == REQUEST_GET && later->kind == REQUEST_PUT && mutant("put-passes-get")) ||
-        (later->kind == REQUEST_ATOMIC && mutant("atomic-passes-put")) ||
-        (later->kind == REQUEST_GET && mutant("get-passes-put")) ||
+    if ((later->kind == REQUEST_ATOMIC && mutant("atomic-passes-put")) ||
         (later->kind == REQUEST_FENCE && mutant("fence-does-nothing")) ||
         (later->access.signal.window && mutant("signal-passes-stripes")))
         return false;

@@ -6,10 +6,6 @@
 
 #include <stdio.h>
 
-/* EFA does not promise that closing a port waits for a write that the NIC has begun to place. What
- * is left of one has only the PCIe bus to cross, which takes microseconds. */
-#define PLACEMENT_TIME MILLISECOND
-
 void inlets_init(struct peer *peer)
 {
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {

@@ -25,6 +25,10 @@
 /* How long operations get to come back by themselves before their lane is closed under them. */
 #define SETTLE_TIME (200 * MILLISECOND)
 
+/* EFA does not promise that closing a port waits for a write that the NIC has begun to place. What
+ * is left of one has only the PCIe bus to cross, which takes microseconds. */
+#define PLACEMENT_TIME MILLISECOND
+
 struct endpoint;
 struct peer;
 

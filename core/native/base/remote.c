@@ -13,6 +13,7 @@ bool remotes_init(ry_context *context)
 {
     struct remote *by_rank = calloc(context->ranks, sizeof *by_rank);
     context->remotes = (struct remotes){.by_rank = by_rank, .lost_rank = -1};
+    list_init(&context->remotes.all);
     for (int rank = 0; by_rank && rank < context->ranks; rank++) {
         struct remote *remote = &by_rank[rank];
         remote->context = context;
@@ -20,6 +21,7 @@ bool remotes_init(ry_context *context)
         remote->own = remote->joined = rank == context->rank;
         list_init(&remote->accesses.awaiting);
         list_init(&remote->pipelines);
+        list_append(&context->remotes.all, &remote->of_context);
     }
     return by_rank;
 }

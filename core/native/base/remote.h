@@ -33,9 +33,13 @@ struct access_peer {
     uint32_t last_put;             /* its mark on the connection */
     uint32_t windows;              /* how many it has announced */
     uint64_t barriers;             /* how many it has entered */
+
+    struct origin *origin; /* NULL until it has exposed a window */
+    uint32_t withdrawals_asked, withdrawals_delayed, seals_owed;
 };
 
 struct remote {
+    struct list of_context;
     ry_context *context;
     struct connection *connection;
     int rank;
@@ -53,6 +57,7 @@ struct remote {
 };
 
 struct remotes {
+    struct list all;
     struct remote *by_rank;    /* this rank included */
     bool unsubmitted;          /* records are queued */
     bool urgent;               /* one of them must not wait for company */
@@ -61,6 +66,9 @@ struct remotes {
     int gone;      /* how many peers */
     int lost_rank; /* the first that ended without closing, or -1 */
 };
+
+#define remotes_for_each(item, context)                                                            \
+    list_for_each (item, &(context)->remotes.all, struct remote, of_context)
 
 /* False without memory. */
 bool remotes_init(ry_context *context);

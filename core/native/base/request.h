@@ -51,7 +51,8 @@ struct requests {
 struct access {
     uint32_t window;
     bool unordered;
-    bool confirmed; /* finishes only when visible */
+    bool confirmed;    /* finishes only when visible */
+    bool among_direct; /* in its sequencer */
     size_t offset, length;
     struct signal signal;
 };
@@ -81,7 +82,10 @@ struct ry_request {
     ry_memory *heap;
     struct pipeline *pipeline;
     struct sequencer *sequencer;
-    uint64_t puts_before; /* to its peer, when it asked for a reply */
+    struct direct_operation *direct;
+    struct far_window *far_window; /* which stays open for it, once it has begun directly */
+    /* When it asked for a reply: the puts to its peer, and the records of its sequencer. */
+    uint64_t puts_before, records_before;
     struct gate *gate;
     struct list of_gate;
 
@@ -109,7 +113,6 @@ struct ry_request {
             struct extent destination;
             ry_memory *destination_heap;
         } copy;
-        uint64_t flushed; /* the sequencer's count of accesses when it was sent */
         struct {
             uint64_t number;
             int awaited;

@@ -37,6 +37,7 @@ static void leave(ry_context *context)
     }
     context->closed = true;
     progress_thread_stop(context);
+    direct_close(&context->direct);
     context_unlock(context);
     struct cause logged;
     if (was_open)

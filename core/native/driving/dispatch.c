@@ -3,6 +3,8 @@
 #include "core/native/context.h"
 #include "core/native/messages/message.h"
 #include "core/native/onesided/barrier.h"
+#include "core/native/onesided/exposure.h"
+#include "core/native/onesided/origin.h"
 #include "core/native/onesided/sequencer.h"
 #include "core/native/onesided/target.h"
 #include "core/native/pipeline/pipeline.h"
@@ -37,6 +39,11 @@ static const struct {
     KIND(NATIVE_FAULT, sequencer_take_fault, sizeof(struct fault_record), false),
     KIND(NATIVE_BARRIER, barrier_take_entry, 0, false),
     KIND(NATIVE_ATOMIC, target_take_atomic, sizeof(struct atomic_update), false),
+    KIND(NATIVE_EXPOSE, origin_take_exposure, sizeof(struct exposure_record), false),
+    KIND(NATIVE_WITHDRAW, origin_take_withdrawal, sizeof(struct withdrawal_record), false),
+    KIND(NATIVE_WITHDRAWN, exposure_take_answer, sizeof(struct withdrawn_record), false),
+    KIND(NATIVE_SEAL, exposure_take_seal, sizeof(struct seal_record), false),
+    KIND(NATIVE_SEALED, origin_take_sealed, 0, false),
     KIND(NATIVE_EXIT, take_exit, 0, false),
 };
 
@@ -63,6 +70,7 @@ static void end(struct remote *remote, ry_result result, const char *why)
     if (result == RY_PEER_LOST && context->remotes.lost_rank < 0)
         context->remotes.lost_rank = remote->rank;
     pipelines_fail(remote);
+    origin_fail(remote);
     sequencers_fail(remote);
     messages_fail(remote);
     barriers_advance(context);

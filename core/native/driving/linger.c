@@ -3,6 +3,7 @@
 #include "core/base/clock.h"
 #include "core/native/context.h"
 #include "core/native/driving/progress.h"
+#include "core/native/onesided/origin.h"
 #include "core/native/onesided/sequencer.h"
 
 #define LOOK_PERIOD (10 * MILLISECOND)
@@ -29,6 +30,8 @@ static bool any_owed(const ry_context *context, const ry_comm *only)
 
 static uint64_t progress_of(const ry_request *request)
 {
+    if (request->direct)
+        return origin_progress(request);
     if (request->pipeline)
         return pipeline_progress(request->pipeline);
     return send_is_undelivered(request)

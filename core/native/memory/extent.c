@@ -39,7 +39,7 @@ ry_result extent_describe(ry_context *context, const void *start, size_t length,
     return gpu_open(context, memory.device);
 }
 
-static int acquire(ry_context *context, const struct extent *extent, enum region_access access,
+int extent_acquire(ry_context *context, const struct extent *extent, enum region_access access,
                    struct region **region, struct cause *cause)
 {
     const struct memory_range range = {.start = extent->start,
@@ -64,9 +64,9 @@ static int acquire_in_heap(ry_context *context, const struct extent *extent,
                           : NULL;
     if (heap && !heap->opened_to_writes) {
         heap->opened_to_writes = true;
-        acquire(context, &heap->extent, access, &heap->regions[SINK], cause);
+        extent_acquire(context, &heap->extent, access, &heap->regions[SINK], cause);
     }
-    return acquire(context, extent, access, region, cause);
+    return extent_acquire(context, extent, access, region, cause);
 }
 
 ry_result extent_register(ry_context *context, const struct extent *extent,

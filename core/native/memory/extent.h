@@ -35,6 +35,8 @@ struct heaps {
 /* Checks and classifies a buffer. *heap is the registered one around it, or NULL. */
 ry_result extent_describe(ry_context *context, const void *start, size_t length,
                           struct extent *extent, ry_memory **heap);
+int extent_acquire(ry_context *context, const struct extent *extent, enum region_access access,
+                   struct region **region, struct cause *cause);
 ry_result extent_register(ry_context *context, const struct extent *extent,
                           enum direction direction, struct region **region);
 /* Leaves *region alone if the extent is staged, or becomes so because the NICs refuse it. */

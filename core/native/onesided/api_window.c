@@ -3,6 +3,7 @@
 #include "core/native/context.h"
 #include "core/native/driving/default_stream.h"
 #include "core/native/driving/drive.h"
+#include "core/native/onesided/exposure.h"
 #include "core/native/pipeline/pipeline.h"
 
 #include <stdlib.h>
@@ -23,11 +24,36 @@ static int cut_off_users(ry_window *window)
     return any;
 }
 
+/* So that an access which has begun is whole. */
+static void await_withdrawals(ry_context *context, struct patience *patience)
+{
+    uint64_t since = clock_now();
+    bool busy = false;
+    while (!exposures_are_withdrawn(context, since) && patience_pause(patience, context, busy))
+        busy = progress_poll(context);
+}
+
+void windows_withdraw(ry_context *context, int64_t timeout_ns)
+{
+    struct patience patience = patience_start(timeout_ns);
+    list_for_each_safe (window, &context->windows.exposed, ry_window, of_exposed)
+        exposure_withdraw(window);
+    progress_submit(context);
+    await_withdrawals(context, &patience);
+}
+
 static ry_result close_window(ry_window *window, int64_t timeout_ns)
 {
     ry_context *context = window->context;
     struct patience patience = patience_start(timeout_ns);
     ry_result result = RY_OK;
+    window->closing = true;
+    if (window->exposed) {
+        exposure_withdraw(window);
+        progress_submit(context);
+        await_withdrawals(context, &patience);
+        exposure_remove(window);
+    }
     free(window->lengths);
     window->lengths = NULL;
     while (window->pipelines) {
@@ -97,6 +123,7 @@ static ry_result create(ry_comm *comm, void *base, size_t length, int64_t timeou
     if (result)
         return result;
     context->windows.created++;
+    exposure_add(window);
     const struct window_record record = {length};
     for (int rank = 0; rank < context->ranks; rank++)
         remote_send(remote_of(context, rank), NATIVE_WINDOW, &record, sizeof record);
@@ -135,7 +162,7 @@ ry_result ry_window_destroy(ry_window *window, int64_t timeout_ns)
         return RY_OK;
     ry_context *context = window->context;
     context_lock(context);
-    if (!window_is_open(window))
+    if (!window_is_open(window) || window->closing)
         return context_leave(context, report(RY_MISUSE, "the window has been destroyed"));
     return context_leave(context, close_window(window, timeout_ns));
 }

@@ -4,6 +4,8 @@
 
 #include "core/include/railyard.h"
 
+/* Before the context closes: lets peers finish the direct accesses that they have begun. */
+void windows_withdraw(ry_context *context, int64_t timeout_ns);
 void windows_free(ry_context *context);
 
 #endif

@@ -1,7 +1,7 @@
 #include "core/native/onesided/sequencer.h"
 
 #include "core/native/context.h"
-#include "core/native/onesided/ordering.h"
+#include "core/native/onesided/origin.h"
 #include "core/native/pipeline/pipeline.h"
 
 #include <stdlib.h>
@@ -32,8 +32,16 @@ static void await_reply(struct remote *remote, ry_request *request)
 {
     request_issue(request);
     request->puts_before = remote->accesses.puts;
+    request->records_before = request->sequencer->records;
     list_append(&remote->accesses.awaiting, &request->queue);
     remote->accesses.awaited_bytes += reply_cost(request);
+}
+
+static void count_record(struct sequencer *sequencer, const struct access *access)
+{
+    sequencer->records++;
+    if (sequencer->remote->context->direct.endpoint)
+        unapplied_add(&sequencer->unapplied, access);
 }
 
 static bool append_put(struct sequencer *sequencer, const struct access *access, uint32_t flags,
@@ -49,7 +57,7 @@ static bool append_put(struct sequencer *sequencer, const struct access *access,
     if (signal_size)
         memcpy(record + 1, &access->signal, sizeof access->signal);
     memcpy((char *)(record + 1) + signal_size, rest, length);
-    sequencer->accesses++;
+    count_record(sequencer, access);
     if (!(flags & (PUT_OFFERED | PUT_CONFIRM))) {
         sequencer->remote->accesses.puts++;
         sequencer->remote->accesses.last_put = remote_mark(sequencer->remote);
@@ -123,7 +131,7 @@ static bool issue_get(struct sequencer *sequencer, ry_request *request)
         return false;
     *record =
         (struct get_record){request->access.window, request->access.offset, request->buffer.length};
-    sequencer->accesses++;
+    count_record(sequencer, &request->access);
     await_reply(sequencer->remote, request);
     if (is_large(request))
         sequencer->active[sequencer->active_count++] = request;
@@ -140,7 +148,7 @@ static bool issue_atomic(struct sequencer *sequencer, ry_request *request)
                                      access->length,         request->buffer.length != 0,
                                      access->offset,         request->atomic.operand,
                                      request->atomic.compare};
-    sequencer->accesses++;
+    count_record(sequencer, access);
     await_reply(sequencer->remote, request);
     return true;
 }
@@ -156,13 +164,12 @@ static void finish_flush(struct sequencer *sequencer, ry_request *request, ry_re
 
 static bool issue_flush(struct sequencer *sequencer, ry_request *request)
 {
-    if (sequencer->flushed == sequencer->accesses) {
+    if (sequencer->applied == sequencer->records) {
         finish_flush(sequencer, request, RY_OK);
         return true;
     }
     if (!remote_send(sequencer->remote, NATIVE_FLUSH, NULL, 0))
         return false;
-    request->flushed = sequencer->accesses;
     await_reply(sequencer->remote, request);
     return true;
 }
@@ -170,6 +177,7 @@ static bool issue_flush(struct sequencer *sequencer, ry_request *request)
 static bool issue(struct sequencer *sequencer, ry_request *request)
 {
     if (request->kind == REQUEST_FENCE) {
+        sequencer->unapplied.everything |= sequencer->unapplied.count > 0;
         request_finish(request, RY_OK);
         return true;
     }
@@ -184,13 +192,44 @@ static bool issue(struct sequencer *sequencer, ry_request *request)
                              : issue_small_put(sequencer, request);
 }
 
-static bool is_held_back(const struct sequencer *sequencer, const ry_request *request)
+static void resume(ry_request *request)
+{
+    request->sequencer->some_for_records |=
+        is_access(request->kind) && request->access.among_direct;
+    chore_schedule(request->context, &request->sequencer->chore);
+}
+
+typedef bool ordering(const ry_request *earlier, const ry_request *later);
+
+static bool is_held_back(const struct sequencer *sequencer, const ry_request *request,
+                         ordering *holds)
 {
     for (unsigned i = 0; i < sequencer->active_count; i++)
-        if (ordering_holds_back(sequencer->active[i], request))
+        if (holds(sequencer->active[i], request))
             return true;
-    return request->delays ||
-           (is_large(request) && sequencer->active_count == SEQUENCER_ACTIVE_MAX);
+    list_for_each (earlier, &sequencer->direct, const ry_request, queue) {
+        if (earlier == request)
+            break;
+        if (holds(earlier, request))
+            return true;
+    }
+    return false;
+}
+
+static void join_direct(struct sequencer *sequencer, ry_request *request)
+{
+    list_remove(&request->queue);
+    list_append(&sequencer->direct, &request->queue);
+    request->access.among_direct = true;
+    sequencer->direct_count++;
+}
+
+static void leave_direct(struct sequencer *sequencer, ry_request *request)
+{
+    if (is_access(request->kind) && request->access.among_direct) {
+        request->access.among_direct = false;
+        sequencer->direct_count--;
+    }
 }
 
 /* With the peer gone, what has nothing to tell it still succeeds. */
@@ -200,28 +239,109 @@ static void fail_first(struct sequencer *sequencer, ry_request *request)
         request_finish(request, RY_OK);
     else if (request->kind == REQUEST_FLUSH)
         finish_flush(sequencer, request,
-                     sequencer->flushed == sequencer->accesses ? RY_OK : sequencer->remote->gone);
+                     sequencer->applied == sequencer->records ? RY_OK : sequencer->remote->gone);
     else
         request_finish(request, sequencer->remote->gone);
+}
+
+/* These return whether the request has left its list. If not, the sequencer will run again. */
+
+static bool try_record(struct sequencer *sequencer, ry_request *request)
+{
+    struct remote *remote = sequencer->remote;
+    if (is_held_back(sequencer, request, ordering_holds_back) ||
+        (is_large(request) && sequencer->active_count == SEQUENCER_ACTIVE_MAX))
+        return false;
+    if (remote->gone) {
+        fail_first(sequencer, request);
+        return true;
+    }
+    if (!remote_backlogged(remote) && remote->accesses.awaited_bytes < AWAITED_BYTES_MAX &&
+        issue(sequencer, request))
+        return true;
+    chore_poll(remote->context, &sequencer->chore);
+    return false;
+}
+
+/* By a fence of our own, which unlike the caller's waits for a reply. */
+static void ask_whether_applied(struct sequencer *sequencer, ry_comm *comm)
+{
+    struct remote *remote = sequencer->remote;
+    ry_request *fence = request_create(comm, &access_ops[REQUEST_FENCE], remote->rank, NULL);
+    if (!fence) {
+        remote_abort(remote, "out of memory");
+        return;
+    }
+    fence->sequencer = sequencer;
+    fence->heard = sequencer->asking = true;
+    await_reply(remote, fence);
+    remote_send(remote, NATIVE_FLUSH, NULL, 0);
+}
+
+static bool try_direct(struct sequencer *sequencer, ry_request *request)
+{
+    bool takes_memory = is_large(request) && request->buffer.staged;
+    if (sequencer->direct_count >= (takes_memory ? SLOTS_A_PEER : SEQUENCER_DIRECT_MAX) ||
+        (!request->access.unordered && is_held_back(sequencer, request, ordering_holds_bytes)))
+        return false;
+    if (unapplied_holds_back(&sequencer->unapplied, &request->access)) {
+        if (!sequencer->asking)
+            ask_whether_applied(sequencer, request->comm);
+        return false;
+    }
+    if (!origin_start(sequencer->remote, request))
+        return try_record(sequencer, request);
+    request_issue(request);
+    join_direct(sequencer, request);
+    return true;
+}
+
+static bool try_next(struct sequencer *sequencer, ry_request *request)
+{
+    struct remote *remote = sequencer->remote;
+    if (remote->gone)
+        return try_record(sequencer, request);
+    if (request->delays)
+        return false;
+    if (!remote->accesses.origin || !is_access(request->kind))
+        return try_record(sequencer, request);
+    /* A signal needs a record in any case, and a small payload rides with it. */
+    bool signals = request->access.signal.window;
+    if ((is_large(request) || !signals) && origin_reaches(remote, request))
+        return try_direct(sequencer, request);
+    if (!signals || !sequencer->direct_count || sequencer->direct_count == SEQUENCER_DIRECT_MAX)
+        return try_record(sequencer, request);
+    join_direct(sequencer, request);
+    resume(request);
+    return true;
+}
+
+static ry_request *first_for_records(struct sequencer *sequencer)
+{
+    if (!sequencer->some_for_records)
+        return NULL;
+    list_for_each (request, &sequencer->direct, ry_request, queue)
+        if (!request->direct)
+            return request;
+    sequencer->some_for_records = false;
+    return NULL;
 }
 
 static void advance(struct chore *chore)
 {
     struct sequencer *sequencer = owner_of(chore, struct sequencer, chore);
-    struct remote *remote = sequencer->remote;
-    while (!list_empty(&sequencer->queued)) {
-        ry_request *request = owner_of(sequencer->queued.next, ry_request, queue);
-        if (remote->gone && !sequencer->active_count) {
-            fail_first(sequencer, request);
-        } else if (remote->gone || is_held_back(sequencer, request)) {
-            return;
-        } else if (remote_backlogged(remote) ||
-                   remote->accesses.awaited_bytes >= AWAITED_BYTES_MAX ||
-                   !issue(sequencer, request)) {
-            chore_poll(remote->context, chore);
-            return;
+    for (ry_request *request; (request = first_for_records(sequencer));) {
+        /* It may be freed by the time that it has left. */
+        leave_direct(sequencer, request);
+        if (!try_record(sequencer, request)) {
+            request->access.among_direct = true;
+            sequencer->direct_count++;
+            break;
         }
     }
+    for (ry_request *request; (request = list_first(&sequencer->queued, ry_request, queue));)
+        if (!try_next(sequencer, request))
+            return;
 }
 
 struct sequencer *sequencer_create(ry_comm *comm, int peer)
@@ -236,6 +356,7 @@ struct sequencer *sequencer_create(ry_comm *comm, int peer)
     *sequencer = (struct sequencer){.remote = remote_of(comm->context, peer), .comm = comm->id};
     chore_init(&sequencer->chore, advance);
     list_init(&sequencer->queued);
+    list_init(&sequencer->direct);
     list_append(&comm->used_sequencers, &sequencer->of_comm);
     return comm->sequencers[peer] = sequencer;
 }
@@ -255,11 +376,6 @@ static void start(ry_request *request)
     chore_schedule(request->context, &request->sequencer->chore);
 }
 
-static void resume(ry_request *request)
-{
-    chore_schedule(request->context, &request->sequencer->chore);
-}
-
 static bool abort_if_queued(ry_request *request, ry_result result)
 {
     if (request->state == REQUEST_ISSUED)
@@ -274,11 +390,14 @@ static void forget(const ry_request *request)
     for (unsigned i = 0; i < sequencer->active_count; i++)
         if (sequencer->active[i] == request)
             sequencer->active[i] = sequencer->active[--sequencer->active_count];
+    leave_direct(sequencer, (ry_request *)request);
+    if (request->far_window)
+        origin_leave_window(request);
     bool caller_knows = (request->parent ? request->parent : request)->blocking ||
                         request->status.result == RY_CANCELLED;
     if (is_access(request->kind) && !caller_knows && !sequencer->failure)
         sequencer->failure = request->status.result;
-    if (!list_empty(&sequencer->queued))
+    if (!list_empty(&sequencer->queued) || sequencer->direct_count)
         chore_schedule(request->context, &sequencer->chore);
 }
 
@@ -294,9 +413,9 @@ bool sequencer_put_at_once(struct sequencer *sequencer, const struct extent *sou
                            const struct access *access)
 {
     struct remote *remote = sequencer->remote;
-    return list_empty(&sequencer->queued) && !access->signal.window && !source->on_device &&
-           source->length && source->length <= remote->context->eager_limit && !remote->gone &&
-           !remote_backlogged(remote) &&
+    return list_empty(&sequencer->queued) && !remote->accesses.origin && !access->signal.window &&
+           !source->on_device && source->length && source->length <= remote->context->eager_limit &&
+           !remote->gone && !remote_backlogged(remote) &&
            append_put(sequencer, access, 0, source->start, source->length);
 }
 
@@ -324,6 +443,15 @@ static void stop_awaiting(struct remote *remote, ry_request *request)
     remote->accesses.awaited_bytes -= reply_cost(request);
 }
 
+static void note_applied(const ry_request *answered)
+{
+    struct sequencer *sequencer = answered->sequencer;
+    sequencer->applied = answered->records_before;
+    sequencer->asking &= answered->kind != REQUEST_FENCE;
+    if (sequencer->applied == sequencer->records)
+        sequencer->unapplied = (struct unapplied){0};
+}
+
 bool sequencer_take_reply(struct remote *remote, const void *body, size_t size)
 {
     const struct reply_record *record = body;
@@ -337,10 +465,10 @@ bool sequencer_take_reply(struct remote *remote, const void *body, size_t size)
         return false;
     stop_awaiting(remote, request);
     remote->accesses.puts_confirmed = larger(remote->accesses.puts_confirmed, request->puts_before);
+    note_applied(request);
     if (has_payload) {
         take_payload(remote, request, record + 1);
     } else if (request->kind == REQUEST_FLUSH) {
-        request->sequencer->flushed = request->flushed;
         finish_flush(request->sequencer, request, result);
     } else {
         request_finish(request, result);

@@ -1,14 +1,19 @@
 /* One communicator's one-sided accesses to one peer, in order. Those that fit a record are ordered
  * by the connection. A larger one stays active until the target has finished it, and holds back
- * what must follow: overlapping accesses, signals, fences and flushes. */
+ * what must follow: overlapping accesses, signals, fences and flushes.
+ *
+ * A direct access holds back the same, and itself waits for records that it would overtake. What
+ * has a signal waits among the direct accesses, so that later ones can go on meanwhile. */
 #ifndef RAILYARD_CORE_NATIVE_ONESIDED_SEQUENCER_H
 #define RAILYARD_CORE_NATIVE_ONESIDED_SEQUENCER_H
 
 #include "core/native/base/comm.h"
 #include "core/native/base/remote.h"
+#include "core/native/onesided/ordering.h"
 
 enum {
-    SEQUENCER_ACTIVE_MAX = 8
+    SEQUENCER_ACTIVE_MAX = 8,
+    SEQUENCER_DIRECT_MAX = 256,
 };
 
 struct sequencer {
@@ -19,7 +24,12 @@ struct sequencer {
     struct list queued;
     unsigned active_count;
     ry_request *active[SEQUENCER_ACTIVE_MAX];
-    uint64_t accesses, flushed;
+    struct list direct; /* those without their `direct` wait to go as records */
+    unsigned direct_count;
+    bool some_for_records; /* among those, perhaps */
+    uint64_t records, applied;
+    struct unapplied unapplied;
+    bool asking;       /* whether they are applied */
     ry_result failure; /* for the next flush */
 };
 

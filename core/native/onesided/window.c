@@ -74,12 +74,17 @@ ry_result window_check_signal(const ry_context *context, const ry_window *window
     return window_check_range(context, window, peer, offset, sizeof(uint64_t));
 }
 
+bool window_may_be_announced(const ry_context *context, uint64_t id)
+{
+    return id <= (uint64_t)context->windows.created + MOST_AHEAD;
+}
+
 bool window_take_announcement(struct remote *remote, const void *body, size_t size)
 {
     (void)size;
     ry_context *context = remote->context;
     uint32_t id = ++remote->accesses.windows;
-    if (id > (uint64_t)context->windows.created + MOST_AHEAD)
+    if (!window_may_be_announced(context, id))
         return false;
     if (id <= context->windows.created && !entry(context, id))
         return true; /* closed here already */

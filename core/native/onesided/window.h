@@ -12,12 +12,16 @@ struct ry_window {
     int announced;     /* by so many ranks */
     ry_memory *memory; /* NULL until this rank has created it */
     size_t pipelines;  /* of peers, on its memory */
-    size_t *lengths;   /* by rank; NULL once it is closing */
+    size_t *lengths;   /* by rank; NULL once it takes no more accesses */
+    bool closing;
+    struct region *exposed; /* to peers' NICs, or NULL */
+    struct list of_exposed;
 };
 
 struct windows {
     struct range_tree by_id;
     ry_window *recent[16]; /* the newest with each remainder, to spare most searches */
+    struct list exposed;
     struct pool pool;
     uint32_t created;
 };
@@ -40,6 +44,7 @@ ry_result window_check_range(const ry_context *context, const ry_window *window,
                              size_t offset, size_t length);
 ry_result window_check_signal(const ry_context *context, const ry_window *window, int peer,
                               size_t offset);
+bool window_may_be_announced(const ry_context *context, uint64_t id);
 bool window_take_announcement(struct remote *remote, const void *body, size_t size);
 
 #endif

@@ -4,6 +4,7 @@
 #include "core/native/driving/dispatch.h"
 #include "core/native/driving/progress.h"
 #include "core/native/messages/message.h"
+#include "core/native/onesided/exposure.h"
 #include "core/native/startup/card.h"
 #include "core/native/startup/reach.h"
 
@@ -200,6 +201,7 @@ static ry_result open_network(struct joining *joining, const ry_context_options 
     int error = settings_read(&settings, &cause);
     if (error)
         return report_cause(error, &cause);
+    settings.has_windows = true;
     if (options->provider)
         snprintf(settings.provider, sizeof settings.provider, "%s", options->provider);
     if (options->transport)
@@ -249,6 +251,7 @@ static ry_result listen_for_peers(struct joining *joining, struct patience *pati
         return result;
     struct cause cause;
     context_lock(context);
+    exposures_open(context);
     int error = listener_open(context->endpoint, joining->mine.handle, sizeof joining->mine.handle,
                               &joining->listener, &cause);
     return context_leave(context, error ? report_cause(error, &cause) : RY_OK);

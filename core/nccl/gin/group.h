@@ -30,7 +30,7 @@ struct gin_window {
     char *start;
     size_t size;
     bool keeps_order;
-    struct region *dma_buf;
+    struct region *dma_buf, *exposed;
     /* Of the accesses that have this window as their local side. */
     ry_counter *finished;
     _Atomic uint64_t started;

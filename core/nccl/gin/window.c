@@ -8,16 +8,19 @@
 static ry_result hold_dma_buf(ry_context *context, struct gin_window *window, uint64_t offset,
                               int descriptor)
 {
-    const struct memory_range range = {.start = window->start,
-                                       .size = window->size,
-                                       .access = REGION_TARGET,
-                                       .on_device = true,
-                                       .by_dma_buf = true,
-                                       .dma_buf = descriptor,
-                                       .dma_buf_offset = offset};
+    struct memory_range range = {.start = window->start,
+                                 .size = window->size,
+                                 .access = REGION_TARGET,
+                                 .on_device = true,
+                                 .by_dma_buf = true,
+                                 .dma_buf = descriptor,
+                                 .dma_buf_offset = offset};
     struct cause cause;
     context_lock(context);
     int error = region_acquire(&context->endpoint->domain, &range, &window->dma_buf, &cause);
+    range.access = REGION_WINDOW;
+    if (!error && context->network.provider.direct_access)
+        error = region_acquire(&context->endpoint->domain, &range, &window->exposed, &cause);
     return context_leave(context, error ? report_cause(error, &cause) : RY_OK);
 }
 
@@ -27,6 +30,8 @@ static void release(ry_context *context, struct gin_window *window)
     list_remove(&window->of_group);
     if (window->dma_buf)
         region_release(&context->endpoint->domain, window->dma_buf, window->size);
+    if (window->exposed)
+        region_release(&context->endpoint->domain, window->exposed, window->size);
     context_unlock(context);
     free(window);
 }
