@@ -95,6 +95,7 @@ bool bench_run_ranks(struct bench_sheet *sheet, struct bench_subject *subject, u
 {
     struct world_options world = sheet->options.world;
     world.ranks = 2;
+    world.interface = plugin_interface(&subject->plugin, world.net);
     world.environment = subject->settings;
     world.seed += sheet->round;
     struct bench_job job = {&sheet->options, subject, tests};

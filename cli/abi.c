@@ -78,9 +78,11 @@ static bool choose_world(const struct cli_call *call, struct plugin_file *file,
 {
     *world = call->world;
     plugin_suit_world(file, world);
-    if (world->on == WORLD_SIM && !file->uses_libfabric) {
+    if (world->on == WORLD_SIM && !plugin_can_be_simulated(file)) {
         if (call->given & (CLI_ON | CLI_PLATFORM))
-            return error_set(error, "%s uses no libfabric, so it can only run live", file->path);
+            return error_set(error,
+                             "%s uses no libfabric, verbs or sockets, so it can only run live",
+                             file->path);
         world->on = WORLD_LIVE;
     }
     if (baseline && !abi_baseline_adopt_world(baseline, world, error))
@@ -150,6 +152,6 @@ CLI_COMMAND(.name = "abi", .summary = "Show what each exported ABI version does,
                 "A flagged row gives status 1, unless there is a baseline: then only a "
                 "changed or removed version does. A plugin that does not load gives status 2.",
             .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_ON | CLI_PROVIDER | CLI_PLATFORM | CLI_LIBFABRIC | CLI_SEED |
+            .shared = CLI_NET | CLI_ON | CLI_PROVIDER | CLI_PLATFORM | CLI_LIBFABRIC | CLI_SEED |
                       CLI_VERBOSE | CLI_JSON,
             .default_world = WORLD_SIM, .run = run);

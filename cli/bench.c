@@ -124,8 +124,9 @@ static bool add_plugin(struct bench_sheet *sheet, char **words, int settings, st
         bench_add_plugin(sheet, strcmp(path, "railyard") == 0 ? NULL : path, (int)abi, error);
     if (!subject)
         return false;
-    if (chosen.world.on == WORLD_SIM && !subject->plugin.uses_libfabric)
-        return error_set(error, "%s uses no libfabric, so it can only be measured live", path);
+    if (chosen.world.on == WORLD_SIM && !plugin_can_be_simulated(&subject->plugin))
+        return error_set(
+            error, "%s uses no libfabric, verbs or sockets, so it can only be measured live", path);
     if (subject->plugin.is_ours && settings == 0 && !is_left_out("railyard")) {
         *subject = (struct bench_subject){0}; /* it is the first already */
         sheet->subject_count--;
@@ -332,4 +333,4 @@ CLI_COMMAND(.name = "bench", .summary = "Latency, rate and bandwidth, side by si
                 "A NAME=VALUE sets a variable for the next plugin alone, and the word railyard "
                 "stands for ours. On the simulator it also counts the work for each message.",
             .max_arguments = CLI_ANY_NUMBER, .options = options, .examples = examples,
-            .shared = CLI_WORLD | CLI_JSON, .default_world = WORLD_LIVE, .run = run);
+            .shared = CLI_NET | CLI_WORLD | CLI_JSON, .default_world = WORLD_LIVE, .run = run);

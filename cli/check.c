@@ -276,4 +276,4 @@ CLI_COMMAND(.name = "check", .summary = "Check a plugin against the rules that N
                 "showed, are notes. A simulated failure is shrunk, and comes with the command that "
                 "repeats it.",
             .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);
+            .shared = CLI_NET | CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);

@@ -70,6 +70,7 @@ enum cli_shared {
     CLI_VERBOSE = 1 << 6,
     CLI_DEBUG = 1 << 7,
     CLI_JSON = 1 << 8,
+    CLI_NET = 1 << 9,
     CLI_WORLD = CLI_JSON - 1, /* all that shape a world */
 };
 

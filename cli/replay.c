@@ -166,6 +166,7 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
         .platform = call->world.on == WORLD_SIM ? &setting->platform : NULL,
     };
     run.world.stall_ns = stall_ns;
+    run.world.interface = plugin_interface(file, run.world.net);
     struct error error;
     const char *drawing = world_is_leader() ? timeline_path : "/dev/null";
     if (timeline_path && !(run.timeline = timeline_open(drawing, &error)))
@@ -216,11 +217,12 @@ static bool inspect_plugins(const struct cli_call *call, struct setting *setting
             return false;
         if (abi && !plugin_file_exports(file, abi))
             return error_set(error, "%s does not export version %" PRIu64, file->path, abi);
-        if (call->world.on == WORLD_SIM && !file->uses_libfabric)
-            return error_set(error,
-                             "%s does not use libfabric, so the simulator cannot carry it; "
-                             "add --on live",
-                             file->path);
+        if (call->world.on == WORLD_SIM && !plugin_can_be_simulated(file))
+            return error_set(
+                error,
+                "%s uses no libfabric, verbs or sockets, so the simulator cannot carry it; "
+                "add --on live",
+                file->path);
     }
     setting->files[0].is_ours |= setting->job.native;
     /* A foreign plugin goes first, so that the libfabric it was built for is the one loaded. */
@@ -304,4 +306,4 @@ CLI_COMMAND(.name = "replay", .summary = "Run a trace, simulated or live, and ch
                 "models its time, and a live run passes only its signals.\n"
                 "Where the trace holds measured times, the error against them is shown.",
             .min_arguments = 1, .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);
+            .shared = CLI_NET | CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);

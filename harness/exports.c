@@ -2,12 +2,10 @@
 
 #include "harness/versions.h"
 
-#include <gelf.h>
 #include <string.h>
 #include <sys/param.h>
 
-/* The next section of that type, with its header. */
-static Elf_Scn *next_section(Elf *elf, Elf_Scn *section, Elf64_Word type, GElf_Shdr *header)
+Elf_Scn *exports_next_section(Elf *elf, Elf_Scn *section, Elf64_Word type, GElf_Shdr *header)
 {
     while ((section = elf_nextscn(elf, section)))
         if (gelf_getshdr(section, header) && header->sh_type == type)
@@ -19,7 +17,8 @@ static Elf_Scn *next_section(Elf *elf, Elf_Scn *section, Elf64_Word type, GElf_S
 static void read_at(Elf *elf, uint64_t address, void *to, size_t size)
 {
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = next_section(elf, section, SHT_PROGBITS, &header));) {
+    for (Elf_Scn *section = NULL;
+         (section = exports_next_section(elf, section, SHT_PROGBITS, &header));) {
         uint64_t offset = address - header.sh_addr;
         const Elf_Data *data = header.sh_flags & SHF_ALLOC ? elf_rawdata(section, NULL) : NULL;
         if (data && offset < data->d_size)
@@ -32,7 +31,8 @@ static uint64_t read_pointer(Elf *elf, uint64_t address)
 {
     GElf_Shdr header;
     GElf_Rela relocation;
-    for (Elf_Scn *section = NULL; (section = next_section(elf, section, SHT_RELA, &header));)
+    for (Elf_Scn *section = NULL;
+         (section = exports_next_section(elf, section, SHT_RELA, &header));)
         for (int i = 0; gelf_getrela(elf_getdata(section, NULL), i, &relocation); i++)
             if (relocation.r_offset == address)
                 return relocation.r_addend;
@@ -45,7 +45,7 @@ static void find_tables(Elf *elf, uint64_t tables[PLUGIN_MAX_VERSIONS + 1])
 {
     GElf_Shdr header = {0};
     GElf_Sym symbol;
-    Elf_Data *symbols = elf_getdata(next_section(elf, NULL, SHT_DYNSYM, &header), NULL);
+    Elf_Data *symbols = elf_getdata(exports_next_section(elf, NULL, SHT_DYNSYM, &header), NULL);
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
         const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
         if (!name || symbol.st_shndx == SHN_UNDEF ||
@@ -60,11 +60,31 @@ static void find_tables(Elf *elf, uint64_t tables[PLUGIN_MAX_VERSIONS + 1])
     }
 }
 
-void exports_read(const char *bytes, size_t size, struct plugin_file *file)
+static bool has_symbol(Elf *elf, const char *name, bool defined)
+{
+    GElf_Shdr header = {0};
+    GElf_Sym symbol;
+    Elf_Data *symbols = elf_getdata(exports_next_section(elf, NULL, SHT_DYNSYM, &header), NULL);
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
+        if ((symbol.st_shndx != SHN_UNDEF) == defined &&
+            strcmp(elf_strptr(elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
+            return true;
+    return false;
+}
+
+bool exports_defines(Elf *elf, const char *name)
+{
+    return has_symbol(elf, name, true);
+}
+
+bool exports_needs(Elf *elf, const char *name)
+{
+    return has_symbol(elf, name, false);
+}
+
+void exports_read(Elf *elf, struct plugin_file *file)
 {
     uint64_t tables[PLUGIN_MAX_VERSIONS + 1] = {0};
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_memory((char *)bytes, size); /* which only reads them */
     if (gelf_getclass(elf) == ELFCLASS64)
         find_tables(elf, tables);
     for (int version = 1; version <= PLUGIN_MAX_VERSIONS; version++) {
@@ -75,5 +95,4 @@ void exports_read(const char *bytes, size_t size, struct plugin_file *file)
     }
     if (file->newest)
         read_at(elf, read_pointer(elf, tables[file->newest]), file->name, sizeof file->name - 1);
-    elf_end(elf);
 }

@@ -1,6 +1,7 @@
 /* Finds out what a file is. Loading it runs its constructors, so that is done in a live rank. */
 #include "common/locate.h"
 #include "core/base/signals.h"
+#include "harness/builtin.h"
 #include "harness/exports.h"
 #include "harness/versions.h"
 #include "harness/world.h"
@@ -14,6 +15,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* By name, to include a plugin that opens its network's library at run time. */
+static void examine_plugin(Elf *elf, const char *bytes, size_t size, struct plugin_file *file)
+{
+    file->uses_libfabric = memmem(bytes, size, "fi_getinfo", sizeof "fi_getinfo");
+    file->needs_cxi =
+        memmem(bytes, size, "\0cxi", sizeof "\0cxi") && !memmem(bytes, size, "efa", sizeof "efa");
+    file->uses_verbs = memmem(bytes, size, "ibv_create_cq", strlen("ibv_create_cq"));
+    file->uses_sockets = exports_needs(elf, "listen");
+    exports_read(elf, file);
+}
+
 static bool examine_bytes(const char *path, struct plugin_file *file, struct error *error)
 {
     struct stat status;
@@ -26,23 +38,23 @@ static bool examine_bytes(const char *path, struct plugin_file *file, struct err
     close(fd);
     if (bytes == MAP_FAILED)
         return error_set(error, "cannot read %s", path);
-    bool is_elf = memcmp(bytes, ELFMAG, SELFMAG) == 0;
-    /* By name, to include a plugin that opens libfabric at run time. */
-    file->uses_libfabric = memmem(bytes, status.st_size, "fi_getinfo", sizeof "fi_getinfo");
-    file->needs_cxi = memmem(bytes, status.st_size, "\0cxi", sizeof "\0cxi") &&
-                      !memmem(bytes, status.st_size, "efa", sizeof "efa");
-    bool lacks_sanitizer = memmem(bytes, status.st_size, "__asan_init", sizeof "__asan_init") &&
-                           !dlsym(RTLD_DEFAULT, "__asan_init");
-    if (is_elf)
-        exports_read(bytes, status.st_size, file);
-    munmap((void *)bytes, status.st_size);
-    if (is_elf && lacks_sanitizer)
-        return error_set(
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory((char *)bytes, status.st_size); /* which only reads them */
+    bool known =
+        memcmp(bytes, ELFMAG, SELFMAG) == 0 || error_set(error, "%s is not a shared library", path);
+    if (known && exports_needs(elf, "__asan_init") && !dlsym(RTLD_DEFAULT, "__asan_init"))
+        known = error_set(
             error,
             "%s is built with AddressSanitizer, whose runtime must be loaded first: run "
             "with LD_PRELOAD=$(cc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0",
             path);
-    return is_elf || error_set(error, "%s is not a shared library", path);
+    if (known && builtin_is_nccl(elf))
+        known = builtin_inspect(elf, file, error);
+    else if (known)
+        examine_plugin(elf, bytes, status.st_size, file);
+    elf_end(elf);
+    munmap((void *)bytes, status.st_size);
+    return known;
 }
 
 static void examine_library(struct rank *rank, void *argument)
@@ -52,6 +64,10 @@ static void examine_library(struct rank *rank, void *argument)
     void *library = rank_library_open(rank, file->path, &error);
     if (!library)
         rank_fail(rank, "it loads", "%s", error.text);
+    if (file->nccl_release) {
+        rank_result(rank, file, sizeof *file);
+        return;
+    }
     Dl_info place;
     /* Our own plugin opens libfabric at run time. */
     void *linked = file->is_railyard ? rank_library_open(rank, "libfabric.so.1", &error) : library;
@@ -105,7 +121,8 @@ bool plugin_inspect(const char *path, struct plugin_file *file, struct error *er
     file->is_railyard = file->is_ours || strcmp(file->name, "Railyard") == 0;
     world_note_input(file->path);
     /* The tables, or the calls to libfabric, may be in a library that this one needs. */
-    if ((!file->uses_libfabric || file->version_count == 0) && !plugin_try_loading(file, error))
+    bool is_plain = file->uses_libfabric || file->uses_verbs || file->nccl_release;
+    if ((!is_plain || file->version_count == 0) && !plugin_try_loading(file, error))
         return false;
     if (file->version_count == 0)
         return error_set(error, "%s is no NCCL net plugin: it exports no ncclNetPlugin_vN", path);
@@ -134,6 +151,9 @@ static void open_library(struct rank *rank, void *path)
 bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,
                      struct error *error)
 {
+    if (world->net && !file->nccl_release)
+        return error_set(error, "--net chooses a transport of libnccl.so, and %.800s is a plugin",
+                         file->path);
     if (world->on != WORLD_SIM)
         return plugin_try_loading(file, error);
     struct world_options alone = *world;
@@ -149,9 +169,27 @@ bool plugin_loads_in(struct plugin_file *file, const struct world_options *world
     return loads;
 }
 
+bool plugin_can_be_simulated(const struct plugin_file *file)
+{
+    return file->uses_libfabric || file->uses_verbs || file->uses_sockets || file->nccl_release;
+}
+
+enum sim_interface plugin_interface(const struct plugin_file *file, const char *net)
+{
+    if (file->uses_libfabric || !plugin_can_be_simulated(file))
+        return SIM_LIBFABRIC;
+    bool verbs = file->nccl_release ? !builtin_net_is_socket(net) : file->uses_verbs;
+    return verbs ? SIM_VERBS : SIM_SOCKETS;
+}
+
 void plugin_suit_world(const struct plugin_file *file, struct world_options *world)
 {
-    if (file->needs_cxi && world->on == WORLD_SIM && !world->provider && !world->libfabric)
+    if (world->on != WORLD_SIM)
+        return;
+    world->interface = plugin_interface(file, world->net);
+    if (!world->platform && world->interface != SIM_LIBFABRIC)
+        world->platform = world->interface == SIM_VERBS ? "ib" : "tcp";
+    if (file->uses_libfabric && file->needs_cxi && !world->provider && !world->libfabric)
         world->provider = "cxi";
 }
 

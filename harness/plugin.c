@@ -1,5 +1,6 @@
 #include "harness/plugin.h"
 
+#include "harness/builtin.h"
 #include "harness/runtime/child.h"
 #include "harness/versions.h"
 
@@ -36,7 +37,7 @@ struct plugin {
     int version;
     void *library;
     const char *table;
-    bool pass_nulls, guard_arguments;
+    bool is_builtin, pass_nulls, guard_arguments;
     struct guards guards[GUARDED_CALLS];
     ncclNetCommConfig_v10_t *connect_config; /* v10 only */
     /* v2 only: the properties' strings, by device. */
@@ -123,21 +124,14 @@ static size_t as_int(const struct plugin *plugin, size_t size)
     return size | (plugin->guard_arguments ? (size_t)STALE_BYTE << 48 : 0);
 }
 
-PRINTF_LIKE(5, 6)
-static void logger(ncclDebugLogLevel level, unsigned long subsystems, const char *file, int line,
-                   const char *format, ...)
+PRINTF_LIKE(2, 0)
+static void log_line(ncclDebugLogLevel level, const char *format, va_list arguments)
 {
-    (void)subsystems;
-    (void)file;
-    (void)line;
     static atomic_flag writing;
     if (level == NCCL_LOG_TRACE)
         return;
     char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
     for (size_t end = strlen(text); end > 0 && text[end - 1] == '\n';)
         text[--end] = '\0';
 
@@ -150,6 +144,28 @@ static void logger(ncclDebugLogLevel level, unsigned long subsystems, const char
         }
     }
     child.host.entry(WORLD_LOG, rank ? rank->index : -1, level, text);
+}
+
+PRINTF_LIKE(5, 6)
+static void logger(ncclDebugLogLevel level, unsigned long subsystems, const char *file, int line,
+                   const char *format, ...)
+{
+    (void)subsystems, (void)file, (void)line;
+    va_list arguments;
+    va_start(arguments, format);
+    log_line(level, format, arguments);
+    va_end(arguments);
+}
+
+PRINTF_LIKE(6, 7)
+static void detailed_logger(ncclDebugLogLevel level, unsigned long subsystems, const char *file,
+                            const char *function, int line, const char *format, ...)
+{
+    (void)subsystems, (void)file, (void)function, (void)line;
+    va_list arguments;
+    va_start(arguments, format);
+    log_line(level, format, arguments);
+    va_end(arguments);
 }
 
 static ncclResult_t profiler(void **event, int action, void *parent, int64_t plugin_id, void *data)
@@ -187,7 +203,13 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
         return NULL;
     }
     int candidate = version ? version : PLUGIN_NEWEST;
-    while (!find_table(plugin, candidate) && !version && candidate > PLUGIN_OLDEST)
+    plugin->table =
+        builtin_open(rank, path, plugin->library, (struct builtin_loggers){logger, detailed_logger},
+                     &plugin->version);
+    plugin->is_builtin = plugin->table;
+    plugin->known = plugin_version(plugin->version);
+    while (!plugin->is_builtin && !find_table(plugin, candidate) && !version &&
+           candidate > PLUGIN_OLDEST)
         candidate--;
     if (!plugin->table) {
         if (version)
@@ -205,7 +227,8 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
 void plugin_close(struct plugin *plugin)
 {
     set_call(plugin, "destructors");
-    rank_library_close(plugin->rank, plugin->library);
+    if (!plugin->is_builtin) /* NCCL never unloads itself */
+        rank_library_close(plugin->rank, plugin->library);
     set_call(plugin, NULL);
     rank_free(plugin->rank, RANK_GUARDED, plugin->connect_config, sizeof *plugin->connect_config);
     for (int i = 0; i < GUARDED_CALLS; i++)

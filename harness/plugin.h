@@ -13,6 +13,7 @@
 #include "common/error.h"
 #include "harness/rank.h"
 #include "nccl/common.h"
+#include "sim/interface.h"
 
 #include <limits.h>
 
@@ -54,8 +55,10 @@ struct plugin_file {
     char name[64];                     /* in its newest known table */
     int versions[PLUGIN_MAX_VERSIONS]; /* exported, ascending, unknown ones included */
     int version_count;
-    int newest; /* of those that the harness knows */
-    bool uses_libfabric;
+    int newest;       /* of those that the harness knows */
+    int nccl_release; /* 22809 if it is NCCL 2.28.9 itself, whose own transport is the plugin; or 0
+                       */
+    bool uses_libfabric, uses_verbs, uses_sockets;
     bool needs_cxi;           /* it names that provider, and not efa */
     char libfabric[PATH_MAX]; /* the one that it is bound to, after plugin_prepare_live */
     bool is_ours;             /* the file beside this program */
@@ -73,7 +76,11 @@ bool plugin_prepare_live(struct plugin_file *file, struct error *error);
 /* Before runs in that world, of either kind: false with the loader's reason if it does not load. */
 bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,
                      struct error *error);
-/* Gives a plugin that only knows Slingshot that fabric, unless the user has chosen one. */
+/* Whether it reaches the network in a way that the simulator offers. */
+bool plugin_can_be_simulated(const struct plugin_file *file);
+enum sim_interface plugin_interface(const struct plugin_file *file, const char *net);
+/* Gives a simulated world the plugin's kind of NIC, and a platform that has it, where the user has
+ * chosen none. */
 void plugin_suit_world(const struct plugin_file *file, struct world_options *world);
 /* Whether live runs could load one. It is not brought into this process. */
 bool host_has_libfabric(void);

@@ -95,6 +95,15 @@ static void every_slot_of_every_table_has_a_name(void)
     }
 }
 
+static void read_bytes(char *bytes, size_t size, struct plugin_file *file)
+{
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory(bytes, size);
+    exports_needs(elf, "listen");
+    exports_read(elf, file);
+    elf_end(elf);
+}
+
 static void reading_a_file_agrees_with_loading_it_and_survives_damage(void)
 {
     static char bytes[MIB];
@@ -104,7 +113,7 @@ static void reading_a_file_agrees_with_loading_it_and_survives_damage(void)
     CU_ASSERT_FATAL(stream != NULL);
     size_t size = fread(bytes, 1, sizeof bytes, stream);
     fclose(stream);
-    exports_read(bytes, size, &read);
+    read_bytes(bytes, size, &read);
     CU_ASSERT(plugin_inspect(fixture(), &loaded, &error));
     CU_ASSERT(loaded.version_count == 5 && loaded.versions[4] == 40 && loaded.newest == 12);
     CU_ASSERT(memcmp(read.versions, loaded.versions, sizeof read.versions) == 0);
@@ -120,7 +129,7 @@ static void reading_a_file_agrees_with_loading_it_and_survives_damage(void)
             copy[i % 2 ? depth : kept - 1 - depth] = (char)random_next(&random);
         }
         read = (struct plugin_file){0};
-        exports_read(copy, kept, &read);
+        read_bytes(copy, kept, &read);
         CU_ASSERT(read.version_count <= 5);
         free(copy);
     }

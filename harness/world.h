@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "harness/rank.h"
+#include "sim/interface.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -27,6 +28,8 @@ struct world_options {
     const char *provider;  /* live: a libfabric provider; simulated: a profile */
     const char *platform;  /* simulated only: a built-in name or a file */
     const char *libfabric; /* simulated only: a library whose efa provider replaces the fake one */
+    enum sim_interface interface; /* simulated only; as plugin_interface gives it */
+    const char *net; /* which of a libnccl's own transports is the plugin: IB or Socket */
     uint64_t seed;
     const char *const *faults; /* simulated only: specifications, ending with NULL */
     int ranks;                 /* 2; on a cluster, the number of tasks; more are dealt in blocks */

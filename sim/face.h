@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 
+/* Any function but `check` may be null. */
 struct face {
     /* What guests get in place of the interface's library. Ends with a null name. */
     const struct sim_symbol *symbols;
@@ -16,7 +17,7 @@ struct face {
     void (*prepare)(void);
     /* At time 0, before any rank runs. */
     void (*start)(void);
-    /* In each rank, before it loads anything. May be null. */
+    /* In each rank, before it loads anything. */
     void (*start_rank)(void);
     /* The rank has returned or been killed: nothing of it may be touched any more. */
     void (*release)(int rank);
@@ -27,7 +28,7 @@ struct face {
     uint64_t (*report_leaks)(int rank);
 };
 
-extern const struct face provider_face, verbs_face;
+extern const struct face provider_face, verbs_face, ib_face, sockets_face;
 
 /* The one that the run uses. */
 const struct face *face_of_run(void);

@@ -11,6 +11,8 @@
 
 static const struct face *face_for(const struct sim_config *config)
 {
+    if (config->interface != SIM_LIBFABRIC)
+        return config->interface == SIM_VERBS ? &ib_face : &sockets_face;
     return config->libfabric ? &verbs_face : &provider_face;
 }
 
@@ -42,7 +44,8 @@ static void *rank_main(void *unused)
 
 static void release(int rank)
 {
-    face_of_run()->release(rank);
+    if (face_of_run()->release)
+        face_of_run()->release(rank);
     sockets_release(rank);
 }
 
@@ -50,14 +53,16 @@ void sim_start(const struct sim_config *config)
 {
     engine_configure(config);
     guests_prepare();
-    face_of_run()->prepare();
+    if (face_of_run()->prepare)
+        face_of_run()->prepare();
     events_start();
     threads_start(release);
     net_start();
     counters_start();
     packets_start();
     guests_start(face_of_run()->symbols);
-    face_of_run()->start();
+    if (face_of_run()->start)
+        face_of_run()->start();
     for (int rank = 0; rank < config->ranks; rank++)
         thread_create(process_of(rank), rank_main, NULL);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static struct {
-    const char *on, *provider, *platform, *libfabric, *json;
+    const char *on, *provider, *platform, *libfabric, *net, *json;
     uint64_t seed;
     struct cli_list faults;
     bool verbose, debug, help;
@@ -30,6 +30,8 @@ static const struct cli_option shared_options[] = {
      .flag = &shared.debug},
     {"json", "FILE", "also write the results as JSON; - is standard output",
      .output = &shared.json},
+    {"net", "IB|Socket", "which of its own transports a libnccl.so stands for; IB by default",
+     .text = &shared.net},
 };
 
 static const struct cli_option help_option = {"help", NULL, "show this help", 'h',
@@ -203,6 +205,7 @@ static bool shape_world(const struct cli_command *command, struct cli_call *call
         .provider = shared.provider,
         .platform = shared.platform,
         .libfabric = shared.libfabric,
+        .net = shared.net,
         .seed = shared.seed,
         .faults = shared.faults.count ? shared.faults.items : NULL,
         .verbose = shared.verbose,

@@ -182,6 +182,7 @@ void cli_print_world_options(FILE *out, const struct world_options *world)
         print_option(out, "on", world->on == WORLD_SIM ? "sim" : "live");
     print_option(out, "platform", world->platform);
     print_option(out, "libfabric", world->libfabric);
+    print_option(out, "net", world->net);
     print_option(out, "provider", world->provider);
     for (const char *const *fault = world->faults; fault && *fault; fault++)
         print_option(out, "fault", *fault);

@@ -27,7 +27,12 @@ void attempt_prepare(const struct check_plan *plan, const struct case_run *job,
     bool given = options->world.faults && *options->world.faults;
     if (!(job->check->flags & CASE_NO_FAULTS)) {
         attempt->faults = plan->faults;
-        attempt->faults.random[FAULT_SURVIVABLE] |= job->random_faults && !given;
+        bool chosen = job->random_faults && !given;
+        attempt->faults.random[FAULT_SURVIVABLE] |= chosen;
+        attempt->faults.random[FAULT_RANDOM_DEVICE] |=
+            chosen && options->world.interface == SIM_VERBS;
+        attempt->faults.random[FAULT_RANDOM_SOCKET] |=
+            chosen && options->world.interface != SIM_LIBFABRIC;
     }
     /* With --case, --fault is the whole list: that is how a shrunk failure is repeated. */
     char ignored[FAULT_ERROR_MAX];
@@ -81,6 +86,8 @@ static struct world_options world_of(const struct check_plan *plan, const struct
     world.spin_ns = world.stall_ns ? world.stall_ns : real_time;
     /* Under a fatal fault our own transport is held to an error, which its time-outs may bring. */
     uint64_t time_outs = plan->file.is_railyard && may_fail(plan, attempt) ? 50 * SECOND : 0;
+    /* A queue pair gives up after 34 s with NCCL's settings. */
+    time_outs += world.interface == SIM_VERBS ? 40 * SECOND : 0;
     if (simulated)
         world.stall_ns = 10 * SECOND + time_outs + fault_list_delay_ns(&attempt->faults);
     else if (!world.stall_ns)

@@ -18,14 +18,16 @@ PRINTF_LIKE(2, 3) static void remark(struct check_plan *plan, const char *format
 static bool choose_world(struct check_plan *plan, struct error *error)
 {
     struct world_options *world = &plan->options.world;
-    if (plan->file.uses_libfabric || world->on != WORLD_SIM)
+    if (plugin_can_be_simulated(&plan->file) || world->on != WORLD_SIM)
         return true;
     if (world->platform || world->libfabric || (world->faults && *world->faults))
         return error_set(error,
-                         "%.800s does not use libfabric, so no simulated platform or fault can "
-                         "reach it; check it with --on live",
+                         "%.800s uses no libfabric, verbs or sockets, so no simulated platform or "
+                         "fault can reach it; check it with --on live",
                          plan->file.path);
-    remark(plan, "It does not use libfabric, so it cannot be simulated and is checked live.\n");
+    remark(
+        plan,
+        "It uses no libfabric, verbs or sockets, so it cannot be simulated and is checked live.\n");
     world->on = WORLD_LIVE;
     return true;
 }

@@ -86,6 +86,17 @@ static void watch(struct sim_timer *timer)
     sim_timer_start(timer, WATCH_PERIOD, watch);
 }
 
+/* A platform lends its hosts and speeds to whatever kind of NIC the code under test needs. */
+static void choose_profile(const char *provider)
+{
+    static const char *const usual[] = {
+        [SIM_LIBFABRIC] = "efa-direct", [SIM_VERBS] = "ib", [SIM_SOCKETS] = "sockets"};
+    char *own = config.platform.profile;
+    if (config.interface != (platform_has_verbs(&config.platform) ? SIM_VERBS : SIM_LIBFABRIC))
+        snprintf(own, sizeof config.platform.profile, "%s", usual[config.interface]);
+    config.profile = provider ?: config.libfabric ? "" : own;
+}
+
 static bool configure(const struct world_host *given, struct error *error)
 {
     static const char *const no_faults[] = {NULL};
@@ -112,7 +123,8 @@ static bool configure(const struct world_host *given, struct error *error)
                        sizeof error->text))
         return false;
     config.libfabric = options->libfabric;
-    config.profile = options->provider ?: config.libfabric ? "" : config.platform.profile;
+    config.interface = options->interface;
+    choose_profile(options->provider);
     return sim_check(&config, error->text, sizeof error->text);
 }
 
@@ -125,9 +137,8 @@ static void report_setting(const char *name, const char *value)
 
 static void report_settings(void)
 {
-    int gpus = config.platform.gpus, nics = config.platform.nics;
     char rails[16];
-    snprintf(rails, sizeof rails, "%d", !gpus ? nics : nics > gpus ? nics / gpus : 1);
+    snprintf(rails, sizeof rails, "%d", faults_rail_count());
     report_setting("platform", config.platform.name);
     if (!config.libfabric) /* which tells what it really opens */
         report_setting("profile", config.profile);
@@ -137,7 +148,7 @@ static void report_settings(void)
 /* As rail2=rdmap18s0 eth2 ...: what a log may call the NICs that a fault of that rail strikes. */
 static void report_nic_names(void)
 {
-    int nics = config.platform.nics, rails = fault_rails(nics, config.platform.gpus);
+    int nics = config.platform.nics, rails = faults_rail_count();
     for (int rail = 0; rail < rails; rail++) {
         char text[PLATFORM_MAX_NICS * 40];
         char *end = text + sprintf(text, "rail%d=", rail);
@@ -153,9 +164,9 @@ static bool run(const struct world_host *given, struct error *error)
     host = given;
     if (!configure(host, error))
         return false;
-    report_settings();
     sim_start(&config);
     started = true;
+    report_settings();
     report_nic_names();
     mail_start();
     sim_timer_start(&watchdog, 0, watch);
@@ -289,7 +300,7 @@ static bool counter(const char *name, uint64_t *value)
     else if (!strcmp(name, "kernel_blocks"))
         *value = gpu_kernel_blocks();
     else if (!strcmp(name, "leaked_objects"))
-        *value = face_of_run()->report_leaks(sim_rank());
+        *value = face_of_run()->report_leaks ? face_of_run()->report_leaks(sim_rank()) : 0;
     else
         return counter_named(sim_rank(), name, value) ||
                net_counter(sim_host_of(sim_rank()), name, value);

@@ -47,7 +47,8 @@ static void print_operations(FILE *out, int rank)
     FILE *lines = open_memstream(&text, &size);
     if (!lines)
         return;
-    face_of_run()->describe(rank, lines);
+    if (face_of_run()->describe)
+        face_of_run()->describe(rank, lines);
     sockets_describe(rank, lines);
     fclose(lines);
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))

@@ -239,10 +239,18 @@ static void inject(const struct fault *fault)
         start_counting(&injected->timer);
 }
 
+/* On InfiniBand and RoCE clusters a rail is each host's NIC of that number. Sockets use one. */
+static int rails_of(const struct sim_config *config)
+{
+    if (config->interface == SIM_LIBFABRIC)
+        return fault_rails(config->platform.nics, config->platform.gpus);
+    return config->interface == SIM_VERBS ? config->platform.nics : 1;
+}
+
 bool faults_read(struct fault_list *list, const char *const *specs, const struct sim_config *config,
                  char error[FAULT_ERROR_MAX])
 {
-    int rails = fault_rails(config->platform.nics, config->platform.gpus);
+    int rails = rails_of(config);
     *list = (struct fault_list){0};
     for (; specs && *specs; specs++)
         if (!fault_list_parse(list, *specs, error))
@@ -310,8 +318,7 @@ uint64_t faults_struck(void)
 
 int faults_rail_count(void)
 {
-    const struct platform *platform = &sim_config()->platform;
-    return fault_rails(platform->nics, platform->gpus);
+    return rails_of(sim_config());
 }
 
 int faults_rail_of(int nic_index)

@@ -21,9 +21,21 @@ const char *guest_error(void);
 /* The file of the calling rank's library that holds the address, or null. Safe in a signal. */
 const char *library_holding(const void *address);
 
+/* A face's own files. Each function says whether the path is one of them. */
+struct guest_files {
+    bool (*open)(const char *path, int *descriptor);
+    bool (*resolve)(const char *path, char *resolved);
+};
+
+void guests_answer_files(const struct guest_files *files);
+/* A descriptor from which that short text can be read. */
+int guest_file_saying(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* A thread whose thread-local destructors run when it returns. */
 struct sim_thread *guest_thread_start(void *(*function)(void *), void *argument);
-/* Threads that the rank's guests have started and that have not ended. */
+/* Threads that the rank's guests have started and that have not ended. One that waits in this call
+ * is left out: nothing can end that wait. */
+#define GUEST_WAITS_FOR_EVENTS "ibv_get_async_event"
 int guest_threads_alive(int rank);
 /* The most bytes of heap and mappings that they have held at once. */
 uint64_t guest_peak_memory(int rank);

@@ -21,6 +21,7 @@ static const struct counter {
     SUM("refusals", refusals),
     SUM("wire_messages", messages),
     SUM("error_completions", errors),
+    MOST("largest_immediate_bytes", largest_immediate_bytes),
     SUM("registrations", registrations),
     SUM("live_registrations", live_registrations),
     MOST("last_registered_bytes", last_registered_bytes),

@@ -13,6 +13,7 @@ struct nic_counters {
     uint64_t messages;                     /* sends, writes and reads accepted */
     uint64_t errors;                       /* error completions queued */
     uint64_t nic_bytes[PLATFORM_MAX_NICS]; /* their payload, by the NIC's index on the host */
+    uint64_t largest_immediate_bytes;      /* of a verbs write with immediate */
 
     uint64_t registrations; /* ever made */
     uint64_t live_registrations;

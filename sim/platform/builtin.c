@@ -4,7 +4,7 @@
 
 #include <strings.h>
 
-#define PLATFORMS(X) X(p3dn) X(p4d) X(p4de) X(p5) X(p5en) X(p6) X(tcp) X(loopback)
+#define PLATFORMS(X) X(p3dn) X(p4d) X(p4de) X(p5) X(p5en) X(p6) X(ib) X(roce) X(tcp) X(loopback)
 
 #define EMBED(name)                                                                                \
     __asm__(".pushsection .rodata\n"                                                               \

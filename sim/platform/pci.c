@@ -6,6 +6,7 @@ enum {
     FIRST_BUS = 0x10,
     SWITCH_BUSES = 3, /* the root's, the link to the switch, and the switch's own */
     AMAZON = 0x1d0f,
+    MELLANOX = 0x15b3,
     NVIDIA = 0x10de,
     GPU_DEVICE = 0x2330,
     CLASS_NIC = 0x020000,
@@ -40,7 +41,7 @@ struct pci_function pci_nic(const struct platform *platform, int index)
 {
     int each = platform->nics / platform->pci_switches;
     struct pci_function function = function_at(platform, index / each, index % each);
-    function.vendor = AMAZON;
+    function.vendor = platform_has_verbs(platform) ? MELLANOX : AMAZON;
     function.device = platform->nic_device_id;
     function.class = CLASS_NIC;
     function.gts = platform->nic_pcie_gts;

@@ -33,7 +33,7 @@ static const struct key {
 } keys[] = {
 #define KEY(field) #field, offsetof(struct platform, field), sizeof((struct platform *)0)->field
     {KEY(name), .kind = TEXT},
-    {KEY(profile), TEXT, .choices = " efa efa-direct tcp cxi "},
+    {KEY(profile), TEXT, .choices = " efa efa-direct tcp cxi ib roce "},
     {KEY(instance), .kind = TEXT},
     {KEY(gpus), WHOLE, 0, PLATFORM_MAX_GPUS, NULL},
     {KEY(nics), WHOLE, 1, PLATFORM_MAX_NICS, NULL},
@@ -451,4 +451,9 @@ void platform_write(const struct platform *platform, FILE *out)
             fprintf(out, "%s = %.*s\n", key->name, (int)strcspn(field, "#\r\n"),
                     (const char *)field);
     }
+}
+
+bool platform_has_verbs(const struct platform *platform)
+{
+    return !strcmp(platform->profile, "ib") || !strcmp(platform->profile, "roce");
 }

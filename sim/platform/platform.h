@@ -23,7 +23,7 @@ struct platform_sweep {
 
 struct platform {
     char name[64];
-    char profile[16];  /* cxi, efa, efa-direct or tcp */
+    char profile[16];  /* cxi, efa, efa-direct, tcp, ib or roce */
     char instance[64]; /* the DMI product name, such as p5.48xlarge */
     int gpus;
     int nics;
@@ -71,6 +71,9 @@ struct platform {
     int sweep_count;
     double fit_error_small, fit_error_middle, fit_error_large;
 };
+
+/* Whether its NICs are InfiniBand's or RoCE's. */
+bool platform_has_verbs(const struct platform *platform);
 
 /* Takes a built-in name, or the path of a platform file or of NCCL's topology XML. On failure,
  * error names the line and the cause. */

@@ -51,7 +51,7 @@ static void built_in_platforms_survive_being_written(void)
         free(first);
         free(second);
     }
-    CU_ASSERT(count == 8);
+    CU_ASSERT(count == 10);
     CU_ASSERT(platform_load(&platform, "P5en", error, sizeof error));
     CU_ASSERT(platform.nics == 16 && platform.nic_gbps == 200 && platform.gpus == 8);
 }

@@ -16,6 +16,13 @@ enum {
     RANDOM_FILE_BYTES = 64 << 10
 };
 
+static const struct guest_files *face_files;
+
+void guests_answer_files(const struct guest_files *files)
+{
+    face_files = files;
+}
+
 static int file_holding(const void *bytes, size_t size)
 {
     int descriptor = memfd_create("simulated", MFD_CLOEXEC);
@@ -24,7 +31,7 @@ static int file_holding(const void *bytes, size_t size)
     return descriptor;
 }
 
-__attribute__((format(printf, 1, 2))) static int file_saying(const char *format, ...)
+int guest_file_saying(const char *format, ...)
 {
     char text[128];
     va_list arguments;
@@ -45,14 +52,17 @@ static bool is_hardware(const char *path)
            starts(path, "/sys/devices/pci") || starts(path, "/sys/class/infiniband") ||
            starts(path, "/sys/devices/virtual/dmi/") || starts(path, "/sys/class/dmi/") ||
            starts(path, "/dev/infiniband/") || starts(path, "/dev/nvidia") ||
-           starts(path, "/proc/kallsyms") || starts(path, "/dev/gdrdrv");
+           starts(path, "/sys/class/net/") || starts(path, "/proc/kallsyms") ||
+           starts(path, "/dev/gdrdrv");
 }
 
 /* The GPU, NIC or switch that the path names last, by address or by its RDMA device's name. */
 static bool function_named(const char *path, struct pci_function *found)
 {
     const struct platform *platform = &sim_config()->platform;
-    unsigned bus = UINT_MAX;
+    bool is_first_nic =
+        starts(path, "/sys/class/net/eth0/") && sim_config()->interface == SIM_SOCKETS;
+    unsigned bus = is_first_nic ? pci_nic(platform, 0).bus : UINT_MAX;
     for (const char *part = path; (part = strchr(part, '/')); part++)
         if (part[1] == '0' || part[1] == *PCI_NIC_NAME)
             sscanf(part + 1, part[1] == '0' ? "0000:%x:" : PCI_NIC_NAME, &bus);
@@ -74,22 +84,25 @@ static int open_hardware(const char *path)
     struct pci_function function;
     bool is_named = function_named(path, &function);
     if (!strcmp(leaf, "product_name"))
-        return file_saying("%s\n", platform->instance);
+        return guest_file_saying("%s\n", platform->instance);
     if (!strcmp(leaf, "max_link_speed") || !strcmp(leaf, "current_link_speed"))
-        return file_saying("%.1f GT/s PCIe\n", is_named ? function.gts : 32);
+        return guest_file_saying("%.1f GT/s PCIe\n", is_named ? function.gts : 32);
     if (!strcmp(leaf, "max_link_width") || !strcmp(leaf, "current_link_width"))
-        return file_saying("%d\n", is_named ? function.lanes : 16);
+        return guest_file_saying("%d\n", is_named ? function.lanes : 16);
     if (!strcmp(path, "/sys/class/infiniband_verbs/abi_version"))
-        return file_saying("6\n");
+        return guest_file_saying("6\n");
     if (is_named) {
+        if (!strcmp(leaf, "speed"))
+            return guest_file_saying("%.0f\n", 1000 * platform->nic_gbps);
         if (!strcmp(leaf, "vendor") || !strcmp(leaf, "device"))
-            return file_saying("0x%04x\n", *leaf == 'v' ? function.vendor : function.device);
+            return guest_file_saying("0x%04x\n", *leaf == 'v' ? function.vendor : function.device);
         if (!strcmp(leaf, "class"))
-            return file_saying("0x%06x\n", function.class);
+            return guest_file_saying("0x%06x\n", function.class);
         if (!strcmp(leaf, "numa_node"))
-            return file_saying("%d\n", function.package);
+            return guest_file_saying("%d\n", function.package);
         if (!strcmp(leaf, "node_guid"))
-            return file_saying("0000:%04x:0000:%02x00\n", sim_host_of(sim_rank()), function.bus);
+            return guest_file_saying("0000:%04x:0000:%02x00\n", sim_host_of(sim_rank()),
+                                     function.bus);
     }
     errno = ENOENT;
     return -1;
@@ -102,10 +115,12 @@ static int open_simulated(const char *path)
     int descriptor;
     if (sim_config()->idle_kernels && nccl_host_open(path, &descriptor))
         return descriptor;
+    if (face_files && face_files->open(path, &descriptor))
+        return descriptor;
     if (is_hardware(path))
         return open_hardware(path);
     if (!strcmp(path, "/proc/sys/kernel/random/boot_id"))
-        return file_saying("00000000-0000-4000-8000-%012x\n", sim_host_of(sim_rank()));
+        return guest_file_saying("00000000-0000-4000-8000-%012x\n", sim_host_of(sim_rank()));
     if (strcmp(path, "/dev/urandom") != 0 && strcmp(path, "/dev/random") != 0)
         return REAL_FILE;
     static uint64_t words[RANDOM_FILE_BYTES / sizeof(uint64_t)];
@@ -122,6 +137,12 @@ static int fake_open(const char *path, int flags, mode_t mode)
     return descriptor == REAL_FILE ? open(path, flags, mode) : descriptor;
 }
 
+static int fake_access(const char *path, int mode)
+{
+    int descriptor = open_simulated(path);
+    return descriptor == REAL_FILE ? access(path, mode) : descriptor < 0 ? -1 : close(descriptor);
+}
+
 static FILE *fake_fopen(const char *path, const char *mode)
 {
     int descriptor = open_simulated(path);
@@ -135,6 +156,9 @@ static char *fake_realpath(const char *path, char *resolved)
     struct pci_function function;
     if (!path || !is_hardware(path))
         return realpath(path, resolved);
+    char own[PATH_MAX];
+    if (face_files && face_files->resolve(path, own))
+        return resolved ? memcpy(resolved, own, strlen(own) + 1) : strdup(own);
     if (!function_named(path, &function)) {
         errno = ENOENT;
         return NULL;
@@ -155,6 +179,7 @@ const struct sim_symbol file_symbols[] = {
     FAKE_AS(open64, fake_open),
     FAKE_AS(__open_2, fake_open),
     FAKE_AS(__open64_2, fake_open),
+    FAKE(access),
     FAKE(fopen),
     FAKE_AS(fopen64, fake_fopen),
     FAKE(realpath),

@@ -22,7 +22,10 @@ void guest_threads_start(void)
 
 int guest_threads_alive(int rank)
 {
-    return alive[rank];
+    int count = alive[rank];
+    for (const struct sim_thread *thread = process_of(rank)->threads; thread; thread = thread->next)
+        count -= thread->awaited && !strcmp(thread->blocked_in, GUEST_WAITS_FOR_EVENTS);
+    return count;
 }
 
 static _Noreturn void fake_pthread_exit(void *result)
