@@ -173,7 +173,7 @@ static const char *json_start(const char *head)
                     strstr(head, "\"pg_config\"") || strstr(head, "-chakra.") ||
                     strstr(head, "\"maximum_bytes\"");
     static const char *const by_lines[] = {"NCCL INFO", "NCCL WARN", "WorkNCCL(", INSPECTOR_MARK,
-                                           "\"communicators_count\""};
+                                           "\"communicators\""};
     for (size_t i = 0; !is_known && i < COUNT_OF(by_lines); i++)
         if (strstr(head, by_lines[i]))
             return NULL;

@@ -14,6 +14,13 @@ enum {
     MAX_HELD = 1 << 16
 };
 
+/* How many objects are open within the JSON list of communicators. */
+enum {
+    IN_LIST,
+    IN_COMM,
+    IN_MEMBER
+};
+
 struct member_report {
     int64_t position, pid, device, error;
     int64_t launched[TRACE_SEND_RECV];
@@ -41,6 +48,7 @@ struct ras {
     struct trace_event section; /* what a list of processes says of each, if it has a name */
 
     VECTOR(struct member_report) members;
+    int64_t depth;
     bool lists_missing;
 };
 
@@ -194,6 +202,8 @@ static void read_member_key(struct ras *ras, const char *key, const char *value)
     enum trace_op op = isupper((unsigned char)*key) ? op_within(key, strcspn(key, "\"")) : 0;
     if (op && op < TRACE_SEND_RECV)
         member->launched[op] = number;
+    else if (is_key(key, "rank"))
+        member->position = number;
     else if (is_key(key, "host"))
         member->address = facts_word(ras->facts, value, "\"");
     else if (is_key(key, "pid"))
@@ -210,34 +220,44 @@ static void read_member_key(struct ras *ras, const char *key, const char *value)
 
 static void read_key(struct ras *ras, const char *key, const char *value)
 {
-    if (is_key(key, "communicators_count")) {
+    if (is_key(key, "communicators")) {
         begin_report(ras, true);
+        ras->depth = IN_LIST;
     } else if (ras->form != IN_JSON) {
         return;
-    } else if (is_key(key, "timeouts_count")) {
-        ras_end_file(ras);
+    } else if (ras->depth >= IN_MEMBER && ras->members.count) {
+        read_member_key(ras, key, value);
     } else if (is_key(key, "hash")) {
-        end_json_comm(ras);
         ras->comm = facts_word(ras->facts, value, "\"");
     } else if (is_key(key, "size")) {
         ras->comm_size = number_after(value, "");
-    } else if (is_key(key, "missing_ranks")) {
-        ras->lists_missing = true;
-    } else if (is_key(key, "rank") && ras->members.count < TRACE_MAX_RANKS) {
-        *vector_push(&ras->members) =
-            (struct member_report){number_after(value, ""), .missing = ras->lists_missing};
-    } else if (ras->members.count) {
-        read_member_key(ras, key, value);
+    } else {
+        ras->lists_missing = is_key(key, "missing_ranks");
     }
+}
+
+/* A launcher's prefix may have square brackets too, but none that ends a value. */
+static void read_bracket(struct ras *ras, const char *at)
+{
+    if (*at == '{' && ++ras->depth == IN_MEMBER && ras->members.count < TRACE_MAX_RANKS)
+        *vector_push(&ras->members) =
+            (struct member_report){TRACE_NONE, .missing = ras->lists_missing};
+    else if (*at == '}' && ras->depth > IN_LIST && --ras->depth == IN_LIST)
+        end_json_comm(ras);
+    else if (*at == ']' && ras->depth == IN_LIST && strchr(",}", at[1 + strspn(at + 1, " ")]))
+        ras_end_file(ras);
 }
 
 static void read_json_line(struct ras *ras, const char *line)
 {
-    for (const char *end = line; (end = strstr(end, "\":")); end += 2) {
-        const char *key = end;
-        while (key > line && key[-1] != '"')
-            key--;
-        read_key(ras, key, end + 2 + strspn(end + 2, " \""));
+    for (const char *at = line; *(at += strcspn(at, "\"{}]")); at++) {
+        const char *end = *at == '"' ? strchr(at + 1, '"') : NULL;
+        const char *colon = end ? end + 1 + strspn(end + 1, " ") : "";
+        if (*colon == ':')
+            read_key(ras, at + 1, colon + 1 + strspn(colon + 1, " \""));
+        else if (ras->form == IN_JSON)
+            read_bracket(ras, at);
+        at = end ?: at;
     }
 }
 
@@ -362,7 +382,7 @@ bool ras_line(struct ras *ras, const char *line)
         read_text_line(ras, line);
         return true;
     }
-    if (ras->form == IN_JSON || strstr(line, "\"communicators_count\"")) {
+    if (ras->form == IN_JSON || strstr(line, "\"communicators\"")) {
         read_json_line(ras, line);
         return true;
     }

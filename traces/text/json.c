@@ -222,6 +222,8 @@ const struct value *json_read_document(struct json_reader *reader, struct input 
     input->line++;
     size_t length;
     for (const char *text; text = input_peek(input, piece_size(reader), &length), length;) {
+        if (!reader->depth && reader->stack.count && strncmp(text, "```", 3) == 0)
+            break; /* it was pasted in Markdown */
         const char *ending = memchr(text, '\n', length);
         length = ending ? (size_t)(ending + 1 - text) : length;
         reader->stalled = ending ? 0 : reader->stalled + length;
