@@ -70,3 +70,12 @@ jq -n 'def event(cat; name; ts; args): {ph: "X", cat: cat, name: name, ts: ts, d
     (event("kernel"; "ncclKernel_AllGather_RING_LL"; 200; {"External id": 4, correlation: 4}) | .dur = 120)]}' >"$input"
 imports "$input"
 holds "${comms}[0] == [4, 5, 6, 7] and ($collectives | map([.bytes, .start_ns, .duration_ns])) == [[256, 200000, 120000], [8, null, null]]"
+
+# Tables that name no operation, from runs with -c 0.
+unchecked() { heading x "${@:2}" | tail -n +2 && echo "1048576 $1 -1 100.0 10.49 10.49 N/A 100.0 10.49 10.49 N/A"; }
+unchecked '262144 float sum' a b c >"$input"
+imports "$input"
+holds "$collectives | all(.op == \"send_recv\")"
+unchecked '131072 float none' a b >"$input"
+expect_status 2 railyard import "$input" -o "$scratch/refused"
+expect_output 'all_gather or of all_to_all: give --operation'

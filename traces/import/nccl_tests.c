@@ -184,7 +184,8 @@ static void add_row(struct nccl_tests *tests, char **figures, size_t count,
     row.duration_ns = llround(real_number(figures[0]) * 1000);
     row.algorithm_bandwidth = real_number(figures[1]);
     row.bus_bandwidth = real_number(figures[2]);
-    row.only_out_of_place = strcasecmp(errors, "N/A") != 0 && strcasecmp(in_place, "N/A") == 0;
+    row.unchecked = strcasecmp(errors, "N/A") == 0;
+    row.only_out_of_place = !row.unchecked && strcasecmp(in_place, "N/A") == 0;
     row.wrong = !tests->run.old_columns && (real_number(errors) >= 1 || real_number(in_place) >= 1);
     *vector_push(&tests->run.rows) = row;
 }

@@ -41,11 +41,18 @@ static enum trace_op op_of(const struct nccl_tests *tests, const struct test_run
 {
     if (run->named || tests->importer->options->op)
         return run->named ? run->named : tests->importer->options->op;
-    enum trace_op op = op_from_columns(largest_row(run)), hinted = run->in_file_name;
-    /* Without checking, all-to-all looks like all-gather too. */
-    if ((!op && (hinted == TRACE_GATHER || hinted == TRACE_SCATTER)) ||
-        (op == TRACE_ALL_GATHER && hinted == TRACE_ALL_TO_ALL))
+    const struct test_row *row = largest_row(run);
+    enum trace_op op = op_from_columns(row), hinted = run->in_file_name;
+    if (!op && (hinted == TRACE_GATHER || hinted == TRACE_SCATTER))
         return hinted;
+    /* Without checking, all-to-all looks like all-gather, and sendrecv like an all-reduce of two.
+     */
+    if (op == TRACE_ALL_GATHER && row->unchecked && !run->old_columns)
+        return hinted == TRACE_ALL_TO_ALL || hinted == op ? hinted : TRACE_OP_UNKNOWN;
+    bool flat = row->bus_bandwidth > 0.1 && row->bus_bandwidth == row->algorithm_bandwidth;
+    if (op == TRACE_ALL_REDUCE && row->unchecked && flat &&
+        (run->devices.count > 2 || hinted == TRACE_SEND_RECV))
+        return TRACE_SEND_RECV;
     return op;
 }
 
@@ -242,10 +249,13 @@ static bool add_run(struct placing *placing, const struct test_run *run, const s
 {
     struct nccl_tests *tests = placing->tests;
     enum trace_op op = op_of(tests, run);
+    const char *doubt = largest_row(run)->root >= 0
+                            ? "table may be of gather or of scatter: give --operation NAME"
+                            : "table may be of all_gather or of all_to_all: give --operation NAME";
     if (!op && !tests->importer->consumer)
-        return error_set(tests->importer->error,
-                         "%sthe table may be of gather or of scatter: give --operation NAME",
-                         run->place);
+        return error_set(tests->importer->error, "%sthe %s", run->place, doubt);
+    if (!op)
+        importer_note(tests->importer, "A %s to `railyard import`.", doubt);
     int64_t size = size_of(tests, run, op, logged);
     if (!size)
         return false;

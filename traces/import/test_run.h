@@ -12,7 +12,7 @@ struct test_row {
     int64_t bytes, count, root, duration_ns;
     const struct datatype *type;
     double algorithm_bandwidth, bus_bandwidth;
-    bool reduces, only_out_of_place, wrong;
+    bool reduces, unchecked, only_out_of_place, wrong;
 };
 
 struct test_device {
