@@ -174,7 +174,7 @@ static bool keeps_its_ranks(const struct roster *roster, const struct test_run *
 static int64_t *place_ranks(struct placing *placing, const struct test_run *run, int64_t size)
 {
     struct roster *roster = placing->tests->roster;
-    int64_t *ranks = must_have(calloc(size, sizeof *ranks));
+    int64_t *ranks = must_have(calloc(size + 1, sizeof *ranks));
     bool keeps = keeps_its_ranks(roster, run);
     struct table used = {0};
     for (int64_t i = 0; i < size; i++)
