@@ -79,20 +79,26 @@ static bool is_quoted(const struct diagnosis *diagnosis, int task, const char *t
     return false;
 }
 
-/* What the plugin would tell the job, in its own words. */
-static bool add_warnings(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
+/* What the plugin would warn the job of, and set for it, in its own words. */
+static bool add_log(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
 {
     if (outcome->results[task].size == 0)
         return true;
-    struct doctor_finding finding = {FINDING_WARNING, task, .topic = "plugin's log"};
+    struct doctor_finding finding = {.task = task};
     memcpy(finding.host, ((struct doctor_finding *)outcome->results[task].data)->host,
            sizeof finding.host);
     for (const struct world_entry *at = outcome->entries;
          at < outcome->entries + outcome->entry_count; at++) {
-        if (at->kind != WORLD_LOG || at->rank != task || at->value != NCCL_LOG_WARN ||
-            is_quoted(diagnosis, task, at->text))
+        if (at->kind != WORLD_LOG || at->rank != task)
             continue;
-        snprintf(finding.text, sizeof finding.text, "%s", at->text);
+        bool warns = at->value == NCCL_LOG_WARN;
+        const char *set = strstr(at->text, " sets NCCL_");
+        const char *text = warns ? at->text : set ? set + strlen(" sets ") : NULL;
+        if (!text || is_quoted(diagnosis, task, text))
+            continue;
+        finding.level = warns ? FINDING_WARNING : FINDING_OK;
+        snprintf(finding.topic, sizeof finding.topic, warns ? "plugin's log" : "plugin sets");
+        snprintf(finding.text, sizeof finding.text, "%s", text);
         if (!diagnosis_add(diagnosis, &finding))
             return false;
     }
@@ -109,7 +115,7 @@ static bool add_findings(struct diagnosis *diagnosis, const struct world_outcome
             !diagnosis_add(diagnosis, &findings[i]))
             return false;
     }
-    return add_warnings(diagnosis, outcome, task);
+    return add_log(diagnosis, outcome, task);
 }
 
 static bool add_breakdown(struct diagnosis *diagnosis, const struct world_outcome *outcome)

@@ -255,7 +255,8 @@ static const struct rule rules[] = {
      "From v5 either order will do. For older versions see VER-1."},
     {"CONN-10", RULE_SHOULD, "with groups, accept finishes first",
      "When `maxRecvs` is above 1, NCCL races several connections and keeps the first at each end. "
-     "Both keep the same one only if `connect` finishes after the peer's `accept`."},
+     "Both keep the same one only if `connect` finishes after the peer's `accept`. Not before v7: "
+     "NCCL 2.12 to 2.16 need the opposite."},
     {0},
 };
 
@@ -288,7 +289,7 @@ static const struct check_case cases[] = {
     {"CONN-9", "connect-unaccepted", "Polls connect before accept is called.", connect_unaccepted,
      .flags = 0},
     {"CONN-10", "accept-first", "Lets the ends take turns, one accept at a time.", accept_first,
-     .first_abi = 5},
+     .first_abi = 7},
     {0},
 };
 

@@ -280,7 +280,7 @@ static bool forgets_an_unused_address(bool remembers_peers)
     struct cause cause;
     pair_open(&pair, "rdma", 1);
     pair.network.provider.remembers_peers = remembers_peers;
-    CU_ASSERT(port_open(&port, &pair.near->domain.nics[0], 0, &cause) == 0);
+    CU_ASSERT(port_open(&port, &pair.near->domain.nics[0], 0, FI_TC_UNSPEC, &cause) == 0);
     CU_ASSERT(address_book_acquire(&port.book, &port.address, &destination, &cause) == 0);
     address_book_release(&port.book, destination);
     address_book_sweep(&port.book);

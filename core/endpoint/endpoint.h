@@ -55,6 +55,7 @@ struct endpoint {
     /* The client sets this if it keeps calling while it expects anything. Acknowledgements then
      * wait for a lull, so that one serves many frames or rides on a frame going back. */
     bool polls_while_expecting;
+    uint32_t traffic_class; /* libfabric's, for bulk data; the client may set it at the start */
 
     bool chores; /* receives to post again, lanes to reset or NICs to give up */
     bool closing;

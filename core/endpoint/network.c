@@ -1,6 +1,7 @@
 #include "core/endpoint/network.h"
 
 #include "core/endpoint/transport.h"
+#include "core/fabric/cuda.h"
 #include "core/fabric/interfaces.h"
 
 #include <stdio.h>
@@ -34,7 +35,10 @@ static int try_provider(struct network *network, const char *name, struct cause 
         network->transport = *transport;
         int error = provider_find(&network->provider, name, (*transport)->feature,
                                   &network->settings, cause);
-        if (error != -ENOENT)
+        /* They cost the target a copy, or a read by its NIC, and promise no order. */
+        if (!error && network->provider.emulates_writes && !*network->settings.transport)
+            provider_release(&network->provider);
+        else if (error != -ENOENT)
             return error;
     }
     return -ENOENT;
@@ -73,6 +77,18 @@ static void summarise(struct network *network)
              network->provider.device_memory ? "host and GPU memory" : "host memory");
 }
 
+static void warn_of_host_memory(const struct network *network)
+{
+    const struct provider *provider = &network->provider;
+    if (provider->instance.traits & INSTANCE_GPU_DIRECT && !provider->device_memory &&
+        network->settings.gpu_direct && cuda_device_count() > 0)
+        log_line(&network->logger, LOG_WARNING,
+                 "the NICs of %s can reach GPU memory, but this libfabric does not let them, so "
+                 "every byte is copied through the host. Use one that is built with CUDA, and a "
+                 "driver with peermem or DMA-BUF. RAILYARD_GPU_DIRECT=0 ends this warning",
+                 provider->instance.name);
+}
+
 int network_open(struct network *network, const struct settings *settings, struct logger logger,
                  struct cause *cause)
 {
@@ -90,6 +106,7 @@ int network_open(struct network *network, const struct settings *settings, struc
         return error;
     }
     summarise(network);
+    warn_of_host_memory(network);
     interfaces_warn(&network->provider, settings, &logger);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "core/base/numbers.h"
 #include "core/fabric/topology.h"
 #include "core/ip/interface.h"
+#include "core/ip/machine.h"
 
 #include <limits.h>
 #include <rdma/fabric.h>
@@ -32,7 +33,7 @@ static int find_speed_mbps(const struct provider *provider, const struct fi_info
 {
     const struct fi_link_attr *link = nic->nic ? nic->nic->link_attr : NULL;
     if (link && link->speed >= 1000000)
-        return (int)(link->speed / 1000000);
+        return (int)larger(link->speed / 1000000, provider->instance.nic_mbps);
     int speed = provider->interfaces ? provider->interfaces->items[place].speed_mbps : 0;
     return speed ? speed : ASSUMED_SPEED_MBPS;
 }
@@ -45,7 +46,7 @@ static void add_device(struct device_list *list, const struct provider *provider
     *device = (struct device){
         .provider = provider,
         .pci_path = find_pci_path(nics[first]),
-        .guid = index, /* NCCL only compares it within a host */
+        .guid = machine_host_id() << 16 | index, /* NCCL joins hosts that share NVLink */
         .rail_count = rails,
         .nic_count = nic_count,
         .first_nic = first,

@@ -74,16 +74,22 @@ static int enable(struct port *port, const char **step)
     return error;
 }
 
-static int open_handle(struct port *port, const char **step)
+static int open_handle(struct port *port, uint32_t traffic_class, const char **step)
 {
+    struct fi_info info = *port->nic->info;
+    struct fi_tx_attr sending = *info.tx_attr;
+    sending.tclass = traffic_class;
+    info.tx_attr = &sending;
     *step = "fi_endpoint";
-    int error = fi_endpoint(port->nic->domain, port->nic->info, &port->handle, NULL);
+    int error = fi_endpoint(port->nic->domain, traffic_class ? &info : port->nic->info,
+                            &port->handle, NULL);
     if (error)
         port->handle = NULL;
     return error ? error : enable(port, step);
 }
 
-int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause)
+int port_open(struct port *port, struct nic *nic, unsigned rail, uint32_t traffic_class,
+              struct cause *cause)
 {
     *port = (struct port){.nic = nic, .rail = rail, .send_depth = nic->info->tx_attr->size};
     int error = address_book_open(&port->book, nic, cause);
@@ -92,7 +98,8 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *c
 
     const char *step;
     /* tcp binds a port of its range and only then listens, so another process may take it first. */
-    for (int tries = 0; (error = open_handle(port, &step)) == -EADDRINUSE && tries < TRIES_MAX;
+    for (int tries = 0;
+         (error = open_handle(port, traffic_class, &step)) == -EADDRINUSE && tries < TRIES_MAX;
          tries++)
         port_stop(port);
     if (error) {

@@ -37,8 +37,10 @@ struct remote_span {
     uint64_t key;
 };
 
-/* A NIC that has a worker belongs to the port, and closes with it. */
-int port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause);
+/* A NIC that has a worker belongs to the port, and closes with it.
+ * `traffic_class` is libfabric's, for what the port sends. */
+int port_open(struct port *port, struct nic *nic, unsigned rail, uint32_t traffic_class,
+              struct cause *cause);
 /* Lets peers reach the domain's regions through this port, where the provider must be told. */
 int port_serve_regions(struct port *port, struct domain *domain, struct cause *cause);
 /* Stops every operation on the port. Drain the NIC before reusing their contexts. */

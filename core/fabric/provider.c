@@ -163,6 +163,8 @@ static void describe(struct provider *provider, const struct query *query,
         .message_max = infos->ep_attr->max_msg_size,
     };
     snprintf(provider->name, sizeof provider->name, "%s", query->candidate.name);
+    if (provider->is_efa)
+        provider->instance = instance_of_host();
 }
 
 /* Only an open port tells these, and NCCL asks before the first connection. */
@@ -173,9 +175,13 @@ static int try_port(struct provider *provider, struct cause *cause)
     if (error)
         return error;
     struct port port;
-    error = port_open(&port, &nic, 0, cause);
+    error = port_open(&port, &nic, 0, FI_TC_UNSPEC, cause);
     if (!error) {
-        provider->places_in_order = port.places_in_order;
+        bool writes = provider->feature == FEATURE_WRITES;
+        provider->emulates_writes = writes && port.emulates_writes;
+        provider->places_in_order =
+            port.places_in_order || (writes && !port.emulates_writes &&
+                                     provider->instance.traits & INSTANCE_WRITES_IN_ORDER);
         if (!port.reaches_device)
             provider->device_memory = provider->dma_buf = false;
         port_close(&port);

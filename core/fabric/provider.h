@@ -3,6 +3,7 @@
 #define RAILYARD_CORE_FABRIC_PROVIDER_H
 
 #include "core/base/settings.h"
+#include "core/fabric/instance.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,6 +24,8 @@ struct provider {
     struct ip_interfaces *interfaces; /* the two lists in turn; NULL unless it uses the host's IP */
     enum provider_feature feature;
     bool is_efa;
+    struct instance instance; /* zeroed unless it is efa */
+    bool emulates_writes;     /* with sends and copies, on a NIC that has none */
     bool uses_sockets;
     /* No connection stands between two ports, and a dead peer shows as an error: efa and cxi. */
     bool sends_datagrams;

@@ -196,7 +196,7 @@ static ncclResult_t start_connecting(struct adapter *adapter, const struct net_c
 /* The handle has been through NCCL's hands, so it holds an id to look up, not a pointer. */
 static ncclResult_t continue_connecting(struct adapter *adapter, const struct net_context *context,
                                         const struct detour *way, char *handle, uint64_t id,
-                                        void **send_comm)
+                                        struct net_wishes wishes, void **send_comm)
 {
     struct connection *known = connection_find(adapter->endpoint, id);
     struct comm *comm = known && known->handlers == &sender_handlers ? known->client : NULL;
@@ -208,18 +208,21 @@ static ncclResult_t continue_connecting(struct adapter *adapter, const struct ne
 
     endpoint_progress(adapter->endpoint);
     struct connection *connection = comm->connection;
-    id = connection->state == CONNECTION_CONNECTING ? connection->id : 0;
+    bool connecting = connection->state == CONNECTION_CONNECTING;
+    bool early = connecting && wishes.before_accept;
+    id = connecting && !early ? connection->id : 0;
     memcpy(handle + HANDLE_CONTENTS_MAX, &id, sizeof id);
-    if (connection->accepted) {
+    if (connection->accepted || early) {
         *send_comm = comm; /* even if the peer has closed since */
-    } else if (connection->state != CONNECTION_CONNECTING) {
+    } else if (!connecting) {
         result = comm_failure(comm);
         destroy_comm(&comm->holding);
     }
     return result;
 }
 
-ncclResult_t net_connect(struct net_context *context, int device, void *handle, void **send_comm)
+ncclResult_t net_connect_as(struct net_context *context, struct net_wishes wishes, int device,
+                            void *handle, void **send_comm)
 {
     *send_comm = NULL;
     struct cause cause;
@@ -232,12 +235,21 @@ ncclResult_t net_connect(struct net_context *context, int device, void *handle, 
         error = detour_find(adapter->endpoint->network, device, handle, id != 0, &way, &cause);
     if (!error && way.device != (unsigned)device)
         error = plugin_detour_adapter(way.device, &adapter, &cause);
+    if (!error)
+        error = plugin_adapter_in_class(wishes.traffic_class, &adapter, &cause);
     if (error)
         return error == -EINPROGRESS ? ncclSuccess : report_failure(error, &cause);
     endpoint_lock(adapter->endpoint);
-    ncclResult_t result = continue_connecting(adapter, context, &way, handle, id, send_comm);
+    ncclResult_t result =
+        continue_connecting(adapter, context, &way, handle, id, wishes, send_comm);
     endpoint_unlock(adapter->endpoint);
     return result;
+}
+
+ncclResult_t net_connect(struct net_context *context, int device, void *handle, void **send_comm)
+{
+    return net_connect_as(context, (struct net_wishes){plugin_traffic_class(context)}, device,
+                          handle, send_comm);
 }
 
 ncclResult_t net_connect_at_once(int device, const void *handle, void **send_comm)

@@ -20,6 +20,7 @@ struct net_properties {
     uint64_t guid;
     int memory_kinds; /* NCCL_PTR_* */
     int speed_mbps;
+    float latency_us;
     int comms_max;
     size_t message_max;
 };
@@ -30,7 +31,16 @@ enum net_oversize {
     OVERSIZE_TRUNCATES_WITH_GPUS, /* for NCCL 2.20 to 2.23, which then send the rest */
 };
 
+struct net_wishes {
+    int traffic_class; /* as in ncclConfig_t */
+    /* Before 2.17 every rank has its send comm before it first calls accept. Such a comm refuses
+     * sends until it is accepted. */
+    bool before_accept;
+};
+
 ncclResult_t net_init(struct net_context **context, ncclDebugLogger_t logger);
+/* For the connections that the context makes from now on; as in ncclConfig_t. */
+void net_set_traffic_class(struct net_context *context, int traffic_class);
 ncclResult_t net_finalize(struct net_context *context);
 ncclResult_t net_count_devices(int *count);
 ncclResult_t net_describe_device(int device, struct net_properties *properties);
@@ -40,6 +50,8 @@ ncclResult_t net_listen(struct net_context *context, int device, void *handle, s
 /* These two yield NULL until they are done. Between calls, connect keeps its place in the handle.
  */
 ncclResult_t net_connect(struct net_context *context, int device, void *handle, void **send_comm);
+ncclResult_t net_connect_as(struct net_context *context, struct net_wishes wishes, int device,
+                            void *handle, void **send_comm);
 ncclResult_t net_accept(void *listen_comm, void **receive_comm);
 /* Before v5 both must yield a comm. Connecting still cannot wait, for the same thread may be the
  * one to accept: the comm refuses sends until it has. */

@@ -1,5 +1,6 @@
 #include "core/nccl/plugin.h"
 
+#include "core/nccl/advice.h"
 #include "core/nccl/comm.h"
 #include "core/nccl/detour.h"
 #include "core/nccl/protocols.h"
@@ -8,17 +9,20 @@
 #include <unistd.h>
 
 enum {
-    COMMS_MAX = 65536
+    COMMS_MAX = 65536,
+    CLASSES_MAX = 8, /* in use on a device, the default among them */
 };
 
 struct net_context {
     struct list of_plugin;
+    int traffic_class;
 };
 
 static struct {
     pthread_mutex_t lock;
     struct network network;
-    struct adapter *adapters; /* NULL while the network is closed */
+    struct adapter *adapters; /* by class and then device; NULL while the network is closed */
+    int topology;
     struct list contexts;
     bool has_shared_context;
     struct cause unsafe; /* empty unless NCCL_PROTO would corrupt data on this network */
@@ -31,6 +35,11 @@ static void note_exit(void)
     plugin.exiting = true;
 }
 
+static unsigned adapter_count(void)
+{
+    return CLASSES_MAX * plugin.network.devices.with_spares;
+}
+
 static int open_network(struct cause *cause)
 {
     struct settings settings;
@@ -39,7 +48,7 @@ static int open_network(struct cause *cause)
         error = network_open(&plugin.network, &settings, nccl_logger, cause);
     if (error)
         return error;
-    plugin.adapters = calloc(plugin.network.devices.with_spares, sizeof *plugin.adapters);
+    plugin.adapters = calloc(adapter_count(), sizeof *plugin.adapters);
     if (!plugin.adapters) {
         network_close(&plugin.network);
         return cause_no_memory(cause);
@@ -50,13 +59,14 @@ static int open_network(struct cause *cause)
     plugin.owner = getpid();
     log_line(&nccl_logger, LOG_INFO, "%s: %s", RAILYARD_VERSION, plugin.network.summary);
     protocols_restrict(&plugin.network, &plugin.unsafe);
+    plugin.topology = advice_give(&plugin.network);
     return 0;
 }
 
 static void close_holdings(const struct net_context *context)
 {
-    for (unsigned device = 0; device < plugin.network.devices.with_spares; device++) {
-        struct adapter *adapter = &plugin.adapters[device];
+    for (unsigned i = 0; i < adapter_count(); i++) {
+        struct adapter *adapter = &plugin.adapters[i];
         if (!adapter->endpoint)
             continue;
         endpoint_lock(adapter->endpoint);
@@ -77,8 +87,8 @@ static void close_holdings(const struct net_context *context)
 static ncclResult_t shut_down(void)
 {
     ncclResult_t result = ncclSuccess;
-    for (unsigned device = 0; device < plugin.network.devices.with_spares; device++) {
-        struct adapter *adapter = &plugin.adapters[device];
+    for (unsigned i = 0; i < adapter_count(); i++) {
+        struct adapter *adapter = &plugin.adapters[i];
         struct cause logged;
         uint64_t patience = plugin.network.settings.linger_ms * MILLISECOND;
         int error =
@@ -92,8 +102,8 @@ static ncclResult_t shut_down(void)
 static ncclResult_t close_network(void)
 {
     ncclResult_t result = shut_down();
-    for (unsigned device = 0; device < plugin.network.devices.with_spares; device++) {
-        struct adapter *adapter = &plugin.adapters[device];
+    for (unsigned i = 0; i < adapter_count(); i++) {
+        struct adapter *adapter = &plugin.adapters[i];
         if (!adapter->endpoint)
             continue;
         endpoint_close(adapter->endpoint);
@@ -102,6 +112,7 @@ static ncclResult_t close_network(void)
     }
     free(plugin.adapters);
     plugin.adapters = NULL;
+    advice_withdraw(plugin.topology);
     detours_close();
     network_close(&plugin.network);
     return result;
@@ -123,6 +134,7 @@ ncclResult_t net_init(struct net_context **context, ncclDebugLogger_t logger)
         *context = NULL;
         if (!(made = malloc(sizeof *made)))
             return report_failure(cause_no_memory(&cause), &cause);
+        made->traffic_class = NCCL_NET_TRAFFIC_CLASS_UNDEF;
     }
 
     pthread_mutex_lock(&plugin.lock);
@@ -139,6 +151,16 @@ ncclResult_t net_init(struct net_context **context, ncclDebugLogger_t logger)
     if (context)
         *context = made;
     return ncclSuccess;
+}
+
+void net_set_traffic_class(struct net_context *context, int traffic_class)
+{
+    context->traffic_class = traffic_class;
+}
+
+int plugin_traffic_class(const struct net_context *context)
+{
+    return context ? context->traffic_class : NCCL_NET_TRAFFIC_CLASS_UNDEF;
 }
 
 /* NCCL also calls this after a failed init, with whatever its variable held. */
@@ -186,9 +208,9 @@ static int check_device(int device, struct cause *cause)
     return 0;
 }
 
-static int open_adapter(int device, struct cause *cause)
+static int open_adapter(struct adapter *adapter, int device, uint32_t traffic_class,
+                        struct cause *cause)
 {
-    struct adapter *adapter = &plugin.adapters[device];
     if (adapter->endpoint)
         return 0;
     adapter->device = device;
@@ -201,6 +223,7 @@ static int open_adapter(int device, struct cause *cause)
     /* NCCL tests a receive until it is done, and retries a send until it is taken. */
     endpoint_lock(adapter->endpoint);
     adapter->endpoint->polls_while_expecting = true;
+    adapter->endpoint->traffic_class = traffic_class;
     endpoint_unlock(adapter->endpoint);
     return 0;
 }
@@ -220,7 +243,7 @@ int plugin_adapter(int device, struct adapter **adapter, struct cause *cause)
     if (!error && *plugin.unsafe.text)
         error = cause_set(cause, -EINVAL, "%s", plugin.unsafe.text);
     if (!error)
-        error = open_adapter(device, cause);
+        error = open_adapter(&plugin.adapters[device], device, FI_TC_UNSPEC, cause);
     if (!error)
         *adapter = &plugin.adapters[device];
     pthread_mutex_unlock(&plugin.lock);
@@ -230,8 +253,36 @@ int plugin_adapter(int device, struct adapter **adapter, struct cause *cause)
 int plugin_detour_adapter(unsigned device, struct adapter **adapter, struct cause *cause)
 {
     pthread_mutex_lock(&plugin.lock);
-    int error = open_adapter((int)device, cause);
+    int error = open_adapter(&plugin.adapters[device], (int)device, FI_TC_UNSPEC, cause);
     *adapter = &plugin.adapters[device];
+    pthread_mutex_unlock(&plugin.lock);
+    return error;
+}
+
+/* NCCL leaves the meaning to the plugin. The first numbers are libfabric's named classes, and the
+ * rest an IP header's byte, as for RoCE. */
+static uint32_t fabric_class_of(int traffic_class)
+{
+    if (traffic_class <= FI_TC_NETWORK_CTRL - FI_TC_BEST_EFFORT)
+        return FI_TC_BEST_EFFORT + traffic_class;
+    return fi_tc_dscp_set((uint8_t)traffic_class >> 2);
+}
+
+int plugin_adapter_in_class(int traffic_class, struct adapter **adapter, struct cause *cause)
+{
+    if (traffic_class < 0 || plugin.network.provider.uses_sockets)
+        return 0;
+    uint32_t wanted = fabric_class_of(traffic_class);
+    unsigned devices = plugin.network.devices.with_spares, device = (*adapter)->device;
+    pthread_mutex_lock(&plugin.lock);
+    unsigned place = devices + device;
+    while (place < adapter_count() && plugin.adapters[place].endpoint &&
+           plugin.adapters[place].endpoint->traffic_class != wanted)
+        place += devices;
+    int error = place < adapter_count()
+                    ? open_adapter(*adapter = &plugin.adapters[place], (int)device, wanted, cause)
+                    : cause_set(cause, -EINVAL, "a device can send in at most %d traffic classes",
+                                CLASSES_MAX - 1);
     pthread_mutex_unlock(&plugin.lock);
     return error;
 }
@@ -259,6 +310,7 @@ ncclResult_t net_describe_device(int index, struct net_properties *properties)
             .memory_kinds = NCCL_PTR_HOST | (provider->device_memory ? NCCL_PTR_CUDA : 0) |
                             (provider->dma_buf ? NCCL_PTR_DMABUF : 0),
             .speed_mbps = device->speed_mbps,
+            .latency_us = (float)provider->instance.latency_us,
             .comms_max = COMMS_MAX,
             .message_max = MAX_NET_SIZE,
         };

@@ -31,5 +31,8 @@ const struct network *plugin_network(void);
 int plugin_adapter(int device, struct adapter **adapter, struct cause *cause);
 /* The same for a device that a detour has chosen, which may be a spare. */
 int plugin_detour_adapter(unsigned device, struct adapter **adapter, struct cause *cause);
+/* Replaces the adapter by its device's one for NCCL's traffic class, since ports have the class. */
+int plugin_adapter_in_class(int traffic_class, struct adapter **adapter, struct cause *cause);
+int plugin_traffic_class(const struct net_context *context);
 
 #endif

@@ -63,7 +63,10 @@ void protocols_restrict(const struct network *network, struct cause *unsafe)
     const char *safe = ll_is_safe ? "^LL128" : "Simple", *chosen = getenv("NCCL_PROTO");
     if (!chosen || !*chosen) {
         setenv("NCCL_PROTO", safe, 1);
-        chosen = safe;
+        log_line(&network->logger, LOG_INFO,
+                 "sets NCCL_PROTO=%s: provider %s promises no order of placement here", safe,
+                 provider->name);
+        return;
     }
     const char *risky = protocols_allow(chosen, "LL128")               ? "LL128"
                         : !ll_is_safe && protocols_allow(chosen, "LL") ? "LL"

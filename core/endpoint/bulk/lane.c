@@ -30,6 +30,7 @@ int lane_ensure_open(struct lane *lane, struct endpoint *endpoint, unsigned rail
     /* Without a worker the lane is only slower. */
     if (2 * rail + inbound < endpoint->workers.count)
         supply.own_nic = worker_open(domain_nic(&endpoint->domain, rail), &endpoint->workers.cpus);
+    supply.for_bulk = true;
     int error = rx_port_open(&lane->rx, endpoint, rail, supply, cause);
     if (error || !inbound)
         return error;

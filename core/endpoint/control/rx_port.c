@@ -163,13 +163,17 @@ int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
                  struct rx_supply supply, struct cause *cause)
 {
     struct nic *nic = supply.own_nic ?: domain_nic(&endpoint->domain, rail);
+    /* Other providers have no such class, or keep it for those with a right to it. */
+    uint32_t traffic_class = supply.for_bulk                      ? endpoint->traffic_class
+                             : endpoint->network->provider.is_efa ? FI_TC_LOW_LATENCY
+                                                                  : FI_TC_UNSPEC;
     /* An EFA address has a random part, so no stray ping can come there. */
     if (supply.count == 0 && !endpoint->network->provider.is_efa)
         supply = (struct rx_supply){1, PING_SIZE_MAX, NULL};
     *rx = (struct rx_port){.endpoint = endpoint, .supply = supply};
     list_init(&rx->batches);
     list_init(&rx->unposted);
-    int error = port_open(&rx->port, nic, rail, cause);
+    int error = port_open(&rx->port, nic, rail, traffic_class, cause);
     if (!error)
         error = add_receives(rx, supply.count, cause);
     if (error)

@@ -14,6 +14,7 @@ struct rx_supply {
     size_t count, size;
     rx_handler *received; /* NULL if only writes consume the receives */
     struct nic *own_nic;  /* a worker's, or NULL for the rail's */
+    bool for_bulk;
 };
 
 struct rx_port {

@@ -26,7 +26,9 @@ ncclResult_t gin_init(ncclDebugLogger_t logger, bool has_rival)
         return ncclInvalidUsage;
     }
     /* NCCL would move collectives on symmetric windows to GIN, at the NIC's supposed latency. */
-    setenv("NCCL_SYM_GIN_KERNELS_ENABLE", "0", 0);
+    if (!getenv("NCCL_SYM_GIN_KERNELS_ENABLE") && !setenv("NCCL_SYM_GIN_KERNELS_ENABLE", "0", 0))
+        log_line(&nccl_logger, LOG_INFO,
+                 "sets NCCL_SYM_GIN_KERNELS_ENABLE=0: collectives stay off GIN");
     return ncclSuccess;
 }
 

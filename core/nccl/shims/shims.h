@@ -17,7 +17,8 @@
     .name = (from).name, .pciPath = (from).pci_path, .guid = (from).guid,                          \
     .ptrSupport = (from).memory_kinds & (known_kinds), .speed = (from).speed_mbps,                 \
     .maxComms = (from).comms_max
-#define PROPERTIES_V5(from, known_kinds) PROPERTIES_V3(from, known_kinds), .maxRecvs = NET_GROUP_MAX
+#define PROPERTIES_V5(from, known_kinds)                                                           \
+    PROPERTIES_V3(from, known_kinds), .latency = (from).latency_us, .maxRecvs = NET_GROUP_MAX
 #define PROPERTIES_V7(from) PROPERTIES_V5(from, ~0), .netDeviceType = NCCL_NET_DEVICE_HOST
 #define PROPERTIES_V9(from, device)                                                                \
     PROPERTIES_V7(from), .regIsGlobal = 1, .vProps = {.ndevs = 1, .devs = {device}},               \

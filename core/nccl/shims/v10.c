@@ -9,8 +9,9 @@ ncclResult_t init_v10(ncclDebugLogger_t logger, ncclProfilerCallback_t profiler)
 ncclResult_t connect_v10(int device, ncclNetCommConfig_v10_t *config, void *handle, void **comm,
                          ncclNetDeviceHandle_t **offload)
 {
-    (void)config;
-    return connect_v7(device, handle, comm, offload);
+    (void)offload;
+    struct net_wishes wishes = {config ? config->trafficClass : NCCL_NET_TRAFFIC_CLASS_UNDEF};
+    return net_connect_as(NULL, wishes, device, handle, comm);
 }
 
 ncclResult_t isend_v10(void *comm, void *data, size_t size, int tag, void *mhandle, void *phandle,

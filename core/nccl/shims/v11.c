@@ -4,10 +4,11 @@ ncclResult_t init_v11(void **context, uint64_t comm_id, ncclNetCommConfig_v11_t 
                       ncclDebugLogger_t logger, ncclProfilerCallback_t profiler)
 {
     (void)comm_id;
-    (void)config;
     (void)profiler;
     struct net_context *made;
     ncclResult_t result = net_init(&made, logger);
+    if (made && config)
+        net_set_traffic_class(made, config->trafficClass);
     *context = made;
     return result;
 }

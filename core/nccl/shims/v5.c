@@ -16,7 +16,8 @@ ncclResult_t listen_v5(int device, void *handle, void **comm)
 
 ncclResult_t connect_v5(int device, void *handle, void **comm)
 {
-    return net_connect(NULL, device, handle, comm);
+    struct net_wishes wishes = {NCCL_NET_TRAFFIC_CLASS_UNDEF, .before_accept = true};
+    return net_connect_as(NULL, wishes, device, handle, comm);
 }
 
 ncclResult_t isend_v5(void *comm, void *data, int size, int tag, void *mhandle, void **request)
