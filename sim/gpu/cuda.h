@@ -72,6 +72,8 @@ int cuda_version(int *version);
 int cuda_flush_writes(void);
 const char *cuda_status_text(int status);
 int cuda_lookup(const char *name, void **function, int *found);
+/* cudaGetDriverEntryPoint then had no argument for what was found. */
+int cuda_lookup_before_12(const char *name, void **function);
 
 int cuda_malloc(void **device, size_t size);
 int cuda_malloc_pooled(void **device, size_t size);

@@ -101,6 +101,11 @@ int cuda_lookup(const char *name, void **function, int *found)
     return CUDA_OK;
 }
 
+int cuda_lookup_before_12(const char *name, void **function)
+{
+    return cuda_lookup(name, function, NULL);
+}
+
 int cuda_malloc(void **device, size_t size)
 {
     int status =

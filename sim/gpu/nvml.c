@@ -10,6 +10,7 @@ enum {
     NVML_INVALID_ARGUMENT = 2,
     NVML_NOT_SUPPORTED = 3,
     NVML_NOT_FOUND = 6,
+    FAR_END_SWITCH = 2,
     FIELD_NVLINK_STATE = 165,
 };
 
@@ -103,6 +104,12 @@ static int describe_far_end(uintptr_t handle, int link, struct pci_description *
     return link_state(handle, link, &(unsigned){0});
 }
 
+static int kind_of_far_end(uintptr_t handle, int link, int *kind)
+{
+    *kind = FAR_END_SWITCH;
+    return link_state(handle, link, &(unsigned){0});
+}
+
 static int pcie_generation(uintptr_t handle, unsigned *generation)
 {
     *generation = __builtin_ctz((unsigned)function_of(handle).gts); /* 8 GT/s is the third */
@@ -146,10 +153,13 @@ const struct sim_symbol nvml_symbols[] = {
     {"nvmlDeviceGetNvLinkState", (void *)link_state},
     {"nvmlDeviceGetNvLinkCapability", (void *)link_capability},
     {"nvmlDeviceGetNvLinkRemotePciInfo", (void *)describe_far_end},
+    {"nvmlDeviceGetNvLinkRemoteDeviceType", (void *)kind_of_far_end},
     {"nvmlDeviceGetPciInfo_v3", (void *)describe},
     {"nvmlDeviceGetCurrPcieLinkGeneration", (void *)pcie_generation},
     {"nvmlDeviceGetCurrPcieLinkWidth", (void *)pcie_width},
     {"nvmlDeviceGetFieldValues", (void *)read_fields},
     {"nvmlDeviceGetGpuFabricInfoV", (void *)unsupported},
+    {"nvmlSystemGetConfComputeState", (void *)unsupported},
+    {"nvmlSystemGetConfComputeSettings", (void *)unsupported},
     {NULL, NULL},
 };

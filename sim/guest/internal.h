@@ -34,6 +34,8 @@ void libraries_start(void);
 bool library_is_shared(const char *file);
 void library_close(struct library *library);
 bool library_is_private(const void *handle);
+/* The dynamic linker's own. */
+void *library_handle(const struct library *library);
 
 struct tls_template {
     const void *initial;

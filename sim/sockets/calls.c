@@ -1,5 +1,6 @@
 /* The socket calls: their waits, their errors, and what faults do to them. */
 #include "sim/engine/thread.h"
+#include "sim/sockets/local.h"
 #include "sim/sockets/sockets.h"
 #include "sim/sockets/stream.h"
 
@@ -74,6 +75,8 @@ static int fake_socket(int family, int type, int protocol)
 {
     bool is_tcp = (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_STREAM &&
                   (!protocol || protocol == IPPROTO_TCP);
+    if (family == AF_UNIX && (type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) == SOCK_DGRAM)
+        return local_socket_open(type);
     if (family == AF_UNIX || family == AF_NETLINK || (family == AF_INET && !is_tcp))
         sim_fail(SIM_UNSUPPORTED, "it calls socket for something other than TCP");
     if (family != AF_INET)
@@ -87,7 +90,8 @@ static int fake_bind(int descriptor, const struct sockaddr *address, socklen_t s
     struct stream *stream = stream_of(descriptor);
     struct sockaddr_in own;
     if (!stream)
-        return bind(descriptor, address, size);
+        return is_local_socket(descriptor) ? local_socket_bind(descriptor, address, size)
+                                           : bind(descriptor, address, size);
     int error = fails(FAULT_CALL_BIND) ? EADDRINUSE : read_address(address, size, &own);
     return result_of(error ? error : stream_bind(stream, own));
 }
@@ -336,6 +340,8 @@ static ssize_t move_pieces(int descriptor, const struct iovec *pieces, size_t co
 
 static ssize_t fake_sendmsg(int descriptor, const struct msghdr *message, int flags)
 {
+    if (is_local_socket(descriptor))
+        return local_socket_send(message);
     return stream_of(descriptor)
                ? move_pieces(descriptor, message->msg_iov, message->msg_iovlen, flags, true)
                : sendmsg(descriptor, message, flags);
@@ -344,7 +350,8 @@ static ssize_t fake_sendmsg(int descriptor, const struct msghdr *message, int fl
 static ssize_t fake_recvmsg(int descriptor, struct msghdr *message, int flags)
 {
     if (!stream_of(descriptor))
-        return recvmsg(descriptor, message, flags);
+        return is_local_socket(descriptor) ? local_socket_receive(descriptor, message, flags)
+                                           : recvmsg(descriptor, message, flags);
     if (flags & MSG_ERRQUEUE)
         return result_of(EAGAIN);
     message->msg_namelen = message->msg_controllen = message->msg_flags = 0;

@@ -59,6 +59,13 @@ int guest_dlclose(void *handle)
     return 0;
 }
 
+static int fake_dlinfo(void *handle, int request, void *answer)
+{
+    if (handle == &simulator_handle)
+        handle = dlopen(NULL, RTLD_LAZY);
+    return dlinfo(library_is_private(handle) ? library_handle(handle) : handle, request, answer);
+}
+
 static const char *fake_dlerror(void)
 {
     bool unread = error_unread;
@@ -105,6 +112,7 @@ const struct sim_symbol loader_symbols[] = {
     FAKE_AS(dlsym, guest_dlsym),
     FAKE_AS(dlvsym, guest_dlsym),
     FAKE_AS(dlclose, guest_dlclose),
+    FAKE(dlinfo),
     FAKE(dlerror),
     FAKE(exit),
     FAKE_AS(_exit, fake_exit),

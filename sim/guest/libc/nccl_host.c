@@ -124,12 +124,6 @@ bool nccl_host_open(const char *path, int *descriptor)
     return true;
 }
 
-/* NCCL only wants its plugin's path, for the log, and does without. */
-static int fake_dlinfo(void)
-{
-    return -1;
-}
-
 static int fake_sched_setaffinity(void)
 {
     return 0;
@@ -138,7 +132,6 @@ static int fake_sched_setaffinity(void)
 const struct sim_symbol nccl_host_symbols[] = {
     FAKE(mkstemp),
     FAKE(unlink),
-    FAKE(dlinfo),
     FAKE(sched_setaffinity),
     {NULL, NULL},
 };

@@ -187,7 +187,7 @@ void *binding_for(const char *name)
     if (is_tracer(name, ""))
         return strcmp(name, "lttng_ust_probe_register") != 0 ? (void *)tracer_does_nothing
                                                              : (void *)tracer_registers;
-    if (is_cuda(name))
+    if (is_cuda(name) || (sim_config()->idle_kernels && !strncmp(name, "nvml", 4)))
         return trap_for(name, "the fake GPU lacks it");
     return strncmp(name, "fi_", 3) ? NULL : trap_for(name, "the fake provider lacks it");
 }

@@ -1,5 +1,6 @@
 #include "sim/guest/loader/image.h"
 
+#include "sim/gpu/cuda.h"
 #include "sim/guest/internal.h"
 
 #include <fcntl.h>
@@ -242,14 +243,15 @@ static Elf64_Dyn *map(struct image *image)
     return dynamic;
 }
 
-static void divert(struct image *image, const Elf64_Sym *symbol, const char *name)
+static void divert(struct image *image, const Elf64_Sym *symbol, const char *name, bool before_12)
 {
     /* movabs $target, %r11; jmp *%r11 */
     struct image_jump jump = {symbol->st_value, {0x49, 0xbb, [10] = 0x41, 0xff, 0xe3}};
     if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF ||
         symbol->st_size < sizeof jump.code || strncmp(name, "cuda", 4) != 0)
         return;
-    void *target = binding_of_fake_cuda(name);
+    bool is_shorter = before_12 && !strncmp(name, "cudaGetDriverEntryPoint", 23);
+    void *target = is_shorter ? (void *)cuda_lookup_before_12 : binding_of_fake_cuda(name);
     if (!target)
         return;
     at(image, jump.address, sizeof jump.code);
@@ -274,9 +276,11 @@ static void divert_static_cuda(struct image *image)
             !fits(image, names->sh_offset, names->sh_size))
             damaged(image);
         const Elf64_Sym *symbols = (const Elf64_Sym *)(image->bytes + table->sh_offset);
+        const char *text = image->bytes + names->sh_offset;
+        bool before_12 = !memmem(text, names->sh_size, "cudaStreamGetId", 15);
         for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++)
             if (symbols[i].st_name < names->sh_size)
-                divert(image, &symbols[i], image->bytes + names->sh_offset + symbols[i].st_name);
+                divert(image, &symbols[i], text + symbols[i].st_name, before_12);
     }
 }
 

@@ -282,6 +282,11 @@ bool library_is_private(const void *handle)
     return library;
 }
 
+void *library_handle(const struct library *library)
+{
+    return library->handle;
+}
+
 void library_close(struct library *library)
 {
     if (--library->users || library->image->stays_loaded || library->finished)
