@@ -41,6 +41,9 @@ int cuda_device_attribute(int *value, int attribute, int gpu)
     case 33: /* PCI bus */
         *value = pci_gpu(platform, gpu).bus;
         break;
+    case 34: /* PCI device */
+        *value = pci_gpu(platform, gpu).slot;
+        break;
     case 75: /* major compute capability: the last one whose writes need a flush */
         *value = 8;
         break;
@@ -52,9 +55,11 @@ int cuda_device_attribute(int *value, int attribute, int gpu)
 
 int cuda_bus_id(char *text, int size, int gpu)
 {
-    if (!cuda_check_gpu(gpu))
-        snprintf(text, size, "0000:%02X:00.0", pci_gpu(&sim_config()->platform, gpu).bus);
-    return cuda_check_gpu(gpu);
+    if (cuda_check_gpu(gpu))
+        return cuda_check_gpu(gpu);
+    struct pci_function function = pci_gpu(&sim_config()->platform, gpu);
+    snprintf(text, size, "0000:%02X:%02X.0", function.bus, function.slot);
+    return CUDA_OK;
 }
 
 int cuda_version(int *version)

@@ -42,10 +42,10 @@ static int by_index(int gpu, uintptr_t *handle)
 
 static int by_address(const char *address, uintptr_t *handle)
 {
-    unsigned bus = 0;
-    sscanf(address, "%*x:%x:", &bus);
+    unsigned bus = 0, slot = 0;
+    sscanf(address, "%*x:%x:%x", &bus, &slot);
     for (int gpu = 0; !by_index(gpu, handle); gpu++)
-        if (function_of(*handle).bus == bus)
+        if (function_of(*handle).bus == bus && function_of(*handle).slot == slot)
             return NVML_OK;
     return NVML_NOT_FOUND;
 }
@@ -92,8 +92,10 @@ struct pci_description {
 static int describe(uintptr_t handle, struct pci_description *description)
 {
     struct pci_function function = function_of(handle);
-    *description = (struct pci_description){
-        .bus = function.bus, .identity = (unsigned)function.device << 16 | function.vendor};
+    *description =
+        (struct pci_description){.bus = function.bus,
+                                 .device = function.slot,
+                                 .identity = (unsigned)function.device << 16 | function.vendor};
     return cuda_bus_id(description->address, sizeof description->address, (int)handle - 1);
 }
 

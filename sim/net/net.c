@@ -98,11 +98,12 @@ const struct sim_nic *sim_nic_by_id(int id)
         ports[id]->nic = (struct sim_nic){.id = id,
                                           .host = id / platform->nics,
                                           .index = id % platform->nics,
-                                          .pci = {.bus = function.bus},
+                                          .pci = {.bus = function.bus, .device = function.slot},
                                           .vendor_id = function.vendor,
                                           .device_id = function.device,
                                           .bits_per_second = (uint64_t)(platform->nic_gbps * 1e9)};
-        snprintf(ports[id]->nic.name, sizeof ports[id]->nic.name, PCI_NIC_NAME, function.bus);
+        snprintf(ports[id]->nic.name, sizeof ports[id]->nic.name, PCI_NIC_NAME, function.bus,
+                 function.slot);
     }
     return &ports[id]->nic;
 }

@@ -4,6 +4,7 @@
 
 enum {
     FIRST_BUS = 0x10,
+    FIRST_SLOT = 0x1b,
     SWITCH_BUSES = 3, /* the root's, the link to the switch, and the switch's own */
     AMAZON = 0x1d0f,
     MELLANOX = 0x15b3,
@@ -18,10 +19,16 @@ static struct pci_function function_at(const struct platform *platform, int inde
 {
     int ports = (platform->gpus + platform->nics) / platform->pci_switches;
     int root = FIRST_BUS + index * (SWITCH_BUSES + ports);
+    int package = index * PCI_PACKAGES / platform->pci_switches;
+    if (platform->pci_flat)
+        root = FIRST_BUS + package * 0x80 +
+               (index - package * ((platform->pci_switches + 1) / 2)) *
+                   (platform->pci_switches > 14 ? 0x08 : 0x10);
     return (struct pci_function){.root_bus = root,
-                                 .bus = root + SWITCH_BUSES + port,
+                                 .bus = platform->pci_flat ? root : root + SWITCH_BUSES + port,
+                                 .slot = platform->pci_flat ? (FIRST_SLOT + port) % PCI_SLOTS : 0,
                                  .flat = platform->pci_flat,
-                                 .package = index * PCI_PACKAGES / platform->pci_switches,
+                                 .package = package,
                                  .gts = !strcmp(platform->gpu, "volta")    ? 8
                                         : !strcmp(platform->gpu, "ampere") ? 16
                                                                            : 32,
@@ -69,8 +76,8 @@ void pci_path(struct pci_function function, char *path, size_t size)
         return;
     }
     if (function.flat) {
-        snprintf(path, size, "/sys/devices/pci0000:%02x/0000:%02x:%02x.%x/0000:%02x:00.0", root,
-                 root, port / 8, port % 8, function.bus);
+        snprintf(path, size, "/sys/devices/pci0000:%02x/0000:%02x:%02x.0", root, root,
+                 function.slot);
         return;
     }
     snprintf(path, size,
@@ -90,12 +97,14 @@ static void open_bridge(FILE *out, int depth, int bus, int port, int first, int 
 
 static void write_function(FILE *out, struct pci_function function)
 {
-    open_bridge(out, function.flat ? 1 : 3, function.root_bus + (function.flat ? 0 : 2),
-                function.bus - function.root_bus - SWITCH_BUSES, function.bus, function.bus);
+    if (!function.flat)
+        open_bridge(out, 3, function.root_bus + 2, function.bus - function.root_bus - SWITCH_BUSES,
+                    function.bus, function.bus);
     fprintf(out,
-            "<object type=\"PCIDev\" pci_busid=\"0000:%02x:00.0\" "
-            "pci_type=\"%04x [%04x:%04x] [0000:0000] 00\"/>\n</object>\n",
-            function.bus, function.class >> 8, function.vendor, function.device);
+            "<object type=\"PCIDev\" pci_busid=\"0000:%02x:%02x.0\" "
+            "pci_type=\"%04x [%04x:%04x] [0000:0000] 00\"/>\n%s",
+            function.bus, function.slot, function.class >> 8, function.vendor, function.device,
+            function.flat ? "" : "</object>\n");
 }
 
 static void write_switch(const struct platform *platform, int index, FILE *out)

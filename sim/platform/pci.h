@@ -1,6 +1,6 @@
-/* A platform's PCI tree. Each switch hangs from its own host bridge, and each GPU or NIC from its
- * own port of a switch. On a flat platform those ports are the host bridge's own. Every function is
- * device 0 of its own bus, in domain 0. */
+/* A platform's PCI tree, in domain 0. Each switch hangs from its own host bridge, and each GPU or
+ * NIC is alone on a bus below a port of a switch. A flat platform has them on the host bridge's own
+ * bus, at the addresses of a real p4d, which its topology files name. */
 #ifndef RAILYARD_SIM_PCI_H
 #define RAILYARD_SIM_PCI_H
 
@@ -8,14 +8,15 @@
 
 #include <stdint.h>
 
-#define PCI_NIC_NAME "rdmap%us0"
+#define PCI_NIC_NAME "rdmap%us%u" /* of its bus and slot */
 
 enum {
-    PCI_PACKAGES = 2
+    PCI_PACKAGES = 2,
+    PCI_SLOTS = 32
 };
 
 struct pci_function {
-    uint8_t root_bus, bus;
+    uint8_t root_bus, bus, slot;
     uint16_t vendor, device;
     bool flat;
     unsigned class;

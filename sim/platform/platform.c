@@ -3,6 +3,7 @@
 #include "common/spelling.h"
 #include "sim/platform/builtin.h"
 #include "sim/platform/nccl_xml.h"
+#include "sim/platform/pci.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -357,6 +358,9 @@ static bool check_whole(struct reader *reader)
     if (platform->gpus % platform->pci_switches || platform->nics % platform->pci_switches)
         return refuse(reader, "%d GPUs and %d NICs do not spread evenly over pci_switches = %d",
                       platform->gpus, platform->nics, platform->pci_switches);
+    if (platform->pci_flat && platform->gpus + platform->nics > PCI_SLOTS * platform->pci_switches)
+        return refuse(reader, "with pci_flat, each of pci_switches has room for %d GPUs and NICs",
+                      PCI_SLOTS);
     if (!platform->name[0])
         snprintf(platform->name, sizeof platform->name, "%s", basename(reader->source));
     return check_small_values(reader) && check_switches(reader);

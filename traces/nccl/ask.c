@@ -2,6 +2,7 @@
 
 #include "common/secret.h"
 #include "common/units.h"
+#include "harness/plugin.h"
 #include "traces/collective/tuning.h"
 #include "traces/job/store.h"
 #include "traces/nccl/ranks.h"
@@ -18,21 +19,20 @@ bool nccl_can_choose(enum trace_op op)
 }
 
 static bool check(const struct world_options *world, const struct nccl_question *question,
-                  struct error *error)
+                  struct platform *platform, struct error *error)
 {
-    struct platform platform;
     int64_t ranks = (int64_t)question->nodes * question->ranks_per_node;
-    if (!platform_load(&platform, world->platform ?: WORLD_DEFAULT_PLATFORM, error->text,
+    if (!platform_load(platform, world->platform ?: WORLD_DEFAULT_PLATFORM, error->text,
                        sizeof error->text))
         return false;
-    if (!*platform.gpu)
+    if (!*platform->gpu)
         return error_set(error,
                          "the platform %s does not say what kind of GPU it has: add a line "
                          "such as 'gpu = hopper' to a file with it as its base",
-                         platform.name);
-    if (question->ranks_per_node > platform.gpus)
+                         platform->name);
+    if (question->ranks_per_node > platform->gpus)
         return error_set(error, "NCCL takes one rank for each GPU, and %s has %d of them",
-                         platform.name, platform.gpus);
+                         platform->name, platform->gpus);
     if (ranks < 2 || ranks > NCCL_MOST_RANKS)
         return error_set(error, "NCCL is started on 2 to %d ranks, and those machines have %lld",
                          NCCL_MOST_RANKS, (long long)ranks);
@@ -83,24 +83,35 @@ static enum nccl_result judge(const struct world_outcome *outcome, struct error 
     return world_verdict_is_failure(outcome->verdict) ? NCCL_FAILED : NCCL_NO_VERDICT;
 }
 
-static bool name_plugin(const char *plugin, char *setting, size_t size, struct error *error)
+/* A plugin that only NCCL can find is taken to suit the platform. */
+static bool choose_interface(const struct platform *platform, const char *plugin,
+                             enum sim_interface *interface, struct error *error)
 {
-    if (plugin && access(plugin, R_OK) != 0)
-        return error_set(error, "%s: %m", plugin);
-    snprintf(setting, size, "NCCL_NET_PLUGIN=%s%s", plugin && !strchr(plugin, '/') ? "./" : "",
-             plugin ?: getenv("NCCL_NET_PLUGIN") ?: "none");
+    struct plugin_file file;
+    const char *named = getenv("NCCL_NET_PLUGIN");
+    *interface = platform_has_verbs(platform)          ? SIM_VERBS
+                 : named && strcmp(named, "none") != 0 ? SIM_LIBFABRIC
+                                                       : SIM_SOCKETS;
+    if (plugin && !plugin_inspect(plugin, &file, error))
+        return false;
+    if (plugin)
+        *interface = plugin_interface(&file, NULL);
     return true;
 }
 
 enum nccl_result nccl_ask(const struct world_options *world, const struct nccl_question *question,
                           struct nccl_answer *answer, struct error *error)
 {
-    char plugin[PATH_MAX + 32];
-    *answer = (struct nccl_answer){0};
-    if (!check(world, question, error) ||
-        !name_plugin(question->plugin, plugin, sizeof plugin, error))
-        return NCCL_NO_VERDICT;
+    struct platform platform;
     struct world_options options = *world;
+    *answer = (struct nccl_answer){0};
+    if (!check(world, question, &platform, error) ||
+        !choose_interface(&platform, question->plugin, &options.interface, error))
+        return NCCL_NO_VERDICT;
+    char plugin[PATH_MAX + 32];
+    snprintf(plugin, sizeof plugin, "NCCL_NET_PLUGIN=%s%s",
+             question->plugin && !strchr(question->plugin, '/') ? "./" : "",
+             question->plugin ?: getenv("NCCL_NET_PLUGIN") ?: "none");
     options.on = WORLD_SIM;
     options.faults = NULL;
     options.idle_kernels = true;
@@ -108,7 +119,7 @@ enum nccl_result nccl_ask(const struct world_options *world, const struct nccl_q
     options.ranks_per_node = question->ranks_per_node;
     options.stall_ns = 100 * SECOND;
     options.spin_ns = 120 * SECOND; /* its search of a topology makes no calls */
-    /* Nothing but the plugin bears on a choice. The last three would speak of the real host. */
+    /* Only the first bears on a choice. The last two would speak of the real host. */
     options.environment = (const char *[]){plugin,
                                            "NCCL_DEBUG_SUBSYS=INIT,GRAPH,TUNING,NET,ENV,NVLS",
                                            "NCCL_RAS_ENABLE=0",

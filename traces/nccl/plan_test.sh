@@ -49,7 +49,7 @@ expect_status 0 plan --plugin "$plugin" --platform "$scratch/host-only"
 expect_output 'no: the network Railyard does not take GPU memory'
 expect_json "$json" '(.gpu_direct | not) and (.warnings | length == 1 and (.[0] | test("copied through the host")))'
 
-expect_status 1 plan --plugin "$BUILD/lib/librailyard.so"
+RAILYARD_RAILS=9 expect_status 1 plan --plugin "$plugin"
 expect_output 'NCCL did without'
 NCCL_SPECIMEN_FAILS=1 expect_status 1 plan
 expect_output "ncclCommInitRank fails: the specimen's error"

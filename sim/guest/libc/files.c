@@ -62,13 +62,14 @@ static bool function_named(const char *path, struct pci_function *found)
     const struct platform *platform = &sim_config()->platform;
     bool is_first_nic =
         starts(path, "/sys/class/net/eth0/") && sim_config()->interface == SIM_SOCKETS;
-    unsigned bus = is_first_nic ? pci_nic(platform, 0).bus : UINT_MAX;
+    unsigned bus = is_first_nic ? pci_nic(platform, 0).bus : UINT_MAX,
+             slot = pci_nic(platform, 0).slot;
     for (const char *part = path; (part = strchr(part, '/')); part++)
         if (part[1] == '0' || part[1] == *PCI_NIC_NAME)
-            sscanf(part + 1, part[1] == '0' ? "0000:%x:" : PCI_NIC_NAME, &bus);
+            sscanf(part + 1, part[1] == '0' ? "0000:%x:%x" : PCI_NIC_NAME, &bus, &slot);
     for (int i = 0; i < platform->nics + platform->gpus; i++) {
         *found = i < platform->nics ? pci_nic(platform, i) : pci_gpu(platform, i - platform->nics);
-        if (found->bus == bus)
+        if (found->bus == bus && found->slot == slot)
             return true;
     }
     for (int i = 0; i < platform->pci_switches && !platform->pci_flat; i++)
@@ -113,8 +114,6 @@ static int open_simulated(const char *path)
     if (!thread_current)
         return REAL_FILE;
     int descriptor;
-    if (sim_config()->idle_kernels && nccl_host_open(path, &descriptor))
-        return descriptor;
     if (face_files && face_files->open(path, &descriptor))
         return descriptor;
     if (is_hardware(path))
@@ -131,9 +130,18 @@ static int open_simulated(const char *path)
     return file_holding(words, sizeof words);
 }
 
+/* What is made up for NCCL alone is not there for a plugin that only asks whether it exists. */
+static int open_for_use(const char *path)
+{
+    int descriptor;
+    if (thread_current && sim_config()->idle_kernels && nccl_host_open(path, &descriptor))
+        return descriptor;
+    return open_simulated(path);
+}
+
 static int fake_open(const char *path, int flags, mode_t mode)
 {
-    int descriptor = open_simulated(path);
+    int descriptor = open_for_use(path);
     return descriptor == REAL_FILE ? open(path, flags, mode) : descriptor;
 }
 
@@ -145,7 +153,7 @@ static int fake_access(const char *path, int mode)
 
 static FILE *fake_fopen(const char *path, const char *mode)
 {
-    int descriptor = open_simulated(path);
+    int descriptor = open_for_use(path);
     if (descriptor == REAL_FILE)
         return fopen(path, mode);
     return descriptor < 0 ? NULL : fdopen(descriptor, mode);

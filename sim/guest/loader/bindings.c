@@ -179,8 +179,8 @@ void *binding_for(const char *name)
         if (listed(refusals[i].names, name, strlen(name)))
             return trap_for(name, refusals[i].reason);
     if (listed(face_prefixes, name, strcspn(name, "_")))
-        return trap_for(strncmp(name, "ibv_", 4) && strncmp(name, "efadv_", 6) &&
-                                strncmp(name, "mlx5dv_", 7)
+        return trap_for(strncmp(name, "ibv_", 4) != 0 && strncmp(name, "efadv_", 6) != 0 &&
+                                strncmp(name, "mlx5dv_", 7) != 0
                             ? "another provider's library"
                             : name,
                         "the simulated device lacks it");
