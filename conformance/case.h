@@ -9,6 +9,7 @@
 #define RAILYARD_CONFORMANCE_CASE_H
 
 #include "harness/rank.h"
+#include "sim/interface.h"
 
 enum rule_level {
     RULE_MUST,        /* breaking it fails the check */
@@ -97,8 +98,9 @@ struct check_case {
 struct topic {
     int order; /* in reports: the plugin's topics are below 100, the native API's from 100 */
     const char *title;
-    bool native;                    /* of the native API: run when no plugin is named */
-    const struct rule *rules;       /* ends with {0} */
+    bool native;              /* of the native API: run when no plugin is named */
+    unsigned interfaces;      /* if not 0, only for simulated runs through these: 1 << SIM_VERBS */
+    const struct rule *rules; /* ends with {0} */
     const struct check_case *cases; /* ends with {0}; may try another topic's rules */
 };
 

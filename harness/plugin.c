@@ -124,11 +124,15 @@ static size_t as_int(const struct plugin *plugin, size_t size)
     return size | (plugin->guard_arguments ? (size_t)STALE_BYTE << 48 : 0);
 }
 
+static bool hosts_nccl;
+
 PRINTF_LIKE(2, 0)
 static void log_line(ncclDebugLogLevel level, const char *format, va_list arguments)
 {
     static atomic_flag writing;
-    if (level == NCCL_LOG_TRACE)
+    /* NCCL's own transport says thousands of such lines for one lost port. */
+    if (level == NCCL_LOG_TRACE ||
+        (level == NCCL_LOG_INFO && hosts_nccl && !child.host.options->verbose))
         return;
     char text[1024];
     vsnprintf(text, sizeof text, format, arguments);
@@ -206,7 +210,7 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
     plugin->table =
         builtin_open(rank, path, plugin->library, (struct builtin_loggers){logger, detailed_logger},
                      &plugin->version);
-    plugin->is_builtin = plugin->table;
+    hosts_nccl = plugin->is_builtin = plugin->table;
     plugin->known = plugin_version(plugin->version);
     while (!plugin->is_builtin && !find_table(plugin, candidate) && !version &&
            candidate > PLUGIN_OLDEST)

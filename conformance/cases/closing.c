@@ -234,10 +234,12 @@ static const struct rule rules[] = {
      "A failed `connect` or `accept` leaves the comm NULL and nothing dangling in the handle. NCCL "
      "then closes that NULL."},
     {"CLOSE-4", RULE_MUST, "teardown copes with leftovers",
-     "`finalize` meets listeners and half-made connections, and a close meets memory that is still "
-     "registered."},
+     "`finalize` meets listeners and half-made connections."},
     {"CLOSE-5", RULE_UNSPECIFIED, "an abort's effect on other comms",
      "Comms that share an endpoint may fall together."},
+    {"CLOSE-6", RULE_SHOULD, "a close copes with registered memory",
+     "A buffer that the user never deregistered is still registered then. NCCL's own InfiniBand "
+     "transport returns an error, so NCCL cannot rely on more than that nothing crashes."},
     {0},
 };
 
@@ -265,7 +267,7 @@ static const struct check_case cases[] = {
      connect_after_failure, CASE_SIMULATED, .first_abi = 5},
     {"CLOSE-4", "leftovers", "Finalises and unloads with listeners and half-made connections.",
      leftovers, CASE_MISUSES, .first_abi = 11},
-    {"CLOSE-4", "close-registered", "Closes with a buffer still registered.", close_registered,
+    {"CLOSE-6", "close-registered", "Closes with a buffer still registered.", close_registered,
      .flags = CASE_MISUSES},
     {"CLOSE-3", "abort-and-linger", "Aborts one connection, and uses another for 16 seconds more.",
      abort_and_linger, .flags = CASE_SIMULATED | CASE_ONCE},

@@ -86,8 +86,8 @@ static const struct rule rules[] = {
     {"FAULT-1", RULE_MUST, "what a healthy fabric may do is survived",
      "A provider may reorder, delay, refuse with `-FI_EAGAIN`, have short queues, and announce an "
      "error entry that is not there to read. None of this loses work or becomes an error."},
-    {"FAB-1", RULE_MUST, "libfabric and CUDA are used by the book",
-     "The simulator's provider and GPU report what their manuals forbid, such as a missing "
+    {"FAB-1", RULE_MUST, "libfabric, verbs and CUDA are used by the book",
+     "The simulator's NICs and GPU report what their manuals forbid, such as a missing "
      "descriptor or a context reused while lent. A report in any MUST case counts here."},
     {0},
 };

@@ -1,4 +1,5 @@
 #include "common/payload.h"
+#include "conformance/driver/rounds.h"
 #include "conformance/driver/traffic.h"
 
 #include <stdatomic.h>
@@ -137,6 +138,12 @@ static void watch(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+static void watch_split(struct rank *rank, const struct trial *trial)
+{
+    round_sets(rank, "NCCL_IB_QPS_PER_CONNECTION=3 NCCL_IB_SPLIT_DATA_ON_QPS=1");
+    watch(rank, trial);
+}
+
 static void optional_completion(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
@@ -179,6 +186,8 @@ static const struct check_case cases[] = {
      .variant = 0, .faults = TORN},
     {"LL-1", "watch-ll128", "The same for LL128, up to a whole slot.", watch, .variant = 1,
      .faults = TORN},
+    {"VERBS-2", "watch-split", "Reads LL128 flags while three queue pairs share each message.",
+     watch_split, CASE_SIMULATED | CASE_ONCE, .variant = 1, .faults = TORN, .includes = ANY_DAMAGE},
     {"LL-2", "watch-bytes", "A second thread reads every byte, from irecv until the end.", watch,
      .variant = 2, .faults = TORN},
     {"LL-3", "optional-completion", "Passes the marker, and then polls memory and not the plugin.",

@@ -1,4 +1,6 @@
 #include "conformance/driver/generator.h"
+#include "conformance/driver/rounds.h"
+#include "sim/platform/platform.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +73,8 @@ static void paused_peer(struct rank *rank, const struct trial *trial)
 static struct driver *start_with_rails(struct rank *rank, const struct trial *trial)
 {
     const char *rails = getenv("RAILYARD_RAILS");
+    if (trial->platform && platform_has_verbs(trial->platform))
+        rank_skip(rank, "a verbs device is one rail; PORT-1 tries a merged one");
     if (trial->rails < 2 || (trial->transport && rails && strcmp(rails, "1") == 0))
         rank_skip(rank, "there is only one rail");
     if (trial->transport && strcasecmp(trial->transport, "sendrecv") == 0)
@@ -374,8 +378,6 @@ static const struct rule rules[] = {
      "later ones keep arriving."},
     {0},
 };
-
-#define ANY_DAMAGE "SIZE-2 SIZE-5 LL-2 REQ-8"
 
 static const struct check_case cases[] = {
     {"SURV-1", "killed-receiver", "Kills the receiver, and times the sender's error.", killed_peer,

@@ -139,14 +139,21 @@ bool driver_any(struct driver *driver, bool mine)
     return mine;
 }
 
+/* Without a peer-memory module, NCCL registers GPU memory through DMA-BUF alone. */
+static bool offers_gpu(const struct driver *driver)
+{
+    return driver->properties.ptr_support & NCCL_PTR_CUDA ||
+           (driver->properties.ptr_support & NCCL_PTR_DMABUF && rank_is_simulated(driver->rank));
+}
+
 bool driver_has_gpu(const struct driver *driver)
 {
-    return (driver->properties.ptr_support & NCCL_PTR_CUDA) && rank_has_device(driver->rank);
+    return offers_gpu(driver) && rank_has_device(driver->rank);
 }
 
 void driver_need_gpu(struct driver *driver)
 {
-    if (!(driver->properties.ptr_support & NCCL_PTR_CUDA))
+    if (!offers_gpu(driver))
         rank_skip(driver->rank, "the plugin does not advertise GPU memory");
     if (!rank_has_device(driver->rank))
         rank_skip(driver->rank, "there is no GPU");

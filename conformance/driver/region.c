@@ -5,6 +5,7 @@
 
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 enum {
     CHUNK = 16384 /* GPU memory passes through the stack in such pieces */
@@ -23,13 +24,26 @@ struct case_region *region_over(struct end *end, enum rank_memory kind, void *ba
     return region;
 }
 
+static ncclResult_t register_exported(struct case_region *region)
+{
+    struct driver *driver = region->end->driver;
+    int descriptor = rank_export_dmabuf(driver->rank, region->base, region->size);
+    ncclResult_t result =
+        plugin_register_dmabuf(driver->plugin, region->end->comm, region->base, region->size,
+                               NCCL_PTR_CUDA, 0, descriptor, &region->mhandle);
+    close(descriptor);
+    return result;
+}
+
 ncclResult_t region_try_register(struct case_region *region)
 {
     struct driver *driver = region->end->driver;
     int type = region->kind == RANK_DEVICE ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
     region->mhandle = NULL;
-    ncclResult_t result = plugin_register(driver->plugin, region->end->comm, region->base,
-                                          region->size, type, &region->mhandle);
+    bool exports = type == NCCL_PTR_CUDA && !(driver->properties.ptr_support & NCCL_PTR_CUDA);
+    ncclResult_t result = exports ? register_exported(region)
+                                  : plugin_register(driver->plugin, region->end->comm, region->base,
+                                                    region->size, type, &region->mhandle);
     region->registered = result == ncclSuccess;
     return result;
 }

@@ -17,3 +17,11 @@ $(BUILD)/test/libnccl-net-slips.so: $(SLIP_OBJECTS) $(call objects,conformance/m
 $(BUILD)/test/list-slips: $(SLIP_OBJECTS) $(call objects,conformance/mutants/slips/list.c)
 	@mkdir -p $(@D)
 	$(CC) $(LINK) -o $@ $^
+
+# The verbs specimen, and the same dressed as a release of NCCL.
+VERBS_SPECIMENS := $(BUILD)/test/libnccl-net-verbs.so $(BUILD)/test/libnccl.so.2
+TEST_PRODUCTS += $(VERBS_SPECIMENS)
+$(BUILD)/test/libnccl.so.2: $(call objects,conformance/fixtures/nccl.c)
+$(VERBS_SPECIMENS): $(call objects,$(call sources,conformance/mutants/verbs))
+	@mkdir -p $(@D)
+	$(CC) -shared $(LINK) -o $@ $^ -libverbs

@@ -74,13 +74,20 @@ bool plan_takes_all_versions(const struct check_plan *plan)
     return takes_all_versions(&plan->options);
 }
 
+static bool suits_interface(const struct check_plan *plan, const struct rule *rule)
+{
+    unsigned interfaces = rule_topic(rule)->interfaces;
+    return !interfaces ||
+           (plan_is_simulated(plan) && interfaces >> plan->options.world.interface & 1);
+}
+
 bool plan_covers(const struct check_plan *plan, const struct rule *rule)
 {
     const struct check_options *options = &plan->options;
     if (rule_topic(rule)->native &&
         (options->plugin || !(takes_all_versions(options) || is_narrowed(options))))
         return false;
-    return selection_has_rule(options, rule);
+    return suits_interface(plan, rule) && selection_has_rule(options, rule);
 }
 
 bool plan_binds(const struct check_plan *plan, const struct rule *rule)
@@ -180,6 +187,8 @@ static bool borrows(const struct check_plan *plan)
 static bool is_wanted(const struct check_plan *plan, const struct check_case *check, bool borrowed)
 {
     const struct rule *rule = rule_find(check->rule);
+    if (!suits_interface(plan, rule))
+        return false;
     bool selected = selection_has_case(&plan->options, check) && plan_covers(plan, rule);
     return borrowed ? !selected && plan_binds(plan, rule) && !rule_topic(rule)->native : selected;
 }
@@ -236,6 +245,11 @@ static bool covers_anything(const struct check_plan *plan, struct error *error)
     for (size_t i = 0; (rule = rule_at(i)); i++)
         if (plan_covers(plan, rule))
             return true;
+    for (size_t i = 0; (rule = rule_at(i)); i++)
+        if (!suits_interface(plan, rule) && selection_has_rule(&plan->options, rule))
+            return error_set(error, "%s is for a simulated transport on %s", rule->id,
+                             rule_topic(rule)->interfaces >> SIM_SOCKETS ? "verbs or sockets"
+                                                                         : "verbs");
     return error_set(error, "those rules are the native API's; leave out the plugin to check them");
 }
 

@@ -90,7 +90,7 @@ static struct charge misuse_charge(const struct finding *finding, int index)
 {
     struct charge charge = {rule_find(MISUSE_RULE), STATUS_FAIL, *finding};
     struct finding *worded = &charge.finding;
-    snprintf(worded->expected, sizeof worded->expected, "no misuse of libfabric or CUDA");
+    snprintf(worded->expected, sizeof worded->expected, "no misuse of libfabric, verbs or CUDA");
     snprintf(worded->observed, sizeof worded->observed, "%s", finding->misuses[index].text);
     *worded->detail = '\0';
     worded->id = finding->misuses[index].id;

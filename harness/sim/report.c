@@ -3,6 +3,7 @@
 #include "sim/engine/events.h"
 #include "sim/engine/thread.h"
 #include "sim/face.h"
+#include "sim/guest/guest.h"
 #include "sim/sockets/sockets.h"
 
 #include <inttypes.h>
@@ -36,7 +37,8 @@ static void print_threads(FILE *out, const struct sim_process *process)
         fputs("  is stalled\n", out);
     for (const struct sim_thread *thread = process->threads; thread; thread = thread->next)
         if (thread->state == THREAD_BLOCKED && thread->blocked_in &&
-            !sim_timer_running(&thread->timer))
+            !sim_timer_running(&thread->timer) &&
+            strcmp(thread->blocked_in, GUEST_WAITS_FOR_EVENTS) != 0)
             fprintf(out, "  thread %d is blocked in %s\n", thread->number, thread->blocked_in);
 }
 

@@ -180,6 +180,10 @@ static void choose_device(struct chooser *chooser)
             odd.rank = below(chooser, chooser->ranks);
         add(chooser, odd);
     }
+    struct fault ethernet = fault_default(FAULT_ODD);
+    ethernet.amount = ODD_ETHERNET;
+    if (!below(chooser, 3))
+        add(chooser, ethernet);
     if (!below(chooser, 4))
         add(chooser, fault_default(FAULT_NOTICE));
 }

@@ -346,7 +346,7 @@ bool fault_is_odd(int rank, enum odd_trait trait)
     struct injected *injected;
     TAILQ_FOREACH (injected, &by_kind[FAULT_ODD], entry)
         if (injected->fault.amount == trait &&
-            covers(&injected->fault, (struct fault_site){rank, -1}))
+            (rank == FAULT_ANY_RANK || covers(&injected->fault, (struct fault_site){rank, -1})))
             return true;
     return false;
 }

@@ -39,6 +39,10 @@ struct fault_site {
 const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call);
 /* The fault that holds the site in that state, or null. */
 const struct fault *fault_state(enum fault_kind kind, struct fault_site site);
+enum {
+    FAULT_ANY_RANK = -1
+};
+
 bool fault_is_odd(int rank, enum odd_trait trait);
 /* Whether faults of switches or their uplinks leave no way between the two. */
 struct sim_nic;

@@ -61,10 +61,10 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
 };
 
 const char *const odd_trait_names[ODD_TRAITS] = {
-    "one-device",  "many-devices", "order",     "down-device",  "foreign-device",
-    "second-port", "two-ports",    "speed",     "mtu",          "lid",
-    "grh",         "sparse-gids",  "ipv6-gids", "high-numbers", "old-library",
-    "no-ece",      "no-peermem",   "no-dmabuf"};
+    "one-device",  "many-devices", "order",       "down-device", "foreign-device",
+    "second-port", "two-ports",    "speed",       "mtu",         "ethernet",
+    "lid",         "grh",          "sparse-gids", "ipv6-gids",   "high-numbers",
+    "old-library", "no-ece",       "no-peermem",  "no-dmabuf"};
 
 struct fault fault_default(enum fault_kind kind)
 {

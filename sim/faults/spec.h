@@ -91,6 +91,7 @@ enum odd_trait {
     ODD_TWO_PORTS,
     ODD_SPEED,
     ODD_MTU,
+    ODD_ETHERNET,
     ODD_LID,
     ODD_GRH,
     ODD_SPARSE_GIDS,

@@ -249,7 +249,7 @@ int stream_bind(struct stream *stream, struct sockaddr_in address)
 
 /* As port scanners and health checks do: it leaves at once, by a close or a reset, or asks for a
  * web page first. */
-static void let_stranger_in(struct stream *listener, uint64_t manner)
+static void let_stranger_in(struct stream *listener, unsigned manner)
 {
     static const char request[] = "GET /healthz HTTP/1.1\r\nHost: node\r\nAccept: */*\r\n\r\n";
     struct sockaddr_in from = {AF_INET, htons(FIRST_FREE_PORT), {htonl(SIM_FIRST_ADDRESS - 1)}};
@@ -273,9 +273,9 @@ int stream_listen(struct stream *stream)
     if (error)
         return error;
     stream->state = STREAM_LISTENING;
-    const struct fault *stranger = fault_hit(FAULT_STRANGER, stream->site, 0);
-    if (stranger)
-        let_stranger_in(stream, fault_random(stranger, 3));
+    static unsigned strangers;
+    if (fault_hit(FAULT_STRANGER, stream->site, 0))
+        let_stranger_in(stream, strangers++ % 3);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "sim/engine/keep.h"
 #include "sim/nic/counters.h"
 #include "sim/verbs/ib/queues.h"
+#include "sim/verbs/sizes.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,7 @@ static struct ibv_cq *fake_ibv_create_cq(struct ibv_context *handle, int size, v
     struct ib_cq *cq = keep(sizeof *cq);
     /* As mlx5 rounds it. */
     cq->ibv =
-        (struct ibv_cq){handle, .cq_context = own, .cqe = INT32_MAX >> (__builtin_clz(size) - 1)};
+        (struct ibv_cq){handle, .cq_context = own, .cqe = (int)power_of_two_above(size + 1) - 1};
     STAILQ_INIT(&cq->entries);
     ib_open(&cq->object, IB_CQ, context, &cq->ibv);
     return &cq->ibv;

@@ -1,7 +1,7 @@
 /* Listing, opening and querying devices. */
 #include "sim/engine/keep.h"
 #include "sim/verbs/ib/queues.h"
-#include "sim/verbs/link_rate.h"
+#include "sim/verbs/sizes.h"
 
 #include <endian.h>
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static int query_port(struct ibv_context *handle, uint8_t number, struct ibv_por
         .link_layer = device->foreign ? IBV_LINK_LAYER_UNSPECIFIED
                       : ib_is_roce()  ? IBV_LINK_LAYER_ETHERNET
                                       : IBV_LINK_LAYER_INFINIBAND,
-        .flags = ib_is_roce() || ib_is_odd(device, ODD_GRH) ? IBV_QPF_GRH_REQUIRED : 0};
+        .flags = !ib_is_roce() && ib_is_odd(device, ODD_GRH) ? IBV_QPF_GRH_REQUIRED : 0};
     describe_link(&port, (double)device->end.nic->bits_per_second / 1e9);
     if (ib_is_odd(device, ODD_SPEED)) {
         port.active_speed = SPEED_NDR;

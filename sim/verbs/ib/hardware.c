@@ -76,7 +76,7 @@ struct ib_device *ib_devices(void)
 
 bool ib_is_roce(void)
 {
-    return !strcmp(sim_config()->profile, "roce");
+    return !strcmp(sim_config()->profile, "roce") || fault_is_odd(FAULT_ANY_RANK, ODD_ETHERNET);
 }
 
 bool ib_is_odd(const struct ib_device *device, enum odd_trait trait)

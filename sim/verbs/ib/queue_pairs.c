@@ -2,6 +2,7 @@
 #include "sim/engine/keep.h"
 #include "sim/nic/counters.h"
 #include "sim/verbs/ib/queues.h"
+#include "sim/verbs/sizes.h"
 
 #include <sys/param.h>
 
@@ -45,6 +46,9 @@ static struct ibv_qp *fake_ibv_create_qp(struct ibv_pd *handle, struct ibv_qp_in
     struct ib_qp *qp = keep(sizeof *qp);
     qp->ibv = (struct ibv_qp){handle->context, wish->qp_context, handle,
                               wish->send_cq,   wish->recv_cq,    .qp_type = wish->qp_type};
+    /* As mlx5 rounds them. */
+    wish->cap.max_send_wr = cap->max_send_wr ? power_of_two_above(cap->max_send_wr) : 0;
+    wish->cap.max_recv_wr = cap->max_recv_wr ? power_of_two_above(cap->max_recv_wr) : 0;
     qp->attr.cap = *cap;
     qp->signals_all = wish->sq_sig_all;
     STAILQ_INIT(&qp->send.queue);
@@ -140,8 +144,8 @@ static int resolve(struct ib_qp *qp, const struct ibv_ah_attr *address, const st
 {
     const struct ib_device *device = qp->object.context->device;
     union ibv_gid own;
-    if (!port_exists(device, address->port_num))
-        return MISUSE("the address names port %d, which the device lacks", address->port_num);
+    if (address->port_num != qp->attr.port_num)
+        return MISUSE("ah_attr.port_num is not the queue pair's own port");
     if (!address->is_global && (ib_is_roce() || ib_is_odd(device, ODD_GRH)))
         return MISUSE("the address has no global route, which this port requires");
     if (address->is_global && port_gid(device, address->grh.sgid_index, &own) == GID_EMPTY)
@@ -151,8 +155,7 @@ static int resolve(struct ib_qp *qp, const struct ibv_ah_attr *address, const st
     *nic = ib_is_roce() ? nic_with_gid(&address->grh.dgid) : nic_with_lid(address->dlid);
     if (address->is_global && *nic != nic_with_gid(&address->grh.dgid))
         *nic = NULL;
-    if (!port_has_cable(device, qp->attr.port_num) || !port_has_cable(device, address->port_num) ||
-        device->foreign)
+    if (!port_has_cable(device, qp->attr.port_num) || device->foreign)
         *nic = NULL;
     if (!fault_hit(FAULT_QP_TIMEOUT, device->end.site, 0) && (*nic || !ib_is_roce()))
         return 0;

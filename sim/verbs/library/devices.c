@@ -1,7 +1,6 @@
 /* Listing, opening and querying the host's NICs. */
 #include "sim/engine/keep.h"
 #include "sim/verbs/library/objects.h"
-#include "sim/verbs/link_rate.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -4,6 +4,7 @@
 #define RAILYARD_SIM_VERBS_LIBRARY_OBJECTS_H
 
 #include "sim/verbs/device/srd.h"
+#include "sim/verbs/sizes.h"
 
 /* Processor time of a command to the device. A guess. */
 #define COMMAND_COST (2 * SIM_US)
@@ -81,11 +82,6 @@ static inline bool verbs_command(const struct ibv_context *context)
 {
     sim_spend(COMMAND_COST);
     return !fault_state(FAULT_NIC_GONE, verbs_end_of(context).site) || verbs_refuse(EIO);
-}
-
-static inline uint32_t power_of_two_above(uint32_t count)
-{
-    return count > 1 ? 2U << (31 - __builtin_clz(count - 1)) : 1;
 }
 
 struct ibv_cq_ex *verbs_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);

@@ -1,8 +1,14 @@
-#ifndef RAILYARD_SIM_VERBS_LINK_RATE_H
-#define RAILYARD_SIM_VERBS_LINK_RATE_H
+/* How verbs devices round the size of a queue and the speed of a link. */
+#ifndef RAILYARD_SIM_VERBS_SIZES_H
+#define RAILYARD_SIM_VERBS_SIZES_H
 
 #include <infiniband/verbs.h>
 #include <sys/param.h>
+
+static inline uint32_t power_of_two_above(uint32_t count)
+{
+    return count > 1 ? 2U << (31 - __builtin_clz(count - 1)) : 1;
+}
 
 /* Verbs tell a speed as one of a few lane rates times a width: the nearest such product. */
 static inline void describe_link(struct ibv_port_attr *port, double gbps)
