@@ -136,6 +136,13 @@ static inline void peer_assign(struct peer *peer, enum peer_duty duty)
     peer_schedule(peer);
 }
 
+static inline void peer_want_will(struct peer *peer)
+{
+    if (!peer->wants_will)
+        peer_assign(peer, DUTY_WILL);
+    peer->wants_will = true;
+}
+
 static inline void peer_watch(struct peer *peer)
 {
     if (!list_linked(&peer->watched))

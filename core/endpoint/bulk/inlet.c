@@ -39,6 +39,7 @@ bool inlet_take_record(struct peer *peer, unsigned type, const void *body, size_
     if (type == RECORD_LANE_OPEN) {
         inlet->offer = *(const struct rail_address *)body;
         inlet->offered = true;
+        peer_want_will(peer); /* or a paused sender could miss our last confirmations */
         peer_assign(peer, DUTY_LANES);
     } else if (type == RECORD_LANE_QUERY) {
         answer_query(peer, *(const struct lane_query *)body);

@@ -44,10 +44,8 @@ static size_t willed_size(const struct buffer *frame)
 bool link_fits_will(struct peer *peer, uint32_t mark)
 {
     struct link *link = &peer->link;
-    if (link->safe_room == 0 && !peer->wants_will) {
-        peer->wants_will = true;
-        peer_assign(peer, DUTY_WILL);
-    }
+    if (link->safe_room == 0)
+        peer_want_will(peer);
     for (struct buffer *frame; (frame = link->unsafe) && sequence_before(frame->sequence, mark);) {
         if (link->safe_size + willed_size(frame) > link->safe_room ||
             frame->sequence - link->first_unacknowledged >= LINK_SAFE_FRAMES)
