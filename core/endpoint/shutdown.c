@@ -64,6 +64,21 @@ static void linger(struct endpoint *endpoint, worth_waiting *worth, uint64_t pat
     }
 }
 
+/* Too little time is left to prove a rail silent, and through one the peer would take us for
+ * paused. */
+static bool repeat_goodbyes(struct endpoint *endpoint)
+{
+    bool repeated = false;
+    list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint) {
+        if (endpoint->domain.nic_count > 1 && is_owed(peer, peer->link.next_sequence) &&
+            !is_owed(peer, peer->link.after_last_data)) {
+            link_try_next_rail(peer);
+            repeated = true;
+        }
+    }
+    return repeated;
+}
+
 static void report_will(struct peer *peer)
 {
     unsigned count = link_count_promises(peer);
@@ -85,6 +100,8 @@ static void settle_up(struct endpoint *endpoint, uint64_t patience)
             session_say_goodbye(peer);
     }
     linger(endpoint, for_acknowledgements, patience);
+    if (repeat_goodbyes(endpoint))
+        linger(endpoint, for_acknowledgements, smaller(GOODBYE_TIME, patience));
 
     list_for_each (peer, &endpoint->peers.all, struct peer, of_endpoint) {
         if (is_owed(peer, peer->link.next_sequence))
