@@ -49,8 +49,9 @@ static void do_duties(struct peer *peer)
         rails_take_errors(peer);
     if (duties & DUTY_PROBES && !probe_serve(peer))
         peer->duties |= DUTY_PROBES;
-    /* Frames first: posting a stripe on tcp copies it. */
-    link_submit(peer);
+    /* Frames first where posting a stripe copies it. Elsewhere they would only hold it up. */
+    if (peer->endpoint->network->provider.uses_sockets)
+        link_submit(peer);
     if (duties & DUTY_LANES) {
         inlets_serve(peer);
         if (!outlets_serve(peer))

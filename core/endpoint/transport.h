@@ -23,8 +23,8 @@ struct transport {
     void (*init)(struct endpoint *endpoint);
     void (*destroy)(struct endpoint *endpoint);
     /* Shares `size` bytes among the `usable` rails. Without it, one rail takes all. */
-    void (*divide)(void *peer_state, size_t size, unsigned usable, const size_t backlog[RAILS_MAX],
-                   size_t shares[RAILS_MAX]);
+    void (*divide)(struct endpoint *endpoint, void *peer_state, size_t size, unsigned usable,
+                   const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX]);
     /* A rail that was idle is about to get this stripe; and the provider has finished one. */
     void (*starting)(void *peer_state, const struct stripe *stripe);
     void (*sent)(void *peer_state, const struct stripe *stripe);

@@ -34,8 +34,8 @@ static double measured_speed(const struct rail_speed *speed)
 }
 
 /* The usable rails, soonest free first. */
-static unsigned line_up(struct balance *balance, unsigned usable, const size_t backlog[RAILS_MAX],
-                        struct contender line[RAILS_MAX])
+static unsigned line_up(const struct balance *balance, unsigned first, unsigned usable,
+                        const size_t backlog[RAILS_MAX], struct contender line[RAILS_MAX])
 {
     double speeds[RAILS_MAX], fastest = 0;
     for (unsigned rail = 0; rail < RAILS_MAX; rail++) {
@@ -44,7 +44,7 @@ static unsigned line_up(struct balance *balance, unsigned usable, const size_t b
             fastest = speeds[rail];
     }
 
-    unsigned count = 0, first = balance->turn++;
+    unsigned count = 0;
     for (unsigned i = 0; i < RAILS_MAX; i++) {
         unsigned rail = (first + i) % RAILS_MAX;
         if (!(usable & 1U << rail))
@@ -61,12 +61,12 @@ static unsigned line_up(struct balance *balance, unsigned usable, const size_t b
     return count;
 }
 
-void balance_divide(struct balance *balance, size_t size, unsigned usable,
+void balance_divide(const struct balance *balance, struct rota *rota, size_t size, unsigned usable,
                     const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX])
 {
     struct contender line[RAILS_MAX] = {0};
-    size_t count = line_up(balance, usable, backlog, line);
-    size_t most = smaller(count, size / STRIPE_SIZE_LEAST);
+    size_t count = line_up(balance, rota->turn, usable, backlog, line);
+    size_t most = smaller(count, size / rota->least);
     for (size_t i = 1; i < count && line[i].wait - line[0].wait < WAIT_NOISE; i++)
         line[i].wait = line[0].wait;
 
@@ -78,10 +78,11 @@ void balance_divide(struct balance *balance, size_t size, unsigned usable,
         work += line[taken].wait * line[taken].speed;
     }
 
+    rota->turn = line[taken - 1].rail + 1;
     size_t left = size;
     for (unsigned i = 1; i < taken; i++) {
         size_t share = smaller((size_t)((work / speed - line[i].wait) * line[i].speed), left);
-        shares[line[i].rail] = share < STRIPE_SIZE_LEAST / 8 ? 0 : share;
+        shares[line[i].rail] = share < rota->least / 8 ? 0 : share;
         left -= shares[line[i].rail];
     }
     shares[line[0].rail] = left;

@@ -6,9 +6,9 @@
 
 #include <stdint.h>
 
-/* Below this, another stripe costs more than it saves. */
 enum {
-    STRIPE_SIZE_LEAST = 64 * 1024
+    STRIPE_SIZE_LEAST = 64 * 1024,
+    STRIPE_SIZE_LEAST_ON_EFA = 16 * 1024, /* where a post is no system call */
 };
 
 /* Bytes done in time spent busy, with older samples fading. */
@@ -20,13 +20,18 @@ struct rail_speed {
 /* Zeroed to begin with. */
 struct balance {
     struct rail_speed rails[RAILS_MAX];
-    unsigned turn; /* spreads messages among rails that look alike */
+};
+
+/* What an endpoint's peers share. */
+struct rota {
+    unsigned turn; /* spreads messages, to whichever peers, among rails that look alike */
+    size_t least;  /* of a stripe: below this, another costs more than it saves */
 };
 
 void balance_note_start(struct balance *balance, unsigned rail, uint64_t now);
 void balance_note_done(struct balance *balance, unsigned rail, size_t size, uint64_t now);
 /* The shares add up to `size`, and only rails in the mask `usable` get one. */
-void balance_divide(struct balance *balance, size_t size, unsigned usable,
+void balance_divide(const struct balance *balance, struct rota *rota, size_t size, unsigned usable,
                     const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX]);
 
 #endif

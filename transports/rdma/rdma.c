@@ -20,10 +20,21 @@ static bool labels_hold_size(const struct endpoint *endpoint)
     return endpoint->network->provider.completion_data_size >= sizeof(uint64_t);
 }
 
-static void rdma_divide(void *balance, size_t size, unsigned usable,
+static struct rota *rota_of(struct endpoint *endpoint)
+{
+    return (struct rota *)endpoint->transport_state;
+}
+
+static void rdma_init(struct endpoint *endpoint)
+{
+    *rota_of(endpoint) = (struct rota){
+        .least = endpoint->network->provider.is_efa ? STRIPE_SIZE_LEAST_ON_EFA : STRIPE_SIZE_LEAST};
+}
+
+static void rdma_divide(struct endpoint *endpoint, void *balance, size_t size, unsigned usable,
                         const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX])
 {
-    balance_divide(balance, size, usable, backlog, shares);
+    balance_divide(balance, rota_of(endpoint), size, usable, backlog, shares);
 }
 
 static uint64_t label_of(const struct stripe *stripe)
@@ -103,8 +114,10 @@ const struct transport rdma_transport = {
     .wire_id = 1,
     .feature = FEATURE_WRITES,
     .rails_max = RAILS_MAX,
+    .state_size = sizeof(struct rota),
     .peer_state_size = sizeof(struct balance),
     .post = rdma_post,
+    .init = rdma_init,
     .divide = rdma_divide,
     .starting = rdma_starting,
     .sent = rdma_sent,

@@ -76,7 +76,8 @@ static bool cut_stripes(struct transfer *transfer, unsigned rails)
         size_t backlog[RAILS_MAX];
         for (unsigned rail = 0; rail < RAILS_MAX; rail++)
             backlog[rail] = peer->outlets[rail].backlog;
-        endpoint->transport->divide(peer->transport_state, size, rails, backlog, shares);
+        endpoint->transport->divide(peer->endpoint, peer->transport_state, size, rails, backlog,
+                                    shares);
     } else {
         shares[rail_among(rails, 0)] = size;
     }
