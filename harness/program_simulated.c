@@ -15,6 +15,47 @@ static void observe(int peer, const char *awaited)
         rank_advanced(rank);
 }
 
+/* One all-gather. Simulated ranks share memory, and letters between all pairs of 4,096 would not
+ * fit in it. */
+struct board {
+    struct board *next;
+    int written;
+    char parts[];
+};
+
+static struct board first_board;
+static struct place {
+    struct board *board;
+    bool waits;
+} * places;
+
+static ry_result gather_on_board(void *argument, const void *mine, void *all, size_t length,
+                                 int64_t timeout_ns)
+{
+    struct rank *rank = argument;
+    size_t ranks = rank_count(rank);
+    if (!places && !(places = calloc(ranks, sizeof *places)))
+        return RY_NO_MEMORY;
+    struct place *place = &places[rank_index(rank)];
+    if (!place->waits) {
+        struct board **next = &(place->board ?: &first_board)->next;
+        if (!*next && !(*next = calloc(1, sizeof **next + ranks * length)))
+            return RY_NO_MEMORY;
+        place->board = *next;
+        memcpy(place->board->parts + rank_index(rank) * length, mine, length);
+        if (++place->board->written == (int)ranks)
+            for (size_t other = 0; other < ranks; other++)
+                rank_wake(rank, (int)other);
+    }
+    bool whole = place->board->written == (int)ranks;
+    place->waits = !whole && timeout_ns != 0;
+    if (place->waits)
+        rank_idle(rank);
+    else
+        memcpy(all, place->board->parts, ranks * length);
+    return whole ? RY_OK : RY_PENDING;
+}
+
 /* Simulated ranks share one environment, so the library asks the process for its place instead. */
 RY_API void railyard_launcher_v1(ry_context_options *options, __typeof__(observe) **observer);
 
@@ -23,11 +64,10 @@ void railyard_launcher_v1(ry_context_options *options, __typeof__(observe) **obs
     struct rank *rank = rank_current();
     if (!rank)
         return;
-    ry_context_options joined = native_context_options(rank);
-    options->rank = joined.rank;
-    options->ranks = joined.ranks;
-    options->allgather = joined.allgather;
-    options->allgather_argument = joined.allgather_argument;
+    options->rank = rank_index(rank);
+    options->ranks = rank_count(rank);
+    options->allgather = gather_on_board;
+    options->allgather_argument = rank;
     *observer = observe;
 }
 

@@ -27,6 +27,7 @@ struct settings {
     unsigned peer_timeout_ms;
     unsigned connect_timeout_ms;
     unsigned linger_ms;
+    unsigned mesh_ranks;
     unsigned verbose;
     bool has_windows; /* no variable: a client that has them says so */
 };

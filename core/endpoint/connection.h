@@ -14,6 +14,8 @@ struct connection_handlers {
     bool (*record)(struct connection *connection, unsigned type, const void *body, size_t size);
     /* Called once, after every landing and transfer has finished; not after connection_close. */
     void (*ended)(struct connection *connection);
+    /* On the connecting side, once it has been accepted. May be NULL. */
+    void (*opened)(struct connection *connection);
 };
 
 enum connection_state {

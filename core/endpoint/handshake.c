@@ -21,6 +21,8 @@ struct listener {
     uint64_t id;
     struct list backlog;
     unsigned waiting;
+    void (*called)(void *argument);
+    void *argument;
 };
 
 int listener_open(struct endpoint *endpoint, void *handle, size_t handle_size,
@@ -40,6 +42,12 @@ int listener_open(struct endpoint *endpoint, void *handle, size_t handle_size,
     else
         *opened = listener;
     return error;
+}
+
+void listener_notify(struct listener *listener, void (*called)(void *), void *argument)
+{
+    listener->called = called;
+    listener->argument = argument;
 }
 
 static struct connection *take_from_backlog(struct listener *listener)
@@ -122,6 +130,8 @@ static int admit(struct peer *peer, const struct connect_request *request, struc
     connection->remote_id = request->connection;
     list_append(&listener->backlog, &connection->in_backlog);
     listener->waiting++;
+    if (listener->called)
+        listener->called(listener->argument);
     return 0;
 }
 
@@ -151,5 +161,7 @@ bool handshake_take_accept(struct peer *peer, struct connection *connection, con
     connection->state = CONNECTION_OPEN;
     connection->accepted = true;
     connection_expect(connection, -1);
+    if (connection->handlers->opened)
+        connection->handlers->opened(connection);
     return true;
 }

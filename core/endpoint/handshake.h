@@ -15,6 +15,8 @@ struct listener;
 /* Fills all `handle_size` bytes. A listener takes any number of connections. */
 int listener_open(struct endpoint *endpoint, void *handle, size_t handle_size,
                   struct listener **listener, struct cause *cause);
+/* Has a function called, as a handler is, whenever a connection starts to wait. */
+void listener_notify(struct listener *listener, void (*called)(void *), void *argument);
 /* The oldest waiting connection, or NULL. It is open, or ending if the peer has left already. */
 struct connection *listener_accept(struct listener *listener,
                                    const struct connection_handlers *handlers, void *client);

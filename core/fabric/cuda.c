@@ -2,8 +2,11 @@
 
 #include "core/base/numbers.h"
 
+#include <ctype.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     NOT_INITIALIZED = 3, /* after a fork */
@@ -28,6 +31,7 @@ static struct {
     int device_count;
     int (*init)(unsigned flags);
     int (*count_devices)(int *count);
+    int (*bus_id)(char *text, int size, int device); /* may be NULL */
     int (*error_text)(int status, const char **text);
     int (*attributes_of)(unsigned count, const int *which, void **values, const void *pointer);
     int (*set_attribute)(const void *value, int which, const void *pointer);
@@ -48,6 +52,7 @@ static void open_driver(void)
     } functions[] = {
         {"cuInit", &own.init},
         {"cuDeviceGetCount", &own.count_devices},
+        {"cuDeviceGetPCIBusId", &own.bus_id, true},
         {"cuGetErrorString", &own.error_text},
         {"cuPointerGetAttributes", &own.attributes_of},
         {"cuPointerSetAttribute", &own.set_attribute},
@@ -99,6 +104,19 @@ int cuda_device_count(void)
 const struct cuda_driver *cuda_driver(void)
 {
     return cuda_device_count() > 0 ? &shared : NULL;
+}
+
+char *cuda_current_path(void)
+{
+    char path[64] = "/sys/bus/pci/devices/", *id = path + strlen(path);
+    int device = 0;
+    if (cuda_device_count() == 0 || !own.bus_id ||
+        (own.device_count > 1 && shared.context_device(&device) != 0) ||
+        own.bus_id(id, (int)(path + sizeof path - id), device) != 0)
+        return NULL;
+    for (; *id; id++)
+        *id = (char)tolower(*id);
+    return realpath(path, NULL);
 }
 
 int cuda_check(int status, const char *call, struct cause *cause)

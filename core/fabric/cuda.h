@@ -48,6 +48,9 @@ struct cuda_driver {
 /* NULL and 0 without a driver or a GPU. */
 const struct cuda_driver *cuda_driver(void);
 int cuda_device_count(void);
+/* Where sysfs has the GPU that this thread works on: its current one, or the only one. The caller
+ * frees it. NULL if that is not known. */
+char *cuda_current_path(void);
 /* Turns a CUresult into 0 or -EIO. */
 int cuda_check(int status, const char *call, struct cause *cause);
 

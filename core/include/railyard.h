@@ -116,6 +116,8 @@ typedef struct ry_info {
     uint64_t unexpected_messages; /* unmatched messages here now */
     uint64_t unexpected_bytes;    /* the payload kept for them */
     uint64_t events;              /* CUDA events in the pool, busy or free */
+    uint64_t peers;               /* other ranks that this one has connected to so far */
+    const char *nic;              /* of the first rail; valid as long as the context */
 } ry_info;
 
 /* Collective. NULL options are the defaults, for a program started by `railyard run`. */

@@ -57,7 +57,8 @@ static ry_context *allocate(const ry_context_options *options)
         return NULL;
     context->rank = options->rank;
     context->ranks = options->ranks;
-    if (!remotes_init(context)) {
+    if (!remotes_init(context) || !calling_init(context)) {
+        remotes_free(context);
         free(context);
         return NULL;
     }
@@ -85,15 +86,15 @@ static void end_all(ry_context *context)
     list_for_each (comm, &context->comms.all, ry_comm, of_context)
         comm_abort_all(comm);
     direct_close(&context->direct);
-    for (int rank = 0; rank < context->ranks; rank++)
-        remote_close(remote_of(context, rank));
+    remotes_for_each (remote, context)
+        remote_close(remote);
+    calling_stop(context);
     /* What is left waits only for copies on the GPU. */
     struct patience patience = patience_start(RY_FOREVER);
-    for (int rank = 0; rank < context->ranks; rank++)
+    remotes_for_each (remote, context)
         do
             progress_poll(context);
-        while (!list_empty(&remote_of(context, rank)->pipelines) &&
-               patience_pause(&patience, context, false));
+        while (!list_empty(&remote->pipelines) && patience_pause(&patience, context, false));
     queues_stop(context);
 }
 
@@ -145,6 +146,7 @@ static void release(ry_context *context)
     pool_destroy(&context->counters);
     pool_destroy(&context->requests.pool);
     remotes_free(context);
+    free(context->calling.handles);
     free(context);
 }
 
@@ -262,6 +264,8 @@ ry_result ry_context_info(ry_context *context, ry_info *info)
         .unexpected_messages = context->messages.matcher.unmatched.messages,
         .unexpected_bytes = context->messages.matcher.unmatched.bytes,
         .events = context->gates.count,
+        .peers = context->remotes.known - 1,
+        .nic = device_nic_name(context->endpoint->domain.device, 0),
     };
     memcpy(info, &ours, smaller(size, sizeof ours));
     return context_leave(context, RY_OK);
@@ -279,5 +283,7 @@ int ry_ranks(const ry_context *context)
 
 int ry_is_local(const ry_context *context, int rank)
 {
-    return context && rank >= 0 && rank < context->ranks ? remote_of(context, rank)->local : -1;
+    if (!context || rank < 0 || rank >= context->ranks)
+        return -1;
+    return context->remotes.local[rank / 8] >> rank % 8 & 1;
 }

@@ -1,9 +1,10 @@
-/* One rank's share of a job: an endpoint, with a connection to every other rank. The endpoint's
+/* One rank's share of a job: an endpoint, and connections to the ranks that it uses. The endpoint's
  * lock guards all of it, and the internal functions of core/native expect it held. */
 #ifndef RAILYARD_CORE_NATIVE_CONTEXT_H
 #define RAILYARD_CORE_NATIVE_CONTEXT_H
 
 #include "core/native/base/comm.h"
+#include "core/native/base/relay.h"
 #include "core/native/base/remote.h"
 #include "core/native/base/report.h"
 #include "core/native/driving/at_exit.h"
@@ -16,6 +17,7 @@
 #include "core/native/onesided/window.h"
 #include "core/native/pipeline/pipeline.h"
 #include "core/native/startup/bootstrap.h"
+#include "core/native/startup/calling.h"
 
 /* The NCCL plugin runs contexts inside itself, for NCCL's one-sided interfaces. NCCL then chooses
  * the device, takes the log, and orders accesses against its streams. */
@@ -36,6 +38,8 @@ struct ry_context {
 
     struct chores chores;
     struct remotes remotes;
+    struct calling calling;
+    struct relay relay;
     struct comms comms;
     struct requests requests;
     struct pool counters;
@@ -59,9 +63,16 @@ struct ry_context {
 ry_result context_create(const ry_context_options *options, struct embedding embedding,
                          ry_context **context);
 
+/* NULL for a rank that has not been used. */
 static inline struct remote *remote_of(const ry_context *context, int rank)
 {
-    return &context->remotes.by_rank[rank];
+    return context->remotes.by_rank[rank];
+}
+
+/* Starts to connect if need be. NULL without memory, and reported. */
+static inline struct remote *remote_use(ry_context *context, int rank)
+{
+    return remote_of(context, rank) ?: context->remotes.call(context, rank);
 }
 
 static inline void context_lock(ry_context *context)

@@ -227,7 +227,8 @@ static void lying_records_do_no_harm(void)
     context_unlock(sides[1].context);
     CU_ASSERT_EQUAL(taken[NATIVE_JOIN] + taken[NATIVE_RECORDS_END], 0);
     for (unsigned type = NATIVE_JOIN + 1; type < NATIVE_EXIT; type++)
-        CU_ASSERT_EQUAL(taken[type] > 0, type != NATIVE_WITHDRAWN && type != NATIVE_SEALED);
+        CU_ASSERT_EQUAL(taken[type] > 0,
+                        type != NATIVE_WITHDRAWN && type != NATIVE_SEALED && type != NATIVE_GONE);
     close_both();
 }
 

@@ -30,13 +30,19 @@ enum native_record {
     NATIVE_WITHDRAWN,
     NATIVE_SEAL,
     NATIVE_SEALED, /* empty */
-    NATIVE_EXIT,   /* empty */
+    NATIVE_GONE,
+    NATIVE_EXIT, /* empty */
     NATIVE_RECORDS_END,
 };
 
 struct join_record {
-    uint64_t secret; /* from the listener's card */
     uint64_t rank;
+    uint64_t messages, bytes; /* its room for those that are unmatched */
+};
+
+struct gone_record {
+    uint32_t rank, result;
+    uint64_t barriers, windows; /* the last that can be completed without it */
 };
 
 enum offer_flag {
@@ -84,6 +90,7 @@ struct finish_record {
 };
 
 struct window_record {
+    uint32_t window, rank;
     uint64_t length;
 };
 

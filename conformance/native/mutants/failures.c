@@ -35,8 +35,9 @@ bool __wrap_match_keep(struct tag_matcher *matcher, struct unexpected *message)
 WRAP(chore_poll);
 void __wrap_chore_poll(ry_context *context, struct chore *chore)
 {
-    struct message_peer *peer = &remote_of(context, !context->rank)->messages;
-    if (context->ranks == 2 && chore == &peer->confirmer && mutant("done-once-copied"))
+    struct remote *other = context->ranks == 2 ? remote_of(context, !context->rank) : NULL;
+    struct message_peer *peer = other ? &other->messages : NULL;
+    if (peer && chore == &peer->confirmer && mutant("done-once-copied"))
         list_for_each_safe (request, &peer->undelivered, ry_request, queue)
             request_finish(request, RY_OK);
     __real_chore_poll(context, chore);

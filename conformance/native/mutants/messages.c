@@ -66,7 +66,7 @@ ry_result __wrap_join(ry_context *context, const ry_context_options *options,
         context->messages.room = (struct allowance){UINT32_MAX, UINT32_MAX};
     ry_result result = __real_join(context, options, patience);
     if (mutant("not-local-to-itself"))
-        remote_of(context, context->rank)->local = false;
+        context->remotes.local[0] = 0;
     if (result == RY_TIMED_OUT && mutant("set-up-leaks"))
         context->endpoint = NULL;
     return result;

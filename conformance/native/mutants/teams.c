@@ -3,6 +3,27 @@
 #include "core/native/collectives/reduce.h"
 #include "core/native/onesided/atomic.h"
 
+WRAP(calling_start);
+void __wrap_calling_start(ry_context *context)
+{
+    __real_calling_start(context);
+    for (int rank = 0; rank < context->rank && mutant("all-connect-to-all"); rank++)
+        remote_use(context, rank);
+}
+
+WRAP(relay_note_end);
+void __wrap_relay_note_end(struct remote *remote)
+{
+    if (!mutant("loss-not-relayed"))
+        __real_relay_note_end(remote);
+}
+
+WRAP(cuda_current_path);
+char *__wrap_cuda_current_path(void)
+{
+    return mutant("nics-by-place-on-host") ? NULL : __real_cuda_current_path();
+}
+
 WRAP(atomic_apply);
 bool __wrap_atomic_apply(ry_context *context, const struct extent *word,
                          const struct atomic_update *update, uint64_t *previous)

@@ -11,27 +11,40 @@ enum {
 
 bool remotes_init(ry_context *context)
 {
-    struct remote *by_rank = calloc(context->ranks, sizeof *by_rank);
-    context->remotes = (struct remotes){.by_rank = by_rank, .lost_rank = -1};
-    list_init(&context->remotes.all);
-    for (int rank = 0; by_rank && rank < context->ranks; rank++) {
-        struct remote *remote = &by_rank[rank];
-        remote->context = context;
-        remote->rank = rank;
-        remote->own = remote->joined = rank == context->rank;
-        list_init(&remote->accesses.awaiting);
-        list_init(&remote->pipelines);
-        list_append(&context->remotes.all, &remote->of_context);
+    struct remotes *remotes = &context->remotes;
+    *remotes = (struct remotes){.by_rank = calloc(context->ranks, sizeof *remotes->by_rank),
+                                .local = calloc(context->ranks / 8 + 1, 1),
+                                .lost_rank = -1};
+    list_init(&remotes->all);
+    return remotes->by_rank && remotes->local;
+}
+
+struct remote *remote_create(ry_context *context, int rank)
+{
+    struct remote *remote = calloc(1, sizeof *remote);
+    if (!remote) {
+        report_write("out of memory");
+        return NULL;
     }
-    return by_rank;
+    remote->context = context;
+    remote->rank = rank;
+    remote->own = remote->joined = rank == context->rank;
+    list_init(&remote->accesses.awaiting);
+    list_init(&remote->pipelines);
+    list_append(&context->remotes.all, &remote->of_context);
+    context->remotes.known++;
+    return context->remotes.by_rank[rank] = remote;
 }
 
 void remotes_free(ry_context *context)
 {
-    struct remote *own = remote_of(context, context->rank);
-    free(own->filling.bytes);
-    free(own->delivering.bytes);
+    list_for_each_safe (remote, &context->remotes.all, struct remote, of_context) {
+        free(remote->filling.bytes);
+        free(remote->delivering.bytes);
+        free(remote);
+    }
     free(context->remotes.by_rank);
+    free(context->remotes.local);
 }
 
 static void *append_own(struct remote *remote, enum native_record type, size_t size)
@@ -55,7 +68,7 @@ static void *append_own(struct remote *remote, enum native_record type, size_t s
 
 void *remote_append(struct remote *remote, enum native_record type, size_t size)
 {
-    if (remote->gone)
+    if (remote->gone || !remote->joined)
         return NULL;
     if (remote->own)
         return append_own(remote, type, size);
@@ -75,20 +88,19 @@ bool remote_send(struct remote *remote, enum native_record type, const void *bod
 bool remote_backlogged(const struct remote *remote)
 {
     return remote->own ? remote->filling.used >= OWN_BACKLOG
-                       : connection_backlogged(remote->connection);
+                       : !remote->joined || connection_backlogged(remote->connection);
 }
 
-void remotes_watch(ry_context *context)
+void remote_watch(struct remote *remote)
 {
-    for (int rank = 0; rank < context->ranks; rank++) {
-        struct remote *remote = remote_of(context, rank);
-        bool wanted = context->remotes.waiting_for_anyone || remote->waiting ||
-                      !list_empty(&remote->pipelines);
-        if (remote->connection && !remote->gone && remote->watched != wanted) {
-            connection_expect(remote->connection, wanted ? 1 : -1);
-            remote->watched = wanted;
-        }
-    }
+    const struct remotes *remotes = &remote->context->remotes;
+    /* Ranks that are not connected to a neighbour count on us to notice its death. */
+    bool wanted = remotes->waiting_for_anyone || remote->waiting || remote->suspected ||
+                  !list_empty(&remote->pipelines) || (remotes->sparse && remote->neighbour);
+    if (remote->own || remote->gone || !remote->joined || remote->watched == wanted)
+        return;
+    connection_expect(remote->connection, wanted ? 1 : -1);
+    remote->watched = wanted;
 }
 
 void remote_abort(struct remote *remote, const char *reason)
@@ -106,15 +118,20 @@ ry_result remote_report(const ry_context *context, int rank, ry_result result)
     const struct remote *remote = rank >= 0 ? remote_of(context, rank) : NULL;
     if (result == RY_CLOSED && context->closed)
         return context_check_open(context);
-    if (remote && remote->gone == RY_CLOSED && result == RY_CLOSED)
+    if (remote && remote->gone == RY_CLOSED && result == RY_CLOSED && !remote->joined)
+        return report(result, "rank %d has closed its context, or cannot be reached: %s", rank,
+                      remote->why.text);
+    if (rank >= 0 && (!remote || remote->gone == RY_CLOSED) && result == RY_CLOSED)
         return report(result, "rank %d has closed its context", rank);
     if (remote && remote->gone && result == RY_PEER_LOST)
         return report(result, "rank %d is lost: %s", rank, remote->why.text);
+    if (rank >= 0 && result == RY_PEER_LOST)
+        return report(result, "rank %d is lost, as another rank reports", rank);
     if (result == RY_CLOSED && remote)
         return report(result, "the window or communicator was closed, here or on rank %d", rank);
     if (result == RY_CLOSED)
         return report(result, "the communicator was closed");
-    if (remote)
+    if (rank >= 0)
         return report(result, "an operation with rank %d failed with %s", rank,
                       result_name(result));
     return report(result, "an operation failed with %s", result_name(result));

@@ -31,8 +31,8 @@ struct access_peer {
     size_t awaited_bytes;
     uint64_t puts, puts_confirmed; /* in records; the peer has answered something after these */
     uint32_t last_put;             /* its mark on the connection */
-    uint32_t windows;              /* how many it has announced */
-    uint64_t barriers;             /* how many it has entered */
+    uint64_t announcements;        /* of windows, those that it has relayed included */
+    uint64_t barriers;             /* how many it has entered, or relayed */
 
     struct origin *origin; /* NULL until it has exposed a window */
     uint32_t withdrawals_asked, withdrawals_delayed, seals_owed;
@@ -43,7 +43,9 @@ struct remote {
     ry_context *context;
     struct connection *connection;
     int rank;
-    bool own, local, joined, watched;
+    bool own, joined, watched;
+    bool neighbour; /* connected from the start */
+    bool suspected; /* another rank has lost it */
     ry_result gone; /* RY_CLOSED or RY_PEER_LOST, once nothing more can pass */
     size_t waiting; /* requests that depend on it */
 
@@ -58,7 +60,11 @@ struct remote {
 
 struct remotes {
     struct list all;
-    struct remote *by_rank;    /* this rank included */
+    struct remote **by_rank; /* NULL until one is used; this rank included */
+    uint8_t *local;          /* a bit for each rank */
+    int known;
+    bool sparse; /* see relay.h */
+    struct remote *(*call)(ry_context *context, int rank);
     bool unsubmitted;          /* records are queued */
     bool urgent;               /* one of them must not wait for company */
     size_t waiting_for_anyone; /* requests and waits that depend on no one rank */
@@ -73,6 +79,8 @@ struct remotes {
 /* False without memory. */
 bool remotes_init(ry_context *context);
 void remotes_free(ry_context *context);
+/* NULL without memory. */
+struct remote *remote_create(ry_context *context, int rank);
 
 /* What a record takes among a rank's own. */
 static inline size_t own_record_size(size_t body_size)
@@ -103,8 +111,8 @@ static inline uint64_t remote_progress(const struct remote *remote)
 
 bool remote_backlogged(const struct remote *remote);
 
-/* Has silent peers probed while something waits for them, so that their death is noticed. */
-void remotes_watch(ry_context *context);
+/* Has a silent peer probed while something waits for it, so that its death is noticed. */
+void remote_watch(struct remote *remote);
 /* Cuts a peer off. */
 void remote_abort(struct remote *remote, const char *reason);
 

@@ -19,6 +19,8 @@ static size_t *waiting_count(const ry_request *request)
 ry_request *request_create(ry_comm *comm, const struct request_ops *ops, int peer,
                            ry_request *parent)
 {
+    if (peer >= 0 && !remote_use(comm->context, peer))
+        return NULL;
     ry_request *request = pool_take(&comm->context->requests.pool);
     if (!request) {
         report_write("out of memory");

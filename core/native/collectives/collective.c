@@ -1,5 +1,6 @@
 #include "core/native/collectives/collective.h"
 
+#include "core/native/base/tree.h"
 #include "core/native/collectives/reduce.h"
 #include "core/native/context.h"
 
@@ -26,12 +27,6 @@ struct collective_state {
     struct collective_header *up, *down, *from_children[CHILDREN_MAX];
 };
 
-/* A rank's subtree is the ranks from itself on, so many of them. */
-static int subtree_size(const struct team *team, int rank)
-{
-    return (int)smaller(rank ? rank & -rank : team->ranks, team->ranks - rank);
-}
-
 static int child_of(const struct team *team, int index)
 {
     return team->rank + (1 << index);
@@ -40,7 +35,7 @@ static int child_of(const struct team *team, int index)
 /* The payload that a rank sends up. Rank 0's is the result. */
 static size_t up_length(const struct team *team, const struct collective_call *call, int rank)
 {
-    int size = subtree_size(team, rank);
+    int size = tree_size(rank, team->ranks);
     if (call->kind == COLLECTIVE_ALL_GATHER)
         return call->length * size;
     bool has_root = call->root >= rank && call->root < rank + size;
@@ -62,7 +57,9 @@ static void post(ry_request *request, const struct request_ops *ops, int rank,
     const struct collective_state *state = request->scratch;
     ry_request *child = request_create(request->comm, ops, team_to_context(team, rank), request);
     if (!child) {
-        remote_abort(remote_of(request->context, team_to_context(team, rank)), "out of memory");
+        struct remote *remote = remote_of(request->context, team_to_context(team, rank));
+        if (remote)
+            remote_abort(remote, "out of memory");
         fail(request, RY_NO_MEMORY, -1);
         return;
     }
@@ -121,7 +118,7 @@ static void take_step(ry_request *request, enum collective_step step)
     const struct team *team = request->comm->team;
     const struct collective_state *state = request->scratch;
     const struct collective_call *call = &state->call;
-    int parent = team->rank & (team->rank - 1);
+    int parent = tree_parent(team->rank);
     if (step == HEAR_CHILDREN) {
         for (int i = 0; i < state->child_count; i++)
             post(request, &receive_ops, child_of(team, i), state->from_children[i],
@@ -205,7 +202,7 @@ static struct collective_state *allocate(const struct team *team,
     size_t own = up_length(team, call, team->rank), whole = up_length(team, call, 0);
     size_t size =
         sizeof(struct collective_state) + room_for(own) + (team->rank ? room_for(whole) : 0);
-    for (; 1 << children < subtree_size(team, team->rank); children++)
+    for (; 1 << children < tree_size(team->rank, team->ranks); children++)
         size += room_for(up_length(team, call, child_of(team, children)));
     struct collective_state *state = calloc(1, size);
     if (!state)

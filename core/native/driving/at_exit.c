@@ -30,8 +30,7 @@ static void leave(ry_context *context)
 {
     context_lock(context);
     bool was_open = !context->closed;
-    for (int rank = 0; was_open && rank < context->ranks; rank++) {
-        struct remote *remote = remote_of(context, rank);
+    remotes_for_each (remote, context) {
         remote_send(remote, NATIVE_EXIT, NULL, 0);
         remote->gone = RY_CLOSED;
     }

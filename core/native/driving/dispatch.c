@@ -17,6 +17,14 @@ static bool take_exit(struct remote *remote, const void *body, size_t size)
     return true;
 }
 
+static bool take_gone(struct remote *remote, const void *body, size_t size)
+{
+    (void)size;
+    bool good = relay_take_gone(remote, body);
+    barriers_advance(remote->context);
+    return good;
+}
+
 #define KIND(type, take, fixed, payload) [(type)-NATIVE_JOIN] = {take, fixed, payload}
 
 /* A handler gets at least the fixed part, and more only if there may be a payload. */
@@ -44,6 +52,7 @@ static const struct {
     KIND(NATIVE_WITHDRAWN, exposure_take_answer, sizeof(struct withdrawn_record), false),
     KIND(NATIVE_SEAL, exposure_take_seal, sizeof(struct seal_record), false),
     KIND(NATIVE_SEALED, origin_take_sealed, 0, false),
+    KIND(NATIVE_GONE, take_gone, sizeof(struct gone_record), false),
     KIND(NATIVE_EXIT, take_exit, 0, false),
 };
 
@@ -59,7 +68,7 @@ static bool take_record(struct remote *remote, unsigned type, const void *body, 
     return good;
 }
 
-static void end(struct remote *remote, ry_result result, const char *why)
+void remote_end(struct remote *remote, ry_result result, const char *why)
 {
     ry_context *context = remote->context;
     if (remote->gone)
@@ -73,6 +82,7 @@ static void end(struct remote *remote, ry_result result, const char *why)
     origin_fail(remote);
     sequencers_fail(remote);
     messages_fail(remote);
+    relay_note_end(remote);
     barriers_advance(context);
     chores_run(context);
 }
@@ -84,8 +94,8 @@ static bool on_record(struct connection *connection, unsigned type, const void *
 
 static void on_end(struct connection *connection)
 {
-    end(connection->client, connection->error == -ESHUTDOWN ? RY_CLOSED : RY_PEER_LOST,
-        connection->cause.text);
+    remote_end(connection->client, connection->error == -ESHUTDOWN ? RY_CLOSED : RY_PEER_LOST,
+               connection->cause.text);
 }
 
 const struct connection_handlers remote_handlers = {on_record, on_end};
@@ -93,7 +103,7 @@ const struct connection_handlers remote_handlers = {on_record, on_end};
 bool remote_deliver_own(struct remote *remote)
 {
     if (remote->why.text[0])
-        end(remote, RY_PEER_LOST, remote->why.text);
+        remote_end(remote, RY_PEER_LOST, remote->why.text);
     struct own_records records = remote->filling;
     if (!records.used)
         return false;
@@ -111,7 +121,7 @@ bool remote_deliver_own(struct remote *remote)
 void remote_close(struct remote *remote)
 {
     pipelines_cancel_flushes(remote);
-    end(remote, RY_CLOSED, "the context is closed");
+    remote_end(remote, RY_CLOSED, "the context is closed");
     if (remote->connection)
         connection_close(remote->connection);
     remote->connection = NULL;

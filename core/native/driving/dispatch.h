@@ -10,4 +10,7 @@ extern const struct connection_handlers remote_handlers;
 bool remote_deliver_own(struct remote *remote);
 void remote_close(struct remote *remote);
 
+/* Ends all that depends on it. Harmless once it is gone. */
+void remote_end(struct remote *remote, ry_result result, const char *why);
+
 #endif

@@ -73,7 +73,7 @@ static int cut_off_peers(ry_comm *comm)
     int any = -1;
     list_for_each (request, &comm->live, ry_request, of_comm) {
         int peer = request->status.peer;
-        if (peer < 0 || peer == comm->context->rank)
+        if (peer < 0 || peer == comm->context->rank || !remote_of(comm->context, peer))
             continue;
         remote_abort(remote_of(comm->context, peer),
                      "data was still moving when its communicator closed");

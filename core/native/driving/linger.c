@@ -22,8 +22,8 @@ static bool any_owed(const ry_context *context, const ry_comm *only)
             list_for_each (request, &comm->live, const ry_request, of_comm)
                 if (is_owed(request))
                     return true;
-    for (int rank = 0; !only && rank < context->ranks; rank++)
-        if (puts_undelivered(remote_of(context, rank)))
+    remotes_for_each (remote, context)
+        if (!only && puts_undelivered(remote))
             return true;
     return false;
 }
@@ -50,9 +50,9 @@ static uint64_t state_of_debts(const ry_context *context, const ry_comm *only)
             if (is_owed(request) || (request->parent && is_owed(request->parent)))
                 state = state * 31 + 1 + request->state + progress_of(request);
     }
-    for (int rank = 0; !only && rank < context->ranks; rank++)
-        if (puts_undelivered(remote_of(context, rank)))
-            state = state * 31 + remote_progress(remote_of(context, rank));
+    remotes_for_each (remote, context)
+        if (!only && puts_undelivered(remote))
+            state = state * 31 + remote_progress(remote);
     return state;
 }
 

@@ -26,7 +26,9 @@ bool progress_poll(ry_context *context)
     progress_submit(context);
     if (context->endpoint->now - context->remotes.watched_at >= WATCH_PERIOD) {
         context->remotes.watched_at = context->endpoint->now;
-        remotes_watch(context);
+        remotes_for_each (remote, context)
+            remote_watch(remote);
+        calling_look_further(context);
     }
     return busy;
 }

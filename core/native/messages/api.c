@@ -87,6 +87,8 @@ ry_result ry_recv(ry_comm *comm, void *buffer, size_t capacity, int peer, int64_
 static ry_result probe(ry_comm *comm, int peer, int64_t tag, ry_status *status)
 {
     ry_context *context = comm->context;
+    if (peer >= 0 && !remote_use(context, peer))
+        return RY_NO_MEMORY;
     size_t *waiting =
         peer < 0 ? &context->remotes.waiting_for_anyone : &remote_of(context, peer)->waiting;
     ++*waiting;

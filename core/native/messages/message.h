@@ -16,6 +16,7 @@ struct messages {
 extern const struct request_ops send_ops, receive_ops;
 
 void messages_init(ry_context *context, struct allowance room);
+void messages_init_peer(struct remote *remote);
 void messages_free(ry_context *context);
 
 /* An eager send whose bytes have been copied, but might still be lost with this rank. */

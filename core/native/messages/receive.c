@@ -134,9 +134,9 @@ ry_result message_check_source(const ry_comm *comm, int peer, int *culprit)
         return RY_OK;
     for (int rank = 0; rank < team->ranks; rank++) {
         const struct remote *member = remote_of(context, team_to_context(team, rank));
-        if (member->own)
+        if (member && member->own)
             continue;
-        if (!member->gone)
+        if (!member || !member->gone)
             return RY_OK;
         if (!blamed || (member->gone == RY_PEER_LOST && blamed->gone != RY_PEER_LOST))
             blamed = member;

@@ -106,15 +106,18 @@ static void send_queued(struct chore *sender)
 void messages_init(ry_context *context, struct allowance room)
 {
     context->messages.room = room;
+    remote_of(context, context->rank)->messages.credit = message_allowance(room);
     list_init(&context->messages.prefetches);
     matcher_init(&context->messages.matcher);
-    for (int rank = 0; rank < context->ranks; rank++) {
-        struct message_peer *peer = &remote_of(context, rank)->messages;
-        chore_init(&peer->sender, send_queued);
-        chore_init(&peer->confirmer, confirm);
-        list_init(&peer->sends);
-        list_init(&peer->undelivered);
-    }
+}
+
+void messages_init_peer(struct remote *remote)
+{
+    struct message_peer *peer = &remote->messages;
+    chore_init(&peer->sender, send_queued);
+    chore_init(&peer->confirmer, confirm);
+    list_init(&peer->sends);
+    list_init(&peer->undelivered);
 }
 
 static void start_send(ry_request *request)

@@ -13,11 +13,11 @@ static int cut_off_users(ry_window *window)
 {
     ry_context *context = window->context;
     int any = -1;
-    for (int rank = 0; rank < context->ranks; rank++) {
-        list_for_each (pipeline, &remote_of(context, rank)->pipelines, struct pipeline, of_remote) {
-            if (pipeline->window == window && rank != context->rank) {
+    remotes_for_each (remote, context) {
+        list_for_each (pipeline, &remote->pipelines, struct pipeline, of_remote) {
+            if (pipeline->window == window && !remote->own) {
                 remote_abort(pipeline->remote, "data was still moving when its window closed");
-                any = rank;
+                any = remote->rank;
             }
         }
     }
@@ -85,7 +85,7 @@ static int first_missing(const ry_window *window, bool only_gone)
     const ry_context *context = window->context;
     for (int rank = 0; rank < context->ranks; rank++) {
         const struct remote *remote = remote_of(context, rank);
-        if (remote->accesses.windows < window->id && (remote->gone || !only_gone))
+        if (window->lengths[rank] == LENGTH_UNKNOWN && (!only_gone || remote->gone))
             return rank;
     }
     return -1;
@@ -97,7 +97,10 @@ static ry_result all_announced(void *argument)
     const ry_context *context = window->context;
     if (window->announced == context->ranks)
         return RY_OK;
-    int gone = context->remotes.gone ? first_missing(window, true) : -1;
+    const struct gone_record *broken = &context->relay.broken;
+    if (broken->result && window->id > broken->windows)
+        return remote_report(context, (int)broken->rank, broken->result);
+    int gone = context->remotes.gone && !context->remotes.sparse ? first_missing(window, true) : -1;
     return gone < 0 ? RY_PENDING : remote_report(context, gone, remote_of(context, gone)->gone);
 }
 
@@ -124,9 +127,10 @@ static ry_result create(ry_comm *comm, void *base, size_t length, int64_t timeou
         return result;
     context->windows.created++;
     exposure_add(window);
-    const struct window_record record = {length};
-    for (int rank = 0; rank < context->ranks; rank++)
-        remote_send(remote_of(context, rank), NATIVE_WINDOW, &record, sizeof record);
+    const struct window_record record = {window->id, context->rank, length};
+    struct remote *own = remote_of(context, context->rank);
+    remote_send(own, NATIVE_WINDOW, &record, sizeof record);
+    relay_send(own, NATIVE_WINDOW, &record, sizeof record);
 
     context->remotes.waiting_for_anyone++;
     result = comm_wait(comm, timeout_ns, &for_window, window);

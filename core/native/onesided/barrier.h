@@ -8,6 +8,8 @@
 
 extern const struct request_ops barrier_ops;
 
+/* Returns its number. */
+uint64_t barrier_enter(ry_context *context);
 void barriers_advance(ry_context *context);
 bool barrier_take_entry(struct remote *remote, const void *body, size_t size);
 

@@ -346,6 +346,8 @@ static void advance(struct chore *chore)
 
 struct sequencer *sequencer_create(ry_comm *comm, int peer)
 {
+    if (!remote_use(comm->context, peer))
+        return NULL;
     if (!comm->sequencers)
         comm->sequencers = calloc(comm->context->ranks, sizeof *comm->sequencers);
     struct sequencer *sequencer = comm->sequencers ? malloc(sizeof *sequencer) : NULL;

@@ -23,12 +23,14 @@ ry_window *window_entry(ry_context *context, uint32_t id)
     ry_window *window = entry(context, id);
     if (window)
         return window;
-    size_t *lengths = calloc(context->ranks, sizeof *lengths);
+    size_t *lengths = malloc(context->ranks * sizeof *lengths);
     window = lengths ? pool_take(&context->windows.pool) : NULL;
     if (!window) {
         free(lengths);
         return NULL;
     }
+    for (int rank = 0; rank < context->ranks; rank++)
+        lengths[rank] = LENGTH_UNKNOWN;
     *window = (ry_window){.context = context, .id = id, .lengths = lengths};
     range_tree_insert(&context->windows.by_id, &window->by_id, id, 1);
     return context->windows.recent[id % COUNT_OF(context->windows.recent)] = window;
@@ -83,9 +85,14 @@ bool window_take_announcement(struct remote *remote, const void *body, size_t si
 {
     (void)size;
     ry_context *context = remote->context;
-    uint32_t id = ++remote->accesses.windows;
-    if (!window_may_be_announced(context, id))
+    const struct window_record *record = body;
+    uint32_t id = record->window;
+    if (!window_may_be_announced(context, id) || record->rank >= (uint32_t)context->ranks ||
+        record->length == LENGTH_UNKNOWN)
         return false;
+    remote->accesses.announcements++;
+    if (context->remotes.sparse && !remote->own)
+        relay_send(remote, NATIVE_WINDOW, record, sizeof *record);
     if (id <= context->windows.created && !entry(context, id))
         return true; /* closed here already */
     ry_window *window = window_entry(context, id);
@@ -93,8 +100,11 @@ bool window_take_announcement(struct remote *remote, const void *body, size_t si
         remote_abort(remote, "out of memory for a window");
         return true;
     }
-    if (window->lengths)
-        window->lengths[remote->rank] = ((const struct window_record *)body)->length;
+    if (!window->lengths)
+        return true;
+    if (window->lengths[record->rank] != LENGTH_UNKNOWN)
+        return false;
+    window->lengths[record->rank] = record->length;
     window->announced++;
     return true;
 }

@@ -5,6 +5,8 @@
 #include "core/native/base/remote.h"
 #include "core/native/memory/extent.h"
 
+#define LENGTH_UNKNOWN SIZE_MAX
+
 struct ry_window {
     struct range_node by_id; /* first: a pool overwrites only this */
     ry_context *context;

@@ -1,6 +1,5 @@
 #include "core/native/startup/card.h"
 
-#include "core/base/secret.h"
 #include "core/endpoint/transport.h"
 #include "core/ip/machine.h"
 #include "core/native/context.h"
@@ -24,9 +23,8 @@ void card_write(struct card *card, const ry_context *context, ry_result failure)
     if (failure || !context->endpoint)
         return;
     card->rails = context->endpoint->rail_count;
-    card->secret = secret_draw();
+    card->sparse = context->remotes.sparse;
     card->eager_limit = context->eager_limit;
-    card->room = context->messages.room;
     snprintf(card->provider, sizeof card->provider, "%s", context->network.provider.name);
     snprintf(card->transport, sizeof card->transport, "%s", context->network.transport->name);
 }
@@ -54,6 +52,9 @@ static ry_result check_fabric(const struct card *card, int rank, const struct ca
         return report(RY_MISMATCH,
                       "rank %d on %s has an eager limit of %zu B, but rank %d of %zu B", rank,
                       card->host, card->eager_limit, mine->rank, mine->eager_limit);
+    if (card->sparse != mine->sparse)
+        return report(RY_MISMATCH, "rank %d on %s and rank %d differ in RAILYARD_MESH_RANKS", rank,
+                      card->host, mine->rank);
     return RY_OK;
 }
 

@@ -4,7 +4,6 @@
 
 #include "core/endpoint/handshake.h"
 #include "core/include/railyard.h"
-#include "core/native/messages/match.h"
 
 #define CARD_MAGIC UINT64_C(0x647261796c696172) /* "railyard" */
 
@@ -14,9 +13,9 @@ struct card {
     uint32_t native_version, wire_version;
     int32_t rank, ranks;
     uint32_t failure, rails;
-    uint64_t secret;
+    uint64_t sparse;
     uint64_t eager_limit;
-    struct allowance room;
+    uint64_t unused[2];
     char provider[32], transport[32];
     char host[120];
     uint64_t host_id; /* machines may share a name */

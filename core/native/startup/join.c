@@ -1,9 +1,9 @@
 #include "core/native/startup/join.h"
 
+#include "core/native/base/tree.h"
 #include "core/native/context.h"
-#include "core/native/driving/dispatch.h"
 #include "core/native/driving/progress.h"
-#include "core/native/messages/message.h"
+#include "core/native/onesided/barrier.h"
 #include "core/native/onesided/exposure.h"
 #include "core/native/startup/card.h"
 #include "core/native/startup/reach.h"
@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     MOST_NAMED = 12
@@ -21,8 +22,9 @@ struct joining {
     struct card mine, *cards;
     struct beacon beacon;
     bool has_network;
-    struct listener *listener;
-    struct connection **strangers; /* accepted, and yet to say who they are; one a rank */
+    struct card far;
+    unsigned index_on_host;
+    int neighbours;
 };
 
 static bool has_no_card(const struct joining *joining, int rank)
@@ -30,9 +32,15 @@ static bool has_no_card(const struct joining *joining, int rank)
     return rank != joining->context->rank && joining->cards[rank].magic == 0;
 }
 
+static bool is_neighbour(const ry_context *context, int rank)
+{
+    return context->remotes.sparse ? tree_joins(rank, context->rank) : rank != context->rank;
+}
+
 static bool has_not_joined(const struct joining *joining, int rank)
 {
-    return !remote_of(joining->context, rank)->joined;
+    const struct remote *remote = remote_of(joining->context, rank);
+    return is_neighbour(joining->context, rank) && !(remote && remote->joined);
 }
 
 /* Writes "rank 3" or "ranks 3, 5 and 40 more". Returns how many there are. */
@@ -80,106 +88,59 @@ static ry_result explain_gathering(const struct joining *joining, ry_result resu
                   result_name(result), names.text);
 }
 
-static bool take_join(struct connection *connection, unsigned type, const void *body, size_t size)
+static ry_result call_neighbours(ry_context *context)
 {
-    struct joining *joining = connection->client;
-    ry_context *context = joining->context;
-    const struct join_record *record = body;
-    if (type != NATIVE_JOIN || size != sizeof *record || record->secret != joining->mine.secret ||
-        record->rank >= (uint64_t)context->ranks || remote_of(context, record->rank)->joined ||
-        remote_of(context, record->rank)->connection)
-        return false;
-    for (int i = 0; i < context->ranks; i++)
-        if (joining->strangers[i] == connection)
-            joining->strangers[i] = NULL;
-    struct remote *remote = remote_of(context, record->rank);
-    remote->connection = connection;
-    remote->joined = true;
-    connection->client = remote;
-    connection->handlers = &remote_handlers;
-    return true;
-}
-
-static void ignore_end(struct connection *connection)
-{
-    (void)connection;
-}
-
-static const struct connection_handlers stranger_handlers = {take_join, ignore_end};
-
-static void accept_strangers(struct joining *joining)
-{
-    for (int i = 0; i < joining->context->ranks; i++) {
-        struct connection **place = &joining->strangers[i];
-        if (*place && (*place)->state == CONNECTION_ENDED) {
-            connection_close(*place);
-            *place = NULL;
-        }
-        if (!*place && !(*place = listener_accept(joining->listener, &stranger_handlers, joining)))
-            return;
-    }
-}
-
-/* Each rank connects to those below it. */
-static ry_result call_lower_ranks(struct joining *joining)
-{
-    ry_context *context = joining->context;
-    for (int rank = 0; rank < context->ranks; rank++) {
-        struct remote *remote = remote_of(context, rank);
-        const struct card *card = &joining->cards[rank];
-        remote->messages.credit = message_allowance(card->room);
-        struct cause cause;
-        int error = rank < context->rank
-                        ? handshake_connect(context->endpoint, card->handle, sizeof card->handle,
-                                            &remote_handlers, remote, &remote->connection, &cause)
-                        : 0;
-        if (error) {
-            cause_write(&cause, "cannot connect to rank %d on %s: %s", rank, card->host,
-                        cause.text);
-            return report_cause(error, &cause);
-        }
-    }
+    for (int rank = 0; rank < context->rank; rank++)
+        if (is_neighbour(context, rank) && !remote_use(context, rank))
+            return RY_NO_MEMORY;
     return RY_OK;
 }
 
-static ry_result introduce(struct joining *joining)
+static ry_result check_neighbours(const struct joining *joining)
 {
     ry_context *context = joining->context;
-    ry_result result = RY_OK;
-    for (int rank = 0; rank < context->ranks; rank++) {
-        struct remote *remote = remote_of(context, rank);
-        if (remote->joined)
-            continue;
-        if (remote->gone)
-            return report(RY_PEER_LOST, "rank %d on %s left during the start-up: %s", rank,
-                          joining->cards[rank].host, remote->why.text);
-        if (remote->connection && remote->connection->state == CONNECTION_OPEN) {
-            struct join_record record = {joining->cards[rank].secret, context->rank};
-            remote->joined = remote_send(remote, NATIVE_JOIN, &record, sizeof record);
-        }
-        if (!remote->joined)
-            result = RY_PENDING;
+    int joined = 0;
+    remotes_for_each (remote, context) {
+        if (remote->gone && !remote->joined)
+            return report(RY_PEER_LOST,
+                          "rank %d left during the start-up, or cannot be reached: %s",
+                          remote->rank, remote->why.text);
+        joined += remote->neighbour && remote->joined;
     }
-    return result;
+    if (joined < joining->neighbours || !context->remotes.sparse)
+        return joined < joining->neighbours ? RY_PENDING : RY_OK;
+    /* Nothing may be relayed until the whole tree stands. */
+    if (!remote_of(context, context->rank)->accesses.barriers)
+        barrier_enter(context);
+    progress_submit(context);
+    const struct gone_record *broken = &context->relay.broken;
+    if (context->relay.barriers_down)
+        return RY_OK;
+    return broken->result && !broken->barriers
+               ? report(RY_PEER_LOST, "rank %u left during the start-up", broken->rank)
+               : RY_PENDING;
 }
 
-static ry_result connect_all(struct joining *joining, struct patience *patience)
+/* Each rank calls the neighbours below it. */
+static ry_result connect_to_neighbours(struct joining *joining, struct patience *patience)
 {
     ry_context *context = joining->context;
-    ry_result result = call_lower_ranks(joining);
+    for (int rank = 0; rank < context->ranks; rank++)
+        joining->neighbours += is_neighbour(context, rank);
+    calling_start(context);
+    ry_result result = call_neighbours(context);
     if (result)
         return result;
     bool busy;
     do {
-        accept_strangers(joining);
         busy = progress_poll(context);
-        result = introduce(joining);
-        progress_submit(context);
+        result = check_neighbours(joining);
     } while (result == RY_PENDING && patience_pause(patience, context, busy));
     if (result != RY_PENDING)
         return result;
     struct cause names;
-    name_ranks(joining, has_not_joined, &names);
+    if (!name_ranks(joining, has_not_joined, &names))
+        cause_write(&names, "a rank that this one does not connect to");
     return report(RY_TIMED_OUT, "%s came to the start-up but could not be reached, within %.3g s",
                   names.text, (double)patience->timeout_ns / 1e9);
 }
@@ -202,6 +163,7 @@ static ry_result open_network(struct joining *joining, const ry_context_options 
     if (error)
         return report_cause(error, &cause);
     settings.has_windows = true;
+    context->remotes.sparse = (unsigned)context->ranks > settings.mesh_ranks;
     if (options->provider)
         snprintf(settings.provider, sizeof settings.provider, "%s", options->provider);
     if (options->transport)
@@ -216,17 +178,17 @@ static ry_result open_network(struct joining *joining, const ry_context_options 
     return error ? report_cause(error, &cause) : RY_OK;
 }
 
-static ry_result open_endpoint(struct joining *joining, unsigned index_on_host,
-                               struct patience *patience)
+static ry_result open_endpoint(struct joining *joining, struct patience *patience)
 {
     ry_context *context = joining->context;
     struct network *network = &context->network;
     struct endpoint *endpoint;
     struct cause cause;
-    unsigned device = (context->embedding.on ? context->embedding.device : index_on_host) %
-                      network->devices.count;
-    int error = reach_choose_device(network, joining->cards, &joining->mine,
-                                    patience_left(patience), &device, &cause);
+    unsigned device = context->embedding.on ? context->embedding.device % network->devices.count
+                                            : reach_nearest_device(network, context->gpu.cuda,
+                                                                   joining->index_on_host);
+    int error =
+        reach_choose_device(network, &joining->far, patience_left(patience), &device, &cause);
     if (!error)
         error = endpoint_open(network, device, &endpoint, &cause);
     if (error)
@@ -240,67 +202,76 @@ static ry_result open_endpoint(struct joining *joining, unsigned index_on_host,
 static ry_result listen_for_peers(struct joining *joining, struct patience *patience)
 {
     ry_context *context = joining->context;
-    unsigned index_on_host = 0;
-    for (int rank = 0; rank < context->ranks; rank++) {
-        bool local = joining->cards[rank].host_id == joining->mine.host_id;
-        remote_of(context, rank)->local = local;
-        index_on_host += local && rank < context->rank;
-    }
-    ry_result result = open_endpoint(joining, index_on_host, patience);
+    ry_result result = open_endpoint(joining, patience);
     if (result)
         return result;
     struct cause cause;
     context_lock(context);
     exposures_open(context);
     int error = listener_open(context->endpoint, joining->mine.handle, sizeof joining->mine.handle,
-                              &joining->listener, &cause);
+                              &context->calling.listener, &cause);
     return context_leave(context, error ? report_cause(error, &cause) : RY_OK);
 }
 
-/* A rank that could not open its network or endpoint still sends a card, so that the others can say
- * why. */
-static ry_result exchange_cards(struct joining *joining, const ry_context_options *options,
-                                struct patience *patience, ry_result opened)
+static ry_result learn_places(struct joining *joining)
 {
     ry_context *context = joining->context;
+    for (int rank = 0; rank < context->ranks; rank++) {
+        bool local = joining->cards[rank].host_id == joining->mine.host_id;
+        context->remotes.local[rank / 8] |= local << rank % 8;
+        joining->index_on_host += local && rank < context->rank;
+    }
+    const struct card *far = context->network.provider.interfaces
+                                 ? reach_find_far_rank(joining->cards, &joining->mine)
+                                 : NULL;
+    if (far)
+        joining->far = *far;
+    return RY_OK;
+}
+
+static ry_result learn_handles(struct joining *joining)
+{
+    return calling_keep_handles(joining->context, joining->cards) ? RY_OK : report_no_memory();
+}
+
+/* A rank that could not open its network or endpoint still sends a card, so that the others can say
+ * why. The cards take memory only from when they come until they have been read. */
+static ry_result exchange_cards(struct joining *joining, const ry_context_options *options,
+                                struct patience *patience, ry_result opened,
+                                ry_result (*learn)(struct joining *))
+{
+    ry_context *context = joining->context;
+    size_t size = context->ranks * sizeof *joining->cards;
+    joining->cards = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (joining->cards == MAP_FAILED)
+        return report_no_memory();
     card_write(&joining->mine, context, opened);
-    memset(joining->cards, 0, context->ranks * sizeof *joining->cards);
     ry_result result = gather(joining, options, patience);
     if (opened)
-        return report(opened, "%s", joining->mine.reason);
-    if (result)
-        return explain_gathering(joining, result, patience);
+        result = report(opened, "%s", joining->mine.reason);
+    else if (result)
+        result = explain_gathering(joining, result, patience);
     for (int rank = 0; !result && rank < context->ranks; rank++)
         result = card_check(&joining->cards[rank], rank, &joining->mine);
+    if (!result)
+        result = learn(joining);
+    munmap(joining->cards, size);
     return result;
 }
 
 ry_result join(ry_context *context, const ry_context_options *options, struct patience *patience)
 {
-    struct joining joining = {
-        .context = context,
-        .cards = calloc(context->ranks, sizeof *joining.cards),
-        .strangers = calloc(context->ranks, sizeof *joining.strangers),
-    };
-    ry_result result = joining.cards && joining.strangers ? RY_OK : report_no_memory();
+    struct joining joining = {.context = context};
+    ry_result result =
+        exchange_cards(&joining, options, patience, open_network(&joining, options), learn_places);
     if (!result)
-        result = exchange_cards(&joining, options, patience, open_network(&joining, options));
-    if (!result)
-        result = exchange_cards(&joining, options, patience, listen_for_peers(&joining, patience));
+        result = exchange_cards(&joining, options, patience, listen_for_peers(&joining, patience),
+                                learn_handles);
     beacon_close(&joining.beacon);
     if (joining.has_network && !context->endpoint)
         network_close(&context->network);
-    if (joining.listener) {
-        context_lock(context);
-        if (!result)
-            result = connect_all(&joining, patience);
-        for (int i = 0; i < context->ranks; i++)
-            if (joining.strangers[i])
-                connection_close(joining.strangers[i]);
-        listener_close(joining.listener);
-        context_unlock(context);
-    }
-    free(joining.cards);
-    free(joining.strangers);
-    return result;
+    if (result)
+        return result;
+    context_lock(context);
+    return context_leave(context, connect_to_neighbours(&joining, patience));
 }
