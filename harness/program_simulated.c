@@ -77,7 +77,9 @@ static char **copy_arguments(struct rank *rank, const struct program *program)
     size_t size = (program->argument_count + 1) * sizeof(char *);
     for (int i = 0; i < program->argument_count; i++)
         size += strlen(program->arguments[i]) + 1;
-    char **copy = rank_alloc(rank, RANK_HOST, size);
+    char **copy = calloc(1, size);
+    if (!copy)
+        rank_skip(rank, "out of memory");
     char *text = (char *)(copy + program->argument_count + 1);
     for (int i = 0; i < program->argument_count; i++) {
         copy[i] = text;
@@ -96,7 +98,9 @@ static void run_main(struct rank *rank, void *argument)
     program_main *entry = rank_library_symbol(rank, library, "main");
     if (!entry)
         rank_skip(rank, "%s exports no main()", program->path);
-    int status = entry(program->argument_count, copy_arguments(rank, program), environ);
+    char **arguments = copy_arguments(rank, program);
+    int status = entry(program->argument_count, arguments, environ);
+    free(arguments);
     fflush(NULL);
     if (status)
         rank_fail(rank, "every rank's main() returns 0", "rank %d's returned %d", rank_index(rank),

@@ -107,10 +107,11 @@ static ssize_t receive_patiently(struct fid_ep *port, void *data, size_t size, v
 }
 
 WRAP(port_open);
-int __wrap_port_open(struct port *port, struct nic *nic, unsigned rail, struct cause *cause)
+int __wrap_port_open(struct port *port, struct nic *nic, unsigned rail, uint32_t traffic_class,
+                     struct cause *cause)
 {
     static struct fi_ops_msg messages;
-    int error = __real_port_open(port, nic, rail, cause);
+    int error = __real_port_open(port, nic, rail, traffic_class, cause);
     if (error || !(mutant("frames-sent-twice") || mutant("receive-errors-retried")))
         return error;
     messages = sound_messages = *port->handle->msg;

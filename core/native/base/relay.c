@@ -56,7 +56,7 @@ void relay_note_end(struct remote *remote)
                      ? tree_size(remote->rank, context->ranks)
                      : context->ranks - tree_size(context->rank, context->ranks);
     spread(remote, &(struct gone_record){remote->rank, remote->gone, remote->accesses.barriers,
-                                         remote->accesses.announcements / behind});
+                                         remote->accesses.announcements / larger(behind, 1)});
 }
 
 bool relay_take_gone(struct remote *remote, const struct gone_record *record)

@@ -16,6 +16,7 @@
 #define DT_REMOVED DT_CHECKSUM
 
 enum {
+    MANY_RANKS = 1024,
     LARGE_SECTION = 16 << 20
 };
 
@@ -311,6 +312,28 @@ static void find_spans(struct image *image)
     }
 }
 
+/* Linux gives a process 65,530 mappings, and a span in the middle of a segment costs two more. */
+static void widen_spans(struct image *image)
+{
+    const char *file = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE, image->descriptor, 0);
+    if (file == MAP_FAILED)
+        return;
+    size_t page = getpagesize();
+    for (struct image_span *span = image->spans; span < image->spans + image->span_count; span++) {
+        for (const Elf64_Phdr *s = image->segments; s < image->segments + image->segment_count;
+             s++) {
+            if (s->p_type != PT_LOAD || s->p_flags != (span->is_code ? PF_R | PF_X : PF_R) ||
+                span->offset - s->p_offset >= s->p_filesz ||
+                !fits(image, s->p_offset, s->p_filesz) ||
+                memcmp(file + s->p_offset, image->bytes + s->p_offset, s->p_filesz) != 0)
+                continue;
+            span->before = span->offset - s->p_offset / page * page;
+            span->after = roundup(s->p_offset + s->p_filesz, page) - span->offset - span->size;
+        }
+    }
+    munmap((void *)file, image->size);
+}
+
 struct image *image_get(const char *path)
 {
     char real[PATH_MAX];
@@ -335,6 +358,8 @@ struct image *image_get(const char *path)
     edit(image, dynamic);
     divert_static_cuda(image);
     find_spans(image);
+    if (sim_config()->ranks > MANY_RANKS)
+        widen_spans(image);
     image->next = images;
     return images = image;
 }

@@ -17,6 +17,7 @@ struct image_span {
     size_t offset, size;
     Elf64_Addr address;
     bool is_code;
+    size_t before, after; /* more that can be mapped with it, once the linker has read it */
 };
 
 struct image_jump {

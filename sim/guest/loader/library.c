@@ -54,8 +54,9 @@ static void share_spans(const struct library *library)
 {
     const struct image *image = library->image;
     for (const struct image_span *s = image->spans; s < image->spans + image->span_count; s++)
-        if (mmap(library->base + s->address, s->size, PROT_READ | (s->is_code ? PROT_EXEC : 0),
-                 MAP_PRIVATE | MAP_FIXED, image->descriptor, (off_t)s->offset) == MAP_FAILED)
+        if (mmap(library->base + s->address - s->before, s->before + s->size + s->after,
+                 PROT_READ | (s->is_code ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED,
+                 image->descriptor, (off_t)(s->offset - s->before)) == MAP_FAILED)
             sim_fail(SIM_UNSUPPORTED, "cannot map another copy of %s: %m", image->path);
 }
 
