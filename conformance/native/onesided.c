@@ -145,7 +145,8 @@ NATIVE_CASE(issue_order)
 NATIVE_CASE(fences)
 {
     enum {
-        WORDS = 1500
+        WORDS = 1500,
+        STRIDE = LARGE / WORDS /* so that every stripe has some */
     };
     ry_window *window = rig_window(rig, rig_zeroed(rig, LARGE), LARGE);
     uint64_t *words = rig_buffer(rig, WORDS * 8, 2), *back = rig_zeroed(rig, WORDS * 8);
@@ -153,17 +154,20 @@ NATIVE_CASE(fences)
         MUST(put(rig->comm, rig_buffer(rig, LARGE, 1), LARGE, window, 1, 0, UNORDERED, NULL));
         MUST(fence(rig->comm, 1));
         for (size_t i = 0; i < WORDS; i++)
-            MUST(put(rig->comm, &words[i], 8, window, 1, i * 8, UNORDERED, NULL));
+            MUST(put(rig->comm, &words[i], 8, window, 1, i * STRIDE, UNORDERED, NULL));
         MUST(fence(rig->comm, RY_ALL_PEERS));
     }
     rank_barrier(rig->rank); /* the fences did not wait for the idle target */
     if (rig->me != 0)
         return;
     for (size_t i = 0; i < WORDS; i++)
-        MUST(get(rig->comm, &back[i], 8, window, 1, i * 8, UNORDERED, NULL));
+        MUST(get(rig->comm, &back[i], 8, window, 1, i * STRIDE, UNORDERED, NULL));
     MUST(flush(rig->comm, 1, BLOCKING, NULL));
     rig_holds(rig, back, WORDS * 8, 2, "what was got after the second fence");
-    MUST(get(rig->comm, back, WORDS * 8, window, 1, 0, BLOCKING, NULL));
+    char *whole = rig_zeroed(rig, LARGE);
+    MUST(get(rig->comm, whole, LARGE, window, 1, 0, BLOCKING, NULL));
+    for (size_t i = 0; i < WORDS; i++)
+        memcpy(&back[i], whole + i * STRIDE, 8);
     rig_holds(rig, back, WORDS * 8, 2, "what was put after the first fence");
 }
 
@@ -291,7 +295,7 @@ static const struct check_case cases[] = {
     {"RMA-4", "overlapping-by-records", "The same where the target applies each access.",
      issue_order, STORMY, .messages = 60, .environment = rig_by_records},
     {"RMA-5", "fenced-batches", "Fences small unordered puts and gets from a large one.", fences,
-     STORMY},
+     .flags = CASE_SEEDED, .faults = "reorder,delay,eagain,slow-rail:rail=0:factor=1000"},
     {"RMA-6", "puts-not-held", "Puts on a communicator that is then not driven.", not_held, STORMY},
     {"RMA-7", "close-against-put", "Moves a window's close across a put, and sees both orders.",
      close_race, STORMY},
