@@ -139,7 +139,7 @@ static Dwarf_Word number_of(Dwarf_Die *scope, unsigned attribute)
     return value;
 }
 
-static bool is_system_header(const char *source)
+bool is_system_header(const char *source)
 {
     return strncmp(source, "/usr/include/", 13) == 0 || strncmp(source, "/usr/lib/", 9) == 0 ||
            strstr(source, "/include/rdma/");

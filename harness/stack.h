@@ -34,4 +34,7 @@ void stack_print(FILE *out, const char *stack);
 /* Whether the file is under test: neither this program, nor the simulator, nor a system library. */
 bool code_is_under_test(const char *path);
 
+/* Whether a source file belongs to the compiler, the C library or libfabric. */
+bool is_system_header(const char *source);
+
 #endif

@@ -127,3 +127,11 @@ bool world_run(const struct world_options *given, world_function *function, void
         repeat_in_this_process(ledger);
     return true;
 }
+
+uint64_t world_effort_ns(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND + monotonic_ns() / 16;
+}

@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "harness/rank.h"
+#include "sim/coverage.h"
 #include "sim/interface.h"
 
 #include <stdbool.h>
@@ -43,6 +44,8 @@ struct world_options {
     /* Simulated: a hang too is this much real time in one call, spinning or blocked. */
     uint64_t spin_ns;
     uint64_t wall_ns; /* the whole run in real time; no limit by default */
+
+    struct sim_coverage *coverage; /* simulated only: what the run reaches is entered there */
 
     bool any_interface;  /* live: do not steer plugins to loopback when no interface is named */
     bool fail_on_misuse; /* the first misuse of the fake provider or GPU fails the run */
@@ -140,6 +143,10 @@ void world_outcome_free(struct world_outcome *outcome);
 /* A counter's total over all ranks, 0 if absent; and a setting's value, NULL if absent. */
 uint64_t world_outcome_counter(const struct world_outcome *outcome, const char *name);
 const char *world_outcome_setting(const struct world_outcome *outcome, const char *name);
+
+/* The runs' processor time, so that a busy machine shrinks as far as an idle one. A little of the
+ * real time counts too, for a plugin that blocks. */
+uint64_t world_effort_ns(void);
 
 /* Whether it counts against the code under test. */
 bool world_verdict_is_failure(enum world_verdict verdict);

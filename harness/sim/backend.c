@@ -123,6 +123,7 @@ static bool configure(const struct world_host *given, struct error *error)
                        sizeof error->text))
         return false;
     config.libfabric = options->libfabric;
+    sim_cover_into(options->coverage);
     config.interface = options->interface;
     choose_profile(options->provider);
     return sim_check(&config, error->text, sizeof error->text);

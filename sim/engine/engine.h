@@ -68,6 +68,8 @@ void sim_stall(int rank, sim_time duration);
 /* Each of the rank's threads runs in slices, and waits for up to so long between them; 0 ends that.
  */
 void sim_starve(int rank, sim_time longest);
+/* The rank's threads run by random priorities, which change `depth` - 1 times; 0 ends that. */
+void sim_prioritise(int rank, uint64_t depth);
 
 /* Switches, or not, as the seed says, to another thread of the rank that is about to run. */
 void sim_preempt(void);

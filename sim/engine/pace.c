@@ -131,6 +131,11 @@ void sim_preempt(void)
     struct sim_thread *self = thread_current;
     if (!self || !has_rival(self))
         return;
+    if (self->process->depth) {
+        if (priorities_step(self))
+            thread_suspend(THREAD_BUSY, 0);
+        return;
+    }
     /* Some races need a switch at nearly every step, and others a long run without one. */
     uint64_t odds = 2 << sim_config()->seed % 4;
     if (!sim_random_below(&self->process->random, odds))

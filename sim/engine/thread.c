@@ -147,7 +147,7 @@ bool thread_suspend(enum thread_state state, sim_time timeout)
     thread_calls++;
     self->busy_until = sim_now() + self->debt;
     bool alone = !ready_count && !self->process->stalled_until && !self->process->starved_by &&
-                 timers_skip(timeout);
+                 !self->process->depth && timers_skip(timeout);
     bool resumed = !alone && switch_away(self, state, timeout);
     self->debt = self->busy_until > sim_now() ? self->busy_until - sim_now() : 0;
     return resumed;
@@ -219,7 +219,7 @@ static sim_time hold_up(struct sim_thread *thread)
     if (process->stalled_until > sim_now())
         return process->stalled_until - sim_now();
     if (!process->starved_by || sim_now() < thread->slice_end)
-        return 0;
+        return process->depth ? priorities_wait(thread) : 0;
     sim_time wait = skewed(&process->random, process->starved_by);
     thread->slice_end = sim_now() + wait + skewed(&process->random, LONGEST_SLICE);
     return wait;

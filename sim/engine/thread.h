@@ -20,6 +20,8 @@ struct sim_process {
     char **environment;
     sim_time stalled_until;
     sim_time starved_by; /* the longest wait for a processor; 0 when there is one for each thread */
+    /* Under priorities: the depth, or 0; the changes so far; and the steps until the next. */
+    uint64_t depth, changes, steps_left;
     bool ended, killed;
     struct sim_random random;
 };
@@ -49,6 +51,8 @@ struct sim_thread {
     sim_time quiet_since; /* when the rank last did something, or this thread last blocked */
     uint64_t quiet_work, patience;
     sim_time slice_end; /* in a starved process, when it next loses the processor */
+    int64_t priority;   /* 0 until it is drawn */
+    sim_time outranked_for;
     unsigned locks_held, rests_owed;
     bool woken; /* since its last sim_await */
 
@@ -86,6 +90,11 @@ void thread_resume_after(struct sim_thread *thread, sim_time delay);
 bool thread_wait(const void *address, const char *call, sim_time timeout);
 /* Resumes up to `most` waiters, chosen by the seed. Returns how many. */
 int thread_notify(struct sim_process *process, const void *address, int most);
+
+/* Under priorities: how long the thread must leave the processor to another, or 0. */
+sim_time priorities_wait(struct sim_thread *thread);
+/* The running thread could be preempted here. Says whether it is. */
+bool priorities_step(struct sim_thread *thread);
 
 /* The caller has said that its round of polling found nothing. */
 void thread_rest(void);

@@ -1,5 +1,6 @@
 #include "sim/faults/inject.h"
 
+#include "sim/coverage.h"
 #include "sim/engine/events.h"
 #include "sim/faults/kinds.h"
 #include "sim/faults/switching.h"
@@ -21,6 +22,7 @@ struct injected {
     enum phase phase;
     bool told;
     uint64_t events, hits;
+    uint64_t *paths, path_count; /* the callers so far, up to the chosen one */
     struct sim_random random;
     struct sim_timer timer, next_burst;
     TAILQ_ENTRY(injected) entry;
@@ -127,11 +129,14 @@ static void set_link_speeds(struct sim_timer *timer)
             sim_uplinks_set_speed(tier, number, speed_for(switch_share(true, tier, number)));
 }
 
-static void set_starvation(void)
+static void set_scheduling(void)
 {
     for (int rank = 0; rank < sim_config()->ranks; rank++) {
-        const struct fault *starve = fault_state(FAULT_STARVE, (struct fault_site){rank, -1});
+        struct fault_site site = {rank, -1};
+        const struct fault *starve = fault_state(FAULT_STARVE, site);
+        const struct fault *priorities = fault_state(FAULT_PRIORITIES, site);
         sim_starve(rank, starve ? starve->amount : 0);
+        sim_prioritise(rank, priorities ? priorities->amount : 0);
     }
 }
 
@@ -168,8 +173,8 @@ static void end(struct injected *injected)
     if (phase == ACTIVE && (kind == FAULT_SLOW_LINK || fault_is_of_switches(kind)))
         sim_timer_start(&speed_change, 0, set_link_speeds);
     tell_of_rails(kind);
-    if (phase == ACTIVE && kind == FAULT_STARVE)
-        set_starvation();
+    if (phase == ACTIVE && (kind == FAULT_STARVE || kind == FAULT_PRIORITIES))
+        set_scheduling();
     if (phase == COUNTING && fault_is_state(kind))
         states_counting--;
     if (phase == ACTIVE && kind == FAULT_STALL)
@@ -206,8 +211,8 @@ static void activate(struct injected *injected)
     if (fault->kind == FAULT_SLOW_LINK || fault_is_of_switches(fault->kind))
         sim_timer_start(&speed_change, 0, set_link_speeds);
     tell_of_rails(fault->kind);
-    if (fault->kind == FAULT_STARVE)
-        set_starvation();
+    if (fault->kind == FAULT_STARVE || fault->kind == FAULT_PRIORITIES)
+        set_scheduling();
     if (fault->kind == FAULT_CROSS_TRAFFIC)
         start_burst(&injected->next_burst);
     if (fault->kind == FAULT_KILL || fault->kind == FAULT_STALL)
@@ -230,6 +235,8 @@ static void inject(const struct fault *fault)
 {
     struct injected *injected = sim_alloc(sizeof *injected);
     injected->fault = *fault;
+    if (fault->caller)
+        injected->paths = sim_alloc(fault->caller * sizeof *injected->paths);
     injected->random = sim_random_stream(fault_kinds[fault->kind].name,
                                          fault->rank << 32 ^ fault->rail << 16 ^ fault->calls);
     TAILQ_INSERT_TAIL(&by_kind[fault->kind], injected, entry);
@@ -351,8 +358,20 @@ bool fault_is_odd(int rank, enum odd_trait trait)
     return false;
 }
 
+static bool is_from_chosen_caller(struct injected *injected)
+{
+    uint64_t path = sim_call_path(), known = 0;
+    while (known < injected->path_count && injected->paths[known] != path)
+        known++;
+    if (known == injected->path_count && known < injected->fault.caller)
+        injected->paths[injected->path_count++] = path;
+    return known + 1 == injected->fault.caller;
+}
+
 static bool hits(struct injected *injected)
 {
+    if (injected->fault.caller && injected->phase != ENDED && !is_from_chosen_caller(injected))
+        return false;
     if (injected->phase == COUNTING) {
         if (injected->events++ < injected->fault.after)
             return false;
@@ -373,7 +392,7 @@ static void report_strike(enum fault_kind kind, int rank, enum fault_call call)
     struct fault alone = fault_default(kind);
     alone.calls = call;
     fault_list_print(&(struct fault_list){.count = 1, .faults = {alone}}, text);
-    bool is_fabric = sim_config()->interface == SIM_LIBFABRIC;
+    bool is_fabric = sim_config()->interface == SIM_LIBFABRIC && call < FAULT_CALL_CUDA;
     sim_report(SIM_REPORT_STRIKE, rank, 0, "%s%s %s",
                is_fabric ? "fi_" : "call=", strrchr(text, '=') + 1,
                kind == FAULT_EAGAIN ? is_fabric ? "was refused with -FI_EAGAIN" : "was refused"
@@ -395,6 +414,10 @@ const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum
             end(injected);
         found = &injected->fault;
     }
+    /* Every call asks once whether it is to fail. Allocations are too many to count them all. */
+    if (found ? kind == FAULT_FAIL || kind == FAULT_EAGAIN || kind == FAULT_ERROR
+              : kind == FAULT_FAIL && call != FAULT_CALL_MEMORY)
+        sim_cover_call(found ? 1 + kind : 0);
     return found;
 }
 

@@ -3,7 +3,7 @@
 #define START (KEY_AT | KEY_AFTER)
 #define STATE (KEY_RANK | KEY_RAIL | START | KEY_FOR)
 #define HITS (STATE | KEY_COUNT | KEY_PERCENT)
-#define CALLS (HITS | KEY_CALL)
+#define CALLS (HITS | KEY_CALL | KEY_CALLER)
 #define SWITCH (KEY_LEAF | START | KEY_FOR)
 
 #define BACKLOG_NS 60000000000 /* that a slow link may hold */
@@ -31,6 +31,8 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
                              .amount = 100000000},
     [FAULT_STARVE] = {"starve", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR | KEY_BY,
                       .amount = 100000000},
+    [FAULT_PRIORITIES] = {"priorities", FAULT_SURVIVABLE, KEY_RANK | START | KEY_FOR | KEY_DEPTH,
+                          .amount = 3},
     [FAULT_SLOW_UPLINK] = {"slow-uplink", FAULT_SURVIVABLE, SWITCH | KEY_POD | KEY_FACTOR,
                            .amount = 2},
     [FAULT_UPLINK_DOWN] = {"uplink-down", FAULT_SURVIVABLE, SWITCH | KEY_POD | KEY_PERCENT,

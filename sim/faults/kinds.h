@@ -21,6 +21,11 @@ enum fault_key {
     KEY_LEAF = 1 << 12,
     KEY_POD = 1 << 13,
     KEY_TRAIT = 1 << 14,
+    KEY_CALLER = 1 << 15,
+};
+
+enum {
+    FAULT_MOST_CALLERS = 1000
 };
 
 struct fault_kind_info {

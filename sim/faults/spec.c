@@ -34,6 +34,7 @@ static const struct key {
     {"pod", KEY_POD, NUMBER, offsetof(struct fault, pod), 0, 1000000, NULL},
     {"call", KEY_CALL, CALLS, offsetof(struct fault, calls), 0, 0, NULL},
     {"trait", KEY_TRAIT, TRAIT, offsetof(struct fault, amount), 0, 0, NULL},
+    {"caller", KEY_CALLER, NUMBER, offsetof(struct fault, caller), 1, FAULT_MOST_CALLERS, NULL},
     {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
     {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},
     {"factor", KEY_FACTOR, NUMBER, offsetof(struct fault, amount), 1, 10000, NULL},
@@ -62,6 +63,7 @@ static const struct word calls[] = {
     {"endpoint", FAULT_CALL_ENDPOINT},   {"bind", FAULT_CALL_BIND},
     {"enable", FAULT_CALL_ENABLE},       {"getname", FAULT_CALL_GETNAME},
     {"av_insert", FAULT_CALL_AV_INSERT}, {"mr_reg", FAULT_CALL_MR_REG},
+    {"cuda", FAULT_CALL_CUDA},           {"memory", FAULT_CALL_MEMORY},
 };
 
 static const char *const random_words[FAULT_RANDOM_WORDS] = {
@@ -101,7 +103,7 @@ static uint64_t calls_allowed(enum fault_kind kind)
 {
     switch (kind) {
     case FAULT_FAIL:
-        return FAULT_CALL_SETUP | FAULT_CALL_TRANSFER;
+        return FAULT_CALL_SETUP | FAULT_CALL_TRANSFER | FAULT_CALL_CUDA | FAULT_CALL_MEMORY;
     case FAULT_ERROR:
         return FAULT_CALL_TRANSFER;
     default:

@@ -22,6 +22,7 @@ enum fault_kind {
     FAULT_SLOW_LINK,
     FAULT_CROSS_TRAFFIC,
     FAULT_STARVE,
+    FAULT_PRIORITIES,
     FAULT_SLOW_UPLINK,
     FAULT_UPLINK_DOWN,
     FAULT_SLOW_SWITCH,
@@ -75,6 +76,8 @@ enum fault_call {
     FAULT_CALL_GETNAME = 1 << 12,
     FAULT_CALL_AV_INSERT = 1 << 13,
     FAULT_CALL_MR_REG = 1 << 14,
+    FAULT_CALL_CUDA = 1 << 15,   /* those that allocate, flush, export or ask */
+    FAULT_CALL_MEMORY = 1 << 16, /* malloc and its like, and mmap */
     FAULT_CALL_TRANSMIT = FAULT_CALL_SEND | FAULT_CALL_WRITE | FAULT_CALL_READ,
     FAULT_CALL_TRANSFER = FAULT_CALL_TRANSMIT | FAULT_CALL_RECV,
     FAULT_CALL_SETUP = (1 << 15) - FAULT_CALL_GETINFO,
@@ -114,6 +117,7 @@ struct fault {
     uint64_t rank, rail; /* whose endpoints */
     uint64_t leaf, pod;  /* which switch */
     uint64_t calls;      /* enum fault_call bits */
+    uint64_t caller;     /* only the nth call path to make one of those calls, if not 0 */
     uint64_t at_ns;      /* starts this long after it is injected, */
     uint64_t after;      /* once this many further events have passed, */
     uint64_t for_ns;     /* and ends after this long, */

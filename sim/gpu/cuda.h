@@ -69,6 +69,8 @@ int cuda_device_count(int *count);
 int cuda_device_attribute(int *value, int attribute, int gpu);
 int cuda_bus_id(char *text, int size, int gpu);
 int cuda_version(int *version);
+/* Whether a fault makes the present call fail. */
+bool cuda_is_struck(void);
 int cuda_flush_writes(void);
 const char *cuda_status_text(int status);
 int cuda_lookup(const char *name, void **function, int *found);

@@ -1,6 +1,7 @@
 /* GPUs, their attributes, and the memory that a rank has allocated or pinned through CUDA. */
 #include "sim/effect.h"
 #include "sim/engine/engine.h"
+#include "sim/faults/inject.h"
 #include "sim/gpu/cuda.h"
 #include "sim/gpu/memory.h"
 #include "sim/platform/pci.h"
@@ -19,8 +20,15 @@ int cuda_device_count(int *count)
     return cuda_check_gpu(0);
 }
 
+bool cuda_is_struck(void)
+{
+    return fault_hit(FAULT_FAIL, (struct fault_site){sim_rank(), -1}, FAULT_CALL_CUDA);
+}
+
 int cuda_device_attribute(int *value, int attribute, int gpu)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     const struct platform *platform = &sim_config()->platform;
     if (cuda_check_gpu(gpu))
         return cuda_check_gpu(gpu);
@@ -70,6 +78,8 @@ int cuda_version(int *version)
 
 int cuda_flush_writes(void)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     sim_effect((struct sim_effect){SIM_GPU_FLUSHED});
     sim_device_flush(sim_rank(), cuda_current_gpu());
     sim_spend(SIM_US);
@@ -113,6 +123,8 @@ int cuda_lookup_before_12(const char *name, void **function)
 
 int cuda_malloc(void **device, size_t size)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     int status =
         cuda_context_retain(&(uintptr_t){0}, cuda_current_gpu()) ?: capture_check_unsafe_call(NULL);
     if (status)

@@ -94,6 +94,8 @@ static int pointer_attribute(void *value, int attribute, void *pointer)
 /* Unlike the single query, this one answers for ordinary memory too, with zeroes. */
 static int pointer_attributes(unsigned count, const int *attributes, void **values, void *pointer)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     for (unsigned i = 0; i < count; i++)
         pointer_attribute(values[i], attributes[i], pointer);
     return CUDA_OK;
@@ -131,6 +133,8 @@ static int address_range(void **base, size_t *size, const char *pointer)
 
 static int export_dmabuf(int *descriptor, void *start, size_t size)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     if (!sim_config()->platform.gpu_direct)
         return CUDA_NOT_SUPPORTED;
     if (((uintptr_t)start | size) % 4096)

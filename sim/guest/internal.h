@@ -16,7 +16,8 @@
 // clang-format on
 
 extern const struct sim_symbol lock_symbols[], thread_symbols[], local_symbols[], clock_symbols[],
-    host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[], heap_symbols[];
+    host_symbols[], file_symbols[], descriptor_symbols[], loader_symbols[], heap_symbols[],
+    coverage_symbols[], word_symbols[];
 
 /* What a guest gets for the name, or null for the real thing. */
 void *binding_for(const char *name);

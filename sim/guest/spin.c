@@ -91,6 +91,11 @@ static bool observe(const mcontext_t *machine)
 static void on_trap(int number, siginfo_t *information, void *context)
 {
     mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+    if (information->si_code == SI_KERNEL &&
+        library_pass_breakpoint((char *)instruction_of(machine) - 1)) {
+        machine->gregs[REG_RIP]--;
+        return;
+    }
     bool marked = information->si_code == SI_KERNEL &&
                   *instruction_of(machine) == pause_instruction[1] &&
                   library_holding(instruction_of(machine));

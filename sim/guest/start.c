@@ -47,6 +47,8 @@ void guests_start(const struct sim_symbol *network)
         bindings_add(nvml_symbols);
         bindings_add(nccl_host_symbols);
     }
+    bindings_add(coverage_symbols);
+    bindings_add(word_symbols);
     bindings_add(socket_symbols);
     bindings_add(socket_descriptor_symbols);
     bindings_add(socket_name_symbols);

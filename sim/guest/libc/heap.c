@@ -1,9 +1,11 @@
 /* Guests share the simulator's heap. It watches what they give back, and counts what each rank's
  * take from the C library. What comes through another, such as C++'s `new`, is not counted. */
 #include "sim/effect.h"
+#include "sim/faults/inject.h"
 #include "sim/guest/internal.h"
 #include "sim/nic/registration.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,9 +46,18 @@ static void *counted(void *memory)
     return memory;
 }
 
+static bool runs_out(void)
+{
+    if (sim_rank() < 0 ||
+        !fault_hit(FAULT_FAIL, (struct fault_site){sim_rank(), -1}, FAULT_CALL_MEMORY))
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
 static void *fake_malloc(size_t size)
 {
-    return counted(malloc(size));
+    return runs_out() ? NULL : counted(malloc(size));
 }
 
 /* Pages that are given back read as zeroes too. */
@@ -62,6 +73,8 @@ void *guest_clear(char *memory, size_t size)
 static void *fake_calloc(size_t items, size_t size)
 {
     size_t bytes;
+    if (runs_out())
+        return NULL;
     if (__builtin_mul_overflow(items, size, &bytes) || bytes < LARGE_BLOCK)
         return counted(calloc(items, size));
     char *memory = malloc(bytes);
@@ -70,12 +83,12 @@ static void *fake_calloc(size_t items, size_t size)
 
 static void *fake_aligned_alloc(size_t alignment, size_t size)
 {
-    return counted(aligned_alloc(alignment, size));
+    return runs_out() ? NULL : counted(aligned_alloc(alignment, size));
 }
 
 static int fake_posix_memalign(void **memory, size_t alignment, size_t size)
 {
-    int error = posix_memalign(memory, alignment, size);
+    int error = runs_out() ? ENOMEM : posix_memalign(memory, alignment, size);
     if (!error)
         counted(*memory);
     return error;
@@ -83,6 +96,8 @@ static int fake_posix_memalign(void **memory, size_t alignment, size_t size)
 
 static void *fake_realloc(void *memory, size_t size)
 {
+    if (runs_out())
+        return NULL;
     int64_t before = (int64_t)malloc_usable_size(memory);
     void *moved = realloc(memory, size);
     if (moved || !size)
@@ -114,7 +129,8 @@ static void fake_delete(void *block)
 static void *fake_mmap(void *address, size_t size, int protection, int flags, int descriptor,
                        off_t offset)
 {
-    void *memory = mmap(address, size, protection, flags, descriptor, offset);
+    void *memory =
+        runs_out() ? MAP_FAILED : mmap(address, size, protection, flags, descriptor, offset);
     if (memory != MAP_FAILED)
         count((int64_t)size);
     return memory;

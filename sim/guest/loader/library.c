@@ -1,5 +1,7 @@
 /* A rank's private copies of libraries. */
+#include "sim/coverage.h"
 #include "sim/guest/internal.h"
+#include "sim/guest/loader/breakpoints.h"
 #include "sim/guest/loader/image.h"
 #include "sim/guest/loader/search.h"
 
@@ -114,6 +116,7 @@ static bool load_copy(struct library *library)
     write_jumps(library);
     if (debug)
         return true;
+    breakpoints_set(image, library->base);
     /* For dladdr, stack traces and the sanitisers' symboliser. */
     free(map->l_name);
     map->l_name = strdup(image->path);
@@ -240,17 +243,43 @@ static struct library *open_for(const char *name, const struct image *user, bool
     return library;
 }
 
-static const struct image *image_holding(const void *address)
+static const struct library *copy_holding(const void *address)
 {
     for (const struct library *library = own_libraries(); library; library = library->next) {
         const struct image *image = library->image;
         for (int i = 0; i < image->segment_count; i++)
             if ((uintptr_t)address - (uintptr_t)library->base - image->segments[i].p_vaddr <
                 image->segments[i].p_memsz)
-                return image;
+                return library;
     }
     return NULL;
 }
+
+static const struct image *image_holding(const void *address)
+{
+    const struct library *library = copy_holding(address);
+    return library ? library->image : NULL;
+}
+
+/* Code built with -fsanitize-coverage=trace-pc calls this in each of its blocks. */
+static void trace_block(void)
+{
+    const char *address = __builtin_return_address(0);
+    const struct library *library = copy_holding(address);
+    if (library)
+        sim_cover_block(address - library->base);
+}
+
+bool library_pass_breakpoint(char *instruction)
+{
+    const struct library *library = copy_holding(instruction);
+    return library && breakpoints_pass(library->image, library->base, instruction);
+}
+
+const struct sim_symbol coverage_symbols[] = {
+    FAKE_AS(__sanitizer_cov_trace_pc, trace_block),
+    {NULL, NULL},
+};
 
 const char *library_holding(const void *address)
 {

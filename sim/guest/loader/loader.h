@@ -15,4 +15,7 @@ struct library *library_open_from(const char *name, const void *caller, bool onl
 /* A null library means any of the rank's. */
 void *library_symbol(struct library *library, const char *name);
 
+/* Whether the instruction held one of a search's breakpoints. It can then be run. */
+bool library_pass_breakpoint(char *instruction);
+
 #endif

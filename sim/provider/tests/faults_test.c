@@ -53,6 +53,46 @@ static void threads_starve(struct rig *rig)
     CHECK(longest > 50 * MS && longest < 106 * MS);
 }
 
+static struct {
+    void *last;
+    int switches;
+} turns;
+
+static void take_turns(void *argument)
+{
+    struct side *side = argument;
+    for (int i = 0; i < 200; i++) {
+        char name[64];
+        fi_getname(&side->ep->fid, name, &(size_t){sizeof name});
+        turns.switches += turns.last && turns.last != side;
+        turns.last = side;
+    }
+}
+
+static int count_switches(struct rig *rig)
+{
+    turns.last = NULL;
+    turns.switches = 0;
+    struct rank_thread *other = rank_thread_start(rig->rank, take_turns, B);
+    take_turns(A);
+    rank_thread_join(rig->rank, other);
+    return turns.switches;
+}
+
+static void threads_run_by_priority(struct rig *rig)
+{
+    rig_connect(rig);
+    CHECK(count_switches(rig) > 10);
+    inject("priorities:depth=1");
+    CHECK(count_switches(rig) == 1);
+    rank_stop_faults(rig->rank);
+    inject("priorities:depth=20");
+    int switches = 0;
+    for (int i = 0; i < 50; i++)
+        switches += count_switches(rig);
+    CHECK(switches > 50 && switches <= 50 + 19);
+}
+
 static void refusals(struct rig *rig)
 {
     rig_connect(rig);
@@ -246,6 +286,7 @@ static void each_fault(void)
     } all[] = {
         {delays, {"efa-direct", "tcp"}},
         {threads_starve, {"efa-direct"}},
+        {threads_run_by_priority, {"efa-direct"}},
         {refusals, {"efa-direct"}},
         {slow_queues, {"efa-direct"}, true},
         {only_tcp_reports_an_overrun, {"efa-direct", "tcp"}},
