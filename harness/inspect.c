@@ -3,6 +3,7 @@
 #include "core/base/signals.h"
 #include "harness/builtin.h"
 #include "harness/exports.h"
+#include "harness/no_gpu.h"
 #include "harness/versions.h"
 #include "harness/world.h"
 
@@ -61,7 +62,8 @@ static void examine_library(struct rank *rank, void *argument)
 {
     struct plugin_file *file = argument;
     struct error error;
-    void *library = rank_library_open(rank, file->path, &error);
+    void *library = no_gpu_open(rank, file->path, &error);
+    file->finds_no_gpu = no_gpu_stands_in();
     if (!library)
         rank_fail(rank, "it loads", "%s", error.text);
     if (file->nccl_release) {

@@ -1,6 +1,7 @@
 #include "harness/plugin.h"
 
 #include "harness/builtin.h"
+#include "harness/no_gpu.h"
 #include "harness/runtime/child.h"
 #include "harness/versions.h"
 
@@ -200,7 +201,7 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
         child_refuse("out of memory for a plugin");
     plugin->rank = rank;
     set_call(plugin, "constructors");
-    plugin->library = rank_library_open(rank, path, error);
+    plugin->library = no_gpu_open(rank, path, error);
     set_call(plugin, NULL);
     if (!plugin->library) {
         free(plugin);

@@ -61,6 +61,7 @@ struct plugin_file {
     bool uses_libfabric, uses_verbs, uses_sockets;
     bool needs_cxi;           /* it names that provider, and not efa */
     char libfabric[PATH_MAX]; /* the one that it is bound to, after plugin_prepare_live */
+    bool finds_no_gpu;        /* live, it gets a stand-in for CUDA, which the host lacks */
     bool is_ours;             /* the file beside this program */
     bool is_railyard;         /* that, or a copy or another build of it */
 };
