@@ -1,19 +1,23 @@
 #include "cli/cli.h"
+#include "common/units.h"
 #include "harness/plugin.h"
 #include "traces/replay/report.h"
+#include "traces/replay/search.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SHRINK_BUDGET (20 * SECOND)
 
 enum {
     MOST_LINES = 20
 };
 
 static struct cli_list plugins;
-static const char *timeline_path, *against, *output;
+static const char *timeline_path, *against, *output, *shrunk_path;
 static const char *memory, *level, *algorithm, *protocol;
-static uint64_t abi, channels, ranks_per_node, iterations, stall_ns;
+static uint64_t abi, channels, ranks_per_node, iterations, stall_ns, seeds;
 static bool paced, warm;
 
 /* Those that shape a run come first, for the repeat line. */
@@ -39,6 +43,10 @@ static const struct cli_option options[] = {
     {"timeout", "TIME", "call it a hang when nothing advances for so long", .duration = &stall_ns,
      .min = 1},
     {"plugin", "PLUGIN.so", "the plugin to use (ours); give two to compare them", .list = &plugins},
+    {"seeds", "COUNT", "try so many seeds, each under its own random faults, and shrink a failure",
+     .count = &seeds, .min = 1, .max = 100000000},
+    {"shrunk", "TRACE", "write the fewest of a plugin's calls that still fail",
+     .output = &shrunk_path},
     {"against", "FILE", "compare with the --json of an earlier run", .text = &against},
     {"timeline", "FILE", "write the run for Perfetto", .output = &timeline_path},
     {"output", "TRACE", "write the collectives with this run's times, for calibrate", 'o',
@@ -67,9 +75,9 @@ static void print_repeat(const struct cli_call *call, const struct replay_option
 {
     FILE *out = call->out;
     fputs("  repeat    ", out);
-    cli_print_world_environment(out, &call->world);
+    cli_print_world_environment(out, &run->world);
     fputs("railyard replay ", out);
-    cli_print_word(out, call->arguments[0]);
+    cli_print_word(out, shrunk_path ?: call->arguments[0]);
     for (const struct cli_option *option = options; !option->list; option++) {
         if (option->flag && *option->flag)
             fprintf(out, " --%s", option->name);
@@ -86,7 +94,7 @@ static void print_repeat(const struct cli_call *call, const struct replay_option
         fputs(" --plugin ", out);
         cli_print_word(out, run->plugin);
     }
-    cli_print_world_options(out, &call->world);
+    cli_print_world_options(out, &run->world);
     fputc('\n', out);
 }
 
@@ -150,7 +158,34 @@ static bool write_files(const struct setting *setting, const struct replay_optio
     return report_save_trace(output, &setting->plan, result, error);
 }
 
-static int run_once(const struct cli_call *call, const struct setting *setting,
+/* Leaves the options and the job as the least that fails, or else as the last seed had them. */
+static bool search_seeds(const struct cli_call *call, struct setting *setting,
+                         struct replay_options *run, struct error *error)
+{
+    static struct replay_search search;
+    search = (struct replay_search){&setting->job, setting->plan.job ? &setting->plan : NULL, *run};
+    size_t calls = replay_calls_left(&setting->job);
+    if (!replay_search(&search, seeds ?: 1, seeds ? "random" : "none", error))
+        return false;
+    *run = search.options;
+    if (!*search.failure) {
+        fprintf(call->out, "%" PRIu64 " seeds passed. The last:\n", search.runs);
+        return true;
+    }
+    fprintf(call->out, "Seed %" PRIu64 " fails.", run->world.seed);
+    /* Without a file for them, the repeat line could not leave calls out. */
+    search.keeps_calls = !shrunk_path;
+    replay_shrink(&search, SHRINK_BUDGET);
+    fprintf(call->out, " It %s %s", search.shrunk ? "needs" : "still fails with",
+            search.faults.count ? search.fault_text : "no fault");
+    if (shrunk_path)
+        fprintf(call->out, ", and %zu of %zu calls", replay_calls_left(&setting->job), calls);
+    fputs(".\n", call->out);
+    return !shrunk_path ||
+           replay_save_calls(&setting->job, call->arguments[0], shrunk_path, NULL, error);
+}
+
+static int run_once(const struct cli_call *call, struct setting *setting,
                     const struct plugin_file *file, json_t **report)
 {
     struct replay_options run = {
@@ -158,6 +193,7 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
         .plugin = file->path,
         .abi = abi,
         .on_gpu = memory && strcmp(memory, "gpu") == 0,
+        .on_host = memory && strcmp(memory, "host") == 0,
         .warm = warm || (setting->job.benchmark && job_is_measured(&setting->job)),
         .paced = paced,
         .iterations = iterations ? iterations : 1,
@@ -168,6 +204,8 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
     run.world.stall_ns = stall_ns;
     run.world.interface = plugin_interface(file, run.world.net);
     struct error error;
+    if ((seeds || shrunk_path) && !search_seeds(call, setting, &run, &error))
+        return cli_bad_input("%s", error.text);
     const char *drawing = world_is_leader() ? timeline_path : "/dev/null";
     if (timeline_path && !(run.timeline = timeline_open(drawing, &error)))
         return cli_bad_input("%s", error.text);
@@ -186,8 +224,10 @@ static int run_once(const struct cli_call *call, const struct setting *setting,
     return status;
 }
 
-static bool check_usage(struct error *error)
+static bool check_usage(const struct cli_call *call, struct error *error)
 {
+    if ((seeds || shrunk_path) && (call->world.on != WORLD_SIM || plugins.count > 1 || against))
+        return error_set(error, "--seeds and --shrunk need the simulator, and compare nothing");
     if (plugins.count + (against != NULL) > 2)
         return error_set(error, "two runs can be compared, not more");
     if (plugins.count == 2 && (timeline_path || output))
@@ -199,6 +239,8 @@ static bool check_fit(const struct job *job, struct error *error)
 {
     if (job->native && (plugins.count || abi))
         return error_set(error, "the trace holds calls of the native API, which uses no plugin");
+    if (shrunk_path && (job->level != JOB_CALLS || job->native))
+        return error_set(error, "--shrunk needs a trace of a plugin's calls");
     if (job->level == JOB_CALLS &&
         (iterations > 1 || paced || warm || output || algorithm || protocol || channels))
         return error_set(error,
@@ -255,7 +297,8 @@ static bool prepare(const struct cli_call *call, struct setting *setting, struct
     if (level)
         wanted.level = strcmp(level, "calls") == 0 ? JOB_CALLS : JOB_COLLECTIVES;
     world_note_input(call->arguments[0]);
-    return check_usage(error) && (!against || (setting->earlier = report_load(against, error))) &&
+    return check_usage(call, error) &&
+           (!against || (setting->earlier = report_load(against, error))) &&
            job_load(&setting->job, call->arguments[0], &wanted, error) &&
            check_fit(&setting->job, error) && make_plan(call, setting, error) &&
            inspect_plugins(call, setting, error);

@@ -45,6 +45,9 @@ const struct field trace_fields[] = {
     FIELD(matched_by, FIELD_TEXT, 0, 0),
     NUMBER(position, TRACE_MAX_RANKS - 1, 0),
     NUMBER(count, INT64_MAX, 0),
+    NUMBER(region, INT64_MAX, 0),
+    NUMBER(offset, TRACE_MAX_BYTES, 0),
+    FIELD(memory, FIELD_TEXT, 0, 0),
     FIELD(value, FIELD_TEXT, 0, 0),
     FIELD(address, FIELD_TEXT, 0, 0),
     FIELD(text, FIELD_TEXT, 0, 0),
@@ -57,9 +60,10 @@ static const char *const type_names[TRACE_TYPES] = {
 };
 
 static const char *const op_names[TRACE_OPS] = {
-    "unknown", "all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "all_to_all",
-    "gather",  "scatter",    "send_recv",  "barrier",        "send",      "recv",   "flush",
-    "put",     "get",        "signal",     "fence",
+    "unknown", "all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce",   "all_to_all",
+    "gather",  "scatter",    "send_recv",  "barrier",        "send",      "recv",     "flush",
+    "put",     "get",        "signal",     "fence",          "connect",   "register", "deregister",
+    "close",   "abort",      "fault",
 };
 
 static const char *const state_names[TRACE_STATES] = {"finished",  "scheduled", "started",
@@ -74,6 +78,7 @@ struct trace_event trace_event_of(enum trace_type type)
                 event.duration_ns = TRACE_NONE;
     event.start_ns = event.iterations = event.timed_rank = event.position = event.count =
         TRACE_NONE;
+    event.region = event.offset = TRACE_NONE;
     return event;
 }
 

@@ -7,8 +7,9 @@
 #include <stdint.h>
 
 enum {
-    TRACE_VERSION = 2, /* which added facts; a trace without any is written as version 1 */
-    TRACE_NONE = -1,   /* a number that the source did not give; a text is then NULL */
+    TRACE_VERSION =
+        3, /* a trace is written as the oldest that holds it: 2 added facts, 3 scenarios */
+    TRACE_NONE = -1, /* a number that the source did not give; a text is then NULL */
     TRACE_MAX_RANKS = 1 << 20,
     TRACE_MAX_COMMS = 1 << 20,
     TRACE_MAX_CONNECTIONS = 1 << 20, /* of one rank */
@@ -70,6 +71,12 @@ enum trace_op {
     TRACE_GET,
     TRACE_SIGNAL,
     TRACE_FENCE,
+    TRACE_CONNECT, /* from here on they make the trace a scenario */
+    TRACE_REGISTER,
+    TRACE_DEREGISTER,
+    TRACE_CLOSE,
+    TRACE_ABORT,
+    TRACE_FAULT,
     TRACE_OPS
 };
 
@@ -124,6 +131,9 @@ struct trace_event {
     int64_t timed_rank;  /* the duration is this rank's, and not the mean of all */
     int64_t position;    /* of a fact: a rank's number within a communicator */
     int64_t count;       /* of a fact */
+    int64_t region,
+        offset;         /* of a scenario's buffer: the id of its register, and its place there */
+    const char *memory; /* likewise: host or gpu */
     const char *name;
     const char *host;
     const char *datatype;  /* float32, bfloat16, int8, ... */

@@ -18,7 +18,7 @@ enum {
 struct trace_writer {
     FILE *output, *spool;
     struct table quoted; /* of char *, by text */
-    bool has_facts;
+    bool has_facts, has_steps;
     void (*take)(void *context, const struct trace_event *event);
     void *context;
     char *at;
@@ -164,6 +164,7 @@ void trace_writer_add(struct trace_writer *writer, const struct trace_event *eve
         put_field(writer, field, event);
     writer->at = stpcpy(writer->at, "}\n");
     writer->has_facts |= event->type == TRACE_FACT;
+    writer->has_steps |= event->op >= TRACE_CONNECT;
 }
 
 static void print_text(FILE *output, const char *key, const char *text)
@@ -182,7 +183,8 @@ bool trace_writer_commit(struct trace_writer *writer, const struct trace_header 
     bool done = spool_rewind(writer->spool, error);
     if (done) {
         fprintf(writer->output, "{\"format\":\"%s\",\"version\":%d,\"ranks\":%lld",
-                TRACE_FORMAT_NAME, writer->has_facts ? TRACE_VERSION : 1, (long long)header->ranks);
+                TRACE_FORMAT_NAME, writer->has_steps ? 3 : 1 + writer->has_facts,
+                (long long)header->ranks);
         print_text(writer->output, "source", header->source);
         print_text(writer->output, "note", header->note);
         fputs("}\n", writer->output);

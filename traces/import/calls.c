@@ -177,7 +177,7 @@ static const struct seat **context_at(struct writing *writing, uint64_t address)
 static void write_call(struct writing *writing, const struct process *process, uint32_t number)
 {
     const struct record *call = &process->records[number];
-    if (call->op < TRACE_BARRIER || call->op >= TRACE_OPS)
+    if (call->op < TRACE_BARRIER || call->op >= TRACE_CONNECT)
         return;
     struct trace_event event = event_for(TRACE_CALL, process->actor, call);
     event.id = number;

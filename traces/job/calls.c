@@ -71,7 +71,7 @@ static bool add_connection(struct call_loader *loader, const struct trace_event 
 }
 
 /* Ids rise, and a line that is no operation carries the id before it. */
-static uint32_t find_call(const struct job_rank *rank, int64_t id)
+uint32_t job_find_call(const struct job_rank *rank, int64_t id)
 {
     size_t low = 0, high = rank->call_count;
     while (low < high) {
@@ -99,7 +99,8 @@ static bool attach(struct call_loader *loader, struct job_rank *rank, struct cal
     uint32_t end = index_find(&loader->connections, KEY(event->rank, event->connection));
     if (end == NO_INDEX)
         return error_set(error, "connection %" PRId64 " is not declared", event->connection);
-    if (event->op != (end % 2 ? TRACE_RECV : TRACE_SEND) && event->op != TRACE_FLUSH)
+    if (event->op != (end % 2 ? TRACE_RECV : TRACE_SEND) && event->op != TRACE_FLUSH &&
+        event->op < TRACE_CONNECT)
         return error_set(error, "a %s on a connection that %s", trace_op_name(event->op),
                          end % 2 ? "receives" : "sends");
     if (event->tag > INT32_MAX)
@@ -111,7 +112,8 @@ static bool attach(struct call_loader *loader, struct job_rank *rank, struct cal
                   call[-1].op == TRACE_RECV;
     loader->last_group[event->rank] = event->group;
     loader->any_plugin_call = true;
-    return true;
+    return !loader->job->scenario ||
+           job_add_step(loader->job, rank, call, end % 2 == 0, event, error);
 }
 
 static bool check_native(const struct trace_event *event, struct error *error)
@@ -136,12 +138,23 @@ static bool add_call(struct call_loader *loader, const struct trace_event *event
     call->tag = event->op == TRACE_SEND ? MAX(event->tag, 0) : event->tag;
     call->bytes = MAX(event->bytes, 0);
     for (size_t i = 0; i < event->after.count; i++) {
-        uint32_t before = find_call(rank, event->after.items[i]);
+        uint32_t before = job_find_call(rank, event->after.items[i]);
         if (before != NO_INDEX) {
             *PUSH(rank->after, rank->after_count) = before;
             call->after_count++;
         }
     }
+    if (event->op >= TRACE_CONNECT && !loader->job->scenario) {
+        if (call_loader_has_calls(loader))
+            return error_set(error, "a trace with a %s must connect before it sends or receives",
+                             trace_op_name(event->op));
+        loader->job->scenario = true;
+        loader->job->first_step_ns = TRACE_MAX_TIME;
+    }
+    if (event->op == TRACE_FAULT)
+        return job_add_step(loader->job, rank, call, false, event, error);
+    if (event->connection == TRACE_NONE && loader->job->scenario)
+        return error_set(error, "a scenario's %s needs a connection", trace_op_name(event->op));
     if (event->connection != TRACE_NONE)
         return attach(loader, rank, call, event, error);
     loader->job->native = true;
@@ -150,7 +163,7 @@ static bool add_call(struct call_loader *loader, const struct trace_event *event
 
 static void add_outcome(struct job_rank *rank, const struct trace_event *event)
 {
-    uint32_t position = find_call(rank, event->id);
+    uint32_t position = job_find_call(rank, event->id);
     if (position == NO_INDEX || rank->calls[position].link != NO_INDEX)
         return;
     struct call *call = &rank->calls[position];

@@ -274,7 +274,7 @@ static bool finish(struct loader *loader, int ranks_per_node, struct error *erro
     if (call_loader_has_calls(loader->calls)) {
         job->level = JOB_CALLS;
         job->unsized = job->as_ring = job->unfinished = 0;
-        return job_match_calls(job, error);
+        return job_match_calls(job, error) && (!job->scenario || job_finish_steps(job, error));
     }
     if (loader->level == JOB_CALLS)
         return error_set(error, "the trace holds no calls");
@@ -363,6 +363,9 @@ void job_free(struct job *job)
     free(job->measured);
     free(job->operations);
     free(job->links);
+    for (size_t i = 0; i < job->call_step_count; i++)
+        free(job->call_steps[i].fault);
+    free(job->call_steps);
     table_free(&job->positions);
     *job = (struct job){0};
 }

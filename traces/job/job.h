@@ -75,6 +75,12 @@ struct entry {
     bool follows; /* is some entry's next */
 };
 
+enum link_stage {
+    LINK_DECLARED,
+    LINK_CONNECTED,
+    LINK_CLOSED
+};
+
 /* A recorded connection. */
 struct call_link {
     int ranks[2];   /* sender, receiver; -1 if that end was not recorded */
@@ -82,6 +88,8 @@ struct call_link {
     int channel;
     int widest_group;
     bool several_tags;
+    bool aborted;              /* in a scenario, at either end */
+    enum link_stage stages[2]; /* where a scenario leaves each end */
 };
 
 enum call_kind {
@@ -100,13 +108,24 @@ struct call {
     bool joins;      /* one plugin receive with the call before it */
     int peer;
     uint32_t link;   /* of a plugin call; NO_INDEX for the native API */
-    uint32_t target; /* of a cancel: the call */
+    uint32_t target; /* of a cancel: the call; in a scenario: its call_step */
     uint32_t first_after, after_count;
     int64_t id;
     int64_t tag;
     uint64_t bytes;   /* sent, or the size of the receive buffer */
     uint64_t message; /* the length of the matching send */
     uint64_t key;     /* of the payload */
+};
+
+/* What a call has in a scenario: a trace that connects and closes by itself. */
+struct call_step {
+    bool sends; /* its end does */
+    bool on_gpu, deregistered;
+    bool unmatched;  /* it is posted, but has no other half */
+    uint32_t region; /* the position of the register call, or NO_INDEX */
+    uint64_t offset;
+    int64_t time_ns;
+    char *fault;
 };
 
 /* A training step, or a stretch in which the GPU computed. Times count as issue_ns does. */
@@ -163,7 +182,10 @@ struct job {
 
     struct call_link *links;
     size_t link_count;
-    bool native;
+    bool native, scenario;
+    struct call_step *call_steps;
+    size_t call_step_count;
+    int64_t first_step_ns;
 
     /* What the user should know of the replay's fidelity. */
     bool nodes_guessed;
@@ -182,6 +204,8 @@ bool job_load(struct job *job, const char *path, const struct job_options *optio
               struct error *error);
 void job_free(struct job *job);
 
+/* The position of the call with that id, or NO_INDEX. */
+uint32_t job_find_call(const struct job_rank *rank, int64_t id);
 /* -1 for a rank that is no member. */
 int job_position(const struct job *job, uint32_t comm, int64_t rank);
 

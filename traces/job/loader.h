@@ -27,5 +27,13 @@ void call_loader_free(struct call_loader *loader);
 
 /* Pairs each send with its receive, and leaves out the calls that have no other half. */
 bool job_match_calls(struct job *job, struct error *error);
+/* Finds each link's widest group and tags, and counts the calls left out. */
+void job_describe_links(struct job *job);
+
+/* For a call of a scenario, which is on its link unless it is a fault. */
+bool job_add_step(struct job *job, struct job_rank *rank, struct call *call, bool sends,
+                  const struct trace_event *event, struct error *error);
+/* After the matching. */
+bool job_finish_steps(struct job *job, struct error *error);
 
 #endif

@@ -113,6 +113,14 @@ static void describe_links(struct job *job, const struct job_rank *rank, int64_t
     }
 }
 
+void job_describe_links(struct job *job)
+{
+    int64_t *tags = store_zeroed(job->link_count, sizeof *tags);
+    for (int index = 0; index < job->rank_count; index++)
+        describe_links(job, &job->ranks[index], tags);
+    free(tags);
+}
+
 /* Only as many barriers can finish as the rank with the fewest has. */
 static void match_barriers(struct job *job)
 {
@@ -145,10 +153,7 @@ bool job_match_calls(struct job *job, struct error *error)
         free(matcher.inboxes[index].queues);
     }
     match_barriers(job);
-    int64_t *tags = store_zeroed(job->link_count, sizeof *tags);
-    for (int index = 0; index < job->rank_count; index++)
-        describe_links(job, &job->ranks[index], tags);
-    free(tags);
+    job_describe_links(job);
     for (size_t i = 0; i < matcher.queue_count; i++)
         free(matcher.queues[i].sends);
     free(matcher.queues);

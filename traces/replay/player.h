@@ -64,6 +64,7 @@ int runs_to_play(const struct plan *plan, uint32_t shape);
 
 void play_collectives(struct player *player);
 void play_plugin_calls(struct player *player);
+void play_scenario(struct player *player);
 void play_native_calls(struct player *player);
 
 #endif

@@ -28,6 +28,8 @@ static void play(struct rank *rank, void *argument)
     painter_open(&player.painter, &stage->pattern, rank, stage->options->on_gpu);
     if (stage->plan)
         play_collectives(&player);
+    else if (stage->job->scenario)
+        play_scenario(&player);
     else if (stage->job->native)
         play_native_calls(&player);
     else

@@ -12,6 +12,7 @@ struct replay_options {
     const char *plugin; /* an absolute path */
     int abi;            /* 0 for its newest */
     bool on_gpu;
+    bool on_host;     /* even where a scenario says gpu */
     bool warm;        /* use the connections before the timing starts */
     bool paced;       /* no operation starts earlier than it did in the trace */
     int iterations;   /* of each operation of a benchmark, or else of the whole trace */

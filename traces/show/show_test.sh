@@ -79,7 +79,7 @@ bad_line '{"type":"rank","rank":4}' '"rank" must be a whole number from 0 to 3'
 bad_line '{"type":"comm","comm":3,"size":2,"members":[1,1]}' 'member 1 is listed twice'
 bad_line '{"type":"call","rank":0,"id":2,"op":"send","after":[2]}' '"after" names call 2'
 bad_line 'hello' 'bad JSON'
-echo '{"format":"railyard-trace","version":3,"ranks":1}' >"$trace"
+echo '{"format":"railyard-trace","version":4,"ranks":1}' >"$trace"
 refused '1: trace version 3 is too new'
 echo 'hello' >"$trace"
 refused '1: not a Railyard trace'
