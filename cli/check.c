@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "cli/scenarios.h"
 #include "common/units.h"
 #include "conformance/report/report.h"
 #include "conformance/runner/crew.h"
@@ -9,12 +10,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static struct check_options check;
-static struct cli_list abis, rules, cases;
+static struct cli_list abis, rules, cases, vary;
 static struct cli_reports reports = {"check"};
-static const char *waiver_path, *accepted_path, *earlier_path, *without;
+static const char *waiver_path, *accepted_path, *earlier_path, *coverage_path, *trace_folder,
+    *without;
 static uint64_t stall_ns;
 static bool list, rule_book, no_shrink;
 
@@ -29,6 +32,14 @@ static const struct cli_option options[] = {
     {"rule-book", NULL, "print all rules in full, as Markdown", .flag = &rule_book},
     {"seeds", "COUNT", "also run so many seeds, from --seed on, each under its own random faults",
      .count = &check.seeds, .min = 1, .max = 100000000},
+    {"explore", "TIME",
+     "go on until so much time has passed, with runs bred from those that reach new code",
+     .duration = &check.explore_ns, .min = 1000000},
+    {"vary", "NAME=A,B",
+     "also check with each value of a variable, of platform or of provider; may be repeated",
+     .list = &vary},
+    {"coverage", "FILE", "write which of the plugin's lines were reached, as an LCOV tracefile",
+     .output = &coverage_path},
     {"fail-fast", NULL, "stop at the first failure", .flag = &check.fail_fast},
     {"waive", "FILE", "accept the failures that this file lists", .text = &waiver_path},
     {"write-waivers", "FILE", "accept today's failures, by adding their signatures to this file",
@@ -38,6 +49,8 @@ static const struct cli_option options[] = {
     {"junit", "FILE", "write the results as JUnit XML", .output = &reports.junit},
     {"html", "FILE", "write one page with all results and a diagram of each failure",
      .output = &reports.html},
+    {"traces", "FOLDER", "save each failure there, as a scenario for `railyard replay`",
+     .text = &trace_folder},
     {"long", NULL, "full effort at every version, and messages of 1 GiB", .flag = &check.long_run},
     {"brief", NULL, "the lesser effort that older versions get, at every version",
      .flag = &check.brief},
@@ -89,6 +102,7 @@ static void print_arguments(FILE *out, const struct check_plan *plan, const stru
     bool spelt =
         attempt_is_simulated(plan, attempt) && (attempt->faults.count || job->check->faults);
     struct world_options world = plan->options.world;
+    setup_apply(&job->setup, &world, (const char *[MOST_AT_ONCE]){NULL});
     world.seed = job->seed;
     world.faults = (const char *[]){spelt ? faults : NULL, NULL};
     cli_print_world_options(out, &world);
@@ -105,7 +119,9 @@ static char *command_for(const struct check_plan *plan, const struct attempt *at
     const char *transport = plan->transports[attempt->job.transport];
     struct phrase setting = phrase("RAILYARD_TRANSPORT=%s", transport ? transport : "");
     struct world_options world = plan->options.world;
-    world.environment = (const char *[]){transport ? setting.text : NULL, NULL};
+    const char *environment[1 + MOST_AT_ONCE] = {setting.text};
+    setup_apply(&attempt->job.setup, &world, environment + (transport != NULL));
+    world.environment = environment;
     cli_print_world_environment(out, &world);
     if (debugged)
         fputs("gdb -q -ex run --args ", out);
@@ -137,20 +153,30 @@ static void write_html(FILE *out, const void *scorecard)
     report_html(out, scorecard);
 }
 
+static void write_lcov(FILE *out, const void *scorecard)
+{
+    report_lcov(out, scorecard);
+}
+
 static int conclude(const struct cli_call *call, struct scorecard *scorecard)
 {
     if (!no_shrink && !call->world.debug && !call->world.verbose)
         shrink_failures(scorecard);
-    if (reports.html && !world_cluster_failure())
+    if ((reports.html || trace_folder) && !world_cluster_failure())
         narrate_failures(scorecard);
+    struct error error;
+    bool saved = !trace_folder || cli_save_scenarios(scorecard, trace_folder, !no_shrink, &error);
     add_commands(scorecard);
     report_text(cli_text_beside(call, &reports), scorecard);
 
     int status = (int)scorecard_verdict(scorecard);
     if (scorecard_obstacle(scorecard) && world_is_leader())
         cli_bad_input("no verdict: %s", scorecard_obstacle(scorecard));
+    if (!saved)
+        status = cli_bad_input("%s", error.text);
     status = cli_write_report(reports.junit, write_junit, scorecard, status);
     status = cli_write_report(reports.html, write_html, scorecard, status);
+    status = cli_write_report(coverage_path, write_lcov, scorecard, status);
     json_t *document = report_json(scorecard);
     if (!plan_is_simulated(scorecard->plan))
         json_object_set_new(document, "hosts",
@@ -235,6 +261,8 @@ static int run(const struct cli_call *call)
     check.abis = abis.items;
     check.rules = rules.items;
     check.cases = cases.items;
+    check.vary = vary.items;
+    check.covering = check.explore_ns || coverage_path;
     check.accepting = accepted_path;
     reports.json = call->json;
 
@@ -249,6 +277,10 @@ static int run(const struct cli_call *call)
         return cli_finish(call, report_list_json(&check), CLI_OK);
 
     cli_withdraw_reports(&reports);
+    if (trace_folder && check.world.on != WORLD_SIM)
+        return cli_no_verdict(&reports, "--traces needs the simulator");
+    if (trace_folder && mkdir(trace_folder, 0777) != 0 && errno != EEXIST)
+        return cli_no_verdict(&reports, phrase("cannot make %s: %m", trace_folder).text);
     struct waivers *waivers = read_waivers(&error);
     int status = waivers ? run_check(call, waivers) : cli_no_verdict(&reports, error.text);
     waivers_free(waivers);

@@ -35,6 +35,16 @@ void trial_blame(struct rank *rank, const char *rule, const char *expected,
     rank_fail(rank, expected, "%s", observed);
 }
 
+void trial_slip(struct rank *rank, const char *rule, const char *expected, const char *observed)
+{
+    rank_note(rank, TRIAL_SLIP "%s|%s|%s", rule, expected, observed);
+}
+
+void trial_finished(struct rank *rank)
+{
+    rank_note(rank, TRIAL_FINISHED);
+}
+
 void trial_round(struct rank *rank, uint64_t number)
 {
     rank_result(rank, &(struct trial_round){number, false}, sizeof(struct trial_round));

@@ -59,6 +59,7 @@ struct trial {
     bool faulty;          /* the world has faults from the start */
     const char *faults;   /* those, as for --fault */
     bool may_fail;        /* some are fatal: errors are excused, wrong bytes are not */
+    bool varied;          /* a setting or the machine is changed, which the plugin may refuse */
     bool narrate;         /* the run is for a diagram: tell each step with trial_narrate */
 };
 
@@ -67,7 +68,7 @@ enum case_flag {
     CASE_LIVE = 1 << 1,   /* runs live even in a simulated check; for what needs real processes */
     CASE_SEEDED = 1 << 2, /* draws from rank_seed: --seeds repeats it, under random faults */
     CASE_ONCE = 1 << 3,   /* slow and alike at every version: runs at the newest only */
-    CASE_LONG = 1 << 4,   /* runs only with --long */
+    CASE_LONG = 1 << 4,   /* runs only with --long, or with CASE_CALLERS in a search */
     CASE_ANY_RANKS = 1 << 5, /* works with any number of ranks from 2, so they can be shrunk */
     CASE_MISUSES = 1 << 6,   /* may itself cause misuse of the fabric, which is then not charged */
     CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
@@ -76,6 +77,9 @@ enum case_flag {
     CASE_SWEEP = 1 << 13, /* has independent rounds, from first_round on, told with trial_round */
     CASE_SWARM = 1 << 14, /* heeds `without` */
     CASE_UNLOADED = 1 << 15, /* with CASE_COLD: for our plugin too, libfabric is not even loaded */
+    CASE_CALLERS =
+        1 << 16, /* a round for each call path: goes on while its caller= fault strikes */
+    CASE_SETTINGS = 1 << 17, /* runs again with each likely value of each variable that was read */
 };
 
 struct check_case {
@@ -128,6 +132,15 @@ void *trial_alloc(struct rank *rank, size_t size);
 _Noreturn void trial_blame(struct rank *rank, const char *rule, const char *expected,
                            const char *observed_format, ...) PRINTF_LIKE(4, 5);
 
+/* Starts the notes that are meant for the runner. */
+#define TRIAL_SLIP "@slip "
+#define TRIAL_FINISHED "@finished"
+
+/* Charges another rule that holds everywhere, and lets the case go on. */
+void trial_slip(struct rank *rank, const char *rule, const char *expected, const char *observed);
+/* This rank has closed all that it opened. */
+void trial_finished(struct rank *rank);
+
 struct trial_round {
     uint64_t number;
     bool ends_the_run;
@@ -141,5 +154,19 @@ void trial_go_on_after(struct rank *rank, uint64_t number);
 /* A step on this rank's line in the sequence diagram. Does nothing unless trial->narrate. */
 void trial_narrate(struct rank *rank, const struct trial *trial, const char *format, ...)
     PRINTF_LIKE(3, 4);
+
+/* One step of a run that is to be saved as a scenario. */
+struct trial_call {
+    const char *op; /* as a trace spells it */
+    int rank, link, peer, device, tag;
+    bool sends, joins, on_gpu;
+    uint32_t region, after[2]; /* ids of earlier calls, or 0 */
+    uint64_t bytes, offset, time_ns;
+    char fault[64];
+};
+
+/* Adds the rank and the time, and gives its id. Does nothing, and gives 0, unless trial->narrate.
+ */
+uint32_t trial_record(struct rank *rank, const struct trial *trial, struct trial_call call);
 
 #endif

@@ -24,8 +24,9 @@ done
 # A whole id is that rule alone; anything else is a prefix, in any letter case.
 check 0 '' --rule conn-1 --rule PROP --abi v8 --brief --own-cases
 expect_json "$json" '[.results[] | [.rule, .abi, .status]] ==
-    [["PROP-1", 8, "pass"], ["PROP-2", 8, "pass"], ["PROP-3", 8, "pass"], ["CONN-1", 8, "pass"]]'
-[[ $(tail -n 1 "$scratch/output") == '4 passed, 0 failed, 0 skipped' ]] || fail "no closing totals"
+    [["PROP-1", 8, "pass"], ["PROP-2", 8, "pass"], ["PROP-3", 8, "pass"], ["PROP-4", 8, "pass"],
+    ["CONN-1", 8, "pass"]]'
+[[ $(tail -n 1 "$scratch/output") == '5 passed, 0 failed, 0 skipped' ]] || fail "no closing totals"
 check 0 '' --rule VER-2 --rule REQ-9 --rule ORD-2 --abi 8
 expect_json "$json" '[.results[].status] == ["skip", "skip", "note"]'
 check 0 send-size-from-completion --rule SIZE-4 --abi 12

@@ -78,6 +78,40 @@ static void setup_errors(struct rank *rank, const struct trial *trial)
 }
 
 enum {
+    CALLER_REFUSED,
+    CALLER_FAILS,
+    CALLER_GETS_AN_ERROR,
+    CALLER_GETS_NO_MEMORY,
+};
+
+/* One run strikes one caller, since a plugin's start can be tried only once. */
+static void each_caller(struct rank *rank, const struct trial *trial)
+{
+    static const char *const faults[] = {
+        [CALLER_REFUSED] = "eagain:count=3",
+        [CALLER_FAILS] = "fail:call=setup+transfer+cuda",
+        [CALLER_GETS_AN_ERROR] = "error:call=transfer",
+        [CALLER_GETS_NO_MEMORY] = "fail:call=memory",
+    };
+    struct trial struck = *trial;
+    struck.may_fail = trial->check->variant != CALLER_REFUSED;
+    struct driver *driver = driver_load(rank, &struck, 0);
+    if (driver->index == 0)
+        driver_inject(driver, "%s:caller=%lu", faults[trial->check->variant],
+                      trial->first_round + 1);
+    rank_barrier(rank);
+    driver_init(driver);
+    driver->tolerant = struck.may_fail;
+    if (link_carry_everything(link_new(driver, 0, 1)))
+        link_carry_everything(link_new(driver, 1, 0));
+    driver_finish(driver);
+}
+
+enum {
+    EACH_CALLER = CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS | CASE_SWEEP | CASE_CALLERS
+};
+
+enum {
     REFUSED_FROM_THE_START,
     REFUSED_LATER,
     COMPLETED_IN_ERROR,
@@ -211,6 +245,17 @@ static const struct check_case cases[] = {
      "Fails each libfabric call of a connection's set-up in turn, at each end.", setup_errors,
      CASE_SIMULATED | CASE_ONCE | CASE_SWEEP, .first_abi = 5, .messages = 80,
      .includes = "CLOSE-3"},
+    {"ERR-1", "fail-each-caller",
+     "Fails a call of libfabric or CUDA from each place that makes one, from `init` to `close`.",
+     each_caller, EACH_CALLER, .first_abi = 5, .variant = CALLER_FAILS, .includes = "CLOSE-3"},
+    {"ERR-1", "error-for-each-caller", "Completes with an error what each place has posted.",
+     each_caller, EACH_CALLER, .first_abi = 5, .variant = CALLER_GETS_AN_ERROR,
+     .includes = "CLOSE-3"},
+    {"ERR-1", "starve-each-caller", "Fails an allocation from each place that makes one.",
+     each_caller, EACH_CALLER | CASE_LONG, .first_abi = 5, .variant = CALLER_GETS_NO_MEMORY,
+     .includes = "CLOSE-3"},
+    {"FAULT-1", "refuse-each-caller", "Refuses three posts from each place that makes one.",
+     each_caller, EACH_CALLER, .first_abi = 5, .variant = CALLER_REFUSED},
     {"ERR-2", "error-codes", "Kills the receiver, and reads the sender's error and log.",
      error_codes, .flags = 0},
     {"ERR-3", "sender-outlives", "Kills the receiver.", peer_death, CASE_ONCE, .variant = true},

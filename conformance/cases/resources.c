@@ -211,6 +211,13 @@ static void abort_anywhere(struct rank *rank, const struct trial *trial)
     free(driver);
 }
 
+static void closes_everything(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    link_exercise(link_open(driver, 0, 1));
+    driver_finish(driver);
+}
+
 static const struct rule rules[] = {
     {"RES-1", RULE_PROMISE, "connection cycles leave nothing behind",
      "Descriptors, heap and fabric objects stay flat over many connections, also when the fabric "
@@ -222,6 +229,10 @@ static const struct rule rules[] = {
      "`finalize`."},
     {"RES-4", RULE_PROMISE, "steady traffic leaves nothing behind",
      "Descriptors and heap stay flat while one connection carries the same traffic again."},
+    {"RES-5", RULE_PROMISE, "no fabric object outlives the process",
+     "Once every connection is closed, and `finalize` and the library's destructors have run, "
+     "nothing of libfabric's is open. That holds at every version, and after a set-up that was "
+     "given up."},
     {0},
 };
 
@@ -239,6 +250,8 @@ static const struct check_case cases[] = {
      abort_anywhere, CASE_SEEDED | CASE_ONCE | CASE_SWEEP, .first_abi = 5, .messages = 60},
     {"RES-4", "soak", "Repeats random flows four times in real processes; --messages lengthens it.",
      soak, CASE_LIVE | CASE_ONCE | CASE_NO_FAULTS, .messages = 2000},
+    {"RES-5", "closes-everything", "Connects, sends, closes and exits.", closes_everything,
+     .flags = CASE_SIMULATED},
     {0},
 };
 

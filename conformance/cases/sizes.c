@@ -78,9 +78,7 @@ static void null_sizes(struct rank *rank, const struct trial *trial)
 static void sent_sizes(struct rank *rank, const struct trial *trial)
 {
     struct link *link = open_link(rank, trial, 0);
-    struct flow *flow = flow_mixed(link, 16);
-    flow->checks_sent_size = true;
-    flow_run(flow);
+    flow_run(flow_mixed(link, 16));
     driver_finish(link->driver);
 }
 
@@ -190,6 +188,7 @@ static void truncation(struct rank *rank, const struct trial *trial)
     for (int round = 0; round < 6; round++) {
         size_t size = (size_t[]){SMALL, MEDIUM, 2 * MIB}[round / 2];
         struct case_transfer *transfer = oversized(link, size);
+        transfer->unchecked |= link->send.local; /* its size is looked at here */
         if (driver->index == round % 2)
             rank_sleep(rank, driver_moment(driver));
         transfer_finish(transfer);

@@ -87,6 +87,7 @@ void driver_finalize(struct driver *driver)
 void driver_finish(struct driver *driver)
 {
     driver_finalize(driver);
+    trial_finished(driver->rank);
     free(driver);
 }
 
@@ -184,6 +185,10 @@ void driver_inject(struct driver *driver, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(fault, sizeof fault, format, arguments);
     va_end(arguments);
-    if (rank_inject(driver->rank, fault))
-        trial_narrate(driver->rank, driver->trial, "fault: %s", fault);
+    if (!rank_inject(driver->rank, fault))
+        return;
+    trial_narrate(driver->rank, driver->trial, "fault: %s", fault);
+    struct trial_call call = {"fault", .after = {driver->last_done_id}};
+    if (snprintf(call.fault, sizeof call.fault, "%s", fault) < (int)sizeof call.fault)
+        trial_record(driver->rank, driver->trial, call);
 }

@@ -48,6 +48,8 @@ struct driver {
 
     struct link *links; /* the open ones, newest first */
     int links_made;
+    uint32_t last_done_id; /* in a scenario */
+    bool sent_size_was_wrong;
 };
 
 /* Loads the plugin and calls nothing. */

@@ -203,22 +203,11 @@ static bool post_next(struct flow *flow, struct queue *queue)
     return true;
 }
 
-static void check_sent_size(const struct case_transfer *transfer)
-{
-    const struct part *part = &transfer->parts[0];
-    if (transfer->reported[0] != (int)part->size)
-        rank_fail(transfer->end->driver->rank,
-                  phrase("send %lu reports its %zu bytes", part->number, part->size).text,
-                  "it reports %d", transfer->reported[0]);
-}
-
 static bool test_oldest(struct flow *flow, struct queue *queue)
 {
     struct case_transfer *oldest = slot_of(flow, queue, queue->finished);
     if (flow->untested || queue->finished == queue->posted || !transfer_step(oldest))
         return false;
-    if (flow->checks_sent_size && queue->end->sends)
-        check_sent_size(oldest);
     queue->finished++;
     return true;
 }

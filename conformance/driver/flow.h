@@ -24,10 +24,9 @@ struct flow {
     /* Settings, to change before the first step. */
     int tags[MODEL_LANES];
     enum rank_memory send_memory, receive_memory;
-    int send_window, receive_window; /* NCCL_STEPS */
-    bool unaligned;                  /* buffers start anywhere, not on multiples of 128 */
-    bool hinted;                     /* single receives carry the optional-completion marker */
-    bool checks_sent_size;
+    int send_window, receive_window;    /* NCCL_STEPS */
+    bool unaligned;                     /* buffers start anywhere, not on multiples of 128 */
+    bool hinted;                        /* single receives carry the optional-completion marker */
     bool unchecked;                     /* it will be aborted, so what arrives is not judged */
     uint64_t send_delay, receive_delay; /* before that end's first call */
     double pause_chance; /* that an end, having advanced, makes no call for a while */

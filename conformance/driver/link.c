@@ -59,6 +59,22 @@ bool link_failed(const struct link *link)
     return link->send.error != ncclSuccess || link->receive.error != ncclSuccess;
 }
 
+uint32_t end_record(struct end *end, struct trial_call call)
+{
+    call.link = end->link->id;
+    call.sends = end->sends;
+    call.peer = end->peer;
+    call.device = end->device;
+    call.after[0] = end->last_done_id;
+    call.after[1] = end->driver->last_done_id;
+    return trial_record(end->driver->rank, end->driver->trial, call);
+}
+
+void end_record_done(struct end *end, uint32_t id)
+{
+    end->last_done_id = end->driver->last_done_id = id;
+}
+
 bool end_check(struct end *end, ncclResult_t result, const char *call)
 {
     if (result == ncclSuccess)
@@ -118,6 +134,7 @@ static void listen_and_tell(struct link *link)
         memset(handle, JUNK, size);
 
     trial_narrate(driver->rank, driver->trial, "listen, connection %d", link->id);
+    link->receive.connect_id = end_record(&link->receive, (struct trial_call){"connect"});
     void *listener = NULL;
     ncclResult_t result =
         plugin_listen(driver->plugin, link->context, link->receive.device, handle, &listener);
@@ -138,6 +155,7 @@ void link_listen(struct link *link)
     if (link->send.local) {
         size_t size = driver->abi->handle_bytes;
         link->handle = handle_new(link);
+        link->send.connect_id = end_record(&link->send, (struct trial_call){"connect"});
         if (rank_receive(driver->rank, link->send.peer, link->handle, size) != (ssize_t)size)
             end_check(&link->send, ncclRemoteError, "the peer's listen");
     }
@@ -169,6 +187,7 @@ static void became_connected(struct end *end, const char *call)
     trial_narrate(driver->rank, driver->trial, "%s done, connection %d", call, link->id);
     rank_advanced(driver->rank);
     audit_connected(end->device);
+    end->last_done_id = end->connect_id;
     if (end->sends && (driver->hostility & FREE_HANDLES)) {
         handle_free(link, link->handle);
         link->handle = NULL;
@@ -254,6 +273,12 @@ void link_close_listener(struct link *link)
 
 void end_close(struct end *end)
 {
+    bool aborts = !end->comm || end->error != ncclSuccess;
+    for (struct case_region *region = end->link->regions; region; region = region->next)
+        aborts |= region->end == end && region->lent;
+    if (end->connect_id)
+        end_record(end, (struct trial_call){aborts ? "abort" : "close"});
+    end->connect_id = 0;
     if (!end->comm)
         return;
     struct driver *driver = end->driver;

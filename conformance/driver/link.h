@@ -10,7 +10,8 @@ struct end {
     bool local, sends;
     int peer, device;
     void *comm;
-    uint64_t next_number; /* of the messages on this connection */
+    uint64_t next_number;              /* of the messages on this connection */
+    uint32_t connect_id, last_done_id; /* in a scenario */
 
     /* The first error, for a tolerant driver. */
     ncclResult_t error;
@@ -54,6 +55,10 @@ bool link_failed(const struct link *link);
 void *link_alloc(struct link *link, size_t size);
 /* Frees that memory early, and with it every flow and region. They must have been released. */
 void link_free_allocations(struct link *link);
+
+/* Adds a call on this end to the scenario, after those that it has seen finish. Gives its id. */
+uint32_t end_record(struct end *end, struct trial_call call);
+void end_record_done(struct end *end, uint32_t id);
 
 /* Whether the call succeeded. If not, only a tolerant driver returns. */
 bool end_check(struct end *end, ncclResult_t result, const char *call);

@@ -40,6 +40,9 @@ ncclResult_t region_try_register(struct case_region *region)
     struct driver *driver = region->end->driver;
     int type = region->kind == RANK_DEVICE ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
     region->mhandle = NULL;
+    region->id =
+        end_record(region->end, (struct trial_call){"register", .bytes = region->size,
+                                                    .on_gpu = region->kind == RANK_DEVICE});
     bool exports = type == NCCL_PTR_CUDA && !(driver->properties.ptr_support & NCCL_PTR_CUDA);
     ncclResult_t result = exports ? register_exported(region)
                                   : plugin_register(driver->plugin, region->end->comm, region->base,
@@ -75,6 +78,8 @@ void region_deregister(struct case_region *region)
     if (!region->registered)
         return;
     struct driver *driver = region->end->driver;
+    if (region->end->connect_id)
+        end_record(region->end, (struct trial_call){"deregister", .region = region->id});
     if (region->lent) {
         trial_narrate(driver->rank, driver->trial, "deregMr with requests outstanding");
         audit_aborted();

@@ -16,6 +16,7 @@ struct case_region {
     size_t size;
     void *mhandle;
     bool registered, owns_memory;
+    uint32_t id;      /* in a scenario */
     _Atomic int lent; /* to so many unfinished requests */
     struct case_region *next;
 };

@@ -199,3 +199,18 @@ bool flows_drain_or_abort(struct flow *const *flows, size_t count)
     }
     return reports_close(&reports, failed);
 }
+
+bool link_carry_everything(struct link *link)
+{
+    link_listen(link);
+    if (links_establish_or_abort(&link, 1))
+        return false;
+    for (int on_gpu = 0; on_gpu <= driver_has_gpu(link->driver); on_gpu++) {
+        struct flow *flow = flow_mixed(link, 8);
+        if (on_gpu)
+            flow_use_gpu(flow);
+        if (flows_drain_or_abort(&flow, 1))
+            return false;
+    }
+    return true;
+}

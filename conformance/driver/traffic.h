@@ -35,5 +35,7 @@ void link_exercise(struct link *link);
  */
 bool links_establish_or_abort(struct link *const *links, size_t count);
 bool flows_drain_or_abort(struct flow *const *flows, size_t count);
+/* Connects, and sends each kind of message from each kind of memory. False after an error. */
+bool link_carry_everything(struct link *link);
 
 #endif

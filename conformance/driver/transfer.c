@@ -3,6 +3,7 @@
 #include "conformance/audit.h"
 #include "conformance/driver/verify.h"
 
+#include <limits.h>
 #include <string.h>
 
 #define JUNK_POINTER ((void *)0xdead0000dead)
@@ -56,7 +57,14 @@ static void prepare(struct case_transfer *transfer)
 {
     for (int i = 0; i < transfer->count; i++) {
         const struct part *part = &transfer->parts[i];
-        if (transfer->end->sends)
+        bool sends = transfer->end->sends;
+        if (transfer->end->driver->trial->narrate)
+            transfer->id = end_record(
+                transfer->end,
+                (struct trial_call){sends ? "send" : "recv", .tag = part->tag, .joins = i > 0,
+                                    .region = part->region->id, .offset = part->offset,
+                                    .bytes = sends ? part->size : part->room});
+        if (sends)
             region_write_message(part->region, part->offset, part->size,
                                  message_key(transfer->end->link->id, part->number));
         else
@@ -180,13 +188,29 @@ static bool call_test(struct case_transfer *transfer, int count)
     return done;
 }
 
+static void check_sent_size(const struct case_transfer *transfer)
+{
+    struct driver *driver = transfer->end->driver;
+    const struct part *part = &transfer->parts[0];
+    if (!transfer->sizes_given || transfer->unchecked || driver->sent_size_was_wrong ||
+        part->size > INT_MAX || transfer->reported[0] == (int)part->size)
+        return;
+    driver->sent_size_was_wrong = true;
+    trial_slip(driver->rank, "SIZE-4",
+               phrase("send %lu reports its %zu bytes", part->number, part->size).text,
+               phrase("it reports %d", transfer->reported[0]).text);
+}
+
 static void conclude(struct case_transfer *transfer)
 {
     struct driver *driver = transfer->end->driver;
     const struct part *first = &transfer->parts[0];
     narrate(transfer, "done");
-    if (transfer->end->sends)
+    end_record_done(transfer->end, transfer->id);
+    if (transfer->end->sends) {
         audit_send_done(transfer->end->link->id, first->number);
+        check_sent_size(transfer);
+    }
     if (transfer->end->sends && (driver->hostility & REUSE_SENT))
         region_set(first->region, first->offset, first->size, OVERWRITTEN);
     if (!transfer->end->sends && !transfer->unchecked)

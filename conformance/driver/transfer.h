@@ -38,6 +38,7 @@ struct case_transfer {
     bool keep_bytes; /* somebody else reads the buffer, so it is not wiped once checked */
 
     enum transfer_state state;
+    uint32_t id; /* in a scenario */
     void *request;
     bool flushed_at_once;
     bool sizes_given; /* test had an array, which filled `reported` */

@@ -2,6 +2,8 @@
 #include "conformance/report/words.h"
 #include "conformance/runner/waivers.h"
 
+#include <string.h>
+
 enum {
     FORMAT_VERSION = 1
 };
@@ -32,6 +34,7 @@ static void describe(json_t *object, const struct case_score *record)
     set_text(object, "case", record->attempt.job.check->name);
     set_text(object, broken ? "observed" : "reason", finding->observed);
     set_text(object, "signature", finding->id.signature);
+    set_text(object, "with", setup_text(&record->attempt.job.setup).text);
     if (record->status == STATUS_NO_VERDICT)
         json_object_set_new(object, "no_verdict", json_true());
     if (!broken)
@@ -104,6 +107,7 @@ static json_t *defect_json(const struct scorecard *scorecard, const struct case_
                                "versions", words_versions(versions).text, "runs", (json_int_t)runs);
     describe(object, defect);
     set_text(object, "repeat", defect->repeat);
+    set_text(object, "trace", defect->replay);
     return object;
 }
 
@@ -116,6 +120,24 @@ static json_t *unneeded_waivers(const struct scorecard *scorecard)
             json_array_append_new(
                 list, json_pack("{ss si}", "rule", waiver->rule->id, "line", waiver->line));
     }
+    return list;
+}
+
+static json_t *variables_read(void)
+{
+    json_t *set = json_object(), *list = json_array(), *ignored;
+    const char *name;
+    for (size_t i = 0; (name = world_variable_read(i)); i++)
+        if (*name)
+            json_object_set_new(set, name, json_null());
+    json_object_foreach (set, name, ignored) {
+        size_t place = 0;
+        while (place < json_array_size(list) &&
+               strcmp(json_string_value(json_array_get(list, place)), name) < 0)
+            place++;
+        json_array_insert_new(list, place, json_string(name));
+    }
+    json_decref(set);
     return list;
 }
 
@@ -141,6 +163,9 @@ json_t *report_json(const struct scorecard *scorecard)
         if (scorecard->defects[i]->status != STATUS_NO_VERDICT)
             json_array_append_new(defects, defect_json(scorecard, scorecard->defects[i]));
     json_object_set_new(document, "defects", defects);
+    json_object_set_new(document, "settings", variables_read());
+    if (plan->options.covering)
+        json_object_set_new(document, "search", report_reach_json(scorecard));
     set_text(document, "verdict", check_verdict_name(scorecard_verdict(scorecard)));
     set_text(document, "reason", scorecard_obstacle(scorecard));
     set_text(document, "platform", plan->platform);

@@ -19,4 +19,9 @@ json_t *report_list_json(const struct check_options *options);
 /* All of them as Markdown: docs/rules.md. */
 void report_rule_book(FILE *out);
 
+/* What the runs reached: in a few lines, in figures, and line by line as an LCOV tracefile. */
+void report_reach(FILE *out, const struct scorecard *scorecard);
+json_t *report_reach_json(const struct scorecard *scorecard);
+void report_lcov(FILE *out, const struct scorecard *scorecard);
+
 #endif

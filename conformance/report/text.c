@@ -146,6 +146,8 @@ void report_text(FILE *out, const struct scorecard *scorecard)
     scorecard_totals(scorecard, totals);
     fputc('\n', out);
     print_unneeded_waivers(out, scorecard);
+    if (scorecard->plan->options.covering)
+        report_reach(out, scorecard);
     if (scorecard->stopped)
         fprintf(out, "%lu left out: %s\n", scorecard->planned_runs - scorecard->runs,
                 scorecard->stopped);

@@ -58,6 +58,9 @@ struct phrase words_variant(const struct check_plan *plan, const struct result *
 struct phrase words_setting(const struct check_plan *plan, const struct case_score *record)
 {
     bool moved = plan_is_simulated(plan) && !attempt_is_simulated(plan, &record->attempt);
+    struct phrase setup = setup_text(&record->attempt.job.setup);
+    if (*setup.text)
+        return phrase("%s, with %s", words_variant(plan, record->result).text, setup.text);
     return phrase("%s, %s", words_variant(plan, record->result).text,
                   moved ? "live" : fabric(plan, plan->profiles[record->result->transport]).text);
 }
@@ -146,6 +149,8 @@ void words_failure(FILE *out, const struct scorecard *scorecard, const struct ca
     print_extent(out, scorecard, record);
     if (record->finding.verdict != WORLD_SKIPPED)
         print_needs(out, record);
+    if (record->replay)
+        print_lines(out, "trace", record->replay);
     if (record->debug)
         print_lines(out, "debug", record->debug);
     if (record->repeat)

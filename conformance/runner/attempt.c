@@ -1,7 +1,9 @@
 #include "conformance/runner/attempt.h"
 
+#include "common/random.h"
 #include "common/units.h"
 #include "conformance/audit.h"
+#include "conformance/runner/reach.h"
 #include "conformance/runner/signature.h"
 #include "conformance/runner/verdict.h"
 
@@ -38,8 +40,11 @@ void attempt_prepare(const struct check_plan *plan, const struct case_run *job,
     char ignored[FAULT_ERROR_MAX];
     if (job->check->faults && !(given && *options->cases))
         fault_list_parse(&attempt->faults, job->check->faults, ignored);
+    if (job->random_faults && !given && !(job->check->flags & CASE_NO_FAULTS) &&
+        random_scramble(job->seed) % 4 == 0)
+        fault_list_parse(&attempt->faults, "priorities", ignored);
     size_t spelt_out = attempt->faults.count;
-    fault_list_choose(&attempt->faults, job->seed, job->ranks, plan->rails);
+    fault_list_choose(&attempt->faults, job->seed, job->ranks, plan_rails(plan, job));
     for (size_t i = attempt->faults.count; job->without & FEATURE_REFUSALS && i-- > spelt_out;)
         if (attempt->faults.faults[i].kind == FAULT_EAGAIN ||
             attempt->faults.faults[i].kind == FAULT_SMALL_QUEUE)
@@ -50,8 +55,10 @@ static bool may_fail(const struct check_plan *plan, const struct attempt *attemp
 {
     const char *transport = plan->transports[attempt->job.transport];
     const char *rails = getenv("RAILYARD_RAILS");
-    bool fails_over = transport && strcasecmp(transport, "rdma") == 0 && plan->rails > 1 &&
-                      !(rails && strcmp(rails, "1") == 0);
+    if (strstr(phrase("%s,", setup_text(&attempt->job.setup).text).text, "RAILYARD_RAILS=1,"))
+        rails = "1";
+    bool fails_over = transport && strcasecmp(transport, "rdma") == 0 &&
+                      plan_rails(plan, &attempt->job) > 1 && !(rails && strcmp(rails, "1") == 0);
     return fault_list_severity(&attempt->faults) > (fails_over ? FAULT_FAILOVER : FAULT_SURVIVABLE);
 }
 
@@ -70,7 +77,7 @@ static const char *obstacle(const struct check_plan *plan, const struct attempt 
     return NULL;
 }
 
-static struct world_options world_of(const struct check_plan *plan, const struct attempt *attempt)
+struct world_options attempt_world(const struct check_plan *plan, const struct attempt *attempt)
 {
     struct world_options world = plan->options.world;
     bool simulated = attempt_is_simulated(plan, attempt);
@@ -107,14 +114,17 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
     const struct case_run *job = &attempt->job;
     char faults[FAULT_TEXT_MAX];
     fault_list_print(&attempt->faults, faults);
+    bool simulated = attempt_is_simulated(plan, attempt);
+    const struct platform *hardware =
+        job->setup.each[0] ? &job->setup.each[0]->hardware : &plan->hardware;
     struct trial trial = {
         .faults = faults,
         .check = job->check,
         .plugin = job->abi ? plan->file.path : NULL,
         .abi = job->abi,
         .transport = plan->transports[job->transport],
-        .platform = attempt_is_simulated(plan, attempt) ? &plan->hardware : NULL,
-        .rails = plan->rails,
+        .platform = simulated ? hardware : NULL,
+        .rails = plan_rails(plan, job),
         .messages = job->messages,
         .first_round = job->first_round,
         .without = job->without,
@@ -122,23 +132,29 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
         .long_run = plan->options.long_run,
         .faulty = attempt->faults.count > 0,
         .may_fail = may_fail(plan, attempt),
+        .varied = *setup_text(&job->setup).text,
         .narrate = story != NULL,
     };
     struct phrase transport =
         phrase("RAILYARD_TRANSPORT=%s", trial.transport ? trial.transport : "");
-    const char *environment[MOST_VARIABLES + 1] = {trial.transport ? transport.text : NULL};
+    const char *environment[MOST_VARIABLES + MOST_AT_ONCE] = {trial.transport ? transport.text
+                                                                              : NULL};
     size_t count = trial.transport != NULL;
     for (const char *const *own = job->check->environment; own && *own && count < MOST_VARIABLES;)
         environment[count++] = *own++;
-    struct world_options world = world_of(plan, attempt);
+    struct world_options world = attempt_world(plan, attempt);
+    setup_apply(&job->setup, &world, environment + count);
     world.environment = environment;
     world.faults = (const char *[]){trial.faulty ? faults : NULL, NULL};
     world.record_events = story && world.on == WORLD_SIM;
     struct world_outcome outcome;
     struct error error;
+    if (simulated)
+        reach_watch(&world);
     audit_begin();
     bool ran = world_run(&world, run_case, &trial, &outcome, &error);
     audit_end(ran ? &outcome : NULL, plan->file.is_railyard ? NULL : job->check->rule);
+    finding->novelties = reach_novelties(ran ? &outcome : NULL);
     if (!ran) {
         finding->status = STATUS_NO_VERDICT;
         finding->verdict = WORLD_UNSUPPORTED;
@@ -147,6 +163,8 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
         return;
     }
     finding_describe(finding, job->check, &outcome);
+    if (outcome.verdict == WORLD_HUNG && job->check->flags & CASE_SETTINGS && job->setup.each[1])
+        finding->id = signature_of_hang_with(job->setup.each[1]->text);
     verdict_on_run(plan, &trial, &outcome, finding);
     if (story)
         story_end(story, &outcome);

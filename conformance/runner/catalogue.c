@@ -132,9 +132,10 @@ bool rule_matches(const struct rule *rule, const char *selector)
 
 bool rule_holds_everywhere(const struct rule *rule)
 {
-    return strstr(" VER-1 CONN-1 CONN-6 REQ-1 REQ-6 REQ-8 SIZE-2 SIZE-3 SIZE-5 LL-2 LL-3 FLUSH-1 "
-                  "FLUSH-2 CLOSE-3 FAB-1 LOAD-1 LOAD-2 LOAD-3 LOAD-4 ",
-                  phrase(" %s ", rule->id).text);
+    return strstr(
+        " VER-1 CONN-1 CONN-6 REQ-1 REQ-6 REQ-8 SIZE-2 SIZE-3 SIZE-4 SIZE-5 LL-2 LL-3 FLUSH-1 "
+        "FLUSH-2 CLOSE-3 FAB-1 RES-5 LOAD-1 LOAD-2 LOAD-3 LOAD-4 ",
+        phrase(" %s ", rule->id).text);
 }
 
 const char *rule_level_name(enum rule_level level)

@@ -2,6 +2,7 @@
 
 #include "common/terminal.h"
 #include "common/units.h"
+#include "conformance/runner/corpus.h"
 #include "conformance/runner/preload.h"
 
 #include <err.h>
@@ -46,24 +47,45 @@ struct crew {
         uint64_t order;
     } * follow_ups; /* a stack */
     size_t follow_up_count;
+    struct corpus corpus;
+    uint64_t search_end_ns;
 };
 
-static bool take_job(struct crew *crew, struct worker *worker)
+static bool take_bred_job(struct crew *crew, struct worker *worker)
 {
-    if ((crew->next == crew->total && !crew->follow_up_count) || crew->scorecard->stopped)
+    struct scorecard *scorecard = crew->scorecard;
+    if (!crew->corpus.count || monotonic_ns() >= crew->search_end_ns)
+        return false;
+    corpus_breed(&crew->corpus, scorecard->plan, &worker->attempt);
+    worker->order = (crew->total + scorecard->bred_runs++) << FOLLOW_UP_BITS;
+    scorecard->planned_runs++;
+    return true;
+}
+
+static bool take_planned_job(struct crew *crew, struct worker *worker)
+{
+    if (crew->next == crew->total && !crew->follow_up_count)
         return false;
     const struct check_plan *plan = crew->scorecard->plan;
     const struct follow_up *follow_up =
         crew->follow_up_count ? &crew->follow_ups[crew->follow_up_count - 1] : NULL;
     struct case_run job = follow_up ? follow_up->job : plan_job(plan, crew->next);
     attempt_prepare(plan, &job, &worker->attempt);
-    worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
     worker->order = follow_up ? follow_up->order : crew->next++ << FOLLOW_UP_BITS;
     crew->follow_up_count -= follow_up != NULL;
+    return true;
+}
+
+static bool take_job(struct crew *crew, struct worker *worker)
+{
+    if (crew->scorecard->stopped ||
+        !(take_planned_job(crew, worker) || take_bred_job(crew, worker)))
+        return false;
+    const struct check_case *check = worker->attempt.job.check;
+    worker->attempt.impatient = crew->hangs >= HANGS_BEFORE_IMPATIENCE;
     worker->started_ns = monotonic_ns();
-    progress_show(crew->scorecard->runs, crew->scorecard->planned_runs, "%s %s%s", job.check->rule,
-                  job.check->name,
-                  crew->failures ? phrase(" (%lu failed)", crew->failures).text : "");
+    progress_show(crew->scorecard->runs, crew->scorecard->planned_runs, "%s %s%s", check->rule,
+                  check->name, crew->failures ? phrase(" (%lu failed)", crew->failures).text : "");
     return true;
 }
 
@@ -94,12 +116,15 @@ static void take_finding(struct crew *crew, const struct worker *worker,
     bool failed = scorecard_add(scorecard, worker->order, &worker->attempt, finding);
     crew->failures += failed && !options->accepting;
     follow_up(crew, worker, finding);
+    if (options->explore_ns)
+        corpus_offer(&crew->corpus, &worker->attempt, finding);
     if (world_cluster_failure())
         scorecard->stopped = world_cluster_failure();
     if (failed && options->fail_fast)
         scorecard->stopped = "--fail-fast stopped the check";
     /* Most simulated hangs take no time to find. */
-    if (finding->verdict != WORLD_HUNG || finding->wall_ns < SECOND)
+    if (finding->verdict != WORLD_HUNG || finding->wall_ns < SECOND ||
+        worker->attempt.job.origin != RUN_PLANNED)
         return;
     crew->hangs += failed;
     crew->hung_ns += finding->wall_ns;
@@ -217,7 +242,7 @@ static size_t wanted_size(const struct crew *crew)
 {
     const struct check_options *options = &crew->scorecard->plan->options;
     if (options->world.debug || options->world.verbose || options->world.on == WORLD_CLUSTER ||
-        crew->total < 2)
+        (crew->total < 2 && !options->explore_ns))
         return 0;
     cpu_set_t cpus;
     size_t cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
@@ -225,7 +250,7 @@ static size_t wanted_size(const struct crew *crew)
     size_t size = options->workers                  ? options->workers
                   : options->world.on == WORLD_LIVE ? MAX(cores, 4)
                                                     : cores;
-    return MIN(MIN(size, MOST_WORKERS), crew->total);
+    return MIN(size, options->explore_ns ? MOST_WORKERS : MIN(crew->total, MOST_WORKERS));
 }
 
 bool crew_run(struct scorecard *scorecard, struct error *error)
@@ -234,6 +259,11 @@ bool crew_run(struct scorecard *scorecard, struct error *error)
     crew = (struct crew){.scorecard = scorecard, .total = plan_job_count(scorecard->plan)};
     scorecard->planned_runs = crew.total;
     uint64_t start = monotonic_ns();
+    const struct check_options *options = &scorecard->plan->options;
+    crew.search_end_ns = start + options->explore_ns;
+    crew.corpus.random = random_seeded(options->world.seed, 0);
+    if (options->covering)
+        reach_start(scorecard->plan->file.path);
     size_t size = wanted_size(&crew);
     bool good = true;
     if (size == 0)
@@ -243,6 +273,10 @@ bool crew_run(struct scorecard *scorecard, struct error *error)
     good = good && supervise(&crew, error);
     dismiss(&crew);
     free(crew.follow_ups);
+    scorecard->kept_runs = crew.corpus.count;
+    corpus_release(&crew.corpus);
+    if (options->covering)
+        scorecard->reach = reach_end();
     progress_clear();
     scorecard->wall_ns = monotonic_ns() - start;
     return good;

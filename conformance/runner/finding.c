@@ -4,6 +4,7 @@
 #include "nccl/common.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -48,8 +49,27 @@ static void one_line(char *text)
 static void gather_notes(const struct world_outcome *outcome, struct finding *finding)
 {
     EACH_ENTRY (entry, outcome)
-        if (entry->kind == WORLD_NOTE && !strstr(finding->observed, entry->text))
+        if (entry->kind == WORLD_NOTE && *entry->text != '@' &&
+            !strstr(finding->observed, entry->text))
             APPEND(finding->observed, "%s%s", *finding->observed ? "; " : "", entry->text);
+}
+
+static void gather_slips(const struct world_outcome *outcome, struct finding *finding)
+{
+    struct finding_slip *slip = finding->slips;
+    int finished = 0;
+    EACH_ENTRY (entry, outcome) {
+        finished += entry->kind == WORLD_NOTE && strcmp(entry->text, TRIAL_FINISHED) == 0;
+        if (entry->kind == WORLD_NOTE && !finding->slip_count)
+            finding->slip_count = sscanf(entry->text, TRIAL_SLIP "%15[^|]|%127[^|]|%127[^|]",
+                                         slip->rule, slip->expected, slip->observed) == 3;
+    }
+    uint64_t left = world_outcome_counter(outcome, "live_objects");
+    if (outcome->verdict != WORLD_PASSED || finished != outcome->ranks || !left)
+        return;
+    slip = &finding->slips[finding->slip_count++];
+    *slip = (struct finding_slip){"RES-5", "no fabric object is open at exit"};
+    APPEND(slip->observed, "%lu on %d ranks", left, outcome->ranks);
 }
 
 static void add_misuse(const struct world_entry *entry, struct finding *finding)
@@ -113,17 +133,29 @@ static uint64_t next_round(const struct world_outcome *outcome)
     return goes_on ? earliest + 1 : 0;
 }
 
+/* Callers count from 1 and rounds from 0, so the one struck is the number of the next round. */
+static uint64_t caller_struck(const struct world_outcome *outcome)
+{
+    EACH_ENTRY (entry, outcome)
+        if (entry->kind == WORLD_FAULT && strstr(entry->text, "caller="))
+            return strtoull(strstr(entry->text, "caller=") + strlen("caller="), NULL, 10);
+    return 0;
+}
+
 void finding_describe(struct finding *finding, const struct check_case *check,
                       const struct world_outcome *outcome)
 {
     bool failed = world_verdict_is_failure(outcome->verdict);
     finding->verdict = outcome->verdict;
     finding->digest = outcome->digest;
-    finding->next_round = check->flags & CASE_SWEEP ? next_round(outcome) : 0;
+    finding->next_round = check->flags & CASE_CALLERS ? caller_struck(outcome)
+                          : check->flags & CASE_SWEEP ? next_round(outcome)
+                                                      : 0;
+    gather_slips(outcome, finding);
     EACH_ENTRY (entry, outcome)
         if (entry->kind == WORLD_MISUSE && finding->misuse_count < MOST_MISUSES)
             add_misuse(entry, finding);
-    if (failed || finding->misuse_count)
+    if (failed || finding->misuse_count || finding->slip_count)
         gather_strikes(outcome, finding);
     if (outcome->verdict == WORLD_PASSED)
         gather_notes(outcome, finding);

@@ -27,7 +27,8 @@ struct defect_id {
 };
 
 enum {
-    MOST_MISUSES = 4
+    MOST_MISUSES = 4,
+    MOST_SLIPS = 2
 };
 
 /* Its texts are printable ASCII; only `detail` and `struck` have several lines. */
@@ -35,7 +36,9 @@ struct finding {
     enum status status;         /* of the case's own rule */
     const struct rule *charged; /* another rule that the failure breaks, or NULL */
     enum world_verdict verdict;
+    bool inexcusable; /* a crash, or a call that never returned */
     uint64_t digest, wall_ns;
+    uint64_t novelties;  /* in a search: what no run had reached before */
     uint64_t next_round; /* of a sweep that has more to try, or 0 */
     struct defect_id id;
     char expected[256];
@@ -47,6 +50,10 @@ struct finding {
         struct defect_id id;
     } misuses[MOST_MISUSES]; /* the first distinct ones that the fake fabric or GPU saw */
     int misuse_count;
+    struct finding_slip {
+        char rule[16], expected[128], observed[128];
+    } slips[MOST_SLIPS]; /* against rules that hold everywhere, and that did not end the run */
+    int slip_count;
 };
 
 /* Appends, and replaces whatever could upset a terminal, XML or JSON. */

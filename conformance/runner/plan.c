@@ -100,6 +100,19 @@ bool plan_is_simulated(const struct check_plan *plan)
     return plan->options.world.on == WORLD_SIM;
 }
 
+int plan_rails(const struct check_plan *plan, const struct case_run *job)
+{
+    const struct variation *machine = job->setup.each[0];
+    return machine && machine->platform
+               ? fault_rails(machine->hardware.nics, machine->hardware.gpus)
+               : plan->rails;
+}
+
+bool case_can_be_varied(const struct check_case *check)
+{
+    return !check->environment && !(check->flags & (CASE_LIVE | CASE_COLD));
+}
+
 static bool want_version(const struct check_plan *plan, const char *word, bool wanted[],
                          struct error *error)
 {
@@ -179,7 +192,7 @@ static bool borrows(const struct check_plan *plan)
     const struct rule *rule;
     for (size_t i = 0; !*plan->options.cases && !plan->options.own_cases && (rule = rule_at(i));
          i++)
-        if (rule_holds_everywhere(rule) && plan_binds(plan, rule) && plan_covers(plan, rule))
+        if (rule_holds_everywhere(rule) && plan_covers(plan, rule))
             return true;
     return false;
 }
@@ -193,6 +206,38 @@ static bool is_wanted(const struct check_plan *plan, const struct check_case *ch
     return borrowed ? !selected && plan_binds(plan, rule) && !rule_topic(rule)->native : selected;
 }
 
+static void add_variations(struct check_plan *plan, const struct case_run *job,
+                           const struct variation *each, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct case_run *varied = &plan->fixed[plan->fixed_count++];
+        *varied = *job;
+        setup_add(&varied->setup, &each[i]);
+    }
+}
+
+/* These come last, so that what they reach first is what only they can reach. */
+static void add_varied_jobs(struct check_plan *plan)
+{
+    for (size_t i = 0, plain = plan->fixed_count; i < plain; i++) {
+        const struct case_run *job = &plan->fixed[i];
+        bool of_settings = job->check->flags & CASE_SETTINGS;
+        if (!job->newest || !case_can_be_varied(job->check))
+            continue;
+        add_variations(plan, job, plan->varied.each,
+                       of_settings ? plan->varied.count : plan->named_count);
+        add_variations(plan, job, plan->guessed.each, of_settings ? plan->guessed.count : 0);
+    }
+}
+
+static bool takes_too_long(const struct check_options *options, const struct check_case *check)
+{
+    if (options->long_run || *options->cases ||
+        (options->explore_ns && check->flags & CASE_CALLERS))
+        return false;
+    return check->flags & CASE_LONG || (options->brief && check->flags & CASE_CALLERS);
+}
+
 /* Adds the case's run at its `age`-th newest version. */
 static void add_jobs(struct check_plan *plan, const struct check_case *check, int age,
                      bool borrowed)
@@ -200,8 +245,7 @@ static void add_jobs(struct check_plan *plan, const struct check_case *check, in
     const struct check_options *options = &plan->options;
     int abis[PLUGIN_MAX_VERSIONS];
     unsigned once = CASE_ONCE | (plan_is_simulated(plan) ? CASE_LIVE : 0);
-    if (!is_wanted(plan, check, borrowed) ||
-        (check->flags & CASE_LONG && !options->long_run && !*options->cases) ||
+    if (!is_wanted(plan, check, borrowed) || takes_too_long(options, check) ||
         age >= versions_of(plan, check, abis) || (age > 0 && check->flags & once))
         return;
     for (int transport = 0; transport < plan->transport_count; transport++) {
@@ -212,6 +256,7 @@ static void add_jobs(struct check_plan *plan, const struct check_case *check, in
                                .thorough = !options->brief && (age == 0 || options->long_run),
                                .first_round = check->flags & CASE_SWEEP ? options->first_round : 0,
                                .without = check->flags & CASE_SWARM ? options->without : 0,
+                               .newest = age == 0,
                                .borrowed = borrowed};
         scale(plan, &job);
         plan->fixed[plan->fixed_count++] = job;
@@ -225,7 +270,8 @@ static bool list_jobs(struct check_plan *plan, struct error *error)
     size_t cases = 1;
     while (case_at(cases))
         cases++;
-    plan->fixed = calloc(cases * MOST_TRANSPORTS * PLUGIN_NEWEST, sizeof *plan->fixed);
+    size_t most = cases * (PLUGIN_NEWEST + plan->varied.count) + plan->guessed.count;
+    plan->fixed = calloc(MOST_TRANSPORTS * most, sizeof *plan->fixed);
     plan->seeded = calloc(cases * MOST_TRANSPORTS, sizeof *plan->seeded);
     if (!plan->fixed || !plan->seeded)
         return error_set(error, "out of memory");
@@ -236,6 +282,7 @@ static bool list_jobs(struct check_plan *plan, struct error *error)
                 for (size_t i = 0; i < cases; i++)
                     if (!!(case_at(i)->flags & CASE_COLD) == cold)
                         add_jobs(plan, case_at(i), age, borrowed);
+    add_varied_jobs(plan);
     return true;
 }
 
@@ -270,12 +317,42 @@ static bool inspect(struct check_plan *plan, struct error *error)
     return true;
 }
 
+/* Whether a search is asked for, and nothing that was named ties it to one machine. */
+static bool roams(const struct check_plan *plan)
+{
+    const struct check_options *options = &plan->options;
+    const struct world_options *world = &options->world;
+    return (options->seeds || options->explore_ns) && plan_is_simulated(plan) && !world->platform &&
+           !world->provider && !world->libfabric && !(world->faults && *world->faults) &&
+           !*options->cases;
+}
+
+static bool list_variations(struct check_plan *plan, struct error *error)
+{
+    static const char *const machines[] = {"platform=p4d,tcp,p5en,p3dn", "provider=efa,cxi", NULL};
+    const struct check_options *options = &plan->options;
+    const struct platform *hardware = plan_is_simulated(plan) ? &plan->hardware : NULL;
+    if (options->covering && !hardware)
+        return error_set(error, "--explore and --coverage need the simulator");
+    if (!variations_read(&plan->varied, options->vary, hardware, error))
+        return false;
+    plan->named_count = plan->varied.count;
+    if (roams(plan) && !variations_read(&plan->varied, machines, hardware, error))
+        return false;
+    /* --case asks for one run, which is how a failure under one setting is repeated. */
+    const struct check_case *check;
+    for (size_t i = 0; hardware && !*options->cases && (check = case_at(i)); i++)
+        if (check->flags & CASE_SETTINGS && is_wanted(plan, check, false))
+            return survey_settings(plan, check, error);
+    return true;
+}
+
 bool plan_make(struct check_plan *plan, const struct check_options *options, struct error *error)
 {
     *plan = (struct check_plan){.options = *options};
     if (selection_check(options, error) && read_faults(plan, error) && inspect(plan, error) &&
         choose_versions(plan, error) && covers_anything(plan, error) && survey(plan, error) &&
-        list_jobs(plan, error))
+        list_variations(plan, error) && list_jobs(plan, error))
         return true;
     plan_release(plan);
     return false;
@@ -285,6 +362,8 @@ void plan_release(struct check_plan *plan)
 {
     free(plan->fixed);
     free(plan->seeded);
+    free(plan->varied.each);
+    free(plan->guessed.each);
 }
 
 uint64_t plan_job_count(const struct check_plan *plan)
@@ -314,6 +393,9 @@ struct case_run plan_job(const struct check_plan *plan, uint64_t index)
     job.random_faults = true;
     job.thorough = plan->options.long_run;
     job.without |= job.check->flags & CASE_SWARM ? swarm(job.seed) : 0;
+    struct random random = random_seeded(job.seed, MOST_VARIATIONS);
+    if (plan->varied.count && case_can_be_varied(job.check) && random_chance(&random, 0.5))
+        setup_add(&job.setup, &plan->varied.each[random_below(&random, plan->varied.count)]);
     scale(plan, &job);
     return job;
 }
@@ -322,7 +404,7 @@ int plan_follow_ups(const struct check_plan *plan, const struct case_run *job, b
                     uint64_t next_round, struct case_run follow_ups[MOST_FOLLOW_UPS])
 {
     int count = 0;
-    if (plan->options.world.debug)
+    if (plan->options.world.debug || job->origin == RUN_BRED)
         return 0;
     if (next_round > job->first_round && !plan->options.first_round) {
         follow_ups[count] = *job;
@@ -331,7 +413,7 @@ int plan_follow_ups(const struct check_plan *plan, const struct case_run *job, b
     }
     /* Seeds leave features out by themselves, and --case asks for that one run. */
     if (!failed || !(job->check->flags & CASE_SWARM) || job->without || job->random_faults ||
-        *plan->options.cases || job->abi != plan->abis[0])
+        *setup_text(&job->setup).text || *plan->options.cases || job->abi != plan->abis[0])
         return 0;
     for (; count < FEATURES; count++) {
         follow_ups[count] = *job;

@@ -3,6 +3,7 @@
 #define RAILYARD_CONFORMANCE_PLAN_H
 
 #include "conformance/runner/catalogue.h"
+#include "conformance/runner/variations.h"
 #include "harness/plugin.h"
 #include "harness/world.h"
 #include "sim/faults/spec.h"
@@ -15,13 +16,14 @@ enum {
 struct check_options {
     const char *plugin; /* as typed; NULL for our plugin and the native API */
     struct world_options world;
-    const char *const *abis, *const *rules, *const *cases; /* each ends with NULL */
-    uint64_t seeds;
+    const char *const *abis, *const *rules, *const *cases, *const *vary; /* each ends with NULL */
+    uint64_t seeds, explore_ns;
     uint64_t ranks, messages; /* in place of the cases' own, if not 0 */
     uint64_t workers;
     uint64_t first_round;
     unsigned without;
     bool brief, long_run, fail_fast, own_cases;
+    bool covering;  /* what the runs reach is wanted */
     bool accepting; /* failures are about to be waived */
 };
 
@@ -31,10 +33,17 @@ struct case_run {
     int abi;       /* 0 for the native API */
     int transport; /* in the plan's list */
     uint64_t seed;
-    bool random_faults, thorough;
-    int ranks;
     uint64_t messages, first_round;
+    struct setup setup;
+    int ranks;
     unsigned without;
+    enum {
+        RUN_PLANNED,
+        RUN_TOURED, /* by a search, as is the next */
+        RUN_BRED
+    } origin;
+    bool random_faults, thorough;
+    bool newest;   /* of the versions at which its case runs */
     bool borrowed; /* its own rule is not selected, but it can break one that is */
 };
 
@@ -53,6 +62,10 @@ struct check_plan {
     struct platform hardware;
     int rails;
     char remarks[2048]; /* lines for the user on what was chosen, and why */
+
+    struct variations varied;  /* those of --vary, and then the machines that seeds choose among */
+    size_t named_count;        /* of the former */
+    struct variations guessed; /* for CASE_SETTINGS */
 
     struct case_run *fixed, *seeded; /* the latter are repeated for each seed */
     size_t fixed_count, seeded_count;
@@ -84,6 +97,9 @@ bool plan_covers(const struct check_plan *plan, const struct rule *rule);
 bool plan_binds(const struct check_plan *plan, const struct rule *rule);
 bool plan_takes_all_versions(const struct check_plan *plan);
 bool plan_is_simulated(const struct check_plan *plan);
+int plan_rails(const struct check_plan *plan, const struct case_run *job);
+/* A case that sets variables, or leaves the simulator, has its own idea of the world. */
+bool case_can_be_varied(const struct check_case *check);
 /* How many messages the case sends when left alone. */
 uint64_t job_default_messages(const struct case_run *job);
 

@@ -34,9 +34,11 @@ void scorecard_free(struct scorecard *scorecard)
         next = scorecard_next(scorecard, record);
         free(record->repeat);
         free(record->debug);
+        free(record->replay);
         story_free(record->story);
         free(record);
     }
+    free(scorecard->reach.lines);
     free(scorecard->defects);
     free(scorecard->results);
     free(scorecard);
@@ -68,6 +70,9 @@ static bool outweighs(const struct case_score *one, const struct case_score *oth
 {
     if (!other || one->status != other->status)
         return !other || one->status > other->status;
+    bool guessed = setup_is_guessed(&one->attempt.job.setup);
+    if (guessed != setup_is_guessed(&other->attempt.job.setup))
+        return !guessed;
     return is_own(one) != is_own(other) ? is_own(one) : one->order < other->order;
 }
 

@@ -2,6 +2,7 @@
 #ifndef RAILYARD_CONFORMANCE_SCORECARD_H
 #define RAILYARD_CONFORMANCE_SCORECARD_H
 
+#include "conformance/runner/reach.h"
 #include "conformance/runner/verdict.h"
 
 /* The runs of one case that bear on one result, and show the same defect or none. It keeps the
@@ -17,6 +18,7 @@ struct case_score {
     bool shown;           /* stands for its defect in the report */
     bool shrunk;          /* nothing more can be taken from the attempt */
     char *repeat, *debug; /* commands, for a defect */
+    char *replay;         /* the command that fails on its saved trace, or why there is none */
     struct story *story;
     struct case_score *next; /* by case, then by signature */
 };
@@ -32,6 +34,8 @@ struct scorecard {
     struct result *results; /* by rule, then by rising version, then by transport */
     size_t result_count;
     uint64_t runs, planned_runs, wall_ns;
+    uint64_t bred_runs, kept_runs; /* of a search */
+    struct reach reach;
     const char *stopped; /* why some runs were left out, or NULL */
     struct waivers *waivers;
     /* Once closed: the record that stands for each signature, the gravest first. */

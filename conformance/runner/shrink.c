@@ -5,7 +5,6 @@
 
 #include <string.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 /* Of effort, for all failures together. */
 #define SHRINK_BUDGET (20 * SECOND)
@@ -18,23 +17,15 @@ struct shrinker {
     bool ran_out;
 };
 
-/* The runs' processor time, so that a busy machine shrinks as far as an idle one. A little of the
- * real time counts too, for a plugin that blocks. */
-static uint64_t effort_ns(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_CHILDREN, &usage);
-    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SECOND +
-           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND + monotonic_ns() / 16;
-}
-
 /* Rewords the finding for the record's rule, if it shows the record's defect. */
 static bool fails_alike(const struct check_plan *plan, const struct case_score *record,
                         const struct attempt *attempt, struct finding *finding)
 {
     struct charge charges[MOST_CHARGES];
     for (int i = verdict_charges(plan, attempt, finding, charges); i-- > 0;)
-        if (charges[i].rule == record->result->rule && charges[i].status == STATUS_FAIL &&
+        if (charges[i].status == STATUS_FAIL &&
+            (charges[i].rule == record->result->rule ||
+             setup_is_guessed(&record->attempt.job.setup)) &&
             strcmp(charges[i].finding.id.signature, record->finding.id.signature) == 0) {
             *finding = charges[i].finding;
             return true;
@@ -45,7 +36,7 @@ static bool fails_alike(const struct check_plan *plan, const struct case_score *
 /* Keeps the candidate if it fails as the original did. */
 static bool adopt(struct shrinker *shrinker, const struct attempt *candidate)
 {
-    shrinker->ran_out |= effort_ns() > shrinker->deadline;
+    shrinker->ran_out |= world_effort_ns() > shrinker->deadline;
     if (shrinker->ran_out)
         return false;
     struct finding finding;
@@ -71,6 +62,19 @@ static bool drop_faults(struct shrinker *shrinker)
     for (size_t i = best->faults.count; i-- > 0;) {
         candidate = *best;
         fault_list_remove(&candidate.faults, i);
+        dropped |= adopt(shrinker, &candidate);
+    }
+    return dropped;
+}
+
+static bool drop_variations(struct shrinker *shrinker)
+{
+    bool dropped = false;
+    for (int i = 0; i < MOST_AT_ONCE; i++) {
+        struct attempt candidate = shrinker->record->attempt;
+        if (!candidate.job.setup.each[i])
+            continue;
+        candidate.job.setup.each[i] = NULL;
         dropped |= adopt(shrinker, &candidate);
     }
     return dropped;
@@ -107,6 +111,7 @@ static void shrink(struct shrinker *shrinker)
         smaller = drop_messages(shrinker);
         bool others = drop_ranks(shrinker);
         others |= drop_faults(shrinker);
+        others |= drop_variations(shrinker);
         smaller = others || (smaller && shrinker->record->attempt.faults.count > 0);
     }
     shrinker->record->shrunk = !shrinker->ran_out;
@@ -124,9 +129,9 @@ void shrink_failures(struct scorecard *scorecard)
     size_t left = 0;
     for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));)
         left += can_shrink(plan, record);
-    uint64_t end = effort_ns() + SHRINK_BUDGET * (plan->options.long_run ? 30 : 1);
+    uint64_t end = world_effort_ns() + SHRINK_BUDGET * (plan->options.long_run ? 30 : 1);
     for (struct case_score *record = NULL; left && (record = scorecard_next(scorecard, record));) {
-        uint64_t now = effort_ns();
+        uint64_t now = world_effort_ns();
         if (!can_shrink(plan, record) || now >= end)
             continue;
         /* Most finish early, so each may take a few shares of what is left. */
@@ -139,9 +144,9 @@ void shrink_failures(struct scorecard *scorecard)
 
 void narrate_failures(struct scorecard *scorecard)
 {
-    uint64_t end = effort_ns() + NARRATION_BUDGET;
+    uint64_t end = world_effort_ns() + NARRATION_BUDGET;
     for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));) {
-        if (!record->shown || record->finding.verdict == WORLD_SKIPPED || effort_ns() > end ||
+        if (!record->shown || record->finding.verdict == WORLD_SKIPPED || world_effort_ns() > end ||
             !(record->story = story_begin()))
             continue;
         struct finding finding;

@@ -139,6 +139,11 @@ struct defect_id signature_of_misuse(const struct world_entry *misuse)
     return located("misuse", misuse->stack, call.text, hash_words(misuse->text, WORDS_OF_A_MISUSE));
 }
 
+struct defect_id signature_of_hang_with(const char *setting)
+{
+    return named("hang-with", phrase("%.*s", (int)strcspn(setting, "="), setting).text, 0);
+}
+
 struct defect_id signature_of_text(const char *kind, const char *text)
 {
     return named(kind, "", hash_words(text, ALL_WORDS));

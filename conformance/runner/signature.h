@@ -10,6 +10,8 @@
 struct defect_id signature_of_outcome(const struct check_case *check,
                                       const struct world_outcome *outcome);
 struct defect_id signature_of_misuse(const struct world_entry *misuse);
+/* For a setting, NAME=VALUE, under which even plain traffic hangs. */
+struct defect_id signature_of_hang_with(const char *setting);
 /* For what has no run behind it. */
 struct defect_id signature_of_text(const char *kind, const char *text);
 

@@ -1,7 +1,5 @@
 #include "conformance/runner/story.h"
 
-#include "conformance/case.h"
-
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -27,6 +25,19 @@ void trial_narrate(struct rank *rank, const struct trial *trial, const char *for
     va_start(arguments, format);
     vsnprintf(step->text, sizeof step->text, format, arguments);
     va_end(arguments);
+}
+
+uint32_t trial_record(struct rank *rank, const struct trial *trial, struct trial_call call)
+{
+    if (!trial->narrate)
+        return 0;
+    call.rank = rank_index(rank);
+    call.time_ns = rank_now_ns(rank);
+    being_told->excuses_errors |= trial->may_fail;
+    uint32_t id = ++being_told->calls_made;
+    if (id <= STORY_CALLS)
+        being_told->calls[id - 1] = call;
+    return id;
 }
 
 void story_end(struct story *story, const struct world_outcome *outcome)

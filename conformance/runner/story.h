@@ -2,11 +2,13 @@
 #ifndef RAILYARD_CONFORMANCE_STORY_H
 #define RAILYARD_CONFORMANCE_STORY_H
 
+#include "conformance/case.h"
 #include "harness/world.h"
 
 enum {
     STORY_STEPS = 64,
-    STORY_MESSAGES = 16
+    STORY_MESSAGES = 16,
+    STORY_CALLS = 100000
 };
 
 struct story_step {
@@ -22,6 +24,9 @@ struct story {
     struct story_step steps[STORY_STEPS]; /* a ring */
     size_t messages_seen, message_count;
     struct world_event messages[STORY_MESSAGES]; /* the last on the simulated wire */
+    bool excuses_errors;
+    _Atomic uint32_t calls_made;
+    struct trial_call calls[STORY_CALLS]; /* the first; each has its position plus 1 as its id */
 };
 
 /* Ranks started from now on narrate into the result. NULL when out of memory. */

@@ -40,18 +40,26 @@ static void start_and_stop(struct rank *rank, void *trial)
     driver_finish(driver);
 }
 
-static bool try_transport(struct check_plan *plan, const char *transport,
-                          struct world_outcome *outcome, struct error *error)
+static void run_case(struct rank *rank, void *trial)
+{
+    ((const struct trial *)trial)->check->run(rank, trial);
+}
+
+/* Without a case, one rank only starts and stops. */
+static bool try_transport(struct check_plan *plan, const char *transport, const char *extra,
+                          const struct check_case *check, struct world_outcome *outcome,
+                          struct error *error)
 {
     struct phrase setting = phrase("RAILYARD_TRANSPORT=%s", transport ? transport : "");
-    struct trial trial = {.plugin = plan->file.path, .abi = plan->abis[0]};
+    struct trial trial = {.check = check, .plugin = plan->file.path, .abi = plan->abis[0]};
     struct world_options world = plan->options.world;
-    world.environment = (const char *[]){transport ? setting.text : NULL, NULL};
+    world.environment =
+        (const char *[]){transport ? setting.text : extra, transport ? extra : NULL, NULL};
     world.faults = NULL;
-    world.ranks = 1;
+    world.ranks = check ? 2 : 1;
     world.debug = world.verbose = false;
     world.stall_ns = world.spin_ns = 3 * SECOND;
-    return world_run(&world, start_and_stop, &trial, outcome, error);
+    return world_run(&world, check ? run_case : start_and_stop, &trial, outcome, error);
 }
 
 static void copy_setting(const struct world_outcome *outcome, const char *name, char *to,
@@ -85,7 +93,7 @@ static bool choose_transports(struct check_plan *plan, struct error *error)
     const char *candidates[MOST_TRANSPORTS] = {both ? "rdma" : chosen, "sendrecv"};
     for (int i = 0; i <= both; i++) {
         struct world_outcome outcome;
-        if (!try_transport(plan, candidates[i], &outcome, error))
+        if (!try_transport(plan, candidates[i], NULL, NULL, &outcome, error))
             return false;
         read_settings(plan, &outcome);
         if (outcome.verdict == WORLD_PASSED)
@@ -122,6 +130,9 @@ bool survey(struct check_plan *plan, struct error *error)
     if (!choose_world(plan, error) || !plugin_loads_in(&plan->file, &plan->options.world, error) ||
         !choose_transports(plan, error))
         return false;
+    if (plan->file.finds_no_gpu && !plan_is_simulated(plan))
+        remark(plan,
+               "This host has no CUDA driver, so a stand-in tells it that there is no GPU.\n");
     if (plan_is_simulated(plan) &&
         !platform_load(&plan->hardware, plan->options.world.platform ?: WORLD_DEFAULT_PLATFORM,
                        error->text, sizeof error->text))
@@ -129,5 +140,26 @@ bool survey(struct check_plan *plan, struct error *error)
     snprintf(plan->hardware.profile, sizeof plan->hardware.profile, "%.15s", plan->profile);
     if (plan_is_simulated(plan) && !fault_list_fits(&plan->faults, INT_MAX, plan->rails, complaint))
         return error_set(error, "%s", complaint);
+    return true;
+}
+
+bool survey_settings(struct check_plan *plan, const struct check_case *check, struct error *error)
+{
+    struct world_outcome outcome;
+    for (int i = 0; i < plan->transport_count; i++) {
+        if (!try_transport(plan, plan->transports[i], NULL, check, &outcome, error))
+            return false;
+        world_outcome_free(&outcome);
+    }
+    const char *name;
+    for (size_t i = 0; (name = world_variable_read(i)); i++) {
+        if (!variable_is_worth_guessing(name))
+            continue;
+        if (!try_transport(plan, plan->transports[0], phrase("%s=" SIM_PROBE, name).text, NULL,
+                           &outcome, error))
+            return false;
+        variations_guess(&plan->guessed, name, &outcome, plan->options.explore_ns);
+        world_outcome_free(&outcome);
+    }
     return true;
 }

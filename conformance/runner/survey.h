@@ -6,4 +6,7 @@
 
 bool survey(struct check_plan *plan, struct error *error);
 
+/* Runs the case once, to see which variables the plugin reads, and guesses values for them. */
+bool survey_settings(struct check_plan *plan, const struct check_case *check, struct error *error);
+
 #endif

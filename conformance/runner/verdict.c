@@ -1,5 +1,7 @@
 #include "conformance/runner/verdict.h"
 
+#include "conformance/runner/signature.h"
+
 #include <string.h>
 
 static bool includes(const struct check_case *check, const struct rule *rule)
@@ -19,6 +21,11 @@ static bool is_inexcusable(const struct trial *trial, const struct world_outcome
     return !may_block;
 }
 
+static bool is_refusal(const struct world_outcome *outcome)
+{
+    return outcome->verdict == WORLD_FAILED && strcmp(outcome->label, "VER-1") == 0;
+}
+
 static void reword(struct finding *finding, const char *lead)
 {
     char observed[sizeof finding->observed] = "";
@@ -30,7 +37,7 @@ static void note_what_happened(const struct world_outcome *outcome, struct findi
 {
     reword(finding, phrase("it %s: ", world_verdict_name(outcome->verdict)).text);
     for (size_t i = outcome->entry_count; i-- > 0;)
-        if (outcome->entries[i].kind == WORLD_NOTE &&
+        if (outcome->entries[i].kind == WORLD_NOTE && *outcome->entries[i].text != '@' &&
             !strstr(finding->observed, outcome->entries[i].text))
             reword(finding, phrase("%s; ", outcome->entries[i].text).text);
     finding->status = STATUS_NOTE;
@@ -42,7 +49,12 @@ static void judge_failure(const struct check_plan *plan, const struct trial *tri
     const struct rule *own = rule_find(trial->check->rule), *blamed = rule_find(outcome->label);
     bool elsewhere = blamed && blamed != own && rule_holds_everywhere(blamed);
     bool inexcusable = is_inexcusable(trial, outcome), binds = plan_binds(plan, own);
-    if (outcome->verdict == WORLD_HUNG && trial->may_fail && !inexcusable) {
+    finding->inexcusable = inexcusable;
+    bool of_settings = trial->check->flags & CASE_SETTINGS;
+    if ((trial->varied || of_settings) && is_refusal(outcome)) {
+        reword(finding, "it refuses to start so: ");
+        finding->id = (struct defect_id){""};
+    } else if (outcome->verdict == WORLD_HUNG && trial->may_fail && !inexcusable) {
         reword(finding, "a fatal fault left it waiting: ");
         finding->id = (struct defect_id){""};
     } else if (binds) {
@@ -54,7 +66,7 @@ static void judge_failure(const struct check_plan *plan, const struct trial *tri
     } else if (own->level == RULE_UNSPECIFIED) {
         note_what_happened(outcome, finding);
     } else {
-        finding->status = elsewhere ? STATUS_UNJUDGED : STATUS_MISSED;
+        finding->status = elsewhere && !of_settings ? STATUS_UNJUDGED : STATUS_MISSED;
     }
 }
 
@@ -97,8 +109,21 @@ static struct charge misuse_charge(const struct finding *finding, int index)
     return charge;
 }
 
-int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
-                    const struct finding *finding, struct charge charges[MOST_CHARGES])
+static struct charge slip_charge(const struct check_plan *plan, const struct finding *finding,
+                                 const struct finding_slip *slip)
+{
+    const struct rule *rule = rule_find(slip->rule);
+    struct charge charge = {rule, plan_binds(plan, rule) ? STATUS_FAIL : STATUS_MISSED, *finding};
+    struct finding *worded = &charge.finding;
+    *worded->expected = *worded->observed = *worded->detail = '\0';
+    APPEND(worded->expected, "%s", slip->expected);
+    APPEND(worded->observed, "%s", slip->observed);
+    worded->id = signature_of_text("wrong", slip->expected);
+    return charge;
+}
+
+static int charges_by_rule(const struct check_plan *plan, const struct attempt *attempt,
+                           const struct finding *finding, struct charge charges[MOST_CHARGES])
 {
     const struct case_run *job = &attempt->job;
     const struct rule *own = rule_find(job->check->rule);
@@ -113,7 +138,33 @@ int verdict_charges(const struct check_plan *plan, const struct attempt *attempt
         (*plan->options.cases || plan_covers(plan, rule_find(MISUSE_RULE))))
         for (int i = 0; i < finding->misuse_count; i++)
             charges[count++] = misuse_charge(finding, i);
+    for (int i = 0; i < finding->slip_count; i++) {
+        const struct rule *rule = rule_find(finding->slips[i].rule);
+        if ((plan_binds(plan, own) || rule == own) && !(job->check->flags & CASE_MISUSES) &&
+            (*plan->options.cases || plan_covers(plan, rule)))
+            charges[count++] = slip_charge(plan, finding, &finding->slips[i]);
+    }
     return count;
+}
+
+int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
+                    const struct finding *finding, struct charge charges[MOST_CHARGES])
+{
+    int count = charges_by_rule(plan, attempt, finding, charges), kept = 0;
+    if (!setup_is_guessed(&attempt->job.setup))
+        return count;
+    /* A guessed setting may turn a promise off, so only a crash or a stuck call is a failure. */
+    for (struct charge *charge = charges; charge < charges + count; charge++) {
+        if (charge->status == STATUS_FAIL)
+            charge->status =
+                finding->inexcusable && !strcmp(charge->finding.id.signature, finding->id.signature)
+                    ? STATUS_FAIL
+                    : STATUS_MISSED;
+        charge->rule = rule_find(SETTINGS_RULE);
+        if (charge->status == STATUS_PASS || charge->status >= STATUS_MISSED)
+            charges[kept++] = *charge;
+    }
+    return kept;
 }
 
 enum check_verdict verdict_on_check(const size_t counts[STATUSES], bool cut_short)

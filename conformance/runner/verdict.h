@@ -5,6 +5,7 @@
 #include "conformance/runner/attempt.h"
 
 #define MISUSE_RULE "FAB-1"
+#define SETTINGS_RULE "SET-1"
 
 /* Sets the status of a described finding, and the rule that it is charged to. */
 void verdict_on_run(const struct check_plan *plan, const struct trial *trial,
@@ -18,10 +19,11 @@ struct charge {
 };
 
 enum {
-    MOST_CHARGES = 2 + MOST_MISUSES
+    MOST_CHARGES = 2 + MOST_MISUSES + MOST_SLIPS
 };
 
-/* Gives how many there are: on the case's own rule, on the one charged, and for each misuse. */
+/* Gives how many there are: on the case's own rule, on the one charged, and for each misuse and
+ * slip. */
 int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
                     const struct finding *finding, struct charge charges[MOST_CHARGES]);
 
