@@ -34,10 +34,9 @@ static void set_options(struct port *port)
     if (fi_getopt(&port->handle->fid, FI_OPT_ENDPOINT, OPTION_EFA_EMULATED_WRITES,
                   &port->emulates_writes, &size) != 0)
         port->emulates_writes = strcmp(provider->name, "efa-direct") != 0;
-    bool writes = provider->feature == FEATURE_WRITES;
-    port->places_in_order =
-        set_option(port, writes ? OPTION_EFA_WRITES_IN_ORDER : OPTION_EFA_SENDS_IN_ORDER, true) ==
-        0;
+    /* Older releases promise the same of sends, yet copy those into host memory in any order. */
+    port->places_in_order = provider->feature == FEATURE_WRITES &&
+                            set_option(port, OPTION_EFA_WRITES_IN_ORDER, true) == 0;
 }
 
 static size_t find_send_max(struct port *port)
