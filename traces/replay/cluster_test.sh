@@ -25,18 +25,23 @@ expect_output 'share a node in the trace, but not in this run'
 
 # The links are slowed, so that the run is still going when the first megabytes have been seen,
 # and when the warning is due.
-railyard generate all_reduce --ranks 2 --bytes 4M --protocol simple --steps 32 -o "$scratch/long"
+railyard generate all_reduce --ranks 2 --bytes 4M --protocol simple --steps 12 -o "$scratch/long"
+limit() {
+    for each in rail0 rail1; do
+        tc qdisc replace dev "host1-$each" root tbf rate "$1" burst 256k latency 50ms
+    done
+}
 for rail in rail0 rail1; do
-    tc qdisc add dev "host1-$rail" root tbf rate 400mbit burst 256k latency 50ms
-done
-for rail in rail0 rail1; do
+    limit 40mbit
     before=$(sent_on $rail)
-    RAILYARD_RAIL_TIMEOUT_MS=400 on_hosts host1:1,host2:1 replay "$scratch/long" --on live \
+    RAILYARD_RAIL_TIMEOUT_MS=400 on_hosts host1:1,host2:1 replay "$scratch/long" --on live -v \
         --json "$scratch/cut.json" >"$scratch/output" 2>&1 &
     while (($(sent_on $rail) < before + (2 << 20))) && kill -0 $! 2>/dev/null; do sleep 0.01; done
     ip link set dev "host2-$rail" nomaster
+    while ! grep -q 'has failed' "$scratch/output" && kill -0 $! 2>/dev/null; do sleep 0.05; done
+    limit 2gbit
     wait $! || fail "the replay did not survive the loss of $rail: $(cat "$scratch/output")"
-    expect_json "$scratch/cut.json" '.bytes == 32 * 2 * 4194304'
+    expect_json "$scratch/cut.json" '.bytes == 12 * 2 * 4194304'
     expect_json "$scratch/cut.json" ".warnings | length > 0 and all(contains(\"$rail\"))"
     expect_json "$scratch/cut.json" '.warnings | map(split(":")[0]) | length == (unique | length)'
     ip link set dev "host2-$rail" master "switch-$rail"

@@ -294,12 +294,9 @@ static void note_refusal(struct peer *peer, unsigned rail)
         path->refused_since = endpoint->now;
     if (path->refusals < REFUSALS_MAX || endpoint->now - path->refused_since < REFUSAL_TIME)
         return;
-    /* Until it has answered, or this NIC has had a connection, it may only be slow to accept. */
-    unsigned same_nic = domain_rails_of(&endpoint->domain, rail % endpoint->domain.nic_count);
-    for (unsigned any = 0; any < endpoint->rail_count; any++) {
-        if (peer->paths[any].has_carried && (peer->remote_id || same_nic & 1U << any))
-            peer->dropped |= 1U << rail;
-    }
+    /* Until one rail has had a connection, the peer may only be slow to accept. */
+    for (unsigned any = 0; any < endpoint->rail_count; any++)
+        peer->dropped |= peer->paths[any].has_carried ? 1U << rail : 0;
     if (path->has_carried && port->send_count == 0)
         path->cut_off = true;
 }

@@ -96,6 +96,19 @@ static bool all_rails_err(const struct peer *peer)
     return true;
 }
 
+/* On tcp, a NIC that has never connected is refused by a paused peer as by a dead one. */
+static bool may_still_connect(const struct peer *peer)
+{
+    const struct domain *domain = &peer->endpoint->domain;
+    unsigned untried = peer->dropped & peer->usable;
+    for (unsigned rail = 0; rail < peer->endpoint->rail_count; rail++) {
+        if (peer->paths[rail].has_carried || peer->willing & 1U << rail)
+            untried &= ~domain_rails_of(domain, rail % domain->nic_count);
+    }
+    uint64_t limit = peer->endpoint->network->settings.connect_timeout_ms * MILLISECOND;
+    return untried && !peer->evidence.usurped && (!limit || peer->evidence.refusing_for < limit);
+}
+
 static void judge_refusals(struct peer *peer, uint64_t elapsed)
 {
     struct peer_evidence *evidence = &peer->evidence;
@@ -106,7 +119,7 @@ static void judge_refusals(struct peer *peer, uint64_t elapsed)
         evidence->unpinged |= evidence->aside;
     }
     evidence->refusing_for = why ? evidence->refusing_for + elapsed : 0;
-    if (evidence->refusing_for < REFUSING_TIME << evidence->reprieves)
+    if (evidence->refusing_for < REFUSING_TIME << evidence->reprieves || may_still_connect(peer))
         return;
     /* A rail that has yet to connect, or a queue that others have filled, refuses just the same. */
     if (!evidence->usurped && !all_rails_err(peer) && will_finds_socket(peer)) {
