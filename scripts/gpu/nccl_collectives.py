@@ -1,20 +1,18 @@
 #!/usr/bin/env python3
-"""Checks and times real NCCL collectives over net plugins, with all ranks on one GPU.
+"""Checks real NCCL collectives over net plugins, with all ranks on one GPU.
 
 It also checks that a job's SIGTERM handler survives the plugin.
 Each rank claims a host of its own, so NCCL sends everything through the plugin, on loopback.
 A network is NAME=PLUGIN.so, with the name that the plugin exports, or Socket for NCCL's own.
 
     scripts/gpu/nccl_collectives.py --ranks 4
-    scripts/gpu/nccl_collectives.py --rounds 5 Railyard=build/lib/libnccl-net-railyard.so Socket
+    scripts/gpu/nccl_collectives.py Railyard=build/lib/libnccl-net-railyard.so Socket
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import signal
-import statistics
 import sys
 import tempfile
 import time
@@ -25,7 +23,6 @@ import torch.distributed as dist
 
 OURS = f"Railyard={Path(__file__).resolve().parents[2]}/build/lib/libnccl-net-railyard.so"
 CHECKED_COUNTS = [1, 7, 1000, 8193, 100_003, 1 << 20, (1 << 24) + 5]
-TIMED_BYTES = [4 << (4 * step) for step in range(7)]
 RUN_LIMIT_S = 120
 
 
@@ -55,18 +52,6 @@ def check_handler(rank: int, caught: list[int], when: str) -> None:
         sys.exit(f"rank {rank}: the job's SIGTERM handler did not run {when}")
 
 
-def time_all_reduce(size: int) -> float:
-    data = torch.zeros(size // 4, device="cuda")
-    repeats = 20 if size <= 4 << 20 else 6
-    dist.all_reduce(data)
-    torch.cuda.synchronize()
-    started = time.perf_counter()
-    for _ in range(repeats):
-        dist.all_reduce(data)
-    torch.cuda.synchronize()
-    return (time.perf_counter() - started) / repeats
-
-
 def run_rank(rank: int, ranks: int, network: str, folder: Path) -> None:
     name, _, plugin = network.partition("=")
     os.environ.update(
@@ -83,14 +68,11 @@ def run_rank(rank: int, ranks: int, network: str, folder: Path) -> None:
     dist.init_process_group("nccl", f"file://{folder}/store", rank=rank, world_size=ranks)
     check_results(rank, ranks)
     check_handler(rank, caught, "with the network in use")
-    times = [time_all_reduce(size) for size in TIMED_BYTES]
     dist.destroy_process_group()
     check_handler(rank, caught, "after the network was closed")
-    if rank == 0:
-        (folder / "times.json").write_text(json.dumps(times))
 
 
-def run_job(ranks: int, network: str, folder: Path) -> list[float]:
+def run_job(ranks: int, network: str, folder: Path) -> None:
     context = multiprocessing.get_context("fork")  # CUDA is untouched so far; torch loads once
     processes = [
         context.Process(target=run_rank, args=(rank, ranks, network, folder))
@@ -112,8 +94,6 @@ def run_job(ranks: int, network: str, folder: Path) -> list[float]:
     if len(logs) != ranks or not all(f"via NET/{name}/" in log for log in logs):
         sys.exit(f"{name}: NCCL's log does not show that this network carried every rank")
     print(f"{name}: right on {ranks} ranks; {logs[0].count(f'via NET/{name}/')} connections logged")
-    times: list[float] = json.loads((folder / "times.json").read_text())
-    return times
 
 
 def main() -> None:
@@ -122,21 +102,11 @@ def main() -> None:
     )
     parser.add_argument("networks", nargs="*", default=[OURS], metavar="NETWORK")
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=1, help="interleaved; medians are shown")
     arguments = parser.parse_args()
 
-    rounds: dict[str, list[list[float]]] = {network: [] for network in arguments.networks}
-    for _ in range(arguments.rounds):
-        for network, results in rounds.items():
-            with tempfile.TemporaryDirectory() as folder:
-                results.append(run_job(arguments.ranks, network, Path(folder)))
-
-    print("\nAll-reduce, ms: median (least to most)")
-    print(f"{'bytes':>10}" + "".join(f"{network.partition('=')[0]:>28}" for network in rounds))
-    for index, size in enumerate(TIMED_BYTES):
-        columns = [[times[index] * 1e3 for times in results] for results in rounds.values()]
-        cells = [f"{statistics.median(c):.2f} ({min(c):.2f} to {max(c):.2f})" for c in columns]
-        print(f"{size:>10}" + "".join(f"{cell:>28}" for cell in cells))
+    for network in arguments.networks:
+        with tempfile.TemporaryDirectory() as folder:
+            run_job(arguments.ranks, network, Path(folder))
 
 
 if __name__ == "__main__":
