@@ -192,9 +192,9 @@ static void run_checks(struct diagnosis *diagnosis)
             if (profiles == (strcmp(diagnosis->traces.items[i]->header.source, "profiler") == 0))
                 timed = diagnose_stragglers(diagnosis, diagnosis->traces.items[i]);
     diagnose_watchdog(diagnosis);
+    diagnose_endings(diagnosis);
     diagnose_ras(diagnosis);
     diagnose_network_errors(diagnosis);
-    diagnose_endings(diagnosis);
     diagnose_setup(diagnosis);
     diagnose_slow_groups(diagnosis);
     drop_echoes(diagnosis);

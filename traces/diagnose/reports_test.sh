@@ -118,6 +118,9 @@ document 6 '' >"$input"; finds 'stall 2 10.0.0.2'
 document 7 "$(member 3 ' "status": {"unresponsive": true, "considered_dead": false}')" >"$input"
 finds 'unresponsive 3 10.0.0.3'
 
+# How a rank ended says more than that it no longer answers.
+{ cat traces/import/fixtures/ras.json && raises 'KeyError: 1' 3; } >"$input"; finds 'cut-short 3 10.0.0.2'
+
 # JSON whose keys were sorted, and JSON that was pasted in Markdown.
 jq -S . traces/import/fixtures/ras.json | sed 's/^/[1,0]<stdout>:/' >"$input"; finds 'unresponsive 3 10.0.0.2'
 { echo '```json' && cat traces/import/fixtures/nccl-tests.json && printf '\n```\nThanks\n'; } >"$input"; finds ''
