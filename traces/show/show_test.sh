@@ -80,7 +80,7 @@ bad_line '{"type":"comm","comm":3,"size":2,"members":[1,1]}' 'member 1 is listed
 bad_line '{"type":"call","rank":0,"id":2,"op":"send","after":[2]}' '"after" names call 2'
 bad_line 'hello' 'bad JSON'
 echo '{"format":"railyard-trace","version":4,"ranks":1}' >"$trace"
-refused '1: trace version 3 is too new'
+refused '1: trace version 4 is too new'
 echo 'hello' >"$trace"
 refused '1: not a Railyard trace'
 
