@@ -53,9 +53,10 @@ void corpus_offer(struct corpus *corpus, const struct attempt *attempt,
     *(job->origin == RUN_TOURED ? &corpus->toured_ns : &corpus->bred_ns) +=
         job->origin == RUN_PLANNED ? 0 : finding->wall_ns;
     /* A setup under which nothing works would make every case fail alike. */
-    if (job->check->flags & CASE_SETTINGS && finding->verdict != WORLD_PASSED)
-        return;
     bool only_machine = job->setup.each[0] && !job->setup.each[1];
+    if (job->check->flags & CASE_SETTINGS && finding->verdict != WORLD_PASSED &&
+        !finding->only_unflushed)
+        return;
     if (job->check->flags & CASE_SETTINGS && *setup_text(&job->setup).text &&
         (finding->novelties || only_machine))
         offer_tour(corpus, &job->setup, finding->novelties + only_machine * MACHINE_WORTH);

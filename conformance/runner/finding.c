@@ -147,6 +147,8 @@ void finding_describe(struct finding *finding, const struct check_case *check,
 {
     bool failed = world_verdict_is_failure(outcome->verdict);
     finding->verdict = outcome->verdict;
+    finding->only_unflushed =
+        outcome->verdict == WORLD_FAILED && strncmp(outcome->label, "FLUSH", 5) == 0;
     finding->digest = outcome->digest;
     finding->next_round = check->flags & CASE_CALLERS ? caller_struck(outcome)
                           : check->flags & CASE_SWEEP ? next_round(outcome)

@@ -36,7 +36,8 @@ struct finding {
     enum status status;         /* of the case's own rule */
     const struct rule *charged; /* another rule that the failure breaks, or NULL */
     enum world_verdict verdict;
-    bool inexcusable; /* a crash, or a call that never returned */
+    bool inexcusable;    /* a crash, or a call that never returned */
+    bool only_unflushed; /* it failed on GPU memory that a flush did not make visible */
     uint64_t digest, wall_ns;
     uint64_t novelties;  /* in a search: what no run had reached before */
     uint64_t next_round; /* of a sweep that has more to try, or 0 */

@@ -11,14 +11,6 @@
 #define BREAKPOINT "\xcc"
 #define PAUSE "\xf3\x90"
 
-static struct sim_coverage *coverage_of(const struct image *image)
-{
-    struct sim_coverage *coverage = sim_coverage();
-    return coverage && coverage->offset_count && strcmp(coverage->library, image->path) == 0
-               ? coverage
-               : NULL;
-}
-
 /* In the file. Null outside the code, and where another kind of breakpoint may be. */
 static const char *original(const struct image *image, size_t offset)
 {
@@ -30,21 +22,25 @@ static const char *original(const struct image *image, size_t offset)
     return NULL;
 }
 
-void breakpoints_set(const struct image *image, char *base)
+bool *breakpoints_set(const struct image *image, char *base)
 {
-    const struct sim_coverage *coverage = coverage_of(image);
-    if (!coverage)
-        return;
+    const struct sim_coverage *coverage = sim_coverage();
+    if (!coverage || !coverage->offset_count || strcmp(coverage->library, image->path) != 0)
+        return NULL;
+    /* Not from the heap, which has to look the same when a failure is repeated. */
+    bool *armed = mmap(NULL, coverage->offset_count, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (const Elf64_Phdr *s = image->segments; s < image->segments + image->segment_count; s++) {
         size_t slack = s->p_vaddr % getpagesize();
-        if (s->p_type == PT_LOAD && s->p_flags & PF_X &&
-            mprotect(base + s->p_vaddr - slack, s->p_filesz + slack,
-                     PROT_READ | PROT_WRITE | PROT_EXEC))
+        if (armed == MAP_FAILED || (s->p_type == PT_LOAD && s->p_flags & PF_X &&
+                                    mprotect(base + s->p_vaddr - slack, s->p_filesz + slack,
+                                             PROT_READ | PROT_WRITE | PROT_EXEC)))
             sim_fail(SIM_UNSUPPORTED, "cannot set breakpoints in %s: %m", image->path);
     }
     for (size_t i = 0; i < coverage->offset_count; i++)
-        if (!coverage->reached[i] && original(image, coverage->offsets[i]))
+        if ((armed[i] = !coverage->reached[i] && original(image, coverage->offsets[i])))
             base[coverage->offsets[i]] = *BREAKPOINT;
+    return armed;
 }
 
 static int by_value(const void *left, const void *right)
@@ -53,17 +49,17 @@ static int by_value(const void *left, const void *right)
     return (one > other) - (one < other);
 }
 
-bool breakpoints_pass(const struct image *image, char *base, char *instruction)
+bool breakpoints_pass(const struct image *image, char *base, bool *armed, char *instruction)
 {
-    struct sim_coverage *coverage = coverage_of(image);
+    struct sim_coverage *coverage = sim_coverage();
     uint32_t offset = instruction - base;
-    const uint32_t *found = coverage ? bsearch(&offset, coverage->offsets, coverage->offset_count,
-                                               sizeof offset, by_value)
-                                     : NULL;
-    const char *bytes = found ? original(image, offset) : NULL;
-    if (!bytes)
+    const uint32_t *found =
+        armed ? bsearch(&offset, coverage->offsets, coverage->offset_count, sizeof offset, by_value)
+              : NULL;
+    if (!found || !armed[found - coverage->offsets])
         return false;
-    *instruction = *bytes;
+    armed[found - coverage->offsets] = false;
+    *instruction = *original(image, offset);
     uint8_t *reached = &coverage->reached[found - coverage->offsets];
     coverage->first_reached += !*reached;
     *reached = true;

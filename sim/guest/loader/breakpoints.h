@@ -4,9 +4,9 @@
 
 #include "sim/guest/loader/image.h"
 
-/* In the copy at `base`, if this is the library that is covered. */
-void breakpoints_set(const struct image *image, char *base);
+/* In the copy at `base`, if this is the library that is covered. Gives a flag for each, or null. */
+bool *breakpoints_set(const struct image *image, char *base);
 /* If one of those is at the instruction, counts it and takes it out. */
-bool breakpoints_pass(const struct image *image, char *base, char *instruction);
+bool breakpoints_pass(const struct image *image, char *base, bool *armed, char *instruction);
 
 #endif

@@ -18,6 +18,7 @@ struct library {
     struct image *image;
     void *handle;
     char *base;
+    bool *armed; /* a search's breakpoints */
     int users;
     bool finished;
     size_t tls_module;
@@ -116,7 +117,7 @@ static bool load_copy(struct library *library)
     write_jumps(library);
     if (debug)
         return true;
-    breakpoints_set(image, library->base);
+    library->armed = breakpoints_set(image, library->base);
     /* For dladdr, stack traces and the sanitisers' symboliser. */
     free(map->l_name);
     map->l_name = strdup(image->path);
@@ -273,7 +274,7 @@ static void trace_block(void)
 bool library_pass_breakpoint(char *instruction)
 {
     const struct library *library = copy_holding(instruction);
-    return library && breakpoints_pass(library->image, library->base, instruction);
+    return library && breakpoints_pass(library->image, library->base, library->armed, instruction);
 }
 
 const struct sim_symbol coverage_symbols[] = {
