@@ -207,6 +207,22 @@ static void connect_unaccepted(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
+static void connect_before_accept(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    for (int to = 1; to >= 0; to--) {
+        struct link *link = link_new(driver, 0, to);
+        link_listen(link);
+        if (!end_poll_for(&link->send, driver_patience(driver)))
+            rank_fail(rank, "connect finishes before accept is called", "it waits for %s accept",
+                      to ? "the peer's" : "its own thread's");
+        rank_barrier(rank);
+        links_establish(&link, 1);
+        link_exercise(link);
+    }
+    driver_finish(driver);
+}
+
 /* The ends take turns, and the receiver makes one call in each of its turns. */
 static void accept_first(struct rank *rank, const struct trial *trial)
 {
@@ -252,11 +268,14 @@ static const struct rule rules[] = {
     {"CONN-8", RULE_UNSPECIFIED, "a second connect to one listener",
      "NCCL connects to each listener at most once."},
     {"CONN-9", RULE_UNSPECIFIED, "connect finishing before accept is called",
-     "From v5 either order will do. For older versions see VER-1."},
+     "From v7 either order will do. For older versions see VER-1 and CONN-11."},
     {"CONN-10", RULE_SHOULD, "with groups, accept finishes first",
      "When `maxRecvs` is above 1, NCCL races several connections and keeps the first at each end. "
      "Both keep the same one only if `connect` finishes after the peer's `accept`. Not before v7: "
      "NCCL 2.12 to 2.16 need the opposite."},
+    {"CONN-11", RULE_PROMISE, "at v5 and v6, connect needs no accept",
+     "NCCL 2.12 to 2.16 finish every `connect` before they first call `accept`, also towards their "
+     "own process. A plugin that waits there hangs their start."},
     {0},
 };
 
@@ -290,6 +309,8 @@ static const struct check_case cases[] = {
      .flags = 0},
     {"CONN-10", "accept-first", "Lets the ends take turns, one accept at a time.", accept_first,
      .first_abi = 7},
+    {"CONN-11", "connect-before-accept", "Finishes connect while the listener makes no call.",
+     connect_before_accept, CASE_NO_FAULTS, .first_abi = 5, .last_abi = 6},
     {0},
 };
 
