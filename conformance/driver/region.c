@@ -27,9 +27,10 @@ struct case_region *region_over(struct end *end, enum rank_memory kind, void *ba
 static ncclResult_t register_exported(struct case_region *region)
 {
     struct driver *driver = region->end->driver;
-    int descriptor = rank_export_dmabuf(driver->rank, region->base, region->size);
+    size_t lead = (uintptr_t)region->base % getpagesize(), size = lead + region->size;
+    int descriptor = rank_export_dmabuf(driver->rank, region->base - lead, size);
     ncclResult_t result =
-        plugin_register_dmabuf(driver->plugin, region->end->comm, region->base, region->size,
+        plugin_register_dmabuf(driver->plugin, region->end->comm, region->base - lead, size,
                                NCCL_PTR_CUDA, 0, descriptor, &region->mhandle);
     close(descriptor);
     return result;

@@ -155,10 +155,5 @@ const struct sim_symbol gpu_model_symbols[] = {
     {"cuMulticastAddDevice", (void *)succeed},
     {"cuMulticastBindMem", (void *)succeed},
     {"cuMulticastUnbind", (void *)succeed},
-    {"__cudaRegisterFatBinary", (void *)succeed},
-    {"__cudaRegisterFatBinaryEnd", (void *)succeed},
-    {"__cudaRegisterFunction", (void *)succeed},
-    {"__cudaRegisterVar", (void *)succeed},
-    {"__cudaUnregisterFatBinary", (void *)succeed},
     {NULL, NULL},
 };

@@ -120,7 +120,18 @@ static int cudaPeekAtLastError(void)
     return take_error(false);
 }
 
+/* A library with kernels announces them as it loads, whether or not any will run. */
+static void *note_nothing(void)
+{
+    return NULL;
+}
+
 const struct sim_symbol cuda_runtime_symbols[] = {
+    {"__cudaRegisterFatBinary", (void *)note_nothing},
+    {"__cudaRegisterFatBinaryEnd", (void *)note_nothing},
+    {"__cudaRegisterFunction", (void *)note_nothing},
+    {"__cudaRegisterVar", (void *)note_nothing},
+    {"__cudaUnregisterFatBinary", (void *)note_nothing},
     {"cudaGetLastError", (void *)cudaGetLastError},
     {"cudaPeekAtLastError", (void *)cudaPeekAtLastError},
     {"cudaGetErrorString", (void *)cuda_status_text},

@@ -195,10 +195,10 @@ static bool open_file(const char *path, int *descriptor)
         *descriptor = open_gid_type(device, (int)strtol(basename(rest), NULL, 10));
         return true;
     }
-    bool is_peermem = !strcmp(path, "/sys/module/nvidia_peermem/version");
-    if (!is_peermem && !strstr(path, "/sys/kernel/mm/memory_peers/"))
+    if (!strstr(path, "/sys/module/nvidia_peermem/") &&
+        !strstr(path, "/sys/kernel/mm/memory_peers/"))
         return false;
-    *descriptor = is_peermem && ib_has_peermem(sim_rank()) ? guest_file_saying("1.0\n") : -1;
+    *descriptor = ib_has_peermem(sim_rank()) ? guest_file_saying("1.0\n") : -1;
     errno = ENOENT;
     return true;
 }
