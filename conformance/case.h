@@ -74,6 +74,7 @@ enum case_flag {
     CASE_NO_FAULTS = 1 << 7, /* counts or times things: --fault does not apply */
     CASE_COLD =
         1 << 8, /* needs a libfabric that has not read its variables yet, so it runs first */
+    CASE_ANY_SIZES = 1 << 12, /* a wrong reported size, which others find, would hide its point */
     CASE_SWEEP = 1 << 13, /* has independent rounds, from first_round on, told with trial_round */
     CASE_SWARM = 1 << 14, /* heeds `without` */
     CASE_UNLOADED = 1 << 15, /* with CASE_COLD: for our plugin too, libfabric is not even loaded */

@@ -251,7 +251,8 @@ static const struct rule rules[] = {
     {"SIZE-1", RULE_MUST, "a send may be smaller than its buffer",
      "NCCL usually offers a whole slot and sends less. Any size up to the buffer's works."},
     {"SIZE-2", RULE_MUST, "a receive reports what arrived",
-     "`test` gives the bytes that each buffer really got, as `int`, in the order of `irecv`."},
+     "`test` gives the bytes that each buffer really got, as `int`, in the order of `irecv`. "
+     "Before v8 a group may give 1 for any buffer that is not empty, as NCCL's own transport did."},
     {"SIZE-3", RULE_MUST, "test's sizes may be NULL or short",
      "The array may be absent. For a send it holds one `int`."},
     {"SIZE-4", RULE_SHOULD, "a send reports its size", "`test` gives the bytes sent."},

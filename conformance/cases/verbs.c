@@ -34,13 +34,13 @@ static bool concerns_ethernet(enum odd_trait trait)
     return trait == ODD_LID || trait == ODD_SPARSE_GIDS || trait == ODD_IPV6_GIDS;
 }
 
-/* Each trait on every host, and then on one alone. */
-static void odd_devices(struct rank *rank, const struct trial *trial)
+/* The trait on every host, and then on one alone. */
+static void odd_device(struct rank *rank, const struct trial *trial)
 {
-    if (!round_begins_run(rank, trial, 2 * ODD_TRAITS))
+    if (!round_begins_run(rank, trial, 2))
         return;
-    enum odd_trait trait = trial->first_round % ODD_TRAITS;
-    bool alone = trial->first_round >= ODD_TRAITS;
+    enum odd_trait trait = trial->check->variant;
+    bool alone = trial->first_round;
     if (rank_index(rank) == 0)
         rank_inject(rank, phrase("odd:trait=%s%s%s", odd_trait_names[trait], alone ? ":rank=1" : "",
                                  concerns_ethernet(trait) ? ",odd:trait=ethernet" : "")
@@ -159,10 +159,31 @@ static const struct rule rules[] = {
 
 #define SWEEP (CASE_SIMULATED | CASE_ONCE | CASE_SWEEP)
 
+// clang-format off
+#define ODD(trait, name, summary) {"VERBS-1", "odd-" name, summary, odd_device, \
+    SWEEP | CASE_ANY_SIZES, .variant = ODD_##trait, .includes = "VER-1 CONN-1 FLUSH-1 FLUSH-2 " ANY_DAMAGE}
+// clang-format on
+
 static const struct check_case cases[] = {
-    {"VERBS-1", "odd-devices",
-     "Starts and transfers under each odd trait, at both ends and at one.", odd_devices, SWEEP,
-     .includes = "VER-1 CONN-1 FLUSH-1 FLUSH-2 " ANY_DAMAGE},
+    ODD(ONE_DEVICE, "one-device", "The host has one device."),
+    ODD(MANY_DEVICES, "many-devices", "It has 40, most of them virtual functions."),
+    ODD(ORDER, "order", "They are listed against their PCI order."),
+    ODD(DOWN_DEVICE, "down-device", "The first has no cable."),
+    ODD(FOREIGN_DEVICE, "foreign-device", "The first is neither InfiniBand nor Ethernet."),
+    ODD(SECOND_PORT, "second-port", "Each has two ports, and only the second is up."),
+    ODD(TWO_PORTS, "two-ports", "Each has two ports that are up."),
+    ODD(SPEED, "speed", "The speed is told as two XDR lanes."),
+    ODD(MTU, "mtu", "The MTU is 1,024 bytes."),
+    ODD(ETHERNET, "ethernet", "The ports are RoCE's, whatever the platform."),
+    ODD(LID, "lid", "An Ethernet port has a LID."),
+    ODD(GRH, "grh", "An InfiniBand port requires a global route."),
+    ODD(SPARSE_GIDS, "sparse-gids", "The addresses come after a long hole in the GID table."),
+    ODD(IPV6_GIDS, "ipv6-gids", "An IPv6 address comes before the IPv4 one."),
+    ODD(HIGH_NUMBERS, "high-numbers", "Keys and queue pairs have high numbers; lkey is not rkey."),
+    ODD(OLD_LIBRARY, "old-library", "libibverbs lacks every optional call."),
+    ODD(NO_ECE, "no-ece", "The device refuses enhanced connection establishment."),
+    ODD(NO_PEERMEM, "no-peermem", "GPU memory can be registered only as a DMA-BUF."),
+    ODD(NO_DMABUF, "no-dmabuf", "The kernel has no DMA-BUF for RDMA."),
     {"VERBS-2", "each-verbs-setting", "Transfers under each of eight settings.", each_setting,
      SWEEP, .includes = "VER-1 CONN-1 FLUSH-1 FLUSH-2 " ANY_DAMAGE},
     {"VERBS-2", "random-verbs-settings", "Runs random traffic under settings that the seed picks.",

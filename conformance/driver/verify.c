@@ -115,6 +115,10 @@ static void verify_size(const struct case_transfer *transfer, int index)
     struct driver *driver = transfer->end->driver;
     if (!transfer->sizes_given || transfer->hinted || transfer->reported[index] == (int)part->size)
         return;
+    bool as_old_nccl = driver->abi->version < 8 && transfer->count > 1 && part->size &&
+                       transfer->reported[index] == 1;
+    if (as_old_nccl || driver->trial->check->flags & CASE_ANY_SIZES)
+        return;
     /* A plugin that never writes sizes is still worth trying on the other rules. */
     bool unwritten = transfer->reported[index] == JUNK_INT;
     const char *rule = driver->trial->check->rule;

@@ -7,6 +7,7 @@ enum {
     FIRST_SLOT = 0x1b,
     SWITCH_BUSES = 3, /* the root's, the link to the switch, and the switch's own */
     AMAZON = 0x1d0f,
+    INTEL = 0x8086,
     MELLANOX = 0x15b3,
     NVIDIA = 0x10de,
     GPU_DEVICE = 0x2330,
@@ -48,7 +49,9 @@ struct pci_function pci_nic(const struct platform *platform, int index)
 {
     int each = platform->nics / platform->pci_switches;
     struct pci_function function = function_at(platform, index / each, index % each);
-    function.vendor = platform_has_verbs(platform) ? MELLANOX : AMAZON;
+    /* Socket transports choose their threads by it. */
+    bool is_plain = !strcmp(platform->profile, "sockets") && !*platform->instance;
+    function.vendor = platform_has_verbs(platform) ? MELLANOX : is_plain ? INTEL : AMAZON;
     function.device = platform->nic_device_id;
     function.class = CLASS_NIC;
     function.gts = platform->nic_pcie_gts;

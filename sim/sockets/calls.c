@@ -1,4 +1,5 @@
 /* The socket calls: their waits, their errors, and what faults do to them. */
+#include "common/random.h"
 #include "sim/engine/thread.h"
 #include "sim/sockets/local.h"
 #include "sim/sockets/sockets.h"
@@ -12,6 +13,10 @@
 #include <sys/uio.h>
 
 #define CALL_COST SIM_US /* a guess */
+
+enum {
+    RECEIVE_QUEUES = 32 /* over which a NIC spreads connections, each with its processor */
+};
 
 static int result_of(int error)
 {
@@ -206,13 +211,16 @@ static int fake_getsockopt(int descriptor, int level, int name, void *value, soc
     if (!stream)
         return getsockopt(descriptor, level, name, value, size);
     int answer = 0;
+    uint64_t ports = (uint64_t)stream->address.sin_port << 16 | stream->peer_address.sin_port;
     if (level == SOL_SOCKET && name == SO_ERROR)
         answer = take_error(stream);
     else if (level == SOL_SOCKET && name == SO_TYPE)
         answer = SOCK_STREAM;
     else if (level == SOL_SOCKET && (name == SO_SNDBUF || name == SO_RCVBUF))
         answer = (int)(stream_room(stream) + stream->unread);
-    else if (level != SOL_SOCKET || name != SO_INCOMING_CPU)
+    else if (level == SOL_SOCKET && name == SO_INCOMING_CPU)
+        answer = (int)(random_scramble(ports << 16 | stream->site.rank) % RECEIVE_QUEUES);
+    else
         return result_of(ENOPROTOOPT);
     write_value(&answer, sizeof answer, value, size);
     return 0;

@@ -111,7 +111,7 @@ static int open_hardware(const char *path)
 
 static int open_simulated(const char *path)
 {
-    if (!thread_current)
+    if (!thread_current || !path)
         return REAL_FILE;
     int descriptor;
     if (face_files && face_files->open(path, &descriptor))

@@ -146,7 +146,9 @@ static int resolve(struct ib_qp *qp, const struct ibv_ah_attr *address, const st
     union ibv_gid own;
     if (address->port_num != qp->attr.port_num)
         return MISUSE("ah_attr.port_num is not the queue pair's own port");
-    if (!address->is_global && (ib_is_roce() || ib_is_odd(device, ODD_GRH)))
+    if (!address->is_global && ib_is_roce())
+        return MISUSE("an address on Ethernet needs is_global and a GID");
+    if (!address->is_global && ib_is_odd(device, ODD_GRH))
         return MISUSE("the address has no global route, which this port requires");
     if (address->is_global && port_gid(device, address->grh.sgid_index, &own) == GID_EMPTY)
         return MISUSE("sgid_index names an empty entry of the GID table");
