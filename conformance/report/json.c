@@ -54,10 +54,11 @@ static void describe(json_t *object, const struct case_score *record)
 static json_t *case_json(const struct case_score *record)
 {
     const struct case_run *job = &record->attempt.job;
-    uint64_t runs = 0, failures = 0, wall_ns = 0;
+    uint64_t runs = 0, digests = 0, failures = 0, wall_ns = 0;
     for (const struct case_score *other = record->result->records; other; other = other->next)
         if (other->attempt.job.check == job->check) {
             runs += other->runs;
+            digests += other->digest;
             failures += other->failures;
             wall_ns += other->wall_ns;
         }
@@ -69,6 +70,8 @@ static json_t *case_json(const struct case_score *record)
                   phrase("%lu", job->seed).text, "ranks", job->ranks, "messages",
                   (json_int_t)job->messages, "faults", faults, "shrunk", record->shrunk);
     describe(object, record);
+    if (digests && runs > 1)
+        set_text(object, "digest_of_all", phrase("%016lx", digests).text);
     if (record->finding.digest)
         set_text(object, "digest", phrase("%016lx", record->finding.digest).text);
     return object;

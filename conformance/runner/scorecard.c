@@ -141,6 +141,7 @@ bool scorecard_enter(struct scorecard *scorecard, uint64_t order, const struct a
         record->attempt = *attempt;
         record->finding = charge->finding;
     }
+    record->digest += charge->finding.digest;
     record->wall_ns += is_own(record) ? charge->finding.wall_ns : 0;
     return status == STATUS_FAIL;
 }

@@ -11,6 +11,7 @@ struct case_score {
     struct result *result;
     enum status status;
     uint64_t order, runs, failures, wall_ns;
+    uint64_t digest; /* the sum of all its runs' */
     struct attempt attempt;
     struct finding finding;
 

@@ -12,7 +12,7 @@ expect_json "$scratch/sound.json" '[.results[] | select(.status != "pass").rule]
 
 seeds() {
     railyard check "$specimen" --case random-calls --messages 20 --platform roce --seeds 8 --json - \
-        2>/dev/null | jq -c '.results[0] | .status, .cases[0].digest'
+        2>/dev/null | jq -c '.results[0] | .status, .cases[0].digest_of_all'
 }
 first=$(seeds)
 [[ $first == '"pass"'* && $first == "$(seeds)" ]] || fail "the seeds gave $first, and then $(seeds)"
