@@ -22,12 +22,17 @@ enum builtin_symbol {
     SOCKET_TABLE,
     PLAIN_LOGGER,
     DETAILED_LOGGER,
+    CURRENT_GPU,
     SYMBOLS
 };
 
 static const char *const symbol_names[SYMBOLS] = {
-    "ncclGetVersion", "ncclNetIb", "ncclNetSocket", "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z",
-    "_Z20ncclDebugLogInternal17ncclDebugLogLevelmPKcS1_iS1_z"};
+    "ncclGetVersion",
+    "ncclNetIb",
+    "ncclNetSocket",
+    "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z",
+    "_Z20ncclDebugLogInternal17ncclDebugLogLevelmPKcS1_iS1_z",
+    "cudaGetDevice"};
 
 static struct builtin {
     struct builtin *next;
@@ -134,6 +139,12 @@ static void divert(char *base, const GElf_Sym *function, void *target)
 #endif
 }
 
+/* The Socket transport asks, only to name its threads, and fails where there is no GPU. */
+static int first_gpu(int *gpu)
+{
+    return *gpu = 0;
+}
+
 bool builtin_net_is_socket(const char *net)
 {
     return net && !strcasecmp(net, "Socket");
@@ -152,6 +163,8 @@ const void *builtin_open(struct rank *rank, const char *path, void *library,
         (char *)rank_library_symbol(rank, library, symbol_names[ANCHOR]) - symbols[ANCHOR].st_value;
     divert(base, &symbols[PLAIN_LOGGER], (void *)loggers.plain);
     divert(base, &symbols[DETAILED_LOGGER], (void *)loggers.detailed);
+    if (!rank_is_simulated(rank) && !rank_has_device(rank))
+        divert(base, &symbols[CURRENT_GPU], (void *)first_gpu);
     *version = builtin->version;
     return base + symbols[builtin_net_is_socket(child.host.options->net) ? SOCKET_TABLE : IB_TABLE]
                       .st_value;

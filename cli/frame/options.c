@@ -197,6 +197,8 @@ static bool shape_world(const struct cli_command *command, struct cli_call *call
                          shared.platform    ? "platform"
                          : shared.libfabric ? "libfabric"
                                             : "fault");
+    if (shared.net && strcasecmp(shared.net, "IB") != 0 && strcasecmp(shared.net, "Socket") != 0)
+        return error_set(error, "--net takes IB or Socket, not '%.40s'", shared.net);
     if (on == WORLD_LIVE && world_cluster_size() > 0)
         on = WORLD_CLUSTER;
     call->json = shared.json;

@@ -26,6 +26,8 @@ expect_output 'is NCCL 2.24.3 without the symbols'
 LC_ALL=C sed 's/version 2.24.3/version 2.28.9/' "$nccl" >"$scratch/other.so"
 expect_status 2 railyard check "$scratch/other.so"
 expect_output 'an interface unknown here'
+expect_status 2 railyard check "$nccl" --net ofi
+expect_output 'takes IB or Socket'
 expect_status 2 railyard check "$specimen" --net Socket
 expect_output '--net chooses a transport of libnccl'
 expect_status 2 railyard check "$specimen" --provider tcp
