@@ -1,5 +1,6 @@
 /* What every rank's guests find when they are loaded. */
 #include "sim/gpu/cuda.h"
+#include "sim/gpu/gdrcopy.h"
 #include "sim/gpu/model.h"
 #include "sim/guest/internal.h"
 #include "sim/platform/pci.h"
@@ -50,6 +51,7 @@ void guests_start(const struct sim_symbol *network)
     bindings_add(coverage_symbols);
     bindings_add(word_symbols);
     bindings_add(socket_symbols);
+    bindings_add(gdrcopy_symbols);
     bindings_add(socket_descriptor_symbols);
     bindings_add(socket_name_symbols);
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)

@@ -19,6 +19,10 @@ void *guest_dlopen(const char *name, int flags)
         return &simulator_handle;
     if (binding_opens(name))
         return &simulator_handle;
+    /* libfabric would use GDRCopy for its own small copies, which is not modelled. */
+    const char *caller = library_holding(__builtin_return_address(0)) ?: "";
+    if (strstr(name, "libgdrapi") && !strstr(basename(caller), "libfabric"))
+        return &simulator_handle;
     /* These would talk to a real driver or daemon; a guest must expect to find them missing. */
     static const char *const absent[] = {"libgdrapi", "libnvidia-ml", "liblttng",  "libibverbs",
                                          "libefa",    "libnrt",       "libamdhip", "libmlx5"};
