@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *save, *against;
+static const char *save, *against, *only_table;
 static bool fail_fast;
 static struct cli_list abis;
 static struct cli_reports reports = {"abi"};
@@ -14,7 +14,9 @@ static const struct cli_option options[] = {
     {"save", "FILE", "write what the versions do now as a baseline", .output = &save,
      .may_replace = "against"},
     {"against", "FILE", "fail if a version in this baseline changed or is gone", .text = &against},
-    {"abi", "N", "only this version; may be repeated", .list = &abis},
+    {"table", "KIND", "only the net, gin or tuner tables", .text = &only_table},
+    {"abi", "N", "only this version, of the net tables unless --table is given; may be repeated",
+     .list = &abis},
     {"fail-fast", NULL, "with --against, stop each version soon after its first change",
      .flag = &fail_fast},
     {"junit", "FILE", "write the results as JUnit XML", .output = &reports.junit},
@@ -22,19 +24,31 @@ static const struct cli_option options[] = {
     {0},
 };
 
-static json_t *describe(const struct abi_report *report, const struct world_options *world)
+static json_t *describe_table(const struct abi_report *report)
 {
     const char *version;
     json_t *rows, *unchecked = json_array();
     json_object_foreach (report->survey, version, rows)
         if (json_is_null(rows))
             json_array_append_new(unchecked, json_integer(strtol(version, NULL, 10)));
+    return json_pack("{sO so sO sO*}", "versions", report->survey, "unchecked", unchecked,
+                     "findings", report->findings, "changes", report->changes);
+}
+
+static json_t *describe(const struct abi_report *report, const struct world_options *world)
+{
     bool simulated = world->on == WORLD_SIM;
-    return json_pack(
-        "{so ss ss so* sO so sO sO*}", "plugin", cli_json_text(report->plugin), "verdict",
-        abi_report_passes(report) ? "passed" : "failed", "on", simulated ? "sim" : "live", "hosts",
-        simulated ? NULL : cli_json_hosts(world->on, 2), "versions", report->survey, "unchecked",
-        unchecked, "findings", report->findings, "changes", report->changes);
+    json_t *document =
+        json_pack("{so ss ss so*}", "plugin", cli_json_text(report->plugin), "verdict",
+                  abi_report_passes(report) ? "passed" : "failed", "on", simulated ? "sim" : "live",
+                  "hosts", simulated ? NULL : cli_json_hosts(world->on, 2));
+    for (; report; report = report->next)
+        if (report->table == INTERFACE_NET)
+            json_object_update_new(document, describe_table(report));
+        else
+            json_object_set_new(document, plugin_interfaces[report->table].key,
+                                describe_table(report));
+    return document;
 }
 
 static int conclude(const struct cli_call *call, const struct abi_report *report,
@@ -43,14 +57,18 @@ static int conclude(const struct cli_call *call, const struct abi_report *report
     FILE *out = cli_text_beside(call, &reports);
     struct error error;
     int status = abi_report_passes(report) ? CLI_OK : CLI_FAILED;
+    bool net_is_dead = report->table == INTERFACE_NET && !abi_any_version_works(report->survey);
+    json_t *surveys[INTERFACES] = {0};
+    for (const struct abi_report *each = report; each; each = each->next)
+        surveys[each->table] = json_object_size(each->survey) ? each->survey : NULL;
     abi_report_text(out, report);
-    if (!abi_any_version_works(report->survey))
+    if (net_is_dead)
         cli_failed("no version found a device%s; --verbose shows the plugin's log",
                    save ? ", so there is nothing to save" : "");
     else if (save && status != CLI_OK)
         cli_failed("%s is not written, as the comparison failed", save);
     else if (save && world_is_leader() &&
-             !abi_baseline_save(save, report->survey, world, report->baseline, &error))
+             !abi_baseline_save(save, surveys, world, report->baseline, &error))
         status = cli_bad_input("%s", error.text);
     else if (save)
         fprintf(out, "Saved %s.\n", save);
@@ -59,17 +77,27 @@ static int conclude(const struct cli_call *call, const struct abi_report *report
     return cli_finish(call, describe(report, world), status);
 }
 
-static bool choose_versions(const struct plugin_file *file, uint64_t *versions, struct error *error)
+/* Leaves `table` at INTERFACES for all of them. */
+static bool choose_versions(const struct plugin_file *file, struct abi_options *chosen,
+                            struct error *error)
 {
+    chosen->table = only_table || *abis.items ? INTERFACE_NET : INTERFACES;
+    while (only_table && strcasecmp(only_table, plugin_interfaces[chosen->table].key) != 0)
+        if (++chosen->table == INTERFACES)
+            return error_set(error, "--table takes net, gin or tuner; not '%.40s'", only_table);
+    if (only_table && !plugin_file_versions(file, chosen->table))
+        return error_set(error, "%.800s exports no %s table", file->path,
+                         plugin_interfaces[chosen->table].name);
     for (const char *const *word = abis.items; *word; word++) {
         uint64_t version;
         if (!count_parse(*word + (**word == 'v' || **word == 'V'), &version, error) ||
-            version > PLUGIN_NEWEST || !plugin_file_exports(file, (int)version))
+            version > INTERFACE_NEWEST ||
+            !(plugin_file_versions(file, chosen->table) >> version & 1))
             return error_set(error, "--abi: %s exports no version '%.40s'", file->path, *word);
-        *versions |= (uint64_t)1 << version;
+        chosen->versions |= (uint64_t)1 << version;
     }
-    return !(*versions && save) ||
-           error_set(error, "a baseline holds every version: leave out --abi");
+    return chosen->table == INTERFACES || !save ||
+           error_set(error, "a baseline holds every version: leave out --abi and --table");
 }
 
 static bool choose_world(const struct cli_call *call, struct plugin_file *file,
@@ -91,32 +119,60 @@ static bool choose_world(const struct cli_call *call, struct plugin_file *file,
                                   : plugin_prepare_live(file, error);
 }
 
+/* `report` comes with what all tables share, and its baseline is of this table. */
+static bool survey_table(struct abi_report *report, const struct plugin_file *file,
+                         struct abi_options chosen, struct error *error)
+{
+    const struct abi_baseline *baseline = report->baseline;
+    chosen.table = report->table;
+    chosen.expected = baseline && baseline->exact && !save ? baseline->survey : NULL;
+    json_t *failures = json_object();
+    report->survey = abi_survey(file, &chosen, failures, error);
+    report->findings = abi_findings(report->survey);
+    if (baseline && report->survey)
+        report->changes = abi_compare(baseline, report->survey, failures, chosen.versions);
+    json_decref(failures);
+    return report->survey;
+}
+
 static int examine(const struct cli_call *call, struct abi_baseline *baseline)
 {
     struct error error;
     struct plugin_file file;
     struct abi_options chosen = {.fail_fast = fail_fast};
-    if (!plugin_inspect(call->arguments[0], &file, &error) ||
-        !choose_versions(&file, &chosen.versions, &error) ||
+    if (!plugin_inspect_any(call->arguments[0], &file, &error) ||
+        !choose_versions(&file, &chosen, &error) ||
         !choose_world(call, &file, baseline, &chosen.world, &error))
         return cli_no_verdict(&reports, error.text);
-    chosen.expected = baseline && baseline->exact && !save ? baseline->survey : NULL;
-    json_t *failures = json_object(), *survey = abi_survey(&file, &chosen, failures, &error);
     struct phrase world =
         chosen.world.on != WORLD_SIM ? phrase("live on %s", world_host_of(chosen.world.on, 2, 0))
         : baseline && baseline->exact
             ? phrase("simulated on the baseline's platform")
             : phrase("simulated on %s", chosen.world.platform ?: WORLD_DEFAULT_PLATFORM);
-    struct abi_report report = {file.path, world.text, survey,  abi_findings(survey),
-                                save,      against,    baseline};
-    if (baseline && survey)
-        report.changes = abi_compare(baseline, survey, failures, chosen.versions);
+    struct abi_report tables[INTERFACES] = {{0}};
+    struct abi_baseline saved[INTERFACES] = {{0}};
+    int count = 0;
+    bool surveyed = true;
+    for (enum plugin_interface table = 0; surveyed && table < INTERFACES; table++) {
+        if (baseline)
+            saved[table] = abi_baseline_of(baseline, table);
+        if ((chosen.table != INTERFACES && chosen.table != table) ||
+            !(plugin_file_versions(&file, table) || saved[table].survey))
+            continue;
+        tables[count] = (struct abi_report){
+            file.path,     world.text, .saving = save, against, baseline ? &saved[table] : NULL,
+            .table = table};
+        if (count)
+            tables[count - 1].next = &tables[count];
+        surveyed = survey_table(&tables[count++], &file, chosen, &error);
+    }
     int status =
-        survey ? conclude(call, &report, &chosen.world) : cli_no_verdict(&reports, error.text);
-    json_decref(report.changes);
-    json_decref(report.findings);
-    json_decref(survey);
-    json_decref(failures);
+        surveyed ? conclude(call, tables, &chosen.world) : cli_no_verdict(&reports, error.text);
+    for (int i = 0; i < count; i++) {
+        json_decref(tables[i].changes);
+        json_decref(tables[i].findings);
+        json_decref(tables[i].survey);
+    }
     return status;
 }
 
@@ -145,7 +201,8 @@ static const struct cli_example examples[] = {
 CLI_COMMAND(.name = "abi", .summary = "Show what each exported ABI version does, side by side",
             .arguments = "[PLUGIN.so]",
             .description =
-                "Runs one script of calls through every version that the plugin exports, "
+                "Runs one script of calls through every version of the net, GIN and tuner tables "
+                "that the plugin exports, "
                 "and flags each difference that the ABI does not explain: in what the calls "
                 "return and, on the simulator, in what they do to the fabric. Without a "
                 "plugin it takes Railyard's.\n"

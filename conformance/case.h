@@ -8,6 +8,7 @@
 #ifndef RAILYARD_CONFORMANCE_CASE_H
 #define RAILYARD_CONFORMANCE_CASE_H
 
+#include "harness/interface.h"
 #include "harness/rank.h"
 #include "sim/interface.h"
 
@@ -47,7 +48,7 @@ struct platform;
 struct trial {
     const struct check_case *check;
     const char *plugin;              /* its path; NULL for the native API */
-    int abi;                         /* 0 for the native API */
+    int abi;                         /* of its rule's interface; 0 for the native API */
     const char *transport;           /* RAILYARD_TRANSPORT, or NULL for a plugin that is not ours */
     const struct platform *platform; /* NULL in a live world */
     int rails;                       /* of the simulated platform; 1 in a live world */
@@ -103,7 +104,8 @@ struct check_case {
 struct topic {
     int order; /* in reports: the plugin's topics are below 100, the native API's from 100 */
     const char *title;
-    bool native;              /* of the native API: run when no plugin is named */
+    bool native;                 /* of the native API: run when no plugin is named */
+    enum plugin_interface table; /* the kind that its cases drive, at each version */
     unsigned interfaces;      /* if not 0, only for simulated runs through these: 1 << SIM_VERBS */
     const struct rule *rules; /* ends with {0} */
     const struct check_case *cases; /* ends with {0}; may try another topic's rules */

@@ -3,6 +3,7 @@
 #include "harness/exports.h"
 #include "harness/runtime/child.h"
 #include "harness/versions.h"
+#include "nccl/gin.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,9 @@ enum builtin_symbol {
     ANCHOR, /* exported, so that its address tells where the library lies */
     IB_TABLE,
     SOCKET_TABLE,
+    IB_GIN_TABLE,
+    IB_RMA_TABLE, /* its later name */
+    SOCKET_RMA_TABLE,
     PLAIN_LOGGER,
     DETAILED_LOGGER,
     CURRENT_GPU,
@@ -30,6 +34,9 @@ static const char *const symbol_names[SYMBOLS] = {
     "ncclGetVersion",
     "ncclNetIb",
     "ncclNetSocket",
+    "ncclGinIbProxy",
+    "ncclRmaIbProxy",
+    "ncclRmaSocketProxy",
     "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z",
     "_Z20ncclDebugLogInternal17ncclDebugLogLevelmPKcS1_iS1_z",
     "cudaGetDevice"};
@@ -37,7 +44,7 @@ static const char *const symbol_names[SYMBOLS] = {
 static struct builtin {
     struct builtin *next;
     char path[PATH_MAX];
-    int version;
+    int version, gin_version;
     GElf_Sym symbols[SYMBOLS];
 } * inspected;
 
@@ -88,6 +95,26 @@ static int read_release(Elf *elf)
     return 0;
 }
 
+/* 0 if the release has no proxy, or one of a size that the version does not have. */
+static int version_of_proxy(const struct builtin *builtin, int release)
+{
+    static const struct {
+        int first_release, version;
+        size_t bytes;
+    } known[] = {{RELEASE(32, 4)},
+                 {RELEASE(32, 0), 16, sizeof(ncclRma_v16_t)},
+                 {RELEASE(31, 0), 15, sizeof(ncclRma_v15_t)},
+                 {RELEASE(30, 7), 14, sizeof(ncclRma_v14_t)},
+                 {RELEASE(30, 0), 13, sizeof(ncclGin_v13_t)},
+                 {RELEASE(29, 7), 12, sizeof(ncclGin_v12_t)},
+                 {0, 11, sizeof(ncclGin_v11_t)}};
+    size_t i = 0;
+    while (known[i].first_release > release)
+        i++;
+    size_t bytes = builtin->symbols[IB_RMA_TABLE].st_size ?: builtin->symbols[IB_GIN_TABLE].st_size;
+    return bytes == known[i].bytes ? known[i].version : 0;
+}
+
 bool builtin_inspect(Elf *elf, struct plugin_file *file, struct error *error)
 {
     struct builtin found = {inspected, .version = PLUGIN_NEWEST};
@@ -110,6 +137,8 @@ bool builtin_inspect(Elf *elf, struct plugin_file *file, struct error *error)
         found.symbols[IB_TABLE].st_size != plugin_abi(found.version)->table_bytes)
         return error_set(error, "%.800s is %s, whose transports have an interface unknown here",
                          file->path, file->name);
+    found.gin_version = version_of_proxy(&found, release);
+    file->tables[INTERFACE_GIN] = found.gin_version ? 1U << found.gin_version : 0;
     snprintf(found.path, sizeof found.path, "%s", file->path);
     struct builtin *kept = malloc(sizeof *kept);
     if (!kept)
@@ -150,12 +179,18 @@ bool builtin_net_is_socket(const char *net)
     return net && !strcasecmp(net, "Socket");
 }
 
-const void *builtin_open(struct rank *rank, const char *path, void *library,
-                         struct builtin_loggers loggers, int *version)
+static const struct builtin *inspected_at(const char *path)
 {
     const struct builtin *builtin = inspected;
     while (builtin && strcmp(builtin->path, path) != 0)
         builtin = builtin->next;
+    return builtin;
+}
+
+const void *builtin_open(struct rank *rank, const char *path, void *library,
+                         struct builtin_loggers loggers, int *version)
+{
+    const struct builtin *builtin = inspected_at(path);
     if (!builtin)
         return NULL;
     const GElf_Sym *symbols = builtin->symbols;
@@ -168,4 +203,17 @@ const void *builtin_open(struct rank *rank, const char *path, void *library,
     *version = builtin->version;
     return base + symbols[builtin_net_is_socket(child.host.options->net) ? SOCKET_TABLE : IB_TABLE]
                       .st_value;
+}
+
+const void *builtin_proxy(const char *path, const void *net_table, int version)
+{
+    const struct builtin *builtin = inspected_at(path);
+    if (!builtin)
+        return NULL;
+    const GElf_Sym *symbols = builtin->symbols;
+    bool socket = builtin_net_is_socket(child.host.options->net);
+    uint64_t place = socket ? symbols[SOCKET_RMA_TABLE].st_value
+                            : symbols[IB_RMA_TABLE].st_value ?: symbols[IB_GIN_TABLE].st_value;
+    const char *base = (const char *)net_table - symbols[socket ? SOCKET_TABLE : IB_TABLE].st_value;
+    return place && version == builtin->gin_version ? base + place : NULL;
 }

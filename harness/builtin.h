@@ -25,6 +25,9 @@ struct builtin_loggers {
 const void *builtin_open(struct rank *rank, const char *path, void *library,
                          struct builtin_loggers loggers, int *version);
 
+/* The GIN or RMA proxy that goes with the table from builtin_open, or NULL. */
+const void *builtin_proxy(const char *path, const void *net_table, int version);
+
 /* What --net means, given or not. */
 bool builtin_net_is_socket(const char *net);
 

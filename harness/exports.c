@@ -93,6 +93,9 @@ void exports_read(Elf *elf, struct plugin_file *file)
         if (tables[version] && plugin_abi(version))
             file->newest = version;
     }
+    for (const struct interface_symbol *symbol = interface_symbols; symbol->name; symbol++)
+        if (exports_defines(elf, symbol->name))
+            file->tables[symbol->interface] |= 1U << symbol->version;
     if (file->newest)
         read_at(elf, read_pointer(elf, tables[file->newest]), file->name, sizeof file->name - 1);
 }

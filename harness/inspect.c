@@ -90,6 +90,9 @@ static void examine_library(struct rank *rank, void *argument)
             snprintf(file->name, sizeof file->name, "%s", *table ? *table : "");
         }
     }
+    for (const struct interface_symbol *symbol = interface_symbols; symbol->name; symbol++)
+        if (dlsym(library, symbol->name))
+            file->tables[symbol->interface] |= 1U << symbol->version;
     rank_result(rank, file, sizeof *file);
 }
 
@@ -110,7 +113,7 @@ bool plugin_try_loading(struct plugin_file *file, struct error *error)
     return loads;
 }
 
-bool plugin_inspect(const char *path, struct plugin_file *file, struct error *error)
+static bool inspect(const char *path, bool needs_net, struct plugin_file *file, struct error *error)
 {
     char ours[PATH_MAX] = "";
     if (!locate_library(LOCATE_PLUGIN, ours, error) && !path)
@@ -126,11 +129,24 @@ bool plugin_inspect(const char *path, struct plugin_file *file, struct error *er
     bool is_plain = file->uses_libfabric || file->uses_verbs || file->nccl_release;
     if ((!is_plain || file->version_count == 0) && !plugin_try_loading(file, error))
         return false;
+    if (file->version_count == 0 && !needs_net &&
+        file->tables[INTERFACE_GIN] | file->tables[INTERFACE_TUNER])
+        return true;
     if (file->version_count == 0)
         return error_set(error, "%s is no NCCL net plugin: it exports no ncclNetPlugin_vN", path);
     return file->newest ||
            error_set(error, "%s exports version %d of the interface, and Railyard knows %d to %d",
                      path, file->versions[0], PLUGIN_OLDEST, PLUGIN_NEWEST);
+}
+
+bool plugin_inspect(const char *path, struct plugin_file *file, struct error *error)
+{
+    return inspect(path, true, file, error);
+}
+
+bool plugin_inspect_any(const char *path, struct plugin_file *file, struct error *error)
+{
+    return inspect(path, false, file, error);
 }
 
 bool plugin_prepare_live(struct plugin_file *file, struct error *error)
@@ -216,4 +232,13 @@ bool plugin_file_exports(const struct plugin_file *file, int version)
         if (file->versions[i] == version)
             return true;
     return false;
+}
+
+unsigned plugin_file_versions(const struct plugin_file *file, enum plugin_interface interface)
+{
+    unsigned versions = file->tables[interface];
+    for (int version = PLUGIN_OLDEST; interface == INTERFACE_NET && version <= PLUGIN_NEWEST;
+         version++)
+        versions |= (unsigned)plugin_file_exports(file, version) << version;
+    return versions;
 }

@@ -36,6 +36,7 @@ struct plugin {
     struct rank *rank;
     const struct plugin_version *known;
     int version;
+    const char *path; /* the caller's */
     void *library;
     const char *table;
     bool is_builtin, pass_nulls, guard_arguments;
@@ -59,23 +60,23 @@ static void *slot_of(const struct plugin *plugin, enum plugin_slot slot)
     return offset ? *(void *const *)(plugin->table + offset) : NULL;
 }
 
-static void set_call(const struct plugin *plugin, const char *name)
+void plugin_enter(const struct plugin *plugin, const char *call)
 {
     atomic_store_explicit(&plugin->rank->slot->call_age_ns, 0, memory_order_relaxed);
-    atomic_store_explicit(&plugin->rank->slot->call, name, memory_order_relaxed);
+    atomic_store_explicit(&plugin->rank->slot->call, call, memory_order_relaxed);
 }
 
-static ncclResult_t leave(const struct plugin *plugin, ncclResult_t result)
+ncclResult_t plugin_leave(const struct plugin *plugin, ncclResult_t result)
 {
-    set_call(plugin, NULL);
+    plugin_enter(plugin, NULL);
     return result;
 }
 
 /* Calls a slot, with the signature of the given type, and lets the watchdog know meanwhile. */
 #define CALL(slot, type, ...)                                                                      \
     (slot_of(plugin, SLOT_##slot)                                                                  \
-         ? (set_call(plugin, #slot),                                                               \
-            leave(plugin, ((ncclNet##type##_t)slot_of(plugin, SLOT_##slot))(__VA_ARGS__)))         \
+         ? (plugin_enter(plugin, #slot),                                                           \
+            plugin_leave(plugin, ((ncclNet##type##_t)slot_of(plugin, SLOT_##slot))(__VA_ARGS__)))  \
          : ncclInternalError)
 
 static void *guarded_copy(const struct plugin *plugin, const void *data, size_t size)
@@ -200,13 +201,16 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
     if (!plugin)
         child_refuse("out of memory for a plugin");
     plugin->rank = rank;
-    set_call(plugin, "constructors");
+    plugin->path = path;
+    plugin_enter(plugin, "constructors");
     plugin->library = no_gpu_open(rank, path, error);
-    set_call(plugin, NULL);
+    plugin_enter(plugin, NULL);
     if (!plugin->library) {
         free(plugin);
         return NULL;
     }
+    bool needs_net = version != PLUGIN_ANY;
+    version = needs_net ? version : 0;
     int candidate = version ? version : PLUGIN_NEWEST;
     plugin->table =
         builtin_open(rank, path, plugin->library, (struct builtin_loggers){logger, detailed_logger},
@@ -216,7 +220,7 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
     while (!plugin->is_builtin && !find_table(plugin, candidate) && !version &&
            candidate > PLUGIN_OLDEST)
         candidate--;
-    if (!plugin->table) {
+    if (!plugin->table && needs_net) {
         if (version)
             error_set(error, "%s does not export " PLUGIN_SYMBOL_FORMAT, path, version);
         else
@@ -231,10 +235,10 @@ struct plugin *plugin_open(struct rank *rank, const char *path, int version, str
 
 void plugin_close(struct plugin *plugin)
 {
-    set_call(plugin, "destructors");
+    plugin_enter(plugin, "destructors");
     if (!plugin->is_builtin) /* NCCL never unloads itself */
         rank_library_close(plugin->rank, plugin->library);
-    set_call(plugin, NULL);
+    plugin_enter(plugin, NULL);
     rank_free(plugin->rank, RANK_GUARDED, plugin->connect_config, sizeof *plugin->connect_config);
     for (int i = 0; i < GUARDED_CALLS; i++)
         for (int j = 0; j < GUARDED_ARRAYS; j++)
@@ -258,6 +262,25 @@ const char *plugin_name(const struct plugin *plugin)
 const void *plugin_table(const struct plugin *plugin)
 {
     return plugin->table;
+}
+
+const void *plugin_other_table(const struct plugin *plugin, enum plugin_interface interface,
+                               int version)
+{
+    if (plugin->is_builtin)
+        return interface == INTERFACE_GIN ? builtin_proxy(plugin->path, plugin->table, version)
+                                          : NULL;
+    const void *table = NULL;
+    for (const struct interface_symbol *symbol = interface_symbols; !table && symbol->name;
+         symbol++)
+        if (symbol->interface == interface && symbol->version == version)
+            table = rank_library_symbol(plugin->rank, plugin->library, symbol->name);
+    return table;
+}
+
+ncclDebugLogger_t plugin_logger(void)
+{
+    return logger;
 }
 
 bool plugin_has(const struct plugin *plugin, const char *name)
@@ -335,9 +358,9 @@ static ncclResult_t properties_v2(struct plugin *plugin, int device, uint8_t fil
     /* NCCL goes on without a path. */
     if (CALL(pciPath, PciPath_v2, device, &path) == ncclSuccess && path) {
         kept->pci_path = kept->pci_path ? kept->pci_path : strdup(path);
-        set_call(plugin, "pciPath, whose result NCCL frees");
+        plugin_enter(plugin, "pciPath, whose result NCCL frees");
         free(path);
-        set_call(plugin, NULL);
+        plugin_enter(plugin, NULL);
     }
     snprintf(kept->name, sizeof kept->name, "%d", device);
     properties->name = kept->name;

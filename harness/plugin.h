@@ -11,6 +11,7 @@
 #define RAILYARD_HARNESS_PLUGIN_H
 
 #include "common/error.h"
+#include "harness/interface.h"
 #include "harness/rank.h"
 #include "nccl/common.h"
 #include "sim/interface.h"
@@ -18,6 +19,7 @@
 #include <limits.h>
 
 enum {
+    PLUGIN_ANY = -1, /* for plugin_open: the newest net table, if there is one */
     PLUGIN_OLDEST = 2,
     PLUGIN_NEWEST = 12,
     PLUGIN_MAX_VERSIONS = 64,
@@ -58,6 +60,7 @@ struct plugin_file {
     int newest;       /* of those that the harness knows */
     int nccl_release; /* 22809 if it is NCCL 2.28.9 itself, whose own transport is the plugin; or 0
                        */
+    unsigned tables[INTERFACES]; /* a bit for each known version; none for the net interface */
     bool uses_libfabric, uses_verbs, uses_sockets;
     bool needs_cxi;           /* it names that provider, and not efa */
     char libfabric[PATH_MAX]; /* the one that it is bound to, after plugin_prepare_live */
@@ -69,6 +72,8 @@ struct plugin_file {
 /* NULL means our plugin. False with one line for what is no plugin. A plugin on libfabric is only
  * read, since the simulator needs neither its libfabric nor its CUDA runtime. */
 bool plugin_inspect(const char *path, struct plugin_file *file, struct error *error);
+/* The same, but a library with only a GIN table or a tuner will do. */
+bool plugin_inspect_any(const char *path, struct plugin_file *file, struct error *error);
 /* Before live runs: false with one line if this host cannot load it. */
 bool plugin_try_loading(struct plugin_file *file, struct error *error);
 /* The same. Then loads its libfabric here, which can take 0.2 s, for every later rank to inherit
@@ -86,6 +91,8 @@ void plugin_suit_world(const struct plugin_file *file, struct world_options *wor
 /* Whether live runs could load one. It is not brought into this process. */
 bool host_has_libfabric(void);
 bool plugin_file_exports(const struct plugin_file *file, int version);
+/* A bit for each known version that it exports. */
+unsigned plugin_file_versions(const struct plugin_file *file, enum plugin_interface interface);
 
 /* Inside a rank. */
 
@@ -103,6 +110,14 @@ const void *plugin_table(const struct plugin *plugin); /* the exported ncclNet_v
 bool plugin_has(const struct plugin *plugin, const char *slot);
 /* The version's function slots in order, ending with NULL. */
 const char *plugin_slot_name(int version, size_t index);
+
+/* For the calls of the other interfaces: their table or NULL, the logger to give it, and what goes
+ * around each call so that a crash or hang names it. */
+const void *plugin_other_table(const struct plugin *plugin, enum plugin_interface interface,
+                               int version);
+ncclDebugLogger_t plugin_logger(void);
+void plugin_enter(const struct plugin *plugin, const char *call);
+ncclResult_t plugin_leave(const struct plugin *plugin, ncclResult_t result);
 
 /* NCCL's bootstrap passes NULL for the array of profiler handles and for the device handle. With
  * this on, so do the calls below; by default they pass pointers to NULL, as NCCL's proxy does. */

@@ -1,6 +1,7 @@
 /*
  * What each exported version of a plugin does under one script of calls. A survey is a JSON object
  * from version ("8") to an object of strings by row id, or to null for a version that is unknown.
+ * Each kind of table has a survey of its own, and rows of its own.
  */
 #ifndef RAILYARD_CONFORMANCE_ABI_H
 #define RAILYARD_CONFORMANCE_ABI_H
@@ -36,6 +37,7 @@ struct abi_row {
     unsigned flags;
     int since;      /* the first version that has it */
     int changes_at; /* the ABI explains a difference between this version and earlier ones */
+    enum plugin_interface table;
     uint64_t argument;
 };
 
@@ -55,11 +57,6 @@ static inline struct phrase abi_device_row(const char *id, int device)
     return device ? phrase("%s" ABI_DEVICE_SUFFIX "%d", id, device) : phrase("%s", id);
 }
 
-static inline bool abi_row_applies(const struct abi_row *row, int version, bool simulated)
-{
-    return row->since <= version && (simulated || !(row->flags & ROW_SIMULATED));
-}
-
 #define ABI_UNWRITTEN "unwritten"
 #define ABI_NOT_REACHED "not reached"
 #define ABI_NO_GROUPS "no groups"
@@ -74,13 +71,22 @@ struct abi_probe {
     int version;
     const struct abi_row *first, *end; /* the steps to take */
     bool second_pass;
+    enum plugin_interface table;
 };
+
+static inline bool abi_row_applies(const struct abi_row *row, const struct abi_probe *probe,
+                                   bool simulated)
+{
+    return row->table == probe->table && row->since <= probe->version &&
+           (simulated || !(row->flags & ROW_SIMULATED));
+}
 
 /* The script, for two ranks. Its results are pairs of strings: a row's id and its value. */
 void abi_probe_run(struct rank *rank, void *probe);
 
 struct abi_options {
     struct world_options world;
+    enum plugin_interface table;
     uint64_t versions; /* a bit for each to survey; 0 for all */
     /* A survey, or NULL. A version that agrees with it is not run again to find unstable values. */
     const json_t *expected;

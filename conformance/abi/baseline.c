@@ -101,8 +101,25 @@ static json_t *describe_platform(const struct world_options *world, struct error
                      world->libfabric != NULL, "file", lines);
 }
 
-bool abi_baseline_save(const char *path, json_t *survey, const struct world_options *world,
-                       const struct abi_baseline *former, struct error *error)
+static const char *key_of(enum plugin_interface table)
+{
+    return table == INTERFACE_NET ? "abi" : plugin_interfaces[table].key;
+}
+
+static json_t *versions_to_keep(json_t *survey, bool simulated)
+{
+    const char *version;
+    json_t *rows, *versions = json_object();
+    json_object_foreach (survey, version, rows)
+        json_object_set_new(versions, version,
+                            json_is_null(rows) ? json_null()
+                                               : rows_to_keep(survey, version, simulated));
+    return versions;
+}
+
+bool abi_baseline_save(const char *path, json_t *const surveys[INTERFACES],
+                       const struct world_options *world, const struct abi_baseline *former,
+                       struct error *error)
 {
     bool simulated = world->on == WORLD_SIM;
     json_t *platform = former && former->exact
@@ -114,14 +131,12 @@ bool abi_baseline_save(const char *path, json_t *survey, const struct world_opti
         json_decref(platform);
         return false;
     }
-    const char *version;
-    json_t *rows, *versions = json_object();
-    json_object_foreach (survey, version, rows)
-        json_object_set_new(versions, version,
-                            json_is_null(rows) ? json_null()
-                                               : rows_to_keep(survey, version, simulated));
-    json_t *document = json_pack("{ss si so* so so}", "format", FORMAT, "version", FORMAT_VERSION,
-                                 "platform", platform, "settings", abi_settings(), "abi", versions);
+    json_t *document = json_pack("{ss si so* so}", "format", FORMAT, "version", FORMAT_VERSION,
+                                 "platform", platform, "settings", abi_settings());
+    for (int table = 0; table < INTERFACES; table++)
+        if (surveys[table])
+            json_object_set_new(document, key_of(table),
+                                versions_to_keep(surveys[table], simulated));
     json_dumpf(document, out, JSON_INDENT(2));
     fputc('\n', out);
     json_decref(document);
@@ -153,7 +168,7 @@ static bool validate_version(const char *version, json_t *answers, struct error 
 static bool validate(json_t *document, struct error *error)
 {
     const char *version, *format = json_string_value(json_object_get(document, "format"));
-    json_t *answers, *versions = json_object_get(document, "abi");
+    json_t *answers;
     if (!format || strcmp(format, FORMAT) != 0)
         return error_set(error, "no ABI baseline: write one with `railyard abi --save`");
     json_int_t number = json_integer_value(json_object_get(document, "version"));
@@ -163,11 +178,19 @@ static bool validate(json_t *document, struct error *error)
     json_t *platform = json_object_get(document, "platform");
     if (platform && (!text_of(platform, "name") || !text_of(platform, "profile")))
         return error_set(error, "\"platform\" needs a name and a profile");
-    if (json_object_size(versions) == 0 || json_object_size(versions) > PLUGIN_MAX_VERSIONS)
-        return error_set(error, "\"abi\" must hold 1 to %d versions", PLUGIN_MAX_VERSIONS);
-    json_object_foreach (versions, version, answers)
-        if (!validate_version(version, answers, error))
-            return false;
+    bool has_others = json_object_get(document, key_of(INTERFACE_GIN)) ||
+                      json_object_get(document, key_of(INTERFACE_TUNER));
+    for (int table = 0; table < INTERFACES; table++) {
+        json_t *versions = json_object_get(document, key_of(table));
+        size_t count = json_object_size(versions);
+        bool is_needed = table == INTERFACE_NET && !has_others;
+        if ((versions || is_needed) && (count == 0 || count > PLUGIN_MAX_VERSIONS))
+            return error_set(error, "\"%s\" must hold 1 to %d versions", key_of(table),
+                             PLUGIN_MAX_VERSIONS);
+        json_object_foreach (versions, version, answers)
+            if (!validate_version(version, answers, error))
+                return false;
+    }
     return true;
 }
 
@@ -188,6 +211,14 @@ bool abi_baseline_load(struct abi_baseline *baseline, const char *path, struct e
         json_object_foreach (baseline->survey, version, rows)
             restore_implied_rows(rows);
     return true;
+}
+
+struct abi_baseline abi_baseline_of(const struct abi_baseline *baseline,
+                                    enum plugin_interface table)
+{
+    struct abi_baseline other = *baseline;
+    other.survey = json_object_get(baseline->document, key_of(table));
+    return other;
 }
 
 void abi_baseline_release(struct abi_baseline *baseline)

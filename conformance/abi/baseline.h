@@ -18,9 +18,13 @@ void abi_baseline_release(struct abi_baseline *baseline);
 /* Puts the baseline's platform and profile in the world, unless that names others. */
 bool abi_baseline_adopt_world(struct abi_baseline *baseline, struct world_options *world,
                               struct error *error);
-/* `former` is the baseline whose world was adopted, or NULL. */
-bool abi_baseline_save(const char *path, json_t *survey, const struct world_options *world,
-                       const struct abi_baseline *former, struct error *error);
+/* The same baseline, with the survey of another kind of table: NULL if it has none. */
+struct abi_baseline abi_baseline_of(const struct abi_baseline *baseline,
+                                    enum plugin_interface table);
+/* A survey may be NULL. `former` is the baseline whose world was adopted, or NULL. */
+bool abi_baseline_save(const char *path, json_t *const surveys[INTERFACES],
+                       const struct world_options *world, const struct abi_baseline *former,
+                       struct error *error);
 
 /* The variables that the plugin has read, as NAME=VALUE, without the secret ones. */
 json_t *abi_settings(void);

@@ -49,13 +49,20 @@ bool abi_any_version_works(json_t *survey)
     return false;
 }
 
-bool abi_report_passes(const struct abi_report *report)
+static bool table_passes(const struct abi_report *report)
 {
-    if (!abi_any_version_works(report->survey))
+    if (report->table == INTERFACE_NET && !abi_any_version_works(report->survey))
         return false;
     if (report->baseline)
         return count_failures(report->changes, 0) == 0;
     return report->saving || json_array_size(report->findings) == 0;
+}
+
+bool abi_report_passes(const struct abi_report *report)
+{
+    while (report && table_passes(report))
+        report = report->next;
+    return !report;
 }
 
 static bool same_row(const json_t *one, const json_t *other)
@@ -115,7 +122,7 @@ static void print_change(FILE *out, const struct abi_report *report, size_t inde
 /* Of one version, or with 0 of all. */
 static void print_changes(FILE *out, const struct abi_report *report, int only)
 {
-    int unreached[PLUGIN_NEWEST + 1] = {0};
+    int unreached[INTERFACE_NEWEST + 1] = {0};
     size_t index;
     json_t *change;
     json_array_foreach (report->changes, index, change) {
@@ -130,7 +137,7 @@ static void print_changes(FILE *out, const struct abi_report *report, int only)
         else if (leads_its_devices(report->changes, index))
             print_change(out, report, index, only);
     }
-    for (int version = 0; version <= PLUGIN_NEWEST; version++)
+    for (int version = 0; version <= INTERFACE_NEWEST; version++)
         if (unreached[version])
             fprintf(out, "  v%d: %d later rows were not reached\n", version, unreached[version]);
 }
@@ -198,16 +205,14 @@ static void print_findings(FILE *out, const struct abi_report *report)
                 index);
 }
 
-void abi_report_text(FILE *out, const void *argument)
+static void print_text(FILE *out, const struct abi_report *report)
 {
-    const struct abi_report *report = argument;
     bool changed = report->baseline && count_failures(report->changes, 0);
-    fprintf(out, "%s, %s\n\n", report->plugin, report->world);
     if (changed) {
         print_comparison(out, report);
         fputc('\n', out);
     }
-    abi_print_table(out, report->survey, report->findings);
+    abi_print_table(out, report->table, report->survey, report->findings);
     fputc('\n', out);
     print_findings(out, report);
     if (report->baseline && !changed)
@@ -216,10 +221,24 @@ void abi_report_text(FILE *out, const void *argument)
         fprintf(out, "Not as in %s: the changes are listed above the table.\n", report->against);
 }
 
+void abi_report_text(FILE *out, const void *argument)
+{
+    const struct abi_report *report = argument;
+    fprintf(out, "%s, %s\n", report->plugin, report->world);
+    for (; report; report = report->next) {
+        if (report->table != INTERFACE_NET)
+            fprintf(out, "\nThe %s tables\n", plugin_interfaces[report->table].name);
+        fputc('\n', out);
+        print_text(out, report);
+    }
+}
+
 static void print_test_case(FILE *out, const struct abi_report *report, const char *name,
                             int version, bool fails)
 {
-    fprintf(out, "<testcase classname=\"abi\" name=\"%s\">", name);
+    fprintf(out, "<testcase classname=\"abi\" name=\"%s%s%s\">",
+            report->table ? plugin_interfaces[report->table].name : "", report->table ? " " : "",
+            name);
     if (fails) {
         fprintf(out, "<failure message=\"%s\">",
                 version ? "changed since the baseline" : "flagged");
@@ -234,23 +253,39 @@ static void print_test_case(FILE *out, const struct abi_report *report, const ch
     fputs("</testcase>\n", out);
 }
 
-/* A test case for each version of the baseline, and one for the survey as a whole. */
-void abi_report_junit(FILE *out, const void *argument)
+/* A test case for each version of the baseline, and one for the survey as a whole. Without `out`
+ * they are only counted. */
+static void print_test_cases(FILE *out, const struct abi_report *report,
+                             struct junit_totals *totals)
 {
-    const struct abi_report *report = argument;
     json_t *saved = report->baseline ? report->baseline->survey : NULL, *rows;
-    bool flagged = !abi_report_passes(report) && !count_failures(report->changes, 0);
-    struct junit_totals totals = {1 + json_object_size(saved), flagged};
+    bool flagged = !table_passes(report) && !count_failures(report->changes, 0);
+    totals->tests += 1 + json_object_size(saved);
+    totals->failures += flagged;
     const char *key;
-    json_object_foreach (saved, key, rows)
-        totals.failures += count_failures(report->changes, (int)strtol(key, NULL, 10)) > 0;
-    junit_begin(out, "abi", phrase("%s, %s", basename(report->plugin), report->world).text, totals);
     json_object_foreach (saved, key, rows) {
         int version = (int)strtol(key, NULL, 10);
-        print_test_case(out, report, phrase("v%d is as in the baseline", version).text, version,
-                        count_failures(report->changes, version));
+        bool changed = count_failures(report->changes, version);
+        totals->failures += changed;
+        if (out)
+            print_test_case(out, report, phrase("v%d is as in the baseline", version).text, version,
+                            changed);
     }
-    print_test_case(out, report, saved ? "some version works" : "the versions agree", 0, flagged);
+    if (out)
+        print_test_case(out, report, saved ? "some version works" : "the versions agree", 0,
+                        flagged);
+}
+
+void abi_report_junit(FILE *out, const void *argument)
+{
+    const struct abi_report *first = argument;
+    struct phrase subject = phrase("%s, %s", basename(first->plugin), first->world);
+    struct junit_totals totals = {0};
+    for (const struct abi_report *report = first; report; report = report->next)
+        print_test_cases(NULL, report, &totals);
+    junit_begin(out, "abi", subject.text, totals);
+    for (const struct abi_report *report = first; report; report = report->next)
+        print_test_cases(out, report, &totals);
     junit_end(out);
 }
 
@@ -282,16 +317,13 @@ static void print_html_row(FILE *out, const struct abi_report *report, const str
     fputs("</tr>\n", out);
 }
 
-void abi_report_html(FILE *out, const void *argument)
+static void print_html_table(FILE *out, const struct abi_report *report)
 {
-    const struct abi_report *report = argument;
     const char *version;
     json_t *rows;
-    page_begin(out, "abi", basename(report->plugin));
-    fputs("<p class=\"dim\">", out);
-    html_print(out, "Railyard %s; %s", RAILYARD_VERSION, report->world);
-    fprintf(out, "</p>\n<p class=\"totals\">%s</p>\n<pre>",
-            abi_report_passes(report) ? "passed" : "failed");
+    if (report->table != INTERFACE_NET)
+        fprintf(out, "<h2>The %s tables</h2>\n", plugin_interfaces[report->table].name);
+    fputs("<pre>", out);
     FILE *text = html_open(out);
     if (report->baseline)
         print_comparison(text, report);
@@ -302,6 +334,20 @@ void abi_report_html(FILE *out, const void *argument)
         fprintf(out, "<th>v%s</th>", version);
     fputs("</tr></thead><tbody>\n", out);
     for (const struct abi_row *row = abi_rows; row->id; row++)
-        print_html_row(out, report, row);
-    fputs("</tbody></table></div></html>\n", out);
+        if (row->table == report->table)
+            print_html_row(out, report, row);
+    fputs("</tbody></table></div>", out);
+}
+
+void abi_report_html(FILE *out, const void *argument)
+{
+    const struct abi_report *report = argument;
+    page_begin(out, "abi", basename(report->plugin));
+    fputs("<p class=\"dim\">", out);
+    html_print(out, "Railyard %s; %s", RAILYARD_VERSION, report->world);
+    fprintf(out, "</p>\n<p class=\"totals\">%s</p>\n",
+            abi_report_passes(report) ? "passed" : "failed");
+    for (; report; report = report->next)
+        print_html_table(out, report);
+    fputs("</html>\n", out);
 }

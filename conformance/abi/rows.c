@@ -1,6 +1,7 @@
 /* The script. Each step varies little from those before it, so the first row to change names the
  * call and the argument at fault. */
 #include "conformance/abi/script.h"
+#include "conformance/gin/steps.h"
 
 #include <string.h>
 
@@ -13,6 +14,9 @@ enum {
     EFFECT = NEW | ROW_SIMULATED,
     TROUBLE = EFFECT | ROW_EXCUSED | STEP_ALONE,
 };
+
+#define GIN .table = INTERFACE_GIN
+#define TUNER .table = INTERFACE_TUNER
 
 const struct abi_row abi_rows[] = {
     {"handle limit", .flags = ROW_LAYOUT},
@@ -149,6 +153,49 @@ const struct abi_row abi_rows[] = {
     {"irecv that fails", "irecv or test, its result", step_failed_post, TROUBLE, .argument = 1},
     {"test that fails", "test, its result", step_failed_completion, TROUBLE},
     {"iflush that fails", "iflush, its result", step_failed_flush, TROUBLE},
+
+    {"offered", "init", step_gin_start, STEP_BASIC | HOST, GIN},
+    {"table name", "the table, name", GIN},
+    {"regMrSymDmaBuf", "the table, regMrSymDmaBuf", GIN},
+    {"progress", "the table, its progress call", GIN},
+    {"iget slot", "the table, iget", .since = 13, GIN},
+    {"iflush slot", "the table, iflush", .since = 13, GIN},
+    {"queryLastError", "the table, queryLastError", .since = 13, GIN},
+    {"device count", "devices, ndev", .flags = HOST, GIN},
+    {"device type", "getProperties, netDeviceType", GIN},
+    {"memory kinds", "getProperties, ptrSupport", .flags = HOST, GIN},
+    {"queue depth", "getProperties, maxRecvs", GIN},
+    {"unwritten fields", "getProperties", GIN},
+
+    {"collComm", "listen, connect or regMrSym", step_gin_connect, STEP_BASIC | ROW_NEW_BLOCK, GIN},
+    {"signals flush all", "getRmaProperties", .since = 16, GIN},
+    {"host window", "regMrSym, data, size or type", NULL, EFFECT, GIN},
+    {"GPU window", "regMrSymDmaBuf, or regMrSym", NULL, EFFECT, GIN},
+    {"iput", "iput", step_gin_access, .argument = GIN_STEP_PUT, GIN},
+    {"NICs of the last device", "listen, dev", NULL, EFFECT, GIN},
+    {"iput to itself", "iput, rank", step_gin_access, .argument = GIN_STEP_SELF, GIN},
+    {"second context", "iput, context", step_gin_access, 0, 12, .argument = GIN_STEP_CONTEXT, GIN},
+    {"signal alone", "iputSignal", step_gin_access, .argument = GIN_STEP_SIGNAL, GIN},
+    {"signal past 2^32", "iputSignal, signalValue", step_gin_access, .argument = GIN_STEP_WIDE,
+     GIN},
+    {"weak and strong", "iputSignal, isStrongSignal", step_gin_access, .argument = GIN_STEP_ORDER,
+     GIN},
+    {"aggregated", "iput or iputSignal, optFlags", step_gin_access, 0, 15,
+     .argument = GIN_STEP_AGGREGATE, GIN},
+    {"iget", "iget or iflush", step_gin_access, 0, 13, .argument = GIN_STEP_GET, GIN},
+    {"offsets past 2^32", "iputSignal, an offset", step_gin_far_offsets, EFFECT, GIN},
+    {"closing", "deregMrSym, destroyContext or closeColl", step_gin_close, GIN},
+
+    {"tuner answers", "init or getCollInfo", step_tuner, STEP_BASIC, TUNER},
+    {"broadcast", "getCollInfo", .flags = HOST, TUNER},
+    {"reduce", "getCollInfo", .flags = HOST, TUNER},
+    {"all-gather", "getCollInfo", .flags = HOST, TUNER},
+    {"reduce-scatter", "getCollInfo", .flags = HOST, TUNER},
+    {"all-reduce", "getCollInfo", .flags = HOST, TUNER},
+    {"other clusters", "init, nRanks or nNodes", .flags = HOST, TUNER},
+    {"with PAT", "getCollInfo, numAlgo", .flags = HOST, .since = 4, TUNER},
+    {"with entries ruled out", "getCollInfo, the costs", .flags = HOST, .since = 3, TUNER},
+    {"chunk sizes", "getChunkSize", .flags = HOST, .since = 6, TUNER},
     {0},
 };
 

@@ -66,18 +66,19 @@ void abi_probe_run(struct rank *rank, void *argument)
     const struct abi_probe *probe = argument;
     struct error error;
     struct script script = {rank, .abi = plugin_abi(probe->version), .sends = rank_index(rank) == 0,
-                            .second_pass = probe->second_pass};
+                            .second_pass = probe->second_pass,
+                            .trial = {.plugin = probe->path, .abi = probe->version}};
     script_ask(&script, probe->first->id);
     effects_watch(rank);
-    script.plugin = plugin_open(rank, probe->path, probe->version, &error);
+    script.plugin = plugin_open(
+        rank, probe->path, probe->table == INTERFACE_NET ? probe->version : PLUGIN_ANY, &error);
     if (!script.plugin)
         rank_fail(rank, "", "it does not load");
     plugin_guard_arguments(script.plugin, true);
-    if (!(probe->first->flags & STEP_BEFORE_INIT))
+    if (probe->table == INTERFACE_NET && !(probe->first->flags & STEP_BEFORE_INIT))
         script_start(&script);
     for (script.step = probe->first; script.step < probe->end; script.step++) {
-        if (!script.step->step ||
-            !abi_row_applies(script.step, probe->version, rank_is_simulated(rank)))
+        if (!script.step->step || !abi_row_applies(script.step, probe, rank_is_simulated(rank)))
             continue;
         script_meet(&script, script.step->id);
         script.step->step(&script);

@@ -37,6 +37,11 @@ struct script {
     void *listener;                      /* that it came from, closed by now */
     struct script_buffer standing;       /* 1 MiB of host memory on that connection */
     uint64_t key;                        /* of the next payload */
+
+    /* For the other tables, whose steps are in conformance/gin. */
+    struct trial trial;
+    struct gin_rig *gin;
+    struct gin_stage *stage;
 };
 
 /* script.c. Names the row that the next answer, failure, crash or hang belongs to. */

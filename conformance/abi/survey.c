@@ -95,6 +95,8 @@ static const struct abi_row *put_failure(struct pass *pass, const struct world_o
     row = row ?: pass->probe.first;
     bool failed = outcome->verdict == WORLD_FAILED;
     const char *what = failed ? outcome->observed : world_verdict_name(outcome->verdict);
+    struct phrase before_log = phrase("%.*s", (int)strcspn(what, ":"), what);
+    what = row->table == INTERFACE_NET ? what : before_log.text;
     /* A host may be unable to pin so much. */
     bool excused =
         row->flags & ROW_EXCUSED || (row->argument >= GIB && strstr(what, "regMr gives"));
@@ -113,7 +115,7 @@ static const struct abi_row *put_failure(struct pass *pass, const struct world_o
 static const struct abi_row *next_step(const struct pass *pass, const struct abi_row *row)
 {
     while (row->id &&
-           !(row->step && abi_row_applies(row, pass->probe.version, pass->world.on == WORLD_SIM)))
+           !(row->step && abi_row_applies(row, &pass->probe, pass->world.on == WORLD_SIM)))
         row++;
     return row;
 }
@@ -172,7 +174,7 @@ static json_t *complete(const struct pass *pass)
     long devices = MIN(strtol(count ?: "", NULL, 10), ABI_MOST_DEVICES);
     bool simulated = pass->world.on == WORLD_SIM;
     for (const struct abi_row *row = abi_rows; row->id; row++) {
-        if (!abi_row_applies(row, pass->probe.version, simulated))
+        if (!abi_row_applies(row, &pass->probe, simulated))
             continue;
         for (int device = 0; device < (row->flags & ROW_EACH_DEVICE ? MAX(devices, 1) : 1);
              device++) {
@@ -194,7 +196,7 @@ static json_t *survey_once(const char *path, int version, const struct abi_optio
                            bool second, json_t *failures, struct error *error)
 {
     const struct world_options *world = &options->world;
-    struct pass pass = {{path, version, .second_pass = second},
+    struct pass pass = {{path, version, .second_pass = second, .table = options->table},
                         *world,
                         json_object(),
                         failures,
@@ -203,7 +205,8 @@ static json_t *survey_once(const char *path, int version, const struct abi_optio
     pass.world.seed += second;
     pass.world.spin_ns = STALL_NS;
     pass.world.stall_ns = world->on == WORLD_SIM ? SIMULATED_STALL_NS : STALL_NS;
-    put_layout(pass.answers, plugin_abi(version));
+    if (options->table == INTERFACE_NET)
+        put_layout(pass.answers, plugin_abi(version));
     json_t *rows = run_pass(&pass, error) ? complete(&pass) : NULL;
     json_decref(pass.answers);
     return rows;
@@ -291,12 +294,15 @@ json_t *abi_survey(const struct plugin_file *file, const struct abi_options *opt
     json_t *survey = json_object();
     struct surveyor surveyors[PLUGIN_MAX_VERSIONS] = {{0}};
     int versions[PLUGIN_MAX_VERSIONS], count = 0, at_once = surveyors_at_once(&options->world);
-    for (int i = 0; i < file->version_count; i++) {
-        int version = file->versions[i];
+    uint64_t known = plugin_file_versions(file, options->table);
+    for (int version = 1; version <= PLUGIN_MAX_VERSIONS; version++) {
+        bool is_known = version <= INTERFACE_NEWEST && known >> version & 1;
+        if (!is_known && !(options->table == INTERFACE_NET && plugin_file_exports(file, version)))
+            continue;
         if (options->versions && (version >= 64 || !(options->versions >> version & 1)))
             continue;
         json_object_set_new(survey, phrase("%d", version).text, json_null());
-        if (plugin_abi(version))
+        if (is_known)
             versions[count++] = version;
     }
     bool good = true;

@@ -48,7 +48,7 @@ bool abi_is_flagged(json_t *findings, const struct abi_row *row)
     return false;
 }
 
-void abi_print_table(FILE *out, json_t *survey, json_t *findings)
+void abi_print_table(FILE *out, enum plugin_interface table, json_t *survey, json_t *findings)
 {
     const char *version, *versions[PLUGIN_MAX_VERSIONS], *values[PLUGIN_MAX_VERSIONS];
     json_t *answers;
@@ -64,6 +64,8 @@ void abi_print_table(FILE *out, json_t *survey, json_t *findings)
     fprintf(out, "%s\n", colour(out, COLOUR_OFF));
 
     for (const struct abi_row *row = abi_rows; row->id; row++) {
+        if (row->table != table)
+            continue;
         bool any = false, flagged = abi_is_flagged(findings, row);
         for (int i = 0; i < count; i++)
             any |= (values[i] = abi_value(survey, versions[i], row->id)) != NULL;

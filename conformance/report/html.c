@@ -49,9 +49,12 @@ static void print_row(FILE *out, const struct scorecard *scorecard, const struct
     fputs("</tr>\n", out);
 }
 
-static void print_table_head(FILE *out, const char *transport, const int abis[], int count)
+static void print_table_head(FILE *out, enum plugin_interface interface, const char *transport,
+                             const int abis[], int count)
 {
     fputs("<h2>", out);
+    if (interface != INTERFACE_NET)
+        fprintf(out, "The %s tables. ", plugin_interfaces[interface].name);
     html_print(out, "%s%s%s", abis[0] ? "Rules by version" : "Native API",
                transport ? ", with " : "", transport ? transport : "");
     fputs("</h2>\n<div class=\"scroll\"><table><thead><tr><th>Rule</th><th>Level</th>", out);
@@ -60,19 +63,23 @@ static void print_table_head(FILE *out, const char *transport, const int abis[],
     fputs("</tr></thead><tbody>\n", out);
 }
 
-static void print_matrix(FILE *out, const struct scorecard *scorecard, int transport, bool native)
+static void print_matrix(FILE *out, const struct scorecard *scorecard, int transport, bool native,
+                         enum plugin_interface interface)
 {
     const struct check_plan *plan = scorecard->plan;
-    const int *abis = native ? (const int[]){0} : plan->abis;
-    int count = native ? 1 : plan->abi_count;
+    int abis[INTERFACE_NEWEST] = {0}, count = native;
+    for (int abi = INTERFACE_NEWEST; !native && abi > 0; abi--)
+        if (plan->versions[interface] >> abi & 1)
+            abis[count++] = abi;
     const struct topic *current = NULL;
     const struct rule *rule;
     for (size_t i = 0; (rule = rule_at(i)); i++) {
         const struct topic *topic = rule_topic(rule);
-        if (topic->native != native || !has_result(scorecard, rule, transport))
+        if (!count || topic->native != native || topic->table != interface ||
+            !has_result(scorecard, rule, transport))
             continue;
         if (!current)
-            print_table_head(out, plan->transports[transport], abis, count);
+            print_table_head(out, interface, plan->transports[transport], abis, count);
         if (topic != current)
             fprintf(out, "<tr><th class=\"topic\" colspan=\"%d\">%s</th></tr>\n", count + 2,
                     topic->title);
@@ -136,8 +143,8 @@ void report_html(FILE *out, const struct scorecard *scorecard)
     fputs("<p class=\"dim\">Point at a cell for its reason. A failed cell leads to its report. An "
           "empty one does not apply, or is tried at the newest version only.</p>\n",
           out);
-    for (int native = 0; native < 2; native++)
+    for (int table = 0; table <= INTERFACES; table++) /* and last the native API */
         for (int transport = 0; transport < plan->transport_count; transport++)
-            print_matrix(out, scorecard, transport, native);
+            print_matrix(out, scorecard, transport, table == INTERFACES, table % INTERFACES);
     fputs("</html>\n", out);
 }

@@ -83,6 +83,8 @@ static json_t *result_json(const struct check_plan *plan, const struct result *r
     json_t *object = json_pack("{ss si ss so}", "rule", result->rule->id, "abi", result->abi,
                                "level", rule_level_name(result->rule->level), "transport",
                                text(plan->transports[result->transport]));
+    const struct topic *topic = rule_topic(result->rule);
+    set_text(object, "interface", topic->native ? "native" : plugin_interfaces[topic->table].key);
     describe(object, result_heaviest(result));
     for (const struct case_score *record = result->records; record; record = record->next)
         if (record == result_heaviest_of(result, record->attempt.job.check))

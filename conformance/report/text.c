@@ -12,10 +12,7 @@ enum {
 
 void report_heading(FILE *out, const struct check_plan *plan)
 {
-    unsigned versions = 0;
-    for (int i = 0; i < plan->abi_count; i++)
-        versions |= 1U << plan->abis[i];
-    fprintf(out, "Checking %s at %s", plan->file.path, words_versions(versions).text);
+    fprintf(out, "Checking %s at %s", plan->file.path, words_tables(plan).text);
     for (int i = 0; i < plan->transport_count && plan->transports[i]; i++)
         fprintf(out, "%s%s", i ? " and " : " with ", plan->transports[i]);
     fprintf(out, ": %s\n%s", words_world(plan).text, plan->remarks);

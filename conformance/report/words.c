@@ -7,7 +7,7 @@ struct phrase words_versions(unsigned mask)
     struct phrase text = {""};
     if (mask & 1)
         return phrase("native");
-    for (int first = PLUGIN_OLDEST; first <= PLUGIN_NEWEST; first++) {
+    for (int first = PLUGIN_OLDEST; first <= INTERFACE_NEWEST; first++) {
         if (!(mask >> first & 1))
             continue;
         int last = first;
@@ -23,9 +23,25 @@ struct phrase words_versions(unsigned mask)
 struct phrase words_case_versions(const struct check_case *check)
 {
     unsigned mask = rule_topic(rule_find(check->rule))->native;
-    for (int abi = PLUGIN_OLDEST; abi <= PLUGIN_NEWEST; abi++)
+    const struct interface *interface = &plugin_interfaces[case_interface(check)];
+    for (int abi = interface->oldest; abi <= interface->newest; abi++)
         mask |= (unsigned)case_applies(check, abi) << abi;
     return words_versions(mask);
+}
+
+struct phrase words_tables(const struct check_plan *plan)
+{
+    bool covered[INTERFACES] = {[INTERFACE_NET] = true};
+    const struct rule *rule;
+    for (size_t i = 0; (rule = rule_at(i)); i++)
+        covered[rule_topic(rule)->table] |= plan_covers(plan, rule);
+    struct phrase text = words_versions(plan->versions[INTERFACE_NET]);
+    for (int other = INTERFACE_NET + 1; other < INTERFACES; other++)
+        if (covered[other] && plan->versions[other])
+            text =
+                phrase("%s%s%s %s", text.text, *text.text ? ", " : "",
+                       plugin_interfaces[other].name, words_versions(plan->versions[other]).text);
+    return text;
 }
 
 static struct phrase fabric(const struct check_plan *plan, const char *profile)

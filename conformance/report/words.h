@@ -6,6 +6,8 @@
 
 /* "v2-v4, v8", from a bit for each version; bit 0 is the native API. */
 struct phrase words_versions(unsigned mask);
+/* "v2-v12, GIN and RMA v11-v16" */
+struct phrase words_tables(const struct check_plan *plan);
 struct phrase words_case_versions(const struct check_case *check);
 /* "simulated p5, efa-direct, 4 rails" or "live, tcp". */
 struct phrase words_world(const struct check_plan *plan);

@@ -149,6 +149,11 @@ const char *rule_level_name(enum rule_level level)
     return names[level];
 }
 
+enum plugin_interface case_interface(const struct check_case *check)
+{
+    return rule_topic(rule_find(check->rule))->table;
+}
+
 bool case_applies(const struct check_case *check, int abi)
 {
     return abi >= check->first_abi && (!check->last_abi || abi <= check->last_abi);

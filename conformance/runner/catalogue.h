@@ -25,6 +25,8 @@ bool rule_matches(const struct rule *rule, const char *selector);
 /* Whether the case of any other rule can break it, since the driver checks it all the time. */
 bool rule_holds_everywhere(const struct rule *rule);
 const char *rule_level_name(enum rule_level level);
+/* The kind of table that the case drives. A job's and a result's `abi` are versions of it. */
+enum plugin_interface case_interface(const struct check_case *check);
 bool case_applies(const struct check_case *check, int abi);
 
 #endif

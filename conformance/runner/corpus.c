@@ -151,10 +151,11 @@ static void change_one_thing(struct random *random, const struct check_plan *pla
                              struct attempt *attempt)
 {
     struct case_run *job = &attempt->job;
-    int abi = plan->abis[random_below(random, plan->abi_count)];
+    int abis[PLUGIN_MAX_VERSIONS] = {job->abi};
+    int abi = abis[random_below(random, plan_versions_of(plan, job->check, abis))];
     switch (random_below(random, 8)) {
     case 0:
-        job->abi = job->abi && case_applies(job->check, abi) ? abi : job->abi;
+        job->abi = abi;
         break;
     case 1:
         job->without ^= job->check->flags & CASE_SWARM ? 1U << random_below(random, FEATURES) : 0;

@@ -41,7 +41,7 @@ static void compare_case(struct scorecard *scorecard, const struct result *resul
     const struct check_plan *plan = scorecard->plan;
     const struct case_score *now = result_heaviest_of(result, check);
     bool gone = result->abi && plan_takes_all_versions(plan) &&
-                !plugin_file_exports(&plan->file, result->abi) &&
+                !(plugin_file_versions(&plan->file, case_interface(check)) >> result->abi & 1) &&
                 selection_has_case(&plan->options, check);
     if (!gone && !(now && (now->status == STATUS_SKIP || now->status == STATUS_UNJUDGED)))
         return;
@@ -59,7 +59,7 @@ static const struct result *result_like(const struct scorecard *scorecard, const
     const struct check_plan *plan = scorecard->plan;
     const struct rule *rule = rule_find(text_of(then, "rule"));
     json_int_t abi = json_integer_value(json_object_get(then, "abi"));
-    for (int i = 0; rule && abi >= 0 && abi <= PLUGIN_NEWEST && i < plan->transport_count; i++)
+    for (int i = 0; rule && abi >= 0 && abi <= INTERFACE_NEWEST && i < plan->transport_count; i++)
         if (strcmp(plan->transports[i] ?: "", text_of(then, "transport")) == 0)
             return scorecard_results(scorecard, rule) + abi * MOST_TRANSPORTS + i;
     return NULL;

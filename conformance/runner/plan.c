@@ -9,7 +9,8 @@
 #include <sys/param.h>
 
 enum {
-    BRIEF_SHARE = 20
+    BRIEF_SHARE = 20,
+    OTHER_AGES = 6, /* the most versions of any other interface */
 };
 
 bool selection_has_case(const struct check_options *options, const struct check_case *check)
@@ -84,8 +85,11 @@ static bool suits_interface(const struct check_plan *plan, const struct rule *ru
 bool plan_covers(const struct check_plan *plan, const struct rule *rule)
 {
     const struct check_options *options = &plan->options;
-    if (rule_topic(rule)->native &&
-        (options->plugin || !(takes_all_versions(options) || is_narrowed(options))))
+    const struct topic *topic = rule_topic(rule);
+    /* A bare --abi means the net interface, and a table that is absent is missed only by name. */
+    bool is_meant = takes_all_versions(options) || (!topic->native && !topic->table);
+    bool is_there = topic->native || plugin_file_versions(&plan->file, topic->table);
+    if ((topic->native && options->plugin) || !((is_meant && is_there) || is_narrowed(options)))
         return false;
     return suits_interface(plan, rule) && selection_has_rule(options, rule);
 }
@@ -113,15 +117,32 @@ bool case_can_be_varied(const struct check_case *check)
     return !check->environment && !(check->flags & (CASE_LIVE | CASE_COLD));
 }
 
-static bool want_version(const struct check_plan *plan, const char *word, bool wanted[],
+/* The versions that the plugin exports of the other tables whose rules are selected. */
+static unsigned other_versions(const struct check_plan *plan)
+{
+    unsigned versions = 0;
+    const struct rule *rule;
+    for (size_t i = 0; (rule = rule_at(i)); i++)
+        if (plan_covers(plan, rule))
+            versions |= plan->file.tables[rule_topic(rule)->table];
+    return versions;
+}
+
+static bool want_version(const struct check_plan *plan, const char *word, unsigned *wanted,
                          struct error *error)
 {
     uint64_t abi;
     if (strcasecmp(word, "all") == 0)
         return true;
-    if (!count_parse(word + (*word == 'v' || *word == 'V'), &abi, error) || abi > PLUGIN_NEWEST ||
-        !plugin_abi((int)abi))
-        return error_set(error, "--abi takes a version from %d to %d, or all; not '%.40s'",
+    if (!count_parse(word + (*word == 'v' || *word == 'V'), &abi, error) || abi > INTERFACE_NEWEST)
+        abi = 0;
+    *wanted |= 1U << abi;
+    if (other_versions(plan) >> abi & 1)
+        return true;
+    if (!plugin_abi((int)abi))
+        return error_set(error,
+                         "--abi takes a version from %d to %d, or all; not '%.40s'. With --rule "
+                         "GIN it takes one of the plugin's GIN or tuner tables",
                          PLUGIN_OLDEST, PLUGIN_NEWEST, word);
     if (!plugin_file_exports(&plan->file, (int)abi)) {
         error_set(error, "%.800s does not export v%d; it has", plan->file.path, (int)abi);
@@ -129,19 +150,19 @@ static bool want_version(const struct check_plan *plan, const char *word, bool w
             error_set(error, "%s v%d", error->text, plan->file.versions[i]);
         return false;
     }
-    wanted[abi] = true;
     return true;
 }
 
 static bool choose_versions(struct check_plan *plan, struct error *error)
 {
-    bool wanted[PLUGIN_NEWEST + 1] = {false};
+    unsigned wanted = takes_all_versions(&plan->options) ? ~0U : 0;
     for (const char *const *word = plan->options.abis; *word; word++)
-        if (!want_version(plan, *word, wanted, error))
+        if (!want_version(plan, *word, &wanted, error))
             return false;
+    for (int interface = 0; interface < INTERFACES; interface++)
+        plan->versions[interface] = plugin_file_versions(&plan->file, interface) & wanted;
     for (int abi = PLUGIN_NEWEST; abi >= PLUGIN_OLDEST; abi--)
-        if (plugin_file_exports(&plan->file, abi) &&
-            (wanted[abi] || takes_all_versions(&plan->options)))
+        if (plan->versions[INTERFACE_NET] >> abi & 1)
             plan->abis[plan->abi_count++] = abi;
     return true;
 }
@@ -163,16 +184,15 @@ static void scale(const struct check_plan *plan, struct case_run *job)
         check->messages && options->messages ? options->messages : job_default_messages(job);
 }
 
-/* The versions at which the case runs, newest first. */
-static int versions_of(const struct check_plan *plan, const struct check_case *check, int abis[])
+int plan_versions_of(const struct check_plan *plan, const struct check_case *check, int abis[])
 {
     int count = 0;
     if (rule_topic(rule_find(check->rule))->native)
         abis[count++] = 0;
     else
-        for (int i = 0; i < plan->abi_count; i++)
-            if (case_applies(check, plan->abis[i]))
-                abis[count++] = plan->abis[i];
+        for (int abi = INTERFACE_NEWEST, interface = case_interface(check); abi > 0; abi--)
+            if (plan->versions[interface] >> abi & 1 && case_applies(check, abi))
+                abis[count++] = abi;
     return count;
 }
 
@@ -203,7 +223,8 @@ static bool is_wanted(const struct check_plan *plan, const struct check_case *ch
     if (!suits_interface(plan, rule))
         return false;
     bool selected = selection_has_case(&plan->options, check) && plan_covers(plan, rule);
-    return borrowed ? !selected && plan_binds(plan, rule) && !rule_topic(rule)->native : selected;
+    bool of_net = !rule_topic(rule)->native && rule_topic(rule)->table == INTERFACE_NET;
+    return borrowed ? !selected && plan_binds(plan, rule) && of_net : selected;
 }
 
 static void add_variations(struct check_plan *plan, const struct case_run *job,
@@ -246,7 +267,7 @@ static void add_jobs(struct check_plan *plan, const struct check_case *check, in
     int abis[PLUGIN_MAX_VERSIONS];
     unsigned once = CASE_ONCE | (plan_is_simulated(plan) ? CASE_LIVE : 0);
     if (!is_wanted(plan, check, borrowed) || takes_too_long(options, check) ||
-        age >= versions_of(plan, check, abis) || (age > 0 && check->flags & once))
+        age >= plan_versions_of(plan, check, abis) || (age > 0 && check->flags & once))
         return;
     for (int transport = 0; transport < plan->transport_count; transport++) {
         struct case_run job = {check,
@@ -278,7 +299,7 @@ static bool list_jobs(struct check_plan *plan, struct error *error)
     /* Every case has its turn before any has a second, so a cut-short check still says the most. */
     for (int cold = 1, passes = 1 + borrows(plan); cold >= 0; cold--)
         for (int borrowed = 0; borrowed < passes; borrowed++)
-            for (int age = 0; age < plan->abi_count; age++)
+            for (int age = 0; age < MAX(plan->abi_count, OTHER_AGES); age++)
                 for (size_t i = 0; i < cases; i++)
                     if (!!(case_at(i)->flags & CASE_COLD) == cold)
                         add_jobs(plan, case_at(i), age, borrowed);
@@ -311,7 +332,7 @@ static bool read_faults(struct check_plan *plan, struct error *error)
 
 static bool inspect(struct check_plan *plan, struct error *error)
 {
-    if (!plugin_inspect(plan->options.plugin, &plan->file, error))
+    if (!plugin_inspect_any(plan->options.plugin, &plan->file, error))
         return false;
     plugin_suit_world(&plan->file, &plan->options.world);
     return true;
@@ -386,7 +407,7 @@ struct case_run plan_job(const struct check_plan *plan, uint64_t index)
     index -= plan->fixed_count;
     struct case_run job = plan->seeded[index % plan->seeded_count];
     int abis[PLUGIN_MAX_VERSIONS] = {0};
-    int count = versions_of(plan, job.check, abis);
+    int count = plan_versions_of(plan, job.check, abis);
     job.seed += index / plan->seeded_count;
     /* Half of the seeds go to the newest version, and the rest to each in turn. */
     job.abi = abis[job.seed % 2 || count < 2 ? 0 : job.seed / 2 % count];

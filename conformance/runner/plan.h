@@ -50,7 +50,8 @@ struct case_run {
 struct check_plan {
     struct check_options options;
     struct plugin_file file;
-    int abis[PLUGIN_MAX_VERSIONS]; /* newest first */
+    unsigned versions[INTERFACES]; /* a bit for each that is checked */
+    int abis[PLUGIN_MAX_VERSIONS]; /* those of the net interface, newest first */
     int abi_count;
     const char *transports[MOST_TRANSPORTS]; /* one NULL for a plugin that is not ours */
     int transport_count;
@@ -75,6 +76,8 @@ struct check_plan {
 bool plan_make(struct check_plan *plan, const struct check_options *options, struct error *error);
 void plan_release(struct check_plan *plan);
 
+/* The versions at which the case runs, newest first. Gives how many. */
+int plan_versions_of(const struct check_plan *plan, const struct check_case *check, int abis[]);
 uint64_t plan_job_count(const struct check_plan *plan);
 struct case_run plan_job(const struct check_plan *plan, uint64_t index);
 

@@ -163,13 +163,19 @@ static void skip_if_absent(struct scorecard *scorecard, const struct rule *rule)
     for (size_t i = 0; i < RESULTS_PER_RULE; i++)
         if (results[i].records)
             return;
-    struct attempt attempt = {.job.abi = rule_topic(rule)->native ? 0 : plan->abis[0]};
+    const struct topic *topic = rule_topic(rule);
+    unsigned versions = plan->versions[topic->table];
+    int newest = versions ? 31 - __builtin_clz(versions) : plugin_interfaces[topic->table].newest;
+    struct attempt attempt = {.job.abi = topic->native ? 0 : newest};
     for (size_t i = 0; !attempt.job.check; i++)
         if (strcmp(case_at(i)->rule, rule->id) == 0)
             attempt.job.check = case_at(i);
     struct charge skip = {rule, STATUS_SKIP, {.verdict = WORLD_SKIPPED}};
     APPEND(skip.finding.observed, "%s",
-           scorecard->stopped ? scorecard->stopped : "it applies to none of the versions checked");
+           scorecard->stopped ? scorecard->stopped
+           : topic->native || plugin_file_versions(&plan->file, topic->table)
+               ? "it applies to none of the versions checked"
+               : "the plugin exports no such table");
     for (; attempt.job.transport < plan->transport_count; attempt.job.transport++)
         scorecard_enter(scorecard, 0, &attempt, &skip);
 }

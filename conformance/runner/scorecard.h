@@ -45,7 +45,7 @@ struct scorecard {
 };
 
 enum {
-    RESULTS_PER_RULE = (PLUGIN_NEWEST + 1) * MOST_TRANSPORTS
+    RESULTS_PER_RULE = (INTERFACE_NEWEST + 1) * MOST_TRANSPORTS
 };
 
 /* Running out of memory ends the program. */

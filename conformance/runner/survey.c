@@ -32,8 +32,11 @@ static bool choose_world(struct check_plan *plan, struct error *error)
     return true;
 }
 
-static void start_and_stop(struct rank *rank, void *trial)
+static void start_and_stop(struct rank *rank, void *argument)
 {
+    const struct trial *trial = argument;
+    if (!trial->abi)
+        return; /* the library has no net table */
     struct driver *driver = driver_start(rank, trial, 0);
     if (!rank_is_simulated(rank))
         preload_observe(rank);
@@ -51,7 +54,8 @@ static bool try_transport(struct check_plan *plan, const char *transport, const 
                           struct error *error)
 {
     struct phrase setting = phrase("RAILYARD_TRANSPORT=%s", transport ? transport : "");
-    struct trial trial = {.check = check, .plugin = plan->file.path, .abi = plan->abis[0]};
+    struct trial trial = {
+        .check = check, .plugin = plan->file.path, .abi = plan->abis[0] ?: plan->file.newest};
     struct world_options world = plan->options.world;
     world.environment =
         (const char *[]){transport ? setting.text : extra, transport ? extra : NULL, NULL};

@@ -1,6 +1,7 @@
 #include "conformance/runner/verdict.h"
 
 #include "conformance/runner/signature.h"
+#include "harness/gin.h"
 
 #include <string.h>
 
@@ -15,6 +16,8 @@ static bool is_inexcusable(const struct trial *trial, const struct world_outcome
 {
     if (outcome->verdict != WORLD_HUNG || !*outcome->call)
         return outcome->verdict == WORLD_CRASHED;
+    if (case_interface(trial->check) != INTERFACE_NET)
+        return !gin_call_may_block(outcome->call);
     const struct plugin_abi *abi = plugin_abi(trial->abi);
     bool connects = !strcmp(outcome->call, "connect") || !strcmp(outcome->call, "accept");
     bool may_block = abi && (connects ? abi->blocking_connect : !strcmp(outcome->call, "flush"));
@@ -47,7 +50,8 @@ static void judge_failure(const struct check_plan *plan, const struct trial *tri
                           const struct world_outcome *outcome, struct finding *finding)
 {
     const struct rule *own = rule_find(trial->check->rule), *blamed = rule_find(outcome->label);
-    bool elsewhere = blamed && blamed != own && rule_holds_everywhere(blamed);
+    bool elsewhere = blamed && blamed != own && rule_holds_everywhere(blamed) &&
+                     case_interface(trial->check) == INTERFACE_NET;
     bool inexcusable = is_inexcusable(trial, outcome), binds = plan_binds(plan, own);
     finding->inexcusable = inexcusable;
     bool of_settings = trial->check->flags & CASE_SETTINGS;
@@ -98,9 +102,10 @@ static struct charge own_charge(const struct rule *own, const struct finding *fi
     return charge;
 }
 
-static struct charge misuse_charge(const struct finding *finding, int index)
+static struct charge misuse_charge(const struct rule *rule, const struct finding *finding,
+                                   int index)
 {
-    struct charge charge = {rule_find(MISUSE_RULE), STATUS_FAIL, *finding};
+    struct charge charge = {rule, STATUS_FAIL, *finding};
     struct finding *worded = &charge.finding;
     snprintf(worded->expected, sizeof worded->expected, "no misuse of libfabric, verbs or CUDA");
     snprintf(worded->observed, sizeof worded->observed, "%s", finding->misuses[index].text);
@@ -133,11 +138,13 @@ static int charges_by_rule(const struct check_plan *plan, const struct attempt *
     /* A failure that ends a case is always shown, or a narrow check would pass with a skip. */
     if (finding->charged && (!job->borrowed || plan_covers(plan, finding->charged)))
         charges[count++] = (struct charge){finding->charged, STATUS_FAIL, *finding};
+    const struct rule *misuse =
+        rule_find(case_interface(job->check) == INTERFACE_NET ? MISUSE_RULE : GIN_MISUSE_RULE);
     /* --case is how a misuse is repeated, so that brings the rule in too. */
-    if (job->abi && plan_binds(plan, own) && !(job->check->flags & CASE_MISUSES) &&
-        (*plan->options.cases || plan_covers(plan, rule_find(MISUSE_RULE))))
+    if (job->abi && case_interface(job->check) != INTERFACE_TUNER && plan_binds(plan, own) &&
+        !(job->check->flags & CASE_MISUSES) && (*plan->options.cases || plan_covers(plan, misuse)))
         for (int i = 0; i < finding->misuse_count; i++)
-            charges[count++] = misuse_charge(finding, i);
+            charges[count++] = misuse_charge(misuse, finding, i);
     for (int i = 0; i < finding->slip_count; i++) {
         const struct rule *rule = rule_find(finding->slips[i].rule);
         if ((plan_binds(plan, own) || rule == own) && !(job->check->flags & CASE_MISUSES) &&

@@ -5,6 +5,7 @@
 #include "conformance/runner/attempt.h"
 
 #define MISUSE_RULE "FAB-1"
+#define GIN_MISUSE_RULE "GIN-31"
 #define SETTINGS_RULE "SET-1"
 
 /* Sets the status of a described finding, and the rule that it is charged to. */

@@ -41,9 +41,9 @@ static bool parse_versions(struct waiver *waiver, const char *word, struct error
     long first = strtol(word + 1, &end, 10), last = first;
     if (*end == '-')
         last = strtol(end + 1 + (tolower((unsigned char)end[1]) == 'v'), &end, 10);
-    if (*end || first < PLUGIN_OLDEST || last < first || last > PLUGIN_NEWEST)
+    if (*end || first < PLUGIN_OLDEST || last < first || last > INTERFACE_NEWEST)
         return error_set(error, "'%s' is not a version or a range from v%d to v%d, such as v9-v11",
-                         word, PLUGIN_OLDEST, PLUGIN_NEWEST);
+                         word, PLUGIN_OLDEST, INTERFACE_NEWEST);
     if (waiver->first_abi)
         return error_set(error, "a second version, '%s'; give one range a line", word);
     waiver->first_abi = (int)first;

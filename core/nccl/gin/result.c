@@ -30,6 +30,6 @@ ncclResult_t gin_access_result(struct gin_group *group, ry_result result)
 {
     ncclResult_t none = ncclSuccess;
     if (result && atomic_compare_exchange_strong(&group->failure, &none, translate(result)))
-        return gin_result(result, "an access failed");
+        return gin_result(result, "cannot finish an access");
     return translate(result);
 }
