@@ -254,10 +254,9 @@ static void name_receive(struct completion *completion, const struct fake_receiv
 {
     completion->context = receive->context;
     completion->hidden = receive->hidden;
-    if (!receive->whole)
-        return;
-    completion->start = receive->buffer.segments[0].base;
-    if (receive->whole->is_used_up && receive->whole->parts_out == 1)
+    if (receive->whole || completion->endpoint->domain->profile->id == PROFILE_EFA)
+        completion->start = receive->buffer.segments[0].base;
+    if (receive->whole && receive->whole->is_used_up && receive->whole->parts_out == 1)
         completion->flags |= FI_MULTI_RECV;
 }
 
