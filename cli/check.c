@@ -108,9 +108,15 @@ static void print_arguments(FILE *out, const struct check_plan *plan, const stru
     cli_print_world_options(out, &world);
 }
 
-static char *command_for(const struct check_plan *plan, const struct attempt *attempt,
+static char *command_for(const struct check_plan *plan, const struct case_score *record,
                          bool debugged)
 {
+    struct attempt shown = record->attempt, *attempt = &shown;
+    /* Such a signature names the setting, so the check has to know which one it is. */
+    const struct variation *named = strncmp(record->finding.id.signature, "hang-with-", 10) == 0
+                                        ? shown.job.setup.each[1]
+                                        : NULL;
+    shown.job.setup.each[1] = named ? NULL : shown.job.setup.each[1];
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
@@ -126,6 +132,10 @@ static char *command_for(const struct check_plan *plan, const struct attempt *at
     if (debugged)
         fputs("gdb -q -ex run --args ", out);
     print_arguments(out, plan, attempt);
+    if (named) {
+        fputs(" --vary ", out);
+        cli_print_word(out, named->text);
+    }
     fputs(debugged ? " --debug" : "", out);
     fclose(out);
     return text;
@@ -136,10 +146,10 @@ static void add_commands(struct scorecard *scorecard)
     for (struct case_score *record = NULL; (record = scorecard_next(scorecard, record));) {
         if (!*record->finding.id.signature || !record->attempt.job.ranks)
             continue;
-        record->repeat = command_for(scorecard->plan, &record->attempt, false);
+        record->repeat = command_for(scorecard->plan, record, false);
         if (record->shown && record->finding.verdict != WORLD_SKIPPED &&
             attempt_is_simulated(scorecard->plan, &record->attempt))
-            record->debug = command_for(scorecard->plan, &record->attempt, true);
+            record->debug = command_for(scorecard->plan, record, true);
     }
 }
 

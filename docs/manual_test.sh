@@ -38,6 +38,7 @@ declare -A needs=(
     ['slurm-|dumps/|\.lttng|nccl-tests.*\.(log|txt)']="the reader's own logs"
     ['=NAME |--abi 13']='code that the page has the reader write'
     ['=PROTOCOL ']="a build of another plugin"
+    ['good\.json']="a history to bisect"
     ['/usr/local/']='an installation, which packaging/install_test.sh makes'
 )
 
