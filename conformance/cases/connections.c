@@ -210,16 +210,16 @@ static void connect_unaccepted(struct rank *rank, const struct trial *trial)
 static void connect_before_accept(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    for (int to = 1; to >= 0; to--) {
-        struct link *link = link_new(driver, 0, to);
-        link_listen(link);
-        if (!end_poll_for(&link->send, driver_patience(driver)))
-            rank_fail(rank, "connect finishes before accept is called", "it waits for %s accept",
-                      to ? "the peer's" : "its own thread's");
-        rank_barrier(rank);
-        links_establish(&link, 1);
-        link_exercise(link);
-    }
+    struct link *link = link_new(driver, 0, rank_count(rank) - 1);
+    link_listen(link);
+    if (!end_poll_for(&link->send, driver_patience(driver)))
+        rank_fail(rank,
+                  link->receive.local ? "a connect to itself finishes before accept is called"
+                                      : "connect finishes before accept is called",
+                  "it waits");
+    rank_barrier(rank);
+    links_establish(&link, 1);
+    link_exercise(link);
     driver_finish(driver);
 }
 
@@ -311,6 +311,9 @@ static const struct check_case cases[] = {
      .first_abi = 7},
     {"CONN-11", "connect-before-accept", "Finishes connect while the listener makes no call.",
      connect_before_accept, CASE_NO_FAULTS, .first_abi = 5, .last_abi = 6},
+    {"CONN-11", "connect-before-own-accept",
+     "The same towards itself; a send completes only once matched.", connect_before_accept,
+     .first_abi = 5, .last_abi = 6, .ranks = 1, .faults = "rendezvous"},
     {0},
 };
 

@@ -18,7 +18,7 @@ static void inject_errors(struct driver *driver, int variant)
         [LATE_ERRORS] = "late-error,slow-cq,error:rank=0:count=4",
         [LASTING_ERROR] = "error:rank=0:count=all",
         [NEXT_OPERATION_FAILS] = "lose:rank=0,error:rank=0:after=1:count=all",
-        [LATER_REQUEST_FAILS] = "lose:rank=0,error:rank=0:after=6",
+        [LATER_REQUEST_FAILS] = "error:rank=0:after=5",
     };
     struct random random = random_seeded(rank_seed(driver->rank), variant);
     int victim = random_chance(&random, 0.3);
@@ -43,6 +43,14 @@ static void transfer_errors(struct rank *rank, const struct trial *trial)
         flow_add(flow, i >= 22 ? MIB : variant == ONE_ERROR && i % 2 ? SMALL : MEDIUM, MIB);
     flow->send_delay = driver_moment(driver) / 4;
     flow_start(flow);
+    if (variant == LATER_REQUEST_FAILS) {
+        /* A plugin may start its sends in any order, so the one that is to be lost goes alone. */
+        if (driver->index == 0)
+            driver_inject(driver, "lose:rank=0");
+        flow->send_limit = 1;
+        flow_run_for(flow, driver_moment(driver) / 2);
+        flow->send_limit = SIZE_MAX;
+    }
     if (driver->index == 0)
         inject_errors(driver, variant);
     if (variant == BURST_OF_ERRORS) {

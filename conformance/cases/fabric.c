@@ -35,8 +35,8 @@ static void refused_handshake(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     for (int passed = (int)trial->first_round; passed < 3; passed++) {
         trial_round(rank, passed);
-        driver_inject(driver, "eagain:rank=%d:call=transmit:after=%d:count=30", driver->index,
-                      passed);
+        driver_inject(driver, "eagain:rank=%d:call=transmit:after=%d:count=%d", driver->index,
+                      passed, trial->check->variant);
         link_exercise(link_open(driver, passed % 2, 1 - passed % 2));
         rank_stop_faults(rank);
         rank_barrier(rank);
@@ -101,7 +101,9 @@ static const struct check_case cases[] = {
      random_calls, CASE_SIMULATED | CASE_ANY_RANKS | CASE_ONCE | CASE_SWARM, .ranks = 3,
      .messages = 800, .faults = "random"},
     {"FAULT-1", "refused-handshake", "Refuses each early message of a connection many times over.",
-     refused_handshake, .flags = CASE_SIMULATED | CASE_SWEEP},
+     refused_handshake, CASE_SIMULATED | CASE_SWEEP, .variant = 30},
+    {"FAULT-1", "long-refused-handshake", "The same, more often than a pool has requests.",
+     refused_handshake, CASE_SIMULATED | CASE_SWEEP | CASE_ONCE, .variant = 300},
     {"FAULT-1", "unreadable-error", "Announces error entries that cannot be read.",
      unreadable_error, .flags = CASE_SIMULATED | CASE_ONCE},
     {"FAB-1", "whole-life", "Connects, moves host and GPU memory, meets errors, and closes.",

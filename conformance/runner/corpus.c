@@ -122,6 +122,10 @@ static void add_fault(struct random *random, const struct check_plan *plan, stru
         uint64_t callers = strstr(aim, "setup") || strstr(aim, "memory") ? MANY_CALLERS : CALLERS;
         uint64_t after = random_below(random, 1 << random_below(random, 6));
         spec = phrase("%s:after=%lu:caller=%lu", aim, after, 1 + random_below(random, callers));
+        /* Or a resource runs out for good, somewhere in the middle. */
+        if (callers == MANY_CALLERS && random_chance(random, 0.5))
+            spec = phrase("%s:at=%luus:count=all", aim,
+                          100 + random_below(random, 256 << random_below(random, 7)));
     }
     struct fault_list drawn = {0};
     char ignored[FAULT_ERROR_MAX];
