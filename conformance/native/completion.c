@@ -255,6 +255,24 @@ static void cancel_sends(struct rank *rank, const struct trial *trial)
     rig_close(rig);
 }
 
+NATIVE_CASE(cancel_after_close)
+{
+    if (rig->me == 0) {
+        MUST(context_destroy(rig->context));
+        rig->context = NULL;
+        rig->comm = NULL;
+        return;
+    }
+    struct tally tally = {0};
+    ry_request *request;
+    rig_finish(rig, rig_recv(rig, SMALL, 0, 0).request, RY_CLOSED);
+    MUST(recv(rig->comm, rig_zeroed(rig, SMALL), SMALL, 0, 0, TALLIED(&tally), &request));
+    MUST(cancel(request));
+    rig_finish(rig, request, RY_CANCELLED);
+    REQUIRE(tally.calls == 1 && tally.last.result == RY_CANCELLED, "its callback is told so, once",
+            "it ran %u times, with %s", tally.calls, rig->ry.result_name(tally.last.result));
+}
+
 static const struct rule rules[] = {
     {"DONE-1", RULE_MUST, "an operation completes exactly once",
      "Every accepted operation has one completion with a status, handle or no handle, and leaves "
@@ -291,6 +309,8 @@ static const struct check_case cases[] = {
      .flags = CASE_LONG, .messages = 1000000},
     {"CAN-1", "cancel-alone", "Cancels each kind of receive while the peer does not drive.",
      cancel_alone, STORMY},
+    {"CAN-1", "cancel-after-close", "Cancels a receive from a rank that has closed.",
+     cancel_after_close, STORMY},
     {"CAN-2", "cancel-against-arrival",
      "Moves a cancel across the arrival of a small and a large message, and sees both orders.",
      cancel_race, STORMY},

@@ -276,10 +276,13 @@ static const struct rule rules[] = {
     {0},
 };
 
+/* Other faults may well need the target, or outlast its pause. */
+#define TIMED .flags = CASE_NO_FAULTS, .faults = "reorder,delay,eagain"
+
 static const struct check_case cases[] = {
     {"RMA-9", "stopped-target", "Puts and gets of many sizes, with the target frozen.",
-     stopped_target, STORMY},
-    {"RMA-9", "stopped-target-on-gpu", "The same between GPUs.", stopped_target, STORMY,
+     stopped_target, TIMED},
+    {"RMA-9", "stopped-target-on-gpu", "The same between GPUs.", stopped_target, TIMED,
      .variant = 1},
     {"RMA-9", "direct-speed", "Compares gets with the round trip, and puts with the rails.",
      direct_speed, .flags = CASE_SIMULATED | CASE_NO_FAULTS},

@@ -12,6 +12,7 @@ enum {
     POSTED_MAX = 1024,
     FLUSH_SIZE = 4,
     BAR_DOUBLINGS_MAX = 6,
+    FAILURES_TO_WARN = 3,
 };
 
 struct direct_stripe {
@@ -86,13 +87,17 @@ unsigned direct_rails(const struct direct_route *route, const struct exposure *r
 
 static void bar(struct direct_route *route, unsigned rail, const char *why)
 {
-    const struct endpoint *endpoint = route->connection->endpoint;
+    struct endpoint *endpoint = route->connection->endpoint;
     struct direct_path *path = &route->paths[rail];
     if (endpoint->now < path->barred_until)
         return;
     uint64_t time = REVIVAL_PERIOD << smaller(path->failures++, BAR_DOUBLINGS_MAX);
     path->barred_until = endpoint->now + time;
-    log_line(&endpoint->network->logger, LOG_INFO,
+    /* Pings find most faults, and warn of them. */
+    peer_note_stall(route->connection->peer);
+    bool warns = path->failures == FAILURES_TO_WARN && !endpoint->health[rail].warned;
+    endpoint->health[rail].warned |= warns;
+    log_line(&endpoint->network->logger, warns ? LOG_WARNING : LOG_INFO,
              "direct access to %s leaves out rail %u (%s) for %u s: %s",
              route->connection->peer->name, rail, device_nic_name(endpoint->domain.device, rail),
              (unsigned)(time / SECOND), why);

@@ -174,6 +174,8 @@ void request_finish(ry_request *request, ry_result result)
     }
     if (request->unwanted)
         result = RY_CANCELLED;
+    request->unmatched =
+        request->kind == REQUEST_RECEIVE && result && request->state < REQUEST_ISSUED;
     request->status.result = result;
     request->context_peer = request->status.peer;
     if (result && result != RY_TRUNCATED)
@@ -275,6 +277,10 @@ ry_result request_cancel(ry_request *request)
         request_abort(request, RY_CANCELLED);
         return RY_OK;
     }
+    /* Its peer has gone, and nobody has been told yet. */
+    if (request->state == REQUEST_FINISHED && request->unmatched && !request->counter &&
+        list_linked(&request->queue))
+        request->status.result = RY_CANCELLED;
     if (request->state >= REQUEST_FINISHED && request->status.result == RY_CANCELLED)
         return RY_OK;
     return report(RY_TOO_LATE, "the operation is already under way or over");

@@ -69,6 +69,7 @@ struct ry_request {
     bool blocking;
     bool callback_is_passive;
     bool heard;       /* its caller knows how it ended, or need not */
+    bool unmatched;   /* a receive that ended without a message */
     bool unwanted;    /* a get that was given up: it ends as cancelled */
     unsigned delays;  /* its buffer may not be touched until these have passed */
     int peer;         /* as posted; -1 for any or several */
