@@ -3,6 +3,8 @@
 enum {
     READ_SIZE = 4,
     FAILING_TIMEOUTS_MAX = 5,
+    SILENT_TIMEOUTS_MAX = 30,
+    LOSSES_MAX = 2,
 };
 
 #define RETRY_TIME (20 * MILLISECOND)
@@ -18,7 +20,12 @@ static void read_back(struct operation *operation, int error, size_t size)
     list_remove(&read->read.of_lane);
     buffer_release(read->sink);
     read->sink = NULL;
-    read->error = error;
+    read->error = error == -ECANCELED ? 0 : error;
+    /* A read that is still posted may be merely slow, so its time counts once it has failed. */
+    if (read->error)
+        flush->failing_for += read->waited;
+    read->losses += read->lost;
+    read->lost = false;
     read->stamp = endpoint->now;
     if (error)
         return;
@@ -70,7 +77,7 @@ static void try_read(struct flush *flush, struct flush_read *read)
     if (error)
         read->error = error;
     read->stamp = flush->connection->endpoint->now;
-    read->round = flush->connection->peer->evidence.round;
+    read->waited = 0;
 }
 
 void flush_start(struct flush *flush, struct connection *connection, struct span buffer)
@@ -100,29 +107,24 @@ void flush_start(struct flush *flush, struct connection *connection, struct span
     }
 }
 
-/* A read may wait behind all that the NIC has to send. It is lost once pings sent later have gone
- * through that NIC for a rail time-out. Where none can, time alone must do. */
+/* A read waits behind all that the NIC has to send, and pings may pass it, so nothing proves it
+ * lost. Only a broken NIC gives no answer at all, and taking the read back makes peers repeat data.
+ */
 static bool is_lost(const struct flush *flush, const struct flush_read *read)
 {
-    struct peer *peer = flush->connection->peer;
-    const struct endpoint *endpoint = peer->endpoint;
-    unsigned rounds = rail_timeout_rounds(&endpoint->network->settings);
-    if (endpoint->now - read->stamp < PROBE_PERIOD)
-        return false;
-    if (peer->state != PEER_OPEN || !(peer->usable & 1U << read->nic))
-        return endpoint->now - read->stamp >= rounds * PROBE_PERIOD;
-    peer_note_stall(peer);
-    return sequence_before(read->round + rounds, peer->paths[read->nic].evidence.answered_round);
+    const struct endpoint *endpoint = flush->connection->endpoint;
+    uint64_t timeout = endpoint->network->settings.rail_timeout_ms * MILLISECOND;
+    return read->waited >= (endpoint->broken ? 1 : SILENT_TIMEOUTS_MAX) * timeout;
 }
 
 static int advance(struct flush *flush, struct flush_read *read)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
     if (read->sink && is_lost(flush, read))
-        endpoint->inbound[read->nic].reset_due = endpoint->chores = true;
+        read->lost = endpoint->inbound[read->nic].reset_due = endpoint->chores = true;
     else if (!read->sink && (!read->error || endpoint->now - read->stamp >= RETRY_TIME))
         try_read(flush, read);
-    return read->error;
+    return read->sink ? 0 : read->error;
 }
 
 static bool holds_reads(const struct flush *flush)
@@ -140,7 +142,7 @@ static int give_up(struct flush *flush, const struct flush_read *failed)
     struct endpoint *endpoint = flush->connection->endpoint;
     connection_fail(flush->connection, -EIO, "cannot flush GPU memory through %s: %s",
                     device_nic_name(endpoint->domain.device, failed->nic),
-                    failed->error == -ECANCELED ? "no answer" : nic_error_text(failed->error));
+                    failed->error ? nic_error_text(failed->error) : "no answer");
     for (unsigned nic = 0; nic < endpoint->domain.nic_count; nic++) {
         if (flush->reads[nic].sink)
             endpoint->inbound[nic].reset_due = endpoint->chores = true;
@@ -160,8 +162,10 @@ int flush_poll(struct flush *flush)
         struct flush_read *read = &flush->reads[nic];
         if (!(flush->unread & 1U << nic))
             continue;
-        if (read->error && (flush->failing_for >= limit || endpoint->broken))
+        if (read->losses >= (endpoint->broken ? 1 : LOSSES_MAX) ||
+            (read->error && (flush->failing_for >= limit || endpoint->broken)))
             return give_up(flush, read);
+        read->waited += elapsed;
         failing |= advance(flush, read) != 0;
     }
     flush->failing_for += failing ? elapsed : 0;

@@ -11,8 +11,10 @@ struct flush_read {
     struct buffer *sink; /* NULL unless it is posted */
     unsigned nic;
     int error;
-    uint32_t round; /* of probing, when it was posted */
-    uint64_t stamp; /* when it was posted, or failed */
+    bool lost; /* its lane is being reset for that */
+    unsigned losses;
+    uint64_t waited; /* since it was posted, while this process ran */
+    uint64_t stamp;  /* when it was posted, or failed */
 };
 
 /* The client owns the storage until flush_poll gives an answer, or flush_cancel. */
@@ -29,7 +31,7 @@ struct flush {
  * connection. */
 void flush_start(struct flush *flush, struct connection *connection, struct span buffer);
 /* -EINPROGRESS until enough progress has been made, then 0; or an error, with the connection
- * failing, if one of those NICs cannot be read for five rail time-outs. */
+ * failing, if one of those NICs keeps giving errors, or no answer. */
 int flush_poll(struct flush *flush);
 /* On return no read touches the buffer. Not for handlers. */
 void flush_cancel(struct flush *flush);
