@@ -97,6 +97,7 @@ NATIVE_CASE(others_close)
 {
     MUST(barrier(rig->comm, BLOCKING, NULL));
     if (rig->me == 3) {
+        rig_finish(rig, rig_recv(rig, SMALL, 5, 0).request, RY_CLOSED);
         rig_finish(rig, rig_recv(rig, SMALL, RY_ANY_SOURCE, 0).request, RY_CLOSED);
         EXPECT(RY_CLOSED, barrier(rig->comm, BLOCKING, NULL));
         return;
@@ -150,8 +151,9 @@ static const struct check_case cases[] = {
      .flags = CASE_SEEDED, SPARSE},
     {"SCALE-2", "far-loss", "Kills a rank whose neighbours wait for nothing.", far_loss,
      .flags = CASE_SEEDED | CASE_SIMULATED, SPARSE},
-    {"SCALE-2", "others-close", "Receives from any source while all the others close.",
-     others_close, .flags = CASE_SEEDED | CASE_SIMULATED, SPARSE},
+    {"SCALE-2", "others-close",
+     "Receives from a new peer and from any, while all the others close.", others_close,
+     .flags = CASE_SEEDED | CASE_SIMULATED, SPARSE},
     {"SCALE-3", "nics-of-the-gpu", "Creates contexts from the first and the last GPU.",
      nics_of_the_gpu, .flags = CASE_SIMULATED | CASE_NO_FAULTS},
     {0},

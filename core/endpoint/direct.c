@@ -375,7 +375,8 @@ struct exposure direct_expose(struct direct *direct, struct region *region)
 void direct_seal(struct direct *direct, unsigned rail, const struct address *port)
 {
     const struct rx_port *target = &direct->rails[rail].target;
-    if (!rx_port_is_open(target) || memcmp(port, &target->port.address, sizeof *port) != 0)
+    if (!direct->endpoint || !rx_port_is_open(target) ||
+        memcmp(port, &target->port.address, sizeof *port) != 0)
         return;
     direct->to_seal |= 1U << rail;
     direct->endpoint->chores = true;

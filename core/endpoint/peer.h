@@ -83,6 +83,7 @@ struct peer {
     /* Why the session ended: -ESHUTDOWN, the peer's endpoint has closed; -EAGAIN, it was idle;
      * -ECONNRESET, the peer has given it up; or as for a connection. */
     int error;
+    bool unwelcome; /* it was closing when we first greeted it */
     char reason[REASON_SIZE];
     char name[PEER_NAME_SIZE];
     _Alignas(8) char transport_state[];

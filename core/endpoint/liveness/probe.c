@@ -258,7 +258,8 @@ static void take_pong(struct endpoint *endpoint, unsigned rail, const struct pro
         peer->evidence.usurped |= 1U << rail;
     } else if (!pong->session && pong->header.flags & FRAME_UNWELCOME) {
         /* Otherwise the greeting came late, by another rail than the one that was answered. */
-        if (!peer->remote_id)
+        peer->unwelcome = !peer->remote_id;
+        if (peer->unwelcome)
             peer_end(peer, -EHOSTUNREACH, "it is closing");
     } else if (!pong->session) {
         if (pong->header.flags & FRAME_LAST_ACK)

@@ -4,7 +4,7 @@
 
 static void tell(struct remote *remote, const ry_window *window)
 {
-    if (remote->own || !remote->joined)
+    if (remote->own || !remote->joined || remote->context->closed)
         return;
     const struct exposure_record record = {
         window->id, direct_expose(&remote->context->direct, window->exposed)};

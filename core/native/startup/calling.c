@@ -60,15 +60,18 @@ static bool take_answer(struct connection *connection, unsigned type, const void
     if (type != NATIVE_JOIN || size != sizeof *record || record->rank != (uint64_t)remote->rank)
         return false;
     connection_expect(connection, -1);
-    finish_joining(remote, record);
+    if (!remote->gone)
+        finish_joining(remote, record);
     return true;
 }
 
-/* One that has closed looks just like one that has died. */
+/* Unless it still answers, one that has closed looks just like one that has died. */
 static void call_failed(struct connection *connection)
 {
     struct remote *remote = connection->client;
-    bool closed = connection->error == -ESHUTDOWN || remote->context->relay.heard_of_close;
+    bool closed = connection->error == -ESHUTDOWN || connection->error == -ECONNRESET ||
+                  connection->peer->unwelcome || connection->peer->error == -ESHUTDOWN ||
+                  remote->context->relay.heard_of_close;
     remote_end(remote, closed && !remote->suspected ? RY_CLOSED : RY_PEER_LOST,
                connection->cause.text);
 }
