@@ -27,17 +27,17 @@ void *script_listen(struct script *script, int device, void **listener)
 void script_connect(struct script *script, int sending_device, int receiving_device)
 {
     void *handle = script_listen(script, receiving_device, &script->listener);
-    ncclNetDeviceHandle_t *offload = NULL;
+    ncclNetDeviceHandle_t *offload = NULL, **place = script->no_device_comm ? NULL : &offload;
     script->standing = (struct script_buffer){0};
     rank_waiting(script->rank, script->sends, script->sends ? "connect" : "accept");
     for (script->comm = NULL; !script->comm; rank_idle(script->rank)) {
         if (script->sends)
             script_need(script, "connect",
                         plugin_connect(script->plugin, script->context, sending_device, handle,
-                                       &script->comm, &offload));
+                                       &script->comm, place));
         else
             script_need(script, "accept",
-                        plugin_accept(script->plugin, script->listener, &script->comm, &offload));
+                        plugin_accept(script->plugin, script->listener, &script->comm, place));
         if (!script->comm && script->abi->blocking_connect)
             rank_fail(script->rank, script->sends ? "connect" : "accept", "no comm");
     }

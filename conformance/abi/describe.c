@@ -182,6 +182,14 @@ void step_slots(struct script *script)
     script->devices = MIN(devices, ABI_MOST_DEVICES);
 }
 
+void step_no_device_comm(struct script *script)
+{
+    script->no_device_comm = true;
+    plugin_pass_nulls(script->plugin, true);
+    script_connect(script, 0, 0);
+    script_answer(script, "ok");
+}
+
 void step_accept_alone(struct script *script)
 {
     void *handle = rank_alloc(script->rank, RANK_HOST, SCRIPT_HANDLE_BYTES);

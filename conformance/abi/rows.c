@@ -130,6 +130,7 @@ const struct abi_row abi_rows[] = {
     {"finalize", "finalize", .since = 11},
     {"finalize leaves open", "finalize, ctx", NULL, EFFECT, 11},
     {"accept with no peer", "accept", step_accept_alone, STEP_ALONE, 5},
+    {"NULL devComm", "connect or accept, devComm", step_no_device_comm, NEW | STEP_ALONE, 7},
     {"merged device", "makeVDevice, props", step_virtual_device, EFFECT | STEP_ALONE, 9},
     {"contexts", "listen, connect or finalize, ctx", step_contexts, NEW | STEP_ALONE, 11},
     {"finalize frees", "listen, connect or finalize, ctx", step_finalize_early, TROUBLE, 11},

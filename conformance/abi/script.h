@@ -28,6 +28,7 @@ struct script {
     const struct plugin_abi *abi;
     const struct abi_row *step;
     bool sends, second_pass;
+    bool no_device_comm; /* connect and accept get NULL for it, as in NCCL's bootstrap */
     struct phrase row;
 
     void *context;
@@ -91,6 +92,7 @@ void script_move_exactly(struct script *script, int count, const struct script_p
 void step_slots(struct script *script);
 void step_properties(struct script *script);
 void step_handle(struct script *script);
+void step_no_device_comm(struct script *script);
 void step_accept_alone(struct script *script);
 /* transfers.c: */
 void step_first_messages(struct script *script);
