@@ -93,12 +93,23 @@ NATIVE_CASE(far_loss)
         rig_tell(rig, peer, 0);
 }
 
+/* On tcp each round of calls to closed ranks takes the whole connect time-out. */
+static void expect_close(struct rig *rig, int peer)
+{
+    ry_request *request = rig_recv(rig, SMALL, peer, 0).request;
+    for (int i = 0; i < 250 && rig->ry.test(rig->comm, request, NULL) == RY_PENDING; i++) {
+        rank_sleep(rig->rank, 100 * MILLISECOND);
+        rank_advanced(rig->rank);
+    }
+    rig_finish(rig, request, RY_CLOSED);
+}
+
 NATIVE_CASE(others_close)
 {
     MUST(barrier(rig->comm, BLOCKING, NULL));
     if (rig->me == 3) {
-        rig_finish(rig, rig_recv(rig, SMALL, 5, 0).request, RY_CLOSED);
-        rig_finish(rig, rig_recv(rig, SMALL, RY_ANY_SOURCE, 0).request, RY_CLOSED);
+        expect_close(rig, 5);
+        expect_close(rig, RY_ANY_SOURCE);
         EXPECT(RY_CLOSED, barrier(rig->comm, BLOCKING, NULL));
         return;
     }

@@ -21,6 +21,7 @@ static void suspect(ry_context *context, int rank)
     if (!remote)
         return;
     remote->suspected = true;
+    remote->suspected_at = context->endpoint->now;
     remote_watch(remote);
 }
 

@@ -9,6 +9,9 @@ enum {
     OWN_BACKLOG = 256 * 1024
 };
 
+/* On tcp a dead process that was never reached gives no sign at all. */
+#define SUSPECT_TIME (2 * SECOND)
+
 bool remotes_init(ry_context *context)
 {
     struct remotes *remotes = &context->remotes;
@@ -94,6 +97,9 @@ bool remote_backlogged(const struct remote *remote)
 void remote_watch(struct remote *remote)
 {
     const struct remotes *remotes = &remote->context->remotes;
+    if (remote->suspected && !remote->joined &&
+        remote->context->endpoint->now - remote->suspected_at >= SUSPECT_TIME)
+        remote_abort(remote, "another rank has lost it, and it does not answer this one");
     /* Ranks that are not connected to a neighbour count on us to notice its death. */
     bool wanted = remotes->waiting_for_anyone || remote->waiting || remote->suspected ||
                   !list_empty(&remote->pipelines) || (remotes->sparse && remote->neighbour);

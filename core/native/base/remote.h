@@ -46,6 +46,7 @@ struct remote {
     bool own, joined, watched;
     bool neighbour; /* connected from the start */
     bool suspected; /* another rank has lost it */
+    uint64_t suspected_at;
     ry_result gone; /* RY_CLOSED or RY_PEER_LOST, once nothing more can pass */
     size_t waiting; /* requests that depend on it */
 

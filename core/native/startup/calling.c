@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    LOOK_GROWTH = 8
+};
+
 struct stranger {
     struct list node;
     ry_context *context;
@@ -192,7 +196,7 @@ void calling_look_further(ry_context *context)
     if (!remotes->waiting_for_anyone || remotes->gone < remotes->known - 1 ||
         remotes->lost_rank >= 0 || context->closed)
         return;
-    for (int step = 1, more = remotes->known; step < context->ranks && more; step++) {
+    for (int step = 1, more = LOOK_GROWTH * remotes->known; step < context->ranks && more; step++) {
         int rank = (context->rank + step) % context->ranks;
         more -= !remote_of(context, rank) && call(context, rank);
     }
