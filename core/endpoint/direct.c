@@ -1,5 +1,6 @@
 #include "core/endpoint/direct.h"
 
+#include "core/base/tracepoints.h"
 #include "core/endpoint/liveness/rails.h"
 
 #include <string.h>
@@ -223,6 +224,8 @@ static int post(struct direct_access *access, unsigned index, size_t size)
             bar(route, index, nic_error_text(error));
         return error;
     }
+    if (access->writes && size)
+        TRACE(write, route->connection, 0, size, index);
     list_append(&rail->flying, &stripe->of_rail);
     list_append(&route->paths[index].flying, &stripe->of_path);
     route->paths[index].bytes += size;
