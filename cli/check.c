@@ -305,17 +305,19 @@ static const struct cli_example examples[] = {
     {0},
 };
 
-CLI_COMMAND(.name = "check", .summary = "Check a plugin against the rules that NCCL relies on",
-            .arguments = "[PLUGIN.so]",
-            .description =
-                "Runs every rule at every version that the plugin exports, by default on a "
-                "simulated multi-rail platform with fake GPUs. Without a plugin it checks "
-                "Railyard's own, with both transports, and the native API. A plugin that does not "
-                "use libfabric is checked live.\n"
-                "A broken MUST fails the check, and so do a crash and a call that never returns. A "
-                "check that reaches no verdict gives status 2. A missed SHOULD, and what an "
-                "UNSPECIFIED rule "
-                "showed, are notes. A simulated failure is shrunk, and comes with the command that "
-                "repeats it.",
-            .max_arguments = 1, .options = options, .examples = examples,
-            .shared = CLI_NET | CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);
+CLI_COMMAND(
+        .name = "check", .summary = "Check a plugin against the rules that NCCL relies on",
+        .arguments = "[PLUGIN.so]",
+        .description =
+            "Runs every rule at every version that the plugin exports, by default on a "
+            "simulated multi-rail platform with fake GPUs. Without a plugin it checks "
+            "Railyard's own, with both transports, and the native API. A libnccl.so stands "
+            "for its own transport. A plugin that uses no libfabric, verbs or sockets is checked "
+            "live.\n"
+            "A broken MUST fails the check, and so do a crash and a call that never returns. A "
+            "check that reaches no verdict gives status 2. A missed SHOULD, and what an "
+            "UNSPECIFIED rule "
+            "showed, are notes. A simulated failure is shrunk, and comes with the command that "
+            "repeats it.",
+        .max_arguments = 1, .options = options, .examples = examples,
+        .shared = CLI_NET | CLI_WORLD | CLI_JSON, .default_world = WORLD_SIM, .run = run);

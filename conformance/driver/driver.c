@@ -42,6 +42,8 @@ void driver_init(struct driver *driver)
     driver_require(driver, plugin_init(plugin, &driver->context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF),
                    "init");
     driver_require(driver, plugin_devices(plugin, &driver->device_count), "devices");
+    if (driver->device_count < 1 && driver->trial->may_fail)
+        rank_skip(driver->rank, "a fatal fault left it no device");
     if (driver->device_count < 1)
         rank_fail(driver->rank, "at least one device", "devices gave %d", driver->device_count);
     /* NCCL asks about every device before it uses any, and plugins set devices up then. */

@@ -32,6 +32,7 @@ struct ib_packet {
     enum ibv_wc_status status;
     sim_time wait;
     struct nic_buffer landing;
+    bool is_relaxed;
     STAILQ_ENTRY(ib_packet) entry;
     char bytes[];
 };

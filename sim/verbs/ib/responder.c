@@ -75,6 +75,7 @@ static bool reach(struct ib_packet *packet, uint64_t address, uint32_t key, unsi
         access & ~qp->attr.qp_access_flags ? "the peer's queue pair does not allow that access"
         : packet->total ? ib_reach(mr, qp->ibv.pd, address, packet->total, access, &packet->landing)
                         : NULL;
+    packet->is_relaxed = mr && mr->access & IBV_ACCESS_RELAXED_ORDERING;
     packet->landing.call = "ibv_reg_mr";
     if (wrong && !(mr && mr->memory.closed))
         ib_misuse(packet->work.site.rank, 0, "ibv_post_send", "the peer refuses its rkey: %s",
@@ -224,15 +225,27 @@ static bool admit(struct ib_packet *packet)
                  IBV_ACCESS_REMOTE_WRITE);
 }
 
-static void work_through(struct ib_qp *qp)
+/* Without relaxed ordering, the bytes of one MTU show in order. NCCL's adverts rely on that. */
+static void place(struct ib_packet *packet)
 {
     static const struct nic_landing landing = {still_lent, landed};
+    if (packet->is_relaxed || psn_count(packet->total, packet->mtu) > 1) {
+        packet_place(&packet->nic, &packet->landing, GRAIN_BLOCK, &landing);
+        return;
+    }
+    buffer_write(&packet->landing, 0, packet->bytes, packet->nic.length);
+    sim_wake(ib_rank_of(packet->to));
+    landed(&packet->nic, true);
+}
+
+static void work_through(struct ib_qp *qp)
+{
     for (struct ib_packet *packet;
          !qp->receive.placing && (packet = STAILQ_FIRST(&qp->receive.inbox));) {
         STAILQ_REMOVE_HEAD(&qp->receive.inbox, entry);
         qp->receive.placing = admit(packet);
         if (qp->receive.placing)
-            packet_place(&packet->nic, &packet->landing, GRAIN_BLOCK, &landing);
+            place(packet);
         else
             free(packet);
     }
