@@ -37,11 +37,9 @@ static struct merged start_merged(struct rank *rank, const struct trial *trial, 
 {
     round_sets(rank, recovers ? FAILOVER "=1 " RECOVERY "=1" : FAILOVER "=1");
     struct merged merged = {driver_start(rank, trial, REUSE_SENT)};
-    struct plugin_members members = {2, {0, 1}};
-    if (trial->rails < 2 || merged.driver->device_count < 2 ||
-        !plugin_has(merged.driver->plugin, "makeVDevice") ||
-        plugin_make_device(merged.driver->plugin, &merged.device, &members) != ncclSuccess)
-        rank_skip(rank, "it does not merge two NICs");
+    if (trial->rails < 2)
+        rank_skip(rank, "there is only one rail");
+    merged.device = driver_merge_first_two(merged.driver);
     link_destroy(open_on(merged));
     if (!world_variable_was_read(recovers ? RECOVERY : FAILOVER))
         rank_skip(rank, "it does not read %s", recovers ? RECOVERY : FAILOVER);

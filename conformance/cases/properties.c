@@ -222,10 +222,7 @@ static void match_the_platform(struct rank *rank, const struct trial *trial)
 
 static int merge_first_two(struct driver *driver)
 {
-    int merged = -1, count = 0;
-    struct plugin_members members = {2, {0, 1}};
-    if (plugin_make_device(driver->plugin, &merged, &members) != ncclSuccess)
-        rank_skip(driver->rank, "makeVDevice refuses devices 0 and 1, as it may");
+    int merged = driver_merge_first_two(driver), count = 0;
     driver_require(driver, plugin_devices(driver->plugin, &count), "devices");
     if (merged != driver->device_count || count != merged + 1)
         rank_fail(
@@ -238,10 +235,6 @@ static int merge_first_two(struct driver *driver)
 static void virtual_device(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    if (!plugin_has(driver->plugin, "makeVDevice"))
-        rank_skip(rank, "the plugin has no makeVDevice");
-    if (driver->device_count < 2)
-        rank_skip(rank, "there is only one device");
     int merged = merge_first_two(driver);
     check_name_is_new(driver, merged);
     struct plugin_members listed = query(driver, merged, 0).members;

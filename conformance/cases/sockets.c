@@ -30,9 +30,10 @@ static void pieces(struct rank *rank, const struct trial *trial)
         (const char *[]){"short:percent=100", "interrupt:percent=60", "short,small-queue", NULL});
 }
 
-static void strangers(struct rank *rank, const struct trial *trial)
+static void stranger(struct rank *rank, const struct trial *trial)
 {
-    survive(rank, trial, (const char *[]){"stranger", "stranger", "stranger", NULL});
+    survive(rank, trial,
+            (const char *[]){phrase("stranger:manner=%d", trial->check->variant).text, NULL});
 }
 
 static void refusals(struct rank *rank, const struct trial *trial)
@@ -86,7 +87,8 @@ static const struct rule rules[] = {
     {"SOCK-3", RULE_MUST, "NCCL's socket settings keep every rule",
      "Users ask for helper threads and several sockets a connection."},
     {"SOCK-4", RULE_SHOULD, "a stranger does not break a listener",
-     "Port scanners and health checks connect, may send a few bytes, and leave. The real peer is "
+     "Port scanners and health checks connect, may send a few bytes, and may stay. The real peer "
+     "is "
      "still accepted."},
     {"SOCK-5", RULE_SHOULD, "a refused connection is tried again",
      "In a large job a `connect` sometimes gives `ECONNREFUSED`, `ETIMEDOUT` or `EHOSTUNREACH`."},
@@ -94,6 +96,7 @@ static const struct rule rules[] = {
 };
 
 #define SWEEP (CASE_SIMULATED | CASE_ONCE | CASE_SWEEP)
+#define ONCE (CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS)
 
 static const struct check_case cases[] = {
     {"SOCK-1", "pieces", "Connects and transfers with short transfers and interrupted waits.",
@@ -103,8 +106,14 @@ static const struct check_case cases[] = {
     {"SOCK-3", "random-socket-settings", "Runs random traffic under settings that the seed picks.",
      random_settings, CASE_SIMULATED | CASE_ONCE | CASE_SEEDED | CASE_SWARM, .messages = 800,
      .includes = ANY_DAMAGE},
-    {"SOCK-4", "strangers", "Before the peer, a stranger connects and closes, asks or resets.",
-     strangers, SWEEP | CASE_NO_FAULTS, .includes = "CONN-1"},
+    {"SOCK-4", "stranger-closes", "Before the peer, a stranger connects and closes.", stranger,
+     ONCE, .variant = 0, .includes = "CONN-1"},
+    {"SOCK-4", "stranger-asks", "It asks for a web page first.", stranger, ONCE, .variant = 1,
+     .includes = "CONN-1"},
+    {"SOCK-4", "stranger-resets", "It resets the connection.", stranger, ONCE, .variant = 2,
+     .includes = "CONN-1"},
+    {"SOCK-4", "stranger-stays", "It stays, and says nothing.", stranger, ONCE, .variant = 3,
+     .includes = "CONN-1"},
     {"SOCK-5", "refusals", "Refuses the first connects.", refusals, SWEEP | CASE_NO_FAULTS,
      .includes = "CONN-1"},
     {0},

@@ -49,6 +49,42 @@ static void odd_device(struct rank *rank, const struct trial *trial)
     use_first_and_last_device(driver_start(rank, trial, 0));
 }
 
+static void merged_with_single(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    int merged = driver_merge_first_two(driver);
+    for (int round = 0; round < 2; round++) {
+        struct flow *flow =
+            flow_mixed(open_on(driver, round, round ? 0 : merged, round ? merged : 0), 16);
+        if (driver_has_gpu(driver))
+            flow_use_gpu(flow);
+        flow_run(flow);
+    }
+    driver_finish(driver);
+}
+
+static void routed(struct rank *rank, const struct trial *trial)
+{
+    static const char *const tables[] = {"none", "odd:trait=sparse-gids", "odd:trait=ipv6-gids"};
+    if (!round_begins_run(rank, trial, COUNT_OF(tables)))
+        return;
+    if (rank_index(rank) == 0)
+        rank_inject(
+            rank,
+            phrase("odd:trait=ethernet,odd:trait=routed,%s", tables[trial->first_round]).text);
+    rank_barrier(rank);
+    use_first_and_last_device(driver_start(rank, trial, 0));
+}
+
+static void extended_speed(struct rank *rank, const struct trial *trial)
+{
+    rank_inject(rank, "odd:trait=speed");
+    struct driver *driver = driver_start(rank, trial, 0);
+    if (driver->abi->properties_bytes && driver->properties.speed != 400000)
+        rank_fail(rank, "two XDR lanes are 400000 Mbit/s", "it says %d", driver->properties.speed);
+    driver_finish(driver);
+}
+
 /* From NCCL's manual. */
 static const char *const settings[] = {
     "NCCL_IB_QPS_PER_CONNECTION=2 NCCL_IB_SPLIT_DATA_ON_QPS=1",
@@ -59,6 +95,7 @@ static const char *const settings[] = {
     "NCCL_IB_PCI_RELAXED_ORDERING=0",
     "NCCL_IB_MERGE_NICS=0 NCCL_IB_MERGE_VFS=0",
     "NCCL_IB_ECE_ENABLE=0",
+    "NCCL_IB_QPS_PER_CONNECTION=16 NCCL_IB_SPLIT_DATA_ON_QPS=1",
 };
 
 static void each_setting(struct rank *rank, const struct trial *trial)
@@ -154,6 +191,11 @@ static const struct rule rules[] = {
     {"VERBS-6", RULE_SHOULD, "large messages can be routed adaptively",
      "On InfiniBand only plain writes take several paths. Above 8 KiB the data goes as one, and "
      "the immediate follows by itself."},
+    {"VERBS-7", RULE_SHOULD, "a routable GID is found unaided",
+     "Between subnets only RoCE v2 with a global address works, wherever the table has it. Other "
+     "transports need `NCCL_IB_GID_INDEX`."},
+    {"VERBS-8", RULE_SHOULD, "the newest speeds are understood",
+     "From XDR on, a port's speed is in `active_speed_ex`."},
     {0},
 };
 
@@ -184,8 +226,12 @@ static const struct check_case cases[] = {
     ODD(NO_ECE, "no-ece", "The device refuses enhanced connection establishment."),
     ODD(NO_PEERMEM, "no-peermem", "GPU memory can be registered only as a DMA-BUF."),
     ODD(NO_DMABUF, "no-dmabuf", "The kernel has no DMA-BUF for RDMA."),
-    {"VERBS-2", "each-verbs-setting", "Transfers under each of eight settings.", each_setting,
-     SWEEP, .includes = "VER-1 CONN-1 FLUSH-1 FLUSH-2 " ANY_DAMAGE},
+    ODD(NO_PCI, "no-pci", "The devices have no PCI path, as software ones have none."),
+    {"VERBS-1", "merged-with-single", "Connects a device of two NICs to one of a single NIC.",
+     merged_with_single, CASE_SIMULATED | CASE_ONCE, .first_abi = 9,
+     .includes = "CONN-1 FLUSH-1 FLUSH-2 " ANY_DAMAGE},
+    {"VERBS-2", "each-verbs-setting", "Transfers under each of nine settings.", each_setting, SWEEP,
+     .includes = "VER-1 CONN-1 FLUSH-1 FLUSH-2 " ANY_DAMAGE},
     {"VERBS-2", "random-verbs-settings", "Runs random traffic under settings that the seed picks.",
      random_settings, CASE_SIMULATED | CASE_ONCE | CASE_SEEDED | CASE_SWARM, .messages = 800,
      .includes = ANY_DAMAGE},
@@ -200,6 +246,10 @@ static const struct check_case cases[] = {
     {"VERBS-5", "slow-route", "Times out the first route of each end.", slow_route,
      CASE_SIMULATED | CASE_ONCE, .includes = "CONN-1"},
     {"VERBS-6", "two-steps", "Looks at the writes of a large message.", two_steps,
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS},
+    {"VERBS-7", "routed", "Transfers across a router, with three kinds of GID table.", routed,
+     SWEEP | CASE_NO_FAULTS | CASE_ANY_SIZES, .includes = "CONN-1"},
+    {"VERBS-8", "extended-speed", "Reads the speed of a port with two XDR lanes.", extended_speed,
      CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS},
     {0},
 };

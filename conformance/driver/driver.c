@@ -142,6 +142,19 @@ bool driver_any(struct driver *driver, bool mine)
     return mine;
 }
 
+int driver_merge_first_two(struct driver *driver)
+{
+    int merged = -1;
+    if (!plugin_has(driver->plugin, "makeVDevice"))
+        rank_skip(driver->rank, "the plugin has no makeVDevice");
+    if (driver->device_count < 2)
+        rank_skip(driver->rank, "there is only one device");
+    if (plugin_make_device(driver->plugin, &merged, &(struct plugin_members){2, {0, 1}}) !=
+        ncclSuccess)
+        rank_skip(driver->rank, "makeVDevice refuses devices 0 and 1, as it may");
+    return merged;
+}
+
 /* Without a peer-memory module, NCCL registers GPU memory through DMA-BUF alone. */
 static bool offers_gpu(const struct driver *driver)
 {

@@ -81,6 +81,9 @@ bool driver_idle_before(struct driver *driver, uint64_t deadline);
 /* True on every rank if it is true on any. */
 bool driver_any(struct driver *driver, bool mine);
 
+/* The device that makeVDevice makes of devices 0 and 1. Skips the case if there is none. */
+int driver_merge_first_two(struct driver *driver);
+
 bool driver_has_gpu(const struct driver *driver);
 /* Each skips the case, with the reason, unless the plugin has the feature. */
 void driver_need_gpu(struct driver *driver);

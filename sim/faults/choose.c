@@ -175,7 +175,7 @@ static void choose_device(struct chooser *chooser)
 {
     for (uint64_t left = ONE_OF(chooser, 0, 1, 1, 2, 3, 5); left; left--) {
         struct fault odd = fault_default(FAULT_ODD);
-        odd.amount = below(chooser, ODD_TRAITS);
+        odd.amount = below(chooser, ODD_ROUTED);
         if (below(chooser, 2))
             odd.rank = below(chooser, chooser->ranks);
         add(chooser, odd);

@@ -59,14 +59,15 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_QP_TIMEOUT] = {"qp-timeout", FAULT_FATAL, HITS, .count = 1},
     [FAULT_REFUSE] = {"refuse", FAULT_FATAL, HITS & ~KEY_RAIL, .count = 1},
     [FAULT_RESET] = {"reset", FAULT_FATAL, HITS & ~KEY_RAIL, .count = 1},
-    [FAULT_STRANGER] = {"stranger", FAULT_FATAL, HITS & ~KEY_RAIL, .count = 1},
+    [FAULT_STRANGER] = {"stranger", FAULT_FATAL, (HITS & ~KEY_RAIL) | KEY_MANNER, .count = 1},
 };
 
 const char *const odd_trait_names[ODD_TRAITS] = {
     "one-device",  "many-devices", "order",       "down-device", "foreign-device",
     "second-port", "two-ports",    "speed",       "mtu",         "ethernet",
     "lid",         "grh",          "sparse-gids", "ipv6-gids",   "high-numbers",
-    "old-library", "no-ece",       "no-peermem",  "no-dmabuf"};
+    "old-library", "no-ece",       "no-peermem",  "no-dmabuf",   "no-pci",
+    "routed"};
 
 struct fault fault_default(enum fault_kind kind)
 {

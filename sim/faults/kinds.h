@@ -22,6 +22,7 @@ enum fault_key {
     KEY_POD = 1 << 13,
     KEY_TRAIT = 1 << 14,
     KEY_CALLER = 1 << 15,
+    KEY_MANNER = 1 << 16,
 };
 
 enum {

@@ -35,6 +35,7 @@ static const struct key {
     {"call", KEY_CALL, CALLS, offsetof(struct fault, calls), 0, 0, NULL},
     {"trait", KEY_TRAIT, TRAIT, offsetof(struct fault, amount), 0, 0, NULL},
     {"caller", KEY_CALLER, NUMBER, offsetof(struct fault, caller), 1, FAULT_MOST_CALLERS, NULL},
+    {"manner", KEY_MANNER, NUMBER, offsetof(struct fault, amount), 0, 3, NULL},
     {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
     {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},
     {"factor", KEY_FACTOR, NUMBER, offsetof(struct fault, amount), 1, 10000, NULL},

@@ -104,6 +104,8 @@ enum odd_trait {
     ODD_NO_ECE,
     ODD_NO_PEERMEM,
     ODD_NO_DMABUF,
+    ODD_NO_PCI,
+    ODD_ROUTED, /* no seed chooses it, since a transport may leave the GID to its user */
     ODD_TRAITS
 };
 

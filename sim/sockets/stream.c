@@ -247,22 +247,28 @@ int stream_bind(struct stream *stream, struct sockaddr_in address)
     return 0;
 }
 
-/* As port scanners and health checks do: it leaves at once, by a close or a reset, or asks for a
- * web page first. */
-static void let_stranger_in(struct stream *listener, unsigned manner)
+/* As port scanners and health checks do. */
+enum manner {
+    CLOSES,
+    ASKS_FOR_A_PAGE,
+    RESETS,
+    STAYS_SILENT,
+};
+
+static void let_stranger_in(struct stream *listener, enum manner manner)
 {
     static const char request[] = "GET /healthz HTTP/1.1\r\nHost: node\r\nAccept: */*\r\n\r\n";
     struct sockaddr_in from = {AF_INET, htons(FIRST_FREE_PORT), {htonl(SIM_FIRST_ADDRESS - 1)}};
     struct stream *server = join_backlog(listener, from);
-    if (manner == 1) {
+    if (manner == ASKS_FOR_A_PAGE) {
         struct segment *segment = segment_new(server, SEGMENT_DATA, sizeof request - 1);
         memcpy(segment->bytes, request, sizeof request - 1);
         receive(server, segment);
     }
-    if (manner == 2)
+    if (manner == RESETS)
         break_off(server, ECONNRESET);
     else
-        server->got_end = true;
+        server->got_end = manner != STAYS_SILENT;
 }
 
 int stream_listen(struct stream *stream)
@@ -273,9 +279,9 @@ int stream_listen(struct stream *stream)
     if (error)
         return error;
     stream->state = STREAM_LISTENING;
-    static unsigned strangers;
-    if (fault_hit(FAULT_STRANGER, stream->site, 0))
-        let_stranger_in(stream, strangers++ % 3);
+    const struct fault *stranger = fault_hit(FAULT_STRANGER, stream->site, 0);
+    if (stranger)
+        let_stranger_in(stream, stranger->amount);
     return 0;
 }
 

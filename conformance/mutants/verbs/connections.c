@@ -6,12 +6,14 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MAGIC 0x6e656d6963657073
 
 enum {
     TRIES = 8,
+    PATIENCE = 3, /* seconds */
     ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ
 };
 
@@ -205,6 +207,7 @@ ncclResult_t specimen_accept(void *argument, void **made, ncclNetDeviceHandle_t 
             return errno == EAGAIN ? ncclSuccess : specimen_failure("accept");
         if (!open_comm(&listener->begun, listener->device, false, accepted))
             return give_up(&listener->begun, "making queues");
+        listener->begun->accepted = time(NULL);
     }
     struct verbs_comm *comm = listener->begun;
     if (!move_card(comm, false) ||
@@ -212,7 +215,9 @@ ncclResult_t specimen_accept(void *argument, void **made, ncclNetDeviceHandle_t 
         ncclResult_t result = give_up(&listener->begun, "a stranger's connection");
         return mutant_is("strangers-are-fatal") ? result : ncclSuccess;
     }
-    if (comm->received < sizeof comm->peer)
+    if (comm->received < sizeof comm->peer && time(NULL) > comm->accepted + PATIENCE)
+        give_up(&listener->begun, "a silent connection");
+    if (!listener->begun || comm->received < sizeof comm->peer)
         return ncclSuccess;
     struct card self = comm->own;
     self.number = comm->flusher->qp_num;

@@ -41,7 +41,8 @@ static void add_port(struct ibv_context *context, int port)
     /* The last entry is IPv4's, as RoCE v2. */
     for (int i = 0; i < (mutant_is("gid-index-3") ? 4 : nic.attributes.gid_tbl_len); i++) {
         struct ibv_gid_entry entry;
-        if (!ibv_query_gid_ex(context, port, i, &entry, 0)) {
+        if (!ibv_query_gid_ex(context, port, i, &entry, 0) &&
+            !(entry.gid_type == IBV_GID_TYPE_ROCE_V2 && mutant_is("roce-v1"))) {
             nic.gid = entry.gid;
             nic.gid_index = i;
         }
@@ -84,18 +85,21 @@ static ncclResult_t devices(int *count)
 static ncclResult_t properties(int device, ncclNetProperties_v9_t *out)
 {
     struct nic *nic = &nics[device];
-    *out = (ncclNetProperties_v9_t){nic->name,
-                                    nic->pci_path,
-                                    device,
-                                    NCCL_PTR_HOST | (nic->has_peermem ? NCCL_PTR_CUDA : 0) |
-                                        (nic->has_dmabuf ? NCCL_PTR_DMABUF : 0),
-                                    .speed = 400000,
-                                    .port = nic->port,
-                                    .maxComms = 65536,
-                                    .maxRecvs = 1,
-                                    .vProps = {1, {device}},
-                                    .maxP2pBytes = 1 << 30,
-                                    .maxCollBytes = 1 << 30};
+    *out =
+        (ncclNetProperties_v9_t){nic->name,
+                                 nic->pci_path,
+                                 device,
+                                 NCCL_PTR_HOST | (nic->has_peermem ? NCCL_PTR_CUDA : 0) |
+                                     (nic->has_dmabuf ? NCCL_PTR_DMABUF : 0),
+                                 .speed = mutant_is("speed-by-old-code")
+                                              ? 100000 * (nic->attributes.active_width == 2 ? 4 : 2)
+                                              : 400000,
+                                 .port = nic->port,
+                                 .maxComms = 65536,
+                                 .maxRecvs = 1,
+                                 .vProps = {1, {device}},
+                                 .maxP2pBytes = 1 << 30,
+                                 .maxCollBytes = 1 << 30};
     return ncclSuccess;
 }
 

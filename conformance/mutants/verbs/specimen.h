@@ -32,6 +32,7 @@ struct card {
 struct verbs_comm {
     struct nic *nic;
     int socket, tries;
+    time_t accepted;
     bool sends, connected, failed;
     struct card own, peer;
     size_t sent, received; /* of the cards */

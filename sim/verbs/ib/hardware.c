@@ -154,6 +154,11 @@ bool gid_is_ipv4(const union ibv_gid *gid)
     return !memcmp(gid->raw, ipv4, sizeof ipv4 - 1);
 }
 
+bool gid_is_link_local(const union ibv_gid *gid)
+{
+    return !memcmp(gid->raw, link_local, 2);
+}
+
 const struct sim_nic *nic_with_gid(const union ibv_gid *gid)
 {
     bool known = !memcmp(gid->raw, link_local, sizeof ipv4) ||
@@ -207,7 +212,8 @@ static bool resolve(const char *path, char *resolved)
 {
     const char *rest;
     const struct ib_device *device = device_at(path, &rest);
-    if (!device || strcmp(rest, "/device") != 0)
+    /* Without an answer here, the path does not exist. */
+    if (!device || strcmp(rest, "/device") != 0 || ib_is_odd(device, ODD_NO_PCI))
         return false;
     pci_path(pci_nic(&sim_config()->platform, device->end.nic->index), resolved, PATH_MAX);
     sprintf(strrchr(resolved, ':'), ":%02x.%x", device->function / 8, device->function % 8);

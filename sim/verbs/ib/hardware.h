@@ -39,6 +39,7 @@ enum gid_kind port_gid(const struct ib_device *device, int index, union ibv_gid 
 const struct sim_nic *nic_with_lid(uint16_t lid);
 const struct sim_nic *nic_with_gid(const union ibv_gid *gid);
 bool gid_is_ipv4(const union ibv_gid *gid);
+bool gid_is_link_local(const union ibv_gid *gid);
 
 /* Their files in sysfs. */
 extern const struct guest_files ib_files;

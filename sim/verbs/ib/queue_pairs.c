@@ -144,13 +144,14 @@ static int resolve(struct ib_qp *qp, const struct ibv_ah_attr *address, const st
 {
     const struct ib_device *device = qp->object.context->device;
     union ibv_gid own;
+    enum gid_kind kind = port_gid(device, address->grh.sgid_index, &own);
     if (address->port_num != qp->attr.port_num)
         return MISUSE("ah_attr.port_num is not the queue pair's own port");
     if (!address->is_global && ib_is_roce())
         return MISUSE("an address on Ethernet needs is_global and a GID");
     if (!address->is_global && ib_is_odd(device, ODD_GRH))
         return MISUSE("the address has no global route, which this port requires");
-    if (address->is_global && port_gid(device, address->grh.sgid_index, &own) == GID_EMPTY)
+    if (address->is_global && kind == GID_EMPTY)
         return MISUSE("sgid_index names an empty entry of the GID table");
     if (ib_is_roce() && gid_is_ipv4(&own) != gid_is_ipv4(&address->grh.dgid))
         return MISUSE("one of the two GIDs is an IPv4 address, and the other is not");
@@ -158,6 +159,9 @@ static int resolve(struct ib_qp *qp, const struct ibv_ah_attr *address, const st
     if (address->is_global && *nic != nic_with_gid(&address->grh.dgid))
         *nic = NULL;
     if (!port_has_cable(device, qp->attr.port_num) || device->foreign)
+        *nic = NULL;
+    bool crosses_router = ib_is_roce() && *nic != device->end.nic && ib_is_odd(device, ODD_ROUTED);
+    if (crosses_router && (kind != GID_V2 || gid_is_link_local(&own)))
         *nic = NULL;
     if (!fault_hit(FAULT_QP_TIMEOUT, device->end.site, 0) && (*nic || !ib_is_roce()))
         return 0;
