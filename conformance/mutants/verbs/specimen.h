@@ -15,10 +15,11 @@ enum {
 struct nic {
     struct ibv_context *context;
     struct ibv_pd *pd;
-    struct ibv_port_attr attributes;
-    int port, gid_index;
+    char *pci_path;
     union ibv_gid gid;
-    char name[80], *pci_path;
+    int port, gid_index;
+    struct ibv_port_attr attributes;
+    char name[80];
     bool has_peermem, has_dmabuf, dead;
 };
 

@@ -171,7 +171,7 @@ static int resolve(struct ib_qp *qp, const struct ibv_ah_attr *address, const st
 
 static void take_values(struct ibv_qp_attr *own, const struct ibv_qp_attr *wish, unsigned mask)
 {
-#define TAKE(bit, field) own->field = mask & IBV_QP_##bit ? wish->field : own->field
+#define TAKE(bit, field) (own->field = mask & IBV_QP_##bit ? wish->field : own->field)
     TAKE(STATE, qp_state);
     TAKE(PORT, port_num);
     TAKE(ACCESS_FLAGS, qp_access_flags);
