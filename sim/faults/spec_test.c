@@ -126,8 +126,9 @@ static void chosen_lists_survive_printing(void)
             seen |= 1ULL << list.faults[i].kind;
         }
     }
-    /* The seed chooses no fault of a switch, which most platforms lack. */
+    /* The seed chooses no fault of a switch, which most platforms lack. `check` adds priorities. */
     seen |= (1U << (FAULT_SWITCH_DOWN + 1)) - (1U << FAULT_SLOW_UPLINK);
+    seen |= 1U << FAULT_PRIORITIES;
     CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR | 1U << FAULT_UNCHECKED,
                     (1ULL << FAULT_QP_FATAL) - 1);
 }
