@@ -210,14 +210,11 @@ static void write_log(FILE *out, const void *log)
 static int conclude(const struct cli_call *call, const struct platform *platform,
                     const struct nccl_question *question, const struct nccl_answer *answer)
 {
-    const char *network = answer->setup.network;
+    struct error error;
     json_t *report = print_report(call->out, platform, question, answer);
-    bool fell_back = plugin && (!strcmp(network, "Socket") || !strcmp(network, "IB"));
     return cli_finish(call, report,
-                      fell_back ? cli_failed("NCCL did without %s, and took its own %s transport; "
-                                             "--log tells why",
-                                             plugin, network)
-                                : CLI_OK);
+                      nccl_took_plugin(question, answer, &error) ? CLI_OK
+                                                                 : cli_failed("%s", error.text));
 }
 
 static int run(const struct cli_call *call)

@@ -2,12 +2,15 @@
 #include "cli/cli.h"
 #include "common/output.h"
 #include "common/units.h"
+#include "harness/plugin.h"
 #include "traces/replay/replay.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static const char *plot;
+static struct consultation nccl;
 static uint64_t nodes, ranks_per_node, iterations;
 
 static const struct cli_option options[] = {
@@ -17,6 +20,10 @@ static const struct cli_option options[] = {
      .count = &ranks_per_node, .min = 1, .max = JOB_MAX_RANKS},
     {"iterations", "N", "time a benchmark as nccl-tests does with -n N (as in the input)",
      .count = &iterations, .min = 1, .max = 1000000},
+    {"nccl", "libnccl.so.2", "start that release, as plan does, and take its choices",
+     .text = &nccl.library},
+    {"plugin", "PLUGIN.so", "with --nccl: its net plugin (ours, or on InfiniBand and RoCE none)",
+     .text = &nccl.plugin},
     {"plot", "FILE", "draw the times and their ranges, as SVG", .output = &plot},
     {0},
 };
@@ -99,7 +106,7 @@ static void note(FILE *out, json_t *report, bool applies, const char *text)
     if (!applies)
         return;
     fprintf(out, "# Note: %s\n", text);
-    json_array_append_new(json_object_get(report, "notes"), json_string(text));
+    json_array_append_new(json_object_get(report, "notes"), cli_json_text(text));
 }
 
 static json_t *print_report(FILE *out, const struct job *job, const struct platform *platform,
@@ -116,6 +123,14 @@ static json_t *print_report(FILE *out, const struct job *job, const struct platf
     note(out, report, !platform->sweep_count,
          "this platform records no fit, so its figures are taken for guesses; see calibrate");
     note(out, report, job->nodes_guessed, JOB_GUESSED_NODES);
+    struct error source;
+    error_set(&source, "the choices are those of NCCL 2.%d.%d, with %s",
+              platform->nccl_version / 100 % 100, platform->nccl_version % 100,
+              nccl.plugin ? basename(nccl.plugin) : "its own transport");
+    note(out, report, nccl.library, source.text);
+    note(out, report, nccl.modelled,
+         "where that NCCL could not be started or asked, as on over 256 ranks, our model of it "
+         "chose");
     note(out, report, job->unsized, "operations without a kind, size or peer are left out");
     note(out, report, job->as_ring,
          "operations of an algorithm that is not modelled count as rings");
@@ -158,7 +173,9 @@ static int answer(const struct cli_call *call, const struct job *job,
     struct fault_list faults = {0};
     struct prediction prediction;
     if (!read_faults(call, job, platform, &faults, &error) ||
-        !predict(job, &(struct predict_options){platform, nodes, &faults}, &prediction, &error))
+        !predict(job,
+                 &(struct predict_options){platform, nodes, &faults, nccl.library ? &nccl : NULL},
+                 &prediction, &error))
         return cli_bad_input("%s", error.text);
     int status =
         plot && !write_plot(&prediction, platform, &error)
@@ -168,6 +185,18 @@ static int answer(const struct cli_call *call, const struct job *job,
     return status;
 }
 
+static bool consult(const struct cli_call *call, struct platform *platform, struct error *error)
+{
+    static struct plugin_file ours;
+    nccl.world = &call->world;
+    if (!nccl.plugin && !platform_has_verbs(platform)) {
+        if (!plugin_inspect(NULL, &ours, error))
+            return false;
+        nccl.plugin = ours.path;
+    }
+    return consult_platform(&nccl, platform, error);
+}
+
 static int run(const struct cli_call *call)
 {
     struct error error;
@@ -175,12 +204,16 @@ static int run(const struct cli_call *call)
     struct job job;
     if (!call->world.platform)
         return cli_bad_input("give --platform: a built-in one, or a file from calibrate");
+    if (nccl.plugin && !nccl.library)
+        return cli_bad_input("--plugin needs --nccl; replay times a plugin's own traffic");
     if (!replay_platform(&call->world, &platform, &error) ||
+        (nccl.library && !consult(call, &platform, &error)) ||
         !predict_load(&job, (const char *const *)call->arguments, call->argument_count,
                       ranks_per_node, &error))
         return cli_bad_input("%s", error.text);
     job.iterations = iterations ? (int)iterations : job.iterations;
     int status = answer(call, &job, &platform);
+    consultation_free(&nccl);
     job_free(&job);
     return status;
 }

@@ -37,7 +37,7 @@ static const struct release {
 };
 
 /* The most that one path carries. */
-static const struct {
+static const struct ceilings {
     double ring_ll128[3], tree_ll128[3], tree[3], nvls_tree[3];
 } ceilings[GPU_KINDS] = {
     [GPU_VOLTA] = {{20, 20, 20}, {20, 20, 20}, {26.5, 18.5, 10}},
@@ -45,6 +45,17 @@ static const struct {
     [GPU_HOPPER] = {{36.7, 36.7, 36.7}, {36.7, 36.7, 29}, {38.7, 41.4, 36}, {0, 57.7, 45.5}},
     [GPU_BLACKWELL] = {{73.4, 34.6, 73.4}, {55.6, 31.67, 20}, {70, 42.8, 24}, {0, 96, 43.8}},
 };
+
+/* Blackwell's have changed since. */
+static struct ceilings ceilings_of(const struct nccl_settings *nccl)
+{
+    struct ceilings own = ceilings[nccl->gpu];
+    for (int scale = 0; nccl->gpu == GPU_BLACKWELL && nccl->version >= 22900 && scale < 3; scale++)
+        own.ring_ll128[scale] = nccl->version < 22907 ? 34.5 : 40;
+    if (nccl->gpu == GPU_BLACKWELL && nccl->version >= 23000)
+        own.nvls_tree[2] = 80;
+    return own;
+}
 
 /* Trees fall short of their rate at middling sizes: in tenths, for 64 bytes and each doubling. */
 static const uint8_t tree_tenths[PROTOCOL_ANY][23] = {
@@ -136,7 +147,7 @@ static double ring_rate(const struct cost_question *question)
         rate = MIN(rate / (!old ? 2 : third ? 3 : 4), ll_ceiling(question));
     } else if (question->protocol == PROTOCOL_LL128) {
         bool alone = question->version < 22300 && question->size < 2 * question->nodes;
-        rate = capped(question, rate * (alone ? 0.7 : 0.92), ceilings[graph->nccl.gpu].ring_ll128);
+        rate = capped(question, rate * (alone ? 0.7 : 0.92), ceilings_of(&graph->nccl).ring_ll128);
     }
     return rate / bus_factor(question->op, question->size);
 }
@@ -178,6 +189,13 @@ static double ring_us(const struct cost_question *question)
     return total;
 }
 
+static double tree_share(const struct cost_question *question, size_t sizes)
+{
+    size_t doublings = ilogb(MAX(question->bytes / 64, 1));
+    size_t place = MIN(doublings, COUNT_OF(*tree_tenths) - 1);
+    return doublings < sizes ? tree_tenths[question->protocol][place] / 10.0 : 1;
+}
+
 static struct guess guess_tree(const struct cost_question *question)
 {
     const struct paths *paths = &question->graph->paths;
@@ -193,9 +211,7 @@ static struct guess guess_tree(const struct cost_question *question)
                       ceilings[gpu].tree_ll128);
     if (paths->plain_tree && question->version >= 21800)
         rate *= 0.85;
-    size_t doublings = ilogb(MAX(question->bytes / 64, 1));
-    if (doublings < COUNT_OF(*tree_tenths))
-        rate *= tree_tenths[protocol][doublings] / 10.0;
+    rate *= tree_share(question, COUNT_OF(*tree_tenths));
     int chain = question->size / question->nodes - 1;
     double one_way = chain * nvlink_us(question, tree) +
                      ilogb(question->nodes) * (tree->network[protocol] + plugin_us(question));
@@ -208,13 +224,16 @@ static struct guess guess_nvls(const struct cost_question *question)
     const struct paths *paths = &graph->paths;
     int heads = paths->nvls_heads, nodes = question->nodes;
     double hop_us = question->release->nvls_network_us, rate = paths->nvls_rate;
-    double network = nodes == 1 ? INFINITY : paths->count * paths->rate / heads;
+    bool blackwell = graph->nccl.gpu == GPU_BLACKWELL;
+    double network = nodes == 1 ? (blackwell ? 90 : INFINITY) : paths->count * paths->rate / heads;
     double latency_us = 2 * ilogb(nodes) * (hop_us + plugin_us(question));
     if (question->version >= 22800) {
         rate *= 2 * nvls_efficiency(graph) * (heads - 1) / heads;
         rate = MIN(rate, nodes == 2 ? 2 * network : network);
-        rate = MIN(rate, ceilings[graph->nccl.gpu].nvls_tree[question->scale] ?: rate);
+        rate = MIN(rate, ceilings_of(&graph->nccl).nvls_tree[question->scale] ?: rate);
         rate /= bus_factor(question->op, question->size);
+        if (nodes > 1 && blackwell && question->version >= 22900)
+            rate *= tree_share(question, COUNT_OF(*tree_tenths) + 1);
     } else if (question->version >= 21900 || nodes == 1) {
         rate = MIN(rate, nodes == 2 ? network : network / 2) * 5 / 6;
     } else {

@@ -6,8 +6,7 @@
 #include <sys/param.h>
 
 enum {
-    LEAST_TRAFFIC = 16 << 10, /* that is worth a channel */
-    BARRIER_BYTES = 4,        /* PyTorch's barrier is an all-reduce of one float */
+    BARRIER_BYTES = 4, /* PyTorch's barrier is an all-reduce of one float */
 };
 
 bool op_is_exchange(enum trace_op op)
@@ -120,11 +119,13 @@ int schedule_threads(const struct schedule *schedule, const struct graph *graph,
 }
 
 /* The bytes are cut into cells of equal traffic, and the channels take them in turn. */
-static void split(struct schedule *schedule, uint64_t bytes, uint64_t traffic_a_byte, int wanted)
+static void split(struct schedule *schedule, uint64_t bytes, uint64_t traffic_a_byte, int wanted,
+                  int version)
 {
-    uint64_t cell = round_up(divide_up(LEAST_TRAFFIC, traffic_a_byte), 16);
+    uint64_t least = version < 22900 ? 16 << 10 : 32 << 10; /* that is worth a channel */
+    uint64_t cell = round_up(divide_up(least, traffic_a_byte), 16);
     uint64_t cells = divide_up(bytes, cell);
-    uint64_t traffic = MAX(bytes * traffic_a_byte / wanted, LEAST_TRAFFIC);
+    uint64_t traffic = MAX(bytes * traffic_a_byte / wanted, least);
     uint64_t each = MIN(cells, divide_up(traffic, cell * traffic_a_byte));
     schedule->channels = divide_up(cells, each);
     schedule->first_share = schedule->share = each * cell;
@@ -153,9 +154,13 @@ struct schedule schedule_for(const struct shape *shape, const struct graph *grap
     uint64_t traffic_a_byte = by_member ? graph->size : op_is_all_reduce(shape->op) ? 2 : 1;
     if (schedule.protocol == PROTOCOL_LL)
         traffic_a_byte *= 4;
-    split(&schedule, bytes, traffic_a_byte, channels_worth_using(&schedule, graph, total));
+    split(&schedule, bytes, traffic_a_byte, channels_worth_using(&schedule, graph, total),
+          graph->nccl.version);
     if (shape->channels && shape->channels != schedule.channels)
-        split(&schedule, bytes, traffic_a_byte, MIN(shape->channels, graph->channels));
+        split(&schedule, bytes, traffic_a_byte,
+              MIN(shape->channels,
+                  MAX(graph->channels, channels_worth_using(&schedule, graph, total))),
+              graph->nccl.version);
     return schedule;
 }
 

@@ -61,6 +61,7 @@ static void read_answer(const struct nccl_question *question, const struct world
     const struct nccl_start *start = result->data;
     const struct nccl_launch *launches = (const struct nccl_launch *)(start + 1);
     answer->version = start->version;
+    answer->latency_us = start->latency_us;
     memcpy(answer->variables, start->variables, sizeof answer->variables);
     nccl_setup_read(&answer->setup, answer->log, question->ranks_per_node);
     for (size_t i = 0; i < question->count; i++) {
@@ -142,4 +143,14 @@ enum nccl_result nccl_ask(const struct world_options *world, const struct nccl_q
         read_answer(question, &outcome.results[0], answer);
     world_outcome_free(&outcome);
     return result;
+}
+
+bool nccl_took_plugin(const struct nccl_question *question, const struct nccl_answer *answer,
+                      struct error *error)
+{
+    const char *network = answer->setup.network;
+    return !question->plugin || (strcmp(network, "Socket") != 0 && strcmp(network, "IB") != 0) ||
+           error_set(error,
+                     "NCCL did without %s, and took its own %s transport; plan --log tells why",
+                     question->plugin, network);
 }

@@ -28,7 +28,8 @@ struct nccl_question {
 };
 
 struct nccl_answer {
-    int version; /* 22809 for 2.28.9 */
+    int version;       /* 22809 for 2.28.9 */
+    double latency_us; /* that the plugin reports */
     struct nccl_setup setup;
     char variables[2048]; /* a line of NAME=value for each that start-up has set */
     char *log;            /* of the first host's ranks, to be freed; set on failure too */
@@ -46,5 +47,8 @@ bool nccl_can_choose(enum trace_op op);
 /* Takes the platform, provider and libfabric from `world`, and fills in the question's choices. */
 enum nccl_result nccl_ask(const struct world_options *world, const struct nccl_question *question,
                           struct nccl_answer *answer, struct error *error);
+/* False if NCCL did without the question's plugin. */
+bool nccl_took_plugin(const struct nccl_question *question, const struct nccl_answer *answer,
+                      struct error *error);
 
 #endif

@@ -49,12 +49,24 @@ expect_status 0 plan --plugin "$plugin" --platform "$scratch/host-only"
 expect_output 'no: the network Railyard does not take GPU memory'
 expect_json "$json" '(.gpu_direct | not) and (.warnings | length == 1 and (.[0] | test("copied through the host")))'
 
+# predict takes the specimen's choices, which no NCCL would make, and beyond its reach the model's.
+railyard generate all_reduce --ranks 4 --ranks-per-node 2 --bytes 64K -o "$scratch/job" >/dev/null
+printf 'version = 2\nbase = p5\ngpus = 2\nnics = 8\npci_switches = 2\n' >"$scratch/small"
+predict() {
+    expect_status 0 railyard predict "$scratch/job" --platform "$scratch/small" --json "$json" \
+        --nccl "$BUILD/test/traces/nccl/libspecimen.so" "$@"
+}
+predict
+expect_json "$json" '.operations[0] | [.algorithm, .protocol, .channels] == ["ring", "simple", 4]'
+predict --nodes 200
+expect_json "$json" '.operations[0].algorithm == "tree" and (.notes | any(test("our model of it chose")))'
+
 RAILYARD_RAILS=9 expect_status 1 plan --plugin "$plugin"
 expect_output 'NCCL did without'
 NCCL_SPECIMEN_FAILS=1 expect_status 1 plan
 expect_output "ncclCommInitRank fails: the specimen's error"
-expect_status 2 plan --op all_gather
-expect_output 'has no ncclAllGather'
+expect_status 2 plan --op reduce
+expect_output 'has no ncclReduce'
 expect_status 2 railyard plan --nccl "$plugin"
 expect_output 'is not NCCL'
 expect_status 2 plan --platform tcp

@@ -1,6 +1,7 @@
 #include "traces/nccl/ranks.h"
 
 #include "common/secret.h"
+#include "harness/plugin.h"
 #include "traces/collective/tuning.h"
 
 #include <fnmatch.h>
@@ -146,6 +147,20 @@ static void join(struct member *member)
          rank_index(member->rank));
 }
 
+/* NCCL logs it nowhere. The plugin is the copy that NCCL has started. */
+static double plugin_latency_us(const struct member *member)
+{
+    struct error ignored;
+    struct plugin_properties properties;
+    const char *path = member->run->question->plugin;
+    struct plugin *plugin =
+        path && !rank_index(member->rank) ? plugin_open(member->rank, path, 0, &ignored) : NULL;
+    int devices = 0;
+    bool known = plugin && plugin_has(plugin, "devices") && !plugin_devices(plugin, &devices) &&
+                 devices && !plugin_properties(plugin, 0, 0, &properties);
+    return known ? properties.latency : 0;
+}
+
 static void start(struct member *member)
 {
     struct rank *rank = member->rank;
@@ -167,7 +182,8 @@ static void start(struct member *member)
     memcpy(before, environ, count * sizeof *before);
     join(member);
 
-    struct nccl_start started = {member->version, .log_size = log_size(member)};
+    struct nccl_start started = {member->version, plugin_latency_us(member),
+                                 .log_size = log_size(member)};
     list_new_variables(before, count, started.variables, sizeof started.variables);
     rank_result(rank, &started, sizeof started);
 }

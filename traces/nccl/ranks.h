@@ -13,6 +13,7 @@ struct nccl_run {
 /* The first rank's result is one of these, and then a launch for each operation. */
 struct nccl_start {
     int version;
+    double latency_us;
     char variables[sizeof((struct nccl_answer *)NULL)->variables];
     uint64_t log_size;
 };

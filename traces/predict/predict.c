@@ -69,10 +69,10 @@ static void add_to_row(struct work *work, size_t shape, struct predicted_row own
 }
 
 static bool time_shape(struct work *work, const struct site *site, size_t number,
-                       struct error *error)
+                       struct shape chosen, struct error *error)
 {
     const struct job *job = work->job;
-    struct traffic traffic = traffic_of(site, shape_at(site, job, job->shapes[number]));
+    struct traffic traffic = traffic_of(site, chosen);
     const struct shape *shape = &traffic.shape;
     if (traffic.load.cut)
         return error_set(error, "the faults leave %s no way between some of its ranks",
@@ -103,25 +103,37 @@ static int by_comm(const void *left, const void *right, void *shapes)
     return (a > b) - (a < b);
 }
 
-static bool time_shapes(struct work *work, struct error *error)
+static bool time_comm(struct work *work, const uint32_t *numbers, size_t count, struct error *error)
 {
     const struct job *job = work->job;
     const struct predict_options *options = work->options;
+    struct site *site = site_open(job, job->shapes[*numbers].comm, options->nodes,
+                                  options->platform, options->faults);
+    struct shape *shapes = store_zeroed(count, sizeof *shapes);
+    for (size_t i = 0; i < count; i++)
+        shapes[i] = shape_at(site, job, job->shapes[numbers[i]]);
+    bool timed = !options->nccl || consult_site(options->nccl, site, shapes, count, error);
+    for (size_t i = 0; timed && i < count; i++)
+        timed = time_shape(work, site, numbers[i], shapes[i], error);
+    free(shapes);
+    site_close(site);
+    return timed;
+}
+
+static bool time_shapes(struct work *work, struct error *error)
+{
+    const struct job *job = work->job;
     uint32_t *order = store_zeroed(job->shape_count, sizeof *order);
     for (size_t i = 0; i < job->shape_count; i++)
         order[i] = i;
     qsort_r(order, job->shape_count, sizeof *order, by_comm, job->shapes);
-    struct site *site = NULL;
     bool timed = true;
-    for (size_t i = 0; timed && i < job->shape_count; i++) {
-        uint32_t comm = job->shapes[order[i]].comm;
-        if (!i || comm != job->shapes[order[i - 1]].comm) {
-            site_close(site);
-            site = site_open(job, comm, options->nodes, options->platform, options->faults);
-        }
-        timed = time_shape(work, site, order[i], error);
+    for (size_t first = 0, end = 0; timed && first < job->shape_count; first = end) {
+        while (end < job->shape_count &&
+               job->shapes[order[end]].comm == job->shapes[order[first]].comm)
+            end++;
+        timed = time_comm(work, order + first, end - first, error);
     }
-    site_close(site);
     free(order);
     return timed;
 }

@@ -2,6 +2,7 @@
 #ifndef RAILYARD_TRACES_PREDICT_PREDICT_H
 #define RAILYARD_TRACES_PREDICT_PREDICT_H
 
+#include "traces/predict/consult.h"
 #include "traces/predict/range.h"
 #include "traces/predict/steps.h"
 
@@ -13,6 +14,7 @@ struct predict_options {
     const struct platform *platform;
     int nodes; /* 0 for the job's own */
     const struct fault_list *faults;
+    struct consultation *nccl; /* NULL leaves the choices to the trace, and then to the model */
 };
 
 /* Operations that differ only in their ranks share a row, which gives the slowest of them. */

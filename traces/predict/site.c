@@ -62,6 +62,7 @@ struct site *site_open(const struct job *job, uint32_t number, int nodes,
     const struct job_comm *comm = &job->comms[number];
     struct site *site = store_zeroed(1, sizeof *site);
     struct nccl_settings settings = nccl_settings_of(platform);
+    site->settings = settings;
     site->hosts = nodes ?: job->node_count;
     site->faults = faults;
     site->nic_mbps = 1000 * platform->nic_gbps;
@@ -83,6 +84,15 @@ struct site *site_open(const struct job *job, uint32_t number, int nodes,
     if (!switches_open(&site->switches, platform, MAX(site->hosts, job->node_count)))
         must_have(NULL);
     return site;
+}
+
+void site_choose_anew(struct site *site, int channels)
+{
+    struct nccl_settings settings = site->settings;
+    settings.channels = channels ?: settings.channels;
+    site->comm = (struct job_comm){.size = site->comm.size, .members = site->comm.members};
+    graph_free(&site->graph);
+    graph_build(&site->graph, &site->job, &site->comm, &settings);
 }
 
 void site_close(struct site *site)

@@ -9,6 +9,7 @@ struct site {
     struct job job; /* has only the comm's ranks, numbered as its members */
     struct job_comm comm;
     struct graph graph;
+    struct nccl_settings settings; /* the platform's */
     struct switches switches;
     int hosts;
     int rails; /* of one device */
@@ -21,6 +22,8 @@ struct site {
  * It keeps its ranks on each node, and a comm inside one node of several stays there. */
 struct site *site_open(const struct job *job, uint32_t comm, int nodes,
                        const struct platform *platform, const struct fault_list *faults);
+/* Forgets what the trace says of NCCL's release, rings and channels. 0 channels are the model's. */
+void site_choose_anew(struct site *site, int channels);
 void site_close(struct site *site);
 
 int site_device(const struct site *site, int member);
