@@ -22,6 +22,7 @@ void *sim_resize(void *memory, size_t size);
 struct sim_timer {
     void (*fire)(struct sim_timer *timer);
     size_t slot;
+    sim_time due; /* while it runs */
 };
 
 /* Starting a running timer moves it; stopping a stopped one does nothing. */

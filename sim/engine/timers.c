@@ -55,6 +55,7 @@ void sim_timer_start(struct sim_timer *timer, sim_time delay, void (*fire)(struc
         timer->slot = ++count;
     }
     timer->fire = fire;
+    timer->due = now + delay;
     settle(timer->slot, (struct heap_entry){now + delay, started++, timer});
 }
 
@@ -66,11 +67,6 @@ void sim_timer_stop(struct sim_timer *timer)
     timer->slot = 0;
     if (slot < count--)
         settle(slot, heap[count + 1]);
-}
-
-sim_time timers_due(const struct sim_timer *timer)
-{
-    return timer->slot ? heap[timer->slot].due : SIM_FOREVER;
 }
 
 bool timers_fire_next(void)

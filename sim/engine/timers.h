@@ -8,6 +8,10 @@
 bool timers_fire_next(void);
 /* Moves the clock on, unless a timer would fire on the way. */
 bool timers_skip(sim_time duration);
-sim_time timers_due(const struct sim_timer *timer);
+
+static inline sim_time timers_due(const struct sim_timer *timer)
+{
+    return timer->slot ? timer->due : SIM_FOREVER;
+}
 
 #endif

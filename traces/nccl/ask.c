@@ -118,7 +118,7 @@ enum nccl_result nccl_ask(const struct world_options *world, const struct nccl_q
     options.idle_kernels = true;
     options.ranks = question->nodes * question->ranks_per_node;
     options.ranks_per_node = question->ranks_per_node;
-    options.stall_ns = 100 * SECOND;
+    options.stall_ns = 30 * SECOND;
     options.spin_ns = 120 * SECOND; /* its search of a topology makes no calls */
     /* Only the first bears on a choice. The last two would speak of the real host. */
     options.environment = (const char *[]){plugin,

@@ -81,7 +81,7 @@ static void enqueue(const struct member *member, const struct nccl_choice *choic
         CALL(member, ncclAllReduce, buffer, buffer, count, FLOAT32, SUM, comm, stream);
 }
 
-/* After the operation itself, which has made the connections that every rank must join in. */
+/* NCCL may make connections for this too, in which every rank must join. */
 static double estimate_us(const struct member *member, const struct nccl_choice *choice)
 {
     struct estimate estimate = {sizeof estimate, ESTIMATE_MAGIC, member->version};
@@ -196,8 +196,6 @@ void nccl_rank(struct rank *rank, void *argument)
     for (size_t i = 0; i < question->count; i++) {
         struct nccl_launch launch = {0};
         enqueue(&member, &question->choices[i]);
-        if (rank_index(rank) > 0)
-            continue;
         rank_counter(rank, "kernel_blocks", &launch.blocks);
         launch.estimate_us = estimate_us(&member, &question->choices[i]);
         launch.log_size = log_size(&member);
