@@ -13,7 +13,7 @@ expect_json "$scratch/json" '.simulated and .problems == []'
 holds rate_provider_calls '| . > 0 and . < 1'
 holds rate_wire_messages '| . > 0 and . < 0.3'
 holds bandwidth_provider_calls '| . > 8 and . < 22'
-holds bandwidth_wire_messages '| . >= 4 and . < 6.5'
+holds bandwidth_wire_messages '| . >= 2 and . < 6.5'
 holds bandwidth_1048576 '| . > 45 and . < 50'
 holds rails '== 4'
 holds rail_share '| . >= 0.95 and . <= 1'
@@ -21,7 +21,7 @@ holds rail_share '| . >= 0.95 and . <= 1'
     expect_status 0 railyard bench --platform p5 --only instructions --json "$scratch/json"
     jq -e '.problems[0].verdict == "skipped"' "$scratch/json" >/dev/null || {
         holds rate_instructions '| . > 100 and . < 1600'
-        holds bandwidth_instructions '| . > 1000 and . < 11500'
+        holds bandwidth_instructions '| . > 1000 and . < 10500'
     }
 }
 

@@ -129,7 +129,7 @@ static json_t *print_report(FILE *out, const struct job *job, const struct platf
               nccl.plugin ? basename(nccl.plugin) : "its own transport");
     note(out, report, nccl.library, source.text);
     note(out, report, nccl.modelled,
-         "where that NCCL could not be started or asked, as on over 256 ranks, our model of it "
+         "where that NCCL could not be started or asked, as on over 128 ranks, our model of it "
          "chose");
     note(out, report, job->unsized, "operations without a kind, size or peer are left out");
     note(out, report, job->as_ring,

@@ -53,7 +53,9 @@ static struct dmabuf *dmabufs;
 
 static void open_arena(void)
 {
-    for (size_t size = LARGEST_ARENA; !arena_size; size /= 4) {
+    /* A whole NCCL sets addresses aside, in each rank, for all the memory of its host's GPUs. */
+    for (size_t size = LARGEST_ARENA << (sim_config()->idle_kernels ? 3 : 0); !arena_size;
+         size /= 4) {
         if (size < PAGE)
             sim_fail(SIM_UNSUPPORTED, "the simulator has no address space for device memory");
         arena = mmap(NULL, 2 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* It bears on no choice, and NCCL reserves that many addresses many times over. */
+#define MEMORY_BYTES (4 * GIB)
+
 enum {
     FASTEST_PCIE_GBPS = 512,
     FIRST_WITH_MULTICAST = 9,
@@ -15,10 +18,10 @@ enum {
 struct gpu_model gpu_model(void)
 {
     static const struct gpu_model models[] = {
-        {"volta", "Simulated V100", 7, 80, 6, 32},
-        {"ampere", "Simulated A100", 8, 108, 12, 80},
-        {"hopper", "Simulated H100", 9, 132, 18, 80},
-        {"blackwell", "Simulated B200", 10, 148, 18, 180},
+        {"volta", "Simulated V100", 7, 80, 6},
+        {"ampere", "Simulated A100", 8, 108, 12},
+        {"hopper", "Simulated H100", 9, 132, 18},
+        {"blackwell", "Simulated B200", 10, 148, 18},
     };
     const struct platform *platform = &sim_config()->platform;
     for (size_t i = 0; i < COUNT_OF(models); i++) {
@@ -70,7 +73,7 @@ struct properties {
 
 static int get_properties(struct properties *properties, int gpu)
 {
-    *properties = (struct properties){.memory = (size_t)gpu_model().memory_gib << 30};
+    *properties = (struct properties){.memory = MEMORY_BYTES};
     snprintf(properties->name, sizeof properties->name, "%s", gpu_model().name);
     return get_uuid(&properties->uuid, gpu);
 }

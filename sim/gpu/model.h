@@ -9,7 +9,7 @@
 struct gpu_model {
     const char *kind, *name;
     int major; /* compute capability */
-    int processors, nvlinks, memory_gib;
+    int processors, nvlinks;
 };
 
 struct gpu_model gpu_model(void);

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define RANK_BYTES (110 * MIB)
+
 bool nccl_can_choose(enum trace_op op)
 {
     return op_is_all_reduce(op) || op_is_split_by_member(op) || op == TRACE_BROADCAST ||
@@ -36,6 +38,10 @@ static bool check(const struct world_options *world, const struct nccl_question 
     if (ranks < 2 || ranks > NCCL_MOST_RANKS)
         return error_set(error, "NCCL is started on 2 to %d ranks, and those machines have %lld",
                          NCCL_MOST_RANKS, (long long)ranks);
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    if (ranks * RANK_BYTES > memory)
+        return error_set(error, "NCCL may need %s on so many ranks, and this machine has %s",
+                         size_text(ranks * RANK_BYTES).text, size_text(memory).text);
     return true;
 }
 

@@ -7,7 +7,7 @@
 #include "traces/nccl/log.h"
 
 enum {
-    NCCL_MOST_RANKS = 256
+    NCCL_MOST_RANKS = 128
 };
 
 struct nccl_choice {

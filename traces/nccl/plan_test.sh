@@ -71,5 +71,5 @@ expect_status 2 railyard plan --nccl "$plugin"
 expect_output 'is not NCCL'
 expect_status 2 plan --platform tcp
 expect_output 'what kind of GPU'
-expect_status 2 plan --nodes 200
-expect_output '2 to 256 ranks'
+expect_status 2 plan --nodes 100
+expect_output '2 to 128 ranks'

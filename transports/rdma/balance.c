@@ -5,6 +5,8 @@
 #define KEPT_OF_OLD_SAMPLES 0.875
 /* A rail that looks slow still gets work, or nothing would ever show that it has recovered. */
 #define SLOWEST_SPEED 0.0625
+#define LONG_WAIT (1024 * 1024)
+#define ALIKE_SPEED 0.75
 /* A backlog still counts stripes that have left and are not yet acknowledged. Acting on smaller
  * differences makes shares swing, and with them the measured speeds. */
 #define WAIT_NOISE (256 * 1024)
@@ -61,12 +63,22 @@ static unsigned line_up(const struct balance *balance, unsigned first, unsigned 
     return count;
 }
 
+/* While every rail has that much to do anyway, smaller stripes would only cost more posts. But a
+ * slow rail would hold a large one up. */
+static size_t least_stripe(const struct rota *rota, const struct contender *line, size_t count)
+{
+    bool coarse = rota->coarsens && line[0].wait > LONG_WAIT;
+    for (size_t i = 0; coarse && i < count; i++)
+        coarse = line[i].speed > ALIKE_SPEED;
+    return coarse ? (size_t)line[0].wait : rota->least;
+}
+
 void balance_divide(const struct balance *balance, struct rota *rota, size_t size, unsigned usable,
                     const size_t backlog[RAILS_MAX], size_t shares[RAILS_MAX])
 {
     struct contender line[RAILS_MAX] = {0};
     size_t count = line_up(balance, rota->turn, usable, backlog, line);
-    size_t most = smaller(count, size / rota->least);
+    size_t most = smaller(count, size / least_stripe(rota, line, count));
     for (size_t i = 1; i < count && line[i].wait - line[0].wait < WAIT_NOISE; i++)
         line[i].wait = line[0].wait;
 

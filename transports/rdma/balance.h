@@ -4,6 +4,7 @@
 
 #include "core/base/settings.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -26,6 +27,7 @@ struct balance {
 struct rota {
     unsigned turn; /* spreads messages, to whichever peers, among rails that look alike */
     size_t least;  /* of a stripe: below this, another costs more than it saves */
+    bool coarsens; /* that grows with the backlog */
 };
 
 void balance_note_start(struct balance *balance, unsigned rail, uint64_t now);

@@ -56,5 +56,20 @@ static void small_messages_to_many_peers_take_the_rails_in_turn(void)
     }
 }
 
-UNIT_TESTS(UNIT(small_messages_to_many_peers_take_the_rails_in_turn),
+static void a_long_backlog_makes_for_fewer_stripes_unless_a_rail_is_slow(void)
+{
+    size_t backlog[RAILS_MAX] = {2 * MEBIBYTE, 2 * MEBIBYTE, 2 * MEBIBYTE, 2 * MEBIBYTE};
+    for (int slow = 0; slow < 2; slow++) {
+        struct balance balance = {0};
+        size_t shares[RAILS_MAX] = {0};
+        for (unsigned rail = 0; rail < RAILS_MAX; rail++)
+            balance_note_done(&balance, rail, MEBIBYTE, slow && rail == 3 ? 2000 : 1000);
+        balance_divide(&balance, &(struct rota){0, STRIPE_SIZE_LEAST, true}, MEBIBYTE, 15, backlog,
+                       shares);
+        CU_ASSERT_EQUAL(shares[0] == MEBIBYTE, !slow);
+    }
+}
+
+UNIT_TESTS(UNIT(a_long_backlog_makes_for_fewer_stripes_unless_a_rail_is_slow),
+           UNIT(small_messages_to_many_peers_take_the_rails_in_turn),
            UNIT(shares_add_up_and_avoid_unusable_rails), UNIT(rails_finish_together));

@@ -27,8 +27,9 @@ static struct rota *rota_of(struct endpoint *endpoint)
 
 static void rdma_init(struct endpoint *endpoint)
 {
+    bool is_efa = endpoint->network->provider.is_efa;
     *rota_of(endpoint) = (struct rota){
-        .least = endpoint->network->provider.is_efa ? STRIPE_SIZE_LEAST_ON_EFA : STRIPE_SIZE_LEAST};
+        .least = is_efa ? STRIPE_SIZE_LEAST_ON_EFA : STRIPE_SIZE_LEAST, .coarsens = is_efa};
 }
 
 static void rdma_divide(struct endpoint *endpoint, void *balance, size_t size, unsigned usable,
