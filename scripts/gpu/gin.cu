@@ -1,6 +1,6 @@
 /* A kernel on NCCL's device API puts and signals between two processes, and checks every word
- * before it ends. Both use GPU 0 and claim a host each, so all goes through the net plugin.
- * scripts/gpu/gin builds and runs it. */
+ * before it ends. Releases that have them add gets, and a put from the host. Both use GPU 0 and
+ * claim a host each, so all goes through the net plugin. scripts/gpu/gin builds and runs it. */
 #include <nccl.h>
 #include <nccl_device.h>
 
@@ -29,6 +29,16 @@ __device__ static uint32_t pattern(int rank, int round, size_t index)
     return (uint32_t)index * 2654435761U + round * 977 + blockIdx.x * 31 + rank + 1;
 }
 
+__device__ static void check(const volatile uint32_t *words, size_t count, int rank, int round,
+                             tally *total)
+{
+    unsigned long long checked = 0, wrong = 0;
+    for (size_t i = threadIdx.x; i < count; i += blockDim.x, checked++)
+        wrong += words[i] != pattern(rank, round, i);
+    atomicAdd(&total->checked, checked);
+    atomicAdd(&total->wrong, wrong);
+}
+
 /* Each block has a context, a slice, a counter and two signals: "arrived" and "read". */
 __global__ static void exchange(ncclDevComm comm, ncclWindow_t outbox, ncclWindow_t inbox,
                                 tally *total)
@@ -55,11 +65,7 @@ __global__ static void exchange(ncclDevComm comm, ncclWindow_t outbox, ncclWindo
                     ncclGin_SignalInc{arrived});
         }
         gin.waitSignal(ncclCoopCta(), arrived, round + 1);
-        unsigned long long checked = 0, wrong = 0;
-        for (size_t i = threadIdx.x; i < words; i += blockDim.x, checked++)
-            wrong += in[i] != pattern(peer, round, i);
-        atomicAdd(&total->checked, checked);
-        atomicAdd(&total->wrong, wrong);
+        check(in, words, peer, round, total);
         gin.waitCounter(ncclCoopCta(), blockIdx.x, round + 1);
         gin.flush(ncclCoopCta());
         __syncthreads();
@@ -67,11 +73,46 @@ __global__ static void exchange(ncclDevComm comm, ncclWindow_t outbox, ncclWindo
             gin.signal(world, peer, ncclGin_SignalAdd{read, CREDIT});
         gin.waitSignal(ncclCoopCta(), read, CREDIT * (round + 1));
     }
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 30, 3)
+    /* The peer's inbox holds what this block sent last. */
+    for (size_t i = threadIdx.x; i < MOST_WORDS; i += blockDim.x)
+        out[i] = 0;
+    __threadfence_system();
+    __syncthreads();
+    if (threadIdx.x == 0)
+        gin.get(world, peer, inbox, slice, outbox, slice, MOST_WORDS * sizeof(uint32_t));
+    __syncthreads();
+    gin.flush(ncclCoopCta());
+    __syncthreads();
+    check((volatile uint32_t *)out, MOST_WORDS, comm.rank, ROUNDS - 1, total);
+#endif
+    if (threadIdx.x == 0)
+        gin.signal(world, peer, ncclGin_SignalInc{arrived});
+    gin.waitSignal(ncclCoopCta(), arrived, ROUNDS + 1);
     gin.flush(ncclCoopCta());
     if (threadIdx.x == 0 &&
-        (gin.readSignal(arrived) != ROUNDS || gin.readSignal(read) != CREDIT * ROUNDS))
+        (gin.readSignal(arrived) != ROUNDS + 1 || gin.readSignal(read) != CREDIT * ROUNDS))
         atomicAdd(&total->wrong, 1ULL);
 }
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 29, 7)
+static bool put_from_host(ncclComm_t comm, int rank, void *boxes[2], ncclWindow_t inbox,
+                          cudaStream_t stream)
+{
+    static unsigned char seen[BYTES];
+    ncclWaitSignalDesc_t arrival = {1, 1 - rank, 0, 0};
+    MUST(cudaMemsetAsync(boxes[0], 7 + rank, BYTES, stream));
+    MUST(ncclPutSignal(boxes[0], BYTES, ncclUint8, 1 - rank, inbox, 0, 0, 0, 0, comm, stream));
+    MUST(ncclWaitSignal(1, &arrival, comm, stream));
+    MUST(cudaStreamSynchronize(stream));
+    MUST(cudaMemcpy(seen, boxes[1], BYTES, cudaMemcpyDeviceToHost));
+    size_t wrong = 0;
+    for (size_t i = 0; i < BYTES; i++)
+        wrong += seen[i] != 8 - rank;
+    printf("rank %d: ncclPutSignal brought %zu bytes, and %zu were wrong\n", rank, BYTES, wrong);
+    return wrong == 0;
+}
+#endif
 
 static bool run_rank(int rank, ncclUniqueId id)
 {
@@ -105,11 +146,13 @@ static bool run_rank(int rank, ncclUniqueId id)
     exchange<<<BLOCKS, 256, 0, stream>>>(device_comm, windows[0], windows[1], total);
     MUST(cudaGetLastError());
     MUST(cudaStreamSynchronize(stream));
-    MUST(ncclAllReduce(total, total, 2, ncclUint64, ncclSum, comm, stream));
-    MUST(cudaStreamSynchronize(stream));
     MUST(cudaMemcpy(&seen, total, sizeof seen, cudaMemcpyDeviceToHost));
-    printf("rank %d: the two kernels checked %llu words, and %llu were wrong\n", rank, seen.checked,
+    printf("rank %d: its kernel checked %llu words, and %llu were wrong\n", rank, seen.checked,
            seen.wrong);
+    bool right = seen.checked > 0 && seen.wrong == 0;
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 29, 7)
+    right &= put_from_host(comm, rank, boxes, windows[1], stream);
+#endif
 
     ncclResult_t late;
     MUST(ncclCommGetAsyncError(comm, &late) ?: late);
@@ -119,7 +162,7 @@ static bool run_rank(int rank, ncclUniqueId id)
         MUST(ncclMemFree(boxes[i]));
     }
     MUST(ncclCommDestroy(comm));
-    return seen.checked > 0 && seen.wrong == 0;
+    return right;
 }
 
 int main()
