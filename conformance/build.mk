@@ -11,4 +11,4 @@ $(BUILD)/test/libnccl-net-sanitized.so: WRAPPER_FLAGS := -fsanitize=address
 $(WRAPPERS): conformance/fixtures/wrapper.c
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 $(PREPROCESS) $(WARNINGS) -O1 -g -fPIC -shared $(WRAPPER_FLAGS) -o $@ $< \
-		-Wl,-rpath,'$$ORIGIN' -lfabric -ldl
+		$(LDFLAGS) -Wl,-rpath,'$$ORIGIN' -lfabric -ldl
