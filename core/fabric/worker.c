@@ -103,10 +103,15 @@ static bool read_completions(struct worker *worker)
     return !worker->breakage;
 }
 
+static bool can_report(struct worker *worker)
+{
+    return ring_count(&worker->reported) < RING_SIZE - NIC_POLL_BATCH;
+}
+
 /* With the lock held. Returns whether anything happened. */
 static bool step(struct worker *worker)
 {
-    if (worker->breakage || ring_count(&worker->reported) >= RING_SIZE - NIC_POLL_BATCH)
+    if (worker->breakage || !can_report(worker))
         return false;
     bool posted = post_order(worker);
     return read_completions(worker) || posted;
@@ -217,8 +222,11 @@ int worker_write(struct worker *worker, const struct write_order *order, bool ma
         worker_wake(worker);
         return 0;
     }
+    /* In order, since a stripe's age is judged by its place in the socket. */
     worker_hold(worker);
-    int error = post(order);
+    while (can_report(worker) && post_order(worker))
+        continue;
+    int error = ring_count(&worker->ordered) ? -EAGAIN : post(order);
     worker_release(worker);
     return error;
 }

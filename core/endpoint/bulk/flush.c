@@ -2,7 +2,7 @@
 
 enum {
     READ_SIZE = 4,
-    FAILING_TIMEOUTS_MAX = 5,
+    FAILING_TIMEOUTS_MAX = 7, /* past the next try to revive a NIC */
     SILENT_TIMEOUTS_MAX = 30,
     LOSSES_MAX = 2,
 };

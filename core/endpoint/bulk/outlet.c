@@ -4,6 +4,8 @@
 #include "core/endpoint/bulk/stripe.h"
 #include "core/endpoint/liveness/rails.h"
 
+#define COMPLETION_TIME (5 * MILLISECOND)
+
 enum {
     FAILURES_MAX = 12,
     LOSS_AS_FAILURES = 2, /* a loss takes long to find */
@@ -284,11 +286,24 @@ static bool holds_stripe(const struct connection *connection, unsigned rail)
     return false;
 }
 
+static bool is_all_confirmed(const struct connection *connection)
+{
+    list_for_each (transfer, &connection->transfers, struct transfer, of_connection) {
+        if (!transfer->confirmed)
+            return false;
+    }
+    return true;
+}
+
 void outlets_take_back(struct connection *connection)
 {
     struct endpoint *endpoint = connection->endpoint;
+    /* A peer may confirm and leave before our completions come. Other peers would repeat data. */
+    uint64_t deadline =
+        connection->posted > 0 && is_all_confirmed(connection) ? clock_now() + COMPLETION_TIME : 0;
     for (unsigned rail = 0; connection->posted > 0 && rail < endpoint->rail_count; rail++) {
-        if (holds_stripe(connection, rail))
+        for (bool waits = true; waits && holds_stripe(connection, rail);
+             waits = clock_now() < deadline)
             nic_drain(endpoint->outbound[rail].rx.port.nic);
         if (holds_stripe(connection, rail))
             outlets_close_lane(endpoint, rail);

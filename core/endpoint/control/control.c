@@ -90,12 +90,26 @@ static void note_gap(const struct control_send *send)
         send->destination->blocked = send->port->blocked = true;
 }
 
+/* By a message of an earlier tick that is still missing. Only an acknowledgement can tell then. */
+static bool may_be_held_up(const struct control_send *send)
+{
+    if (!send->port->rx.endpoint->network->provider.remembers_peers)
+        return false;
+    list_for_each (earlier, &send->port->sends, struct control_send, of_port) {
+        if (earlier->stamp >= send->stamp)
+            break;
+        if (earlier->destination == send->destination)
+            return true;
+    }
+    return send->destination->blocked;
+}
+
 static void sent(struct operation *operation, int error, size_t size)
 {
     (void)size;
     struct control_send *send = owner_of(operation, struct control_send, operation);
     struct port *port = &send->port->rx.port;
-    send->frame->completed |= !error;
+    send->frame->completed |= !error && !may_be_held_up(send);
     if (error)
         note_gap(send);
     else
@@ -293,6 +307,9 @@ static void note_refusal(struct peer *peer, unsigned rail)
     if (path->refusals++ == 0)
         path->refused_since = endpoint->now;
     if (path->refusals < REFUSALS_MAX || endpoint->now - path->refused_since < REFUSAL_TIME)
+        return;
+    /* Sends to others may have filled the queue, unless it has taken another since. */
+    if (port->send_count > 0 && port->refusing_since <= path->refused_since)
         return;
     /* Until one rail has had a connection, the peer may only be slow to accept. */
     for (unsigned any = 0; any < endpoint->rail_count; any++)

@@ -169,8 +169,8 @@ static void strike_for_silence(struct peer *peer, unsigned rail)
         path->strikes = 0;
     path->strikes++;
     if (peer->evidence.aside & 1U << rail) {
-        if (path->strikes > BLAME_TIMEOUTS * rail_timeout_rounds(&endpoint->network->settings) &&
-            had_its_chance)
+        path->strikes -= !had_its_chance;
+        if (path->strikes > BLAME_TIMEOUTS * rail_timeout_rounds(&endpoint->network->settings))
             blame(peer, rail, "no answer", true);
     } else if (path->strikes >= patience_with(peer, rail) && displace(peer, rail, 0)) {
         path->strikes = 1;
