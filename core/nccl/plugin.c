@@ -270,8 +270,12 @@ static uint32_t fabric_class_of(int traffic_class)
 
 int plugin_adapter_in_class(int traffic_class, struct adapter **adapter, struct cause *cause)
 {
-    if (traffic_class < 0 || plugin.network.provider.uses_sockets)
+    const struct provider *provider = &plugin.network.provider;
+    if (traffic_class < 0 || provider->uses_sockets)
         return 0;
+    if (strcasecmp(provider->name, "cxi") == 0 &&
+        traffic_class > FI_TC_SCAVENGER - FI_TC_BEST_EFFORT)
+        return 0; /* it would refuse to open the port */
     uint32_t wanted = fabric_class_of(traffic_class);
     unsigned devices = plugin.network.devices.with_spares, device = (*adapter)->device;
     pthread_mutex_lock(&plugin.lock);
