@@ -6,6 +6,7 @@
 #include "core/nccl/protocols.h"
 
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum {
