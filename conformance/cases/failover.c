@@ -68,6 +68,22 @@ static void lose_nothing(struct rank *rank, const struct trial *trial)
     driver_finish(merged.driver);
 }
 
+static void uneven(struct rank *rank, const struct trial *trial)
+{
+    struct merged merged = start_merged(rank, trial, false);
+    for (uint64_t round = trial->first_round; round < 3; round++) {
+        trial_round(rank, round);
+        struct link *link = link_new(merged.driver, 0, 1);
+        link->send.device = round == 1 ? merged.device : 0;
+        link->receive.device = round == 2 ? merged.device : 0;
+        link_listen(link);
+        links_establish(&link, 1);
+        flow_run(flow_uniform(link, 4, SMALL));
+        link_destroy(link);
+    }
+    driver_finish(merged.driver);
+}
+
 /* A round is a step, a rail and a kind. The sweep ends at a step that the flow never reaches. No
  * packet outlives the retries, since InfiniBand bounds its life. */
 static void lose_port(struct rank *rank, const struct trial *trial)
@@ -168,6 +184,8 @@ static const struct rule rules[] = {
 static const struct check_case cases[] = {
     {"PORT-1", "lose-nothing", "Transfers with failover on, and no fault.", lose_nothing,
      CASE_SIMULATED | CASE_ONCE, .first_abi = 9, .includes = ANY_DAMAGE},
+    {"PORT-1", "failover-uneven", "The same with a single NIC at one end, or at both.", uneven,
+     SWEEP, .first_abi = 9, .includes = "CONN-1 CLOSE-3 " ANY_DAMAGE},
     {"PORT-1", "lose-port", "Loses each port in each way, at every step with --long.", lose_port,
      SWEEP, .first_abi = 9, .variant = false, .includes = ANY_DAMAGE},
     {"PORT-1", "failover-setup-errors", "Fails each call of a connection's set-up in turn.",
