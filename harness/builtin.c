@@ -27,6 +27,7 @@ enum builtin_symbol {
     PLAIN_LOGGER,
     DETAILED_LOGGER,
     CURRENT_GPU,
+    START_CUDA,
     SYMBOLS
 };
 
@@ -39,7 +40,8 @@ static const char *const symbol_names[SYMBOLS] = {
     "ncclRmaSocketProxy",
     "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z",
     "_Z20ncclDebugLogInternal17ncclDebugLogLevelmPKcS1_iS1_z",
-    "cudaGetDevice"};
+    "cudaGetDevice",
+    "_Z19ncclCudaLibraryInitv"};
 
 static struct builtin {
     struct builtin *next;
@@ -215,5 +217,10 @@ const void *builtin_proxy(const char *path, const void *net_table, int version)
     uint64_t place = socket ? symbols[SOCKET_RMA_TABLE].st_value
                             : symbols[IB_RMA_TABLE].st_value ?: symbols[IB_GIN_TABLE].st_value;
     const char *base = (const char *)net_table - symbols[socket ? SOCKET_TABLE : IB_TABLE].st_value;
-    return place && version == builtin->gin_version ? base + place : NULL;
+    if (!place || version != builtin->gin_version)
+        return NULL;
+    /* The proxy calls CUDA's driver through pointers that NCCL fills in before any communicator. */
+    if (symbols[START_CUDA].st_value)
+        ((int (*)(void))(base + symbols[START_CUDA].st_value))();
+    return base + place;
 }

@@ -82,6 +82,29 @@ bool exports_needs(Elf *elf, const char *name)
     return has_symbol(elf, name, false);
 }
 
+static bool is_unknown_table(const char *name)
+{
+    bool is_akin = false;
+    for (const struct interface_symbol *known = interface_symbols; known->name; known++) {
+        if (strcmp(name, known->name) == 0)
+            return false;
+        is_akin |= strncmp(name, known->name, strcspn(known->name, "0123456789")) == 0;
+    }
+    return is_akin;
+}
+
+static void find_unknown_table(Elf *elf, struct plugin_file *file)
+{
+    GElf_Shdr header = {0};
+    GElf_Sym symbol;
+    Elf_Data *symbols = elf_getdata(exports_next_section(elf, NULL, SHT_DYNSYM, &header), NULL);
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+        const char *name = elf_strptr(elf, header.sh_link, symbol.st_name) ?: "";
+        if (symbol.st_shndx != SHN_UNDEF && is_unknown_table(name))
+            snprintf(file->unknown_table, sizeof file->unknown_table, "%s", name);
+    }
+}
+
 void exports_read(Elf *elf, struct plugin_file *file)
 {
     uint64_t tables[PLUGIN_MAX_VERSIONS + 1] = {0};
@@ -96,6 +119,7 @@ void exports_read(Elf *elf, struct plugin_file *file)
     for (const struct interface_symbol *symbol = interface_symbols; symbol->name; symbol++)
         if (exports_defines(elf, symbol->name))
             file->tables[symbol->interface] |= 1U << symbol->version;
+    find_unknown_table(elf, file);
     if (file->newest)
         read_at(elf, read_pointer(elf, tables[file->newest]), file->name, sizeof file->name - 1);
 }

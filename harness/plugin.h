@@ -61,6 +61,7 @@ struct plugin_file {
     int nccl_release; /* 22809 if it is NCCL 2.28.9 itself, whose own transport is the plugin; or 0
                        */
     unsigned tables[INTERFACES]; /* a bit for each known version; none for the net interface */
+    char unknown_table[32];      /* the symbol of one of their other versions, or empty */
     bool uses_libfabric, uses_verbs, uses_sockets;
     bool needs_cxi;           /* it names that provider, and not efa */
     char libfabric[PATH_MAX]; /* the one that it is bound to, after plugin_prepare_live */

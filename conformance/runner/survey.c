@@ -130,6 +130,8 @@ bool survey(struct check_plan *plan, struct error *error)
         if (!plugin_abi(plan->file.versions[i]))
             remark(plan, "It also exports v%d, which is unknown here and goes unchecked.\n",
                    plan->file.versions[i]);
+    if (*plan->file.unknown_table)
+        remark(plan, "It also exports %s, which goes unchecked.\n", plan->file.unknown_table);
     char complaint[FAULT_ERROR_MAX];
     if (!choose_world(plan, error) || !plugin_loads_in(&plan->file, &plan->options.world, error) ||
         !choose_transports(plan, error))
