@@ -21,6 +21,11 @@ grep -q 'The tuner tables' "$scratch/page" || fail "the page has no table for th
 expect_status 2 railyard check --abi 16
 expect_output 'With --rule GIN'
 
+echo 'char ncclRmaPlugin_v17[256];' | cc -shared -x c - -x none -Wl,--no-as-needed \
+    "$(realpath "$tuner")" -o "$scratch/newer.so"
+expect_status 0 railyard check "$scratch/newer.so" --rule GIN-27
+expect_output 'also exports ncclRmaPlugin_v17, which goes unchecked'
+
 # The plugin declines when told to, and that is no pass.
 RAILYARD_GIN=0 expect_status 0 railyard check --case gin-one-way
 expect_output 'the plugin declines GIN here'
