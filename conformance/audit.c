@@ -293,7 +293,7 @@ static bool is_unfounded(const struct hearing *hearing, const char *warning)
         return !hearing->broken_rails ||
                (hearing->all_rails &&
                 !(rails_named(hearing->outcome, warning) & hearing->broken_rails));
-    if (hearing->grave)
+    if (hearing->grave || SAYS(warning, "this libfabric does not let them"))
         return false;
     if (SAYS(warning, "silent"))
         return hearing->stalled_ns < SILENCE_WARNED_OF;

@@ -203,7 +203,7 @@ static void error_codes(struct rank *rank, const struct trial *trial)
     if (end->error != ncclSystemError && end->error != ncclRemoteError)
         rank_fail(rank, "a network failure is ncclSystemError or ncclRemoteError", "%s returned %s",
                   end->failed_call, plugin_result_name(end->error));
-    if (!plugin_warning_count(driver->plugin))
+    if (!driver_warnings(driver))
         rank_fail(rank, "an error comes with a warning", "%s returned %s and logged none",
                   end->failed_call, plugin_result_name(end->error));
     driver_finish(driver);

@@ -108,7 +108,7 @@ static void lose_rail(struct rank *rank, const struct trial *trial)
     outlast_stragglers(&flow, 1);
     link_exercise(link);
 
-    unsigned warnings = plugin_warning_count(driver->plugin);
+    unsigned warnings = driver_warnings(driver);
     const char *warning = plugin_last_warning(driver->plugin);
     if (warnings > 1)
         rank_fail(rank, "one warning for a lost rail", "there are %u, the last '%s'", warnings,
@@ -189,7 +189,7 @@ static void lose_nic(struct rank *rank, const struct trial *trial)
     late->send_limit = 0;
     while (late->send_limit < 6)
         trickle(late);
-    if (driver->index == 1 && !plugin_warning_count(driver->plugin))
+    if (driver->index == 1 && !driver_warnings(driver))
         rank_fail(rank, "a warning names the dead NIC", "its rank has had none for 6 s");
     rank_barrier(rank);
     rank_stop_faults(rank);
@@ -210,7 +210,7 @@ static unsigned warnings_by(struct flow *flow, uint64_t time)
     struct driver *driver = flow->link->driver;
     while (rank_now_ns(driver->rank) < time)
         trickle(flow);
-    return plugin_warning_count(driver->plugin);
+    return driver_warnings(driver);
 }
 
 static void silent_peer(struct rank *rank, const struct trial *trial)
@@ -266,7 +266,7 @@ static void lose_message(struct rank *rank, const struct trial *trial)
 static void require_refusal(struct link *link, const char *what, const char *named)
 {
     struct driver *driver = link->driver;
-    unsigned warnings = plugin_warning_count(driver->plugin);
+    unsigned warnings = driver_warnings(driver);
     uint64_t deadline = driver_deadline(driver, DEATH_NOTICE);
     driver->tolerant = true;
     for (uint64_t pause = 10 * MICROSECOND;; pause += pause / 8) {
@@ -283,8 +283,7 @@ static void require_refusal(struct link *link, const char *what, const char *nam
     if (link->send.local && !link->send.error)
         rank_fail(driver->rank, phrase("connect refuses %s", what).text, "it %s",
                   link->send.comm ? "gave a comm" : "was still trying after 5 s");
-    if (link->send.local &&
-        (plugin_warning_count(driver->plugin) == warnings || !strcasestr(warning, named)))
+    if (link->send.local && (driver_warnings(driver) == warnings || !strcasestr(warning, named)))
         rank_fail(driver->rank, phrase("a warning about %s says '%s'", what, named).text,
                   "the last one is '%s'", warning);
     link_destroy(link);

@@ -64,7 +64,13 @@ struct driver *driver_start(struct rank *rank, const struct trial *trial, unsign
 {
     struct driver *driver = driver_load(rank, trial, hostility);
     driver_init(driver);
+    driver->start_warnings = plugin_warning_count(driver->plugin);
     return driver;
+}
+
+unsigned driver_warnings(const struct driver *driver)
+{
+    return plugin_warning_count(driver->plugin) - driver->start_warnings;
 }
 
 void driver_leave(struct driver *driver)

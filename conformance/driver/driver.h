@@ -44,7 +44,8 @@ struct driver {
     void *context;
     int device_count;
     struct plugin_properties properties; /* of device 0 */
-    int max_group;                       /* maxRecvs, up to MAX_GROUP */
+    unsigned start_warnings;
+    int max_group; /* maxRecvs, up to MAX_GROUP */
 
     struct link *links; /* the open ones, newest first */
     int links_made;
@@ -58,6 +59,8 @@ struct driver *driver_load(struct rank *rank, const struct trial *trial, unsigne
 void driver_init(struct driver *driver);
 /* Both of the above. */
 struct driver *driver_start(struct rank *rank, const struct trial *trial, unsigned hostility);
+/* Since then: what a plugin says of its host at start-up is no word on what happens later. */
+unsigned driver_warnings(const struct driver *driver);
 /* Closes all connections, and finalises. */
 void driver_leave(struct driver *driver);
 /* The same, once the other ranks are ready to. */

@@ -14,9 +14,9 @@ first=$(digest 1)
 [[ $(digest 2) != "$first" ]] || fail "two seeds gave one run"
 
 expect_status 0 railyard check "${real[@]}" --abi 12 --brief --case every-call --case abort-and-linger \
-    --case receives-end-in-error --json "$scratch/check.json"
+    --case receives-end-in-error --case silent-receiver --json "$scratch/check.json"
 expect_output "efa, 1 rail, libfabric $release"
-expect_json "$scratch/check.json" ".libfabric == \"$release\" and .passed == 6"
+expect_json "$scratch/check.json" ".libfabric == \"$release\" and .passed == 8"
 
 # The device says what holds a hang up, and the command that repeats it names the library.
 expect_status 1 railyard replay "$trace" "${real[@]}" --fault rail-late:after=20:for=9s --timeout 1s
