@@ -3,6 +3,7 @@ source scripts/testing.sh
 
 # Times simulated on a known platform give its figures back, and predict another node count.
 printf 'version = 1\nbase = p4d\nnic_gbps = 30\nlatency_us = 40\n' >"$scratch/truth"
+export RAILYARD_TRANSPORT=rdma # the quick model lacks the rendezvous of p4d's default, sendrecv
 for ranks in 2 5; do
     railyard generate all_reduce --ranks $ranks --bytes 64 --max-bytes 4M -o "$scratch/sizes"
     expect_status 0 railyard replay "$scratch/sizes" --platform "$scratch/truth" --warm-up -o "$scratch/on$ranks"

@@ -186,6 +186,8 @@ static void a_release_has_only_its_own_algorithms(void)
     CU_ASSERT_EQUAL(cluster.graph.channels, 8);
     build_on("p5", 22304, 64, 1);
     CU_ASSERT(chosen(TRACE_ALL_GATHER, MIB).algorithm == ALGORITHM_PAT);
+    build_on("p5", 22605, 64, 1);
+    CU_ASSERT_EQUAL(chosen(TRACE_ALL_GATHER, 64 << 10).channels, 4);
     build_on("p5", 22203, 64, 1);
     CU_ASSERT(chosen(TRACE_ALL_GATHER, MIB).algorithm == ALGORITHM_RING);
 }

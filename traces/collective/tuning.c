@@ -101,6 +101,8 @@ static int channels_worth_using(const struct schedule *schedule, const struct gr
 {
     if (schedule->algorithm == ALGORITHM_NVLS || schedule->algorithm == ALGORITHM_NVLS_TREE)
         return graph->nvls_channels;
+    if (schedule->algorithm == ALGORITHM_PAT)
+        return graph->channels;
     uint64_t least = most_threads[schedule->protocol] *
                      thread_bytes(schedule->algorithm, schedule->protocol, graph);
     return MAX(MIN(bytes / least, (uint64_t)graph->channels), 1);

@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # Compares the quick model with the full simulation. Source it after scripts/testing.sh.
 
+export RAILYARD_TRANSPORT=rdma # the quick model lacks the rendezvous of p4d's default, sendrecv
+
 # platform NAME LINE...
 platform() { printf '%s\n' 'version = 2' "${@:2}" >"$scratch/$1"; }
 
