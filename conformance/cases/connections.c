@@ -309,7 +309,7 @@ static const struct check_case cases[] = {
      .flags = 0},
     {"CONN-10", "accept-first", "Lets the ends take turns, one accept at a time.", accept_first,
      .first_abi = 7},
-    {"CONN-11", "connect-before-accept", "Finishes connect while the listener makes no call.",
+    {"CONN-11", "connect-with-no-accept", "Finishes connect while the listener makes no call.",
      connect_before_accept, CASE_NO_FAULTS, .first_abi = 5, .last_abi = 6},
     {"CONN-11", "connect-before-own-accept",
      "The same towards itself; a send completes only once matched.", connect_before_accept,
