@@ -33,6 +33,7 @@ static uint64_t calibrate(struct bench_pair *pair, pair_work *work, size_t size,
         return most == MAX_MESSAGES ? SIMULATED_MESSAGES : SIMULATED_CONNECTIONS;
     }
     uint64_t wanted = pair->options->time_ns, count = 1, spent;
+    work(pair, 1, size); /* the first of a size may open what the others use */
     while ((spent = pair_agree(pair, work(pair, count, size))) < wanted / 8 && count < most)
         count = MIN(2 * count, most);
     double fitting = (double)count * (double)wanted / (double)MAX(spent, 1);
