@@ -90,7 +90,7 @@ void report_rule_book(FILE *out)
           "| SHOULD | Documented or customary | A note |\n"
           "| UNSPECIFIED | Implementations differ | What happened is a note |\n"
           "| PROMISE | Railyard's own transport promises it | Ours fails; others get a note |\n\n"
-"At any level, a crash or a call that never returns fails the check.\n",
+          "At any level, a crash or a call that never returns fails the check.\n",
           out);
     const struct topic *topic;
     for (size_t i = 0; (topic = topic_at(i)); i++) {

@@ -350,7 +350,8 @@ static bool roams(const struct check_plan *plan)
 
 static bool list_variations(struct check_plan *plan, struct error *error)
 {
-    static const char *const machines[] = {"platform=p4d,tcp,p5en,p3dn", "provider=efa,cxi,tcp", NULL};
+    static const char *const machines[] = {"platform=p4d,tcp,p5en,p3dn", "provider=efa,cxi,tcp",
+                                           NULL};
     const struct check_options *options = &plan->options;
     const struct platform *hardware = plan_is_simulated(plan) ? &plan->hardware : NULL;
     if (options->covering && !hardware)

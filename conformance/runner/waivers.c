@@ -217,7 +217,9 @@ static bool add_entry(struct waivers *waivers, const struct case_score *record, 
     if (waivers->count == MOST_WAIVERS)
         return false;
     struct waiver *waiver = &waivers->entries[waivers->count++];
-    waiver->rule = finding->id.located ? NULL : record->result->rule;
+    /* A symptom that every case looks for is charged to those cases' rules as well. */
+    bool anywhere = finding->id.located || rule_holds_everywhere(record->result->rule);
+    waiver->rule = anywhere ? NULL : record->result->rule;
     memcpy(waiver->signature, finding->id.signature, sizeof waiver->signature);
     waiver->reason = strdup(phrase("known: %s%s%s", finding->id.where,
                                    *finding->id.where ? ": " : "", finding->observed)

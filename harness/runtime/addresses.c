@@ -72,8 +72,8 @@ void addresses_run_afresh(uint64_t seed, void (*body)(void))
     uint64_t pages = random_mix(seed, 0) % (1 << 24);
     fill_down_to(CEILING - pages * getpagesize());
     /* setenv's array grows with the environment, so it has to begin in the old heap. */
-    setenv("RAILYARD_UNUSED", "", true);
-    unsetenv("RAILYARD_UNUSED");
+    setenv("SET_ONLY_FOR_A_MOMENT", "", true);
+    unsetenv("SET_ONLY_FOR_A_MOMENT");
     /* A new thread gets a new heap. Left alone, that would grow a page at a time. */
     mallopt(M_TOP_PAD, ARENA_BYTES);
     mallopt(M_TRIM_THRESHOLD, ARENA_BYTES);

@@ -38,8 +38,9 @@ static void witness(bool altered)
     if (!altered || told)
         return;
     told = true;
-    if (getenv("SLIP_WITNESS"))
-        close(creat(getenv("SLIP_WITNESS"), 0600));
+    const char *path = getenv("SLIP_WITNESS");
+    if (path)
+        close(creat(path, 0600));
 }
 
 static uint64_t load(const void *from, size_t size)
@@ -86,6 +87,14 @@ static ncclResult_t pass_on(const uintptr_t *a)
     return sound(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
 }
 
+static ncclResult_t pass_on_with(const uintptr_t *arguments, void *target)
+{
+    uintptr_t changed[8];
+    memcpy(changed, arguments, sizeof changed);
+    changed[planted.target.index] = (uintptr_t)target;
+    return pass_on(changed);
+}
+
 static ncclResult_t spoil_array(uintptr_t *arguments)
 {
     char copy[PLUGIN_MAX_GROUP * sizeof(uintptr_t)];
@@ -100,27 +109,24 @@ static ncclResult_t spoil_array(uintptr_t *arguments)
             store(copy + i * width, width, load(array + i * other_width, other_width));
         else
             spoil(copy + i * width, width, copy, width);
-    arguments[planted.target.index] = (uintptr_t)copy;
-    return pass_on(arguments);
+    return pass_on_with(arguments, copy);
 }
 
 static ncclResult_t spoil_output(uintptr_t *arguments)
 {
-    uintptr_t elsewhere[PLUGIN_MAX_GROUP], *argument = &arguments[planted.target.index];
-    char *output = (char *)*argument;
+    uintptr_t elsewhere[PLUGIN_MAX_GROUP];
+    char *output = (char *)arguments[planted.target.index];
     size_t width = width_of(planted.target.type);
     if (!output)
         return pass_on(arguments);
     if (planted.kind == SLIP_DROPPED) {
-        *argument = (uintptr_t)memcpy(elsewhere, output, width);
-        ncclResult_t result = pass_on(arguments);
+        ncclResult_t result = pass_on_with(arguments, memcpy(elsewhere, output, width));
         witness(memcmp(elsewhere, output, width) != 0);
         return result;
     }
     /* Only test's sizes are spoilt in other ways. Those that it wrote are no longer negative. */
     int *sizes = memset(elsewhere, 0xff, sizeof elsewhere);
-    *argument = (uintptr_t)sizes;
-    ncclResult_t result = pass_on(arguments);
+    ncclResult_t result = pass_on_with(arguments, sizes);
     for (int i = 0; i < PLUGIN_MAX_GROUP && sizes[i] >= 0; i++)
         spoil(memcpy(output + i * width, &sizes[i], width), width, output, width);
     return result;
