@@ -95,14 +95,19 @@ static bool is_candidate(const struct fi_info *info, const struct candidate *can
     return direct == (strcmp(candidate->fabric, "efa-direct") == 0);
 }
 
-static struct fi_info *ask_once(const struct query *query)
+static struct fi_info *ask_once(const struct query *query, int *failure)
 {
     struct fi_info *hints = fi_allocinfo(), *offered = NULL;
-    if (!hints)
+    if (!hints) {
+        *failure = -ENOMEM;
         return NULL;
+    }
     fill_hints(hints, query);
-    if (fi_getinfo(api_version(), NULL, NULL, 0, hints, &offered) != 0)
+    int error = fi_getinfo(api_version(), NULL, NULL, 0, hints, &offered);
+    if (error)
         offered = NULL;
+    if (error && error != -FI_ENODATA)
+        *failure = error;
     fi_freeinfo(hints);
 
     for (struct fi_info **link = &offered; *link;) {
@@ -118,13 +123,14 @@ static struct fi_info *ask_once(const struct query *query)
     return offered;
 }
 
-static struct fi_info *ask(struct query query)
+/* `failure` is set if the question failed, as against having no answer. */
+static struct fi_info *ask(struct query query, int *failure)
 {
-    struct fi_info *offered = ask_once(&query);
+    struct fi_info *offered = ask_once(&query, failure);
     if (offered || !query.candidate.fabric)
         return offered;
     query.offer_receives = true;
-    return ask_once(&query);
+    return ask_once(&query, failure);
 }
 
 /* The efa fabric registers a buffer of 9 KB for each place in a port's queues, 111 MB by default.
@@ -206,7 +212,11 @@ static int find_candidate(struct provider *provider, struct query query,
     query.direct_access = settings->has_windows && settings->direct_access &&
                           query.feature == FEATURE_WRITES &&
                           strcmp(query.candidate.name, "efa-direct") == 0;
-    struct fi_info *infos = ask(query);
+    int failure = 0;
+    struct fi_info *infos = ask(query, &failure);
+    if (!infos && failure)
+        return cause_set(cause, -EIO, "cannot look for provider %s: fi_getinfo: %s",
+                         query.candidate.name, nic_error_text(failure));
     if (!infos)
         return -ENOENT;
     if (query.feature == FEATURE_WRITES && !tells_size_of_writes(infos)) {
@@ -219,7 +229,7 @@ static int find_candidate(struct provider *provider, struct query query,
     /* Asking tcp for device memory would select ofi_rxm, which only copies it. */
     if (!interface_uses_sockets(infos) && settings->gpu_direct && cuda_device_count() > 0) {
         query.device_memory = true;
-        struct fi_info *better = ask(query);
+        struct fi_info *better = ask(query, &failure);
         query.device_memory = better != NULL;
         if (better) {
             fi_freeinfo(infos);
