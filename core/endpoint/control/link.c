@@ -392,8 +392,8 @@ void link_try_next_rail(struct peer *peer)
 {
     struct link *link = &peer->link;
     link->rail = rail_among(peer->usable, link->rail + 1);
-    for (struct buffer *frame = list_first(&link->frames, struct buffer, node);
-         frame != link->unsent; frame = frame_after(link, frame))
+    for (struct buffer *frame = link->unarrived; frame != link->unsent;
+         frame = frame_after(link, frame))
         mark_for_resend(peer, frame);
 }
 

@@ -77,7 +77,7 @@ bool link_take_frame(struct peer *peer, unsigned rail, const void *frame, size_t
 void link_take_answer(struct peer *peer, unsigned rail, uint32_t round);
 /* Moves to the usable rails, and sends again what was last sent on any other. */
 void link_reroute(struct peer *peer);
-/* Sends all that is unacknowledged again, on no evidence: for the last words of a session. */
+/* Sends all that has not arrived again, on no evidence: for the last words of a session. */
 void link_try_next_rail(struct peer *peer);
 /* Returns whether the link still needs ticks. */
 bool link_tick(struct peer *peer);
