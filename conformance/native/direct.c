@@ -50,6 +50,26 @@ static void put_and_get(struct rig *rig, ry_window *window, size_t size, const r
     shows(rig, kind, back, size, size, "what was put and got");
 }
 
+/* Such puts may be combined. Now and then one is left for later, which breaks the run. */
+static void put_in_pieces(struct rig *rig, ry_window *window)
+{
+    enum {
+        PIECE = 24,
+        PIECES = 1500,
+        GAP = 700,
+    };
+    const size_t size = (size_t)PIECES * PIECE;
+    char *source = rig_buffer(rig, size, 1), *back = rig_zeroed(rig, size);
+    for (int later = 0; later < 2; later++)
+        for (size_t i = 0; i < PIECES; i++)
+            if ((i % GAP == 2) == later)
+                MUST(put(rig->comm, source + i * PIECE, PIECE, window, 1, i * PIECE, UNORDERED,
+                         NULL));
+    MUST(fence(rig->comm, 1));
+    MUST(get(rig->comm, back, size, window, 1, 0, BLOCKING, NULL));
+    rig_holds(rig, back, size, 1, "what was put in small pieces");
+}
+
 NATIVE_CASE(stopped_target)
 {
     static const size_t sizes[] = {1, WORD, 5000, 9000, LARGE};
@@ -69,6 +89,7 @@ NATIVE_CASE(stopped_target)
     const ry_options *timed = RY_OPTIONS(.flags = RY_BLOCKING, .timeout_ns = PAUSE);
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         put_and_get(rig, window, sizes[i], i % 2 ? NULL : UNORDERED);
+    put_in_pieces(rig, window);
     put_and_get(rig, window, SEVERAL_PARTS, timed);
     uint64_t taken = rank_now_ns(rig->rank) - start;
     REQUIRE(taken < PAUSE * 9 / 10, "puts and gets finish while their target is stopped",

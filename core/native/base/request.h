@@ -52,6 +52,7 @@ struct access {
     uint32_t window;
     bool unordered;
     bool confirmed;    /* finishes only when visible */
+    bool combined;     /* of several puts, in its scratch memory */
     bool among_direct; /* in its sequencer */
     size_t offset, length;
     struct signal signal;

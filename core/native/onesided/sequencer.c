@@ -10,6 +10,7 @@
 enum {
     AWAITED_BYTES_MAX = 1 << 20, /* bounds the replies that a target has to queue */
     REPLY_COST = 32,
+    COMBINED_PUT_MAX = 1024,
 };
 
 static bool is_large(const ry_request *request)
@@ -411,13 +412,62 @@ const struct request_ops access_ops[] = {
     [REQUEST_FLUSH] = {REQUEST_FLUSH, "a flush", start, resume, abort_if_queued, forget},
 };
 
+/* It leaves at the next drive, or when an access before it ends. */
+static ry_request *start_combined(struct sequencer *sequencer, ry_comm *comm,
+                                  const struct access *access)
+{
+    ry_context *context = comm->context;
+    chore_schedule(context, &sequencer->chore);
+    chores_run(context);
+    void *bytes = malloc(context->eager_limit);
+    ry_request *put =
+        bytes ? request_create(comm, &access_ops[REQUEST_PUT], sequencer->remote->rank, NULL)
+              : NULL;
+    if (!put) {
+        free(bytes);
+        return NULL;
+    }
+    put->sequencer = sequencer;
+    put->state = REQUEST_STARTED;
+    put->buffer.start = put->scratch = bytes;
+    put->access = (struct access){
+        .window = access->window, .unordered = true, .combined = true, .offset = access->offset};
+    list_append(&sequencer->queued, &put->queue);
+    chore_poll(context, &sequencer->chore);
+    return put;
+}
+
+/* Small puts that each go on where the last ended become one write. */
+static bool combine(struct sequencer *sequencer, const struct extent *source,
+                    const struct access *access)
+{
+    bool queued = !list_empty(&sequencer->queued);
+    const struct list *latest = queued ? &sequencer->queued : &sequencer->direct;
+    if (list_empty(latest) || source->length > COMBINED_PUT_MAX)
+        return false;
+    ry_request *put = owner_of(latest->previous, ry_request, queue);
+    const struct access *last = &put->access;
+    if (put->kind != REQUEST_PUT || !last->unordered || (queued && !last->combined) ||
+        last->window != access->window || last->offset + last->length != access->offset)
+        return false;
+    if ((!queued || last->length + source->length > put->context->eager_limit) &&
+        !(put = start_combined(sequencer, put->comm, access)))
+        return false;
+    memcpy(put->buffer.start + put->buffer.length, source->start, source->length);
+    put->access.length = put->buffer.length += source->length;
+    return true;
+}
+
 bool sequencer_put_at_once(struct sequencer *sequencer, const struct extent *source,
                            const struct access *access)
 {
     struct remote *remote = sequencer->remote;
-    return list_empty(&sequencer->queued) && !remote->accesses.origin && !access->signal.window &&
-           !source->on_device && source->length && source->length <= remote->context->eager_limit &&
-           !remote->gone && !remote_backlogged(remote) &&
+    if (access->signal.window || source->on_device || !source->length || remote->gone)
+        return false;
+    if (remote->accesses.origin)
+        return combine(sequencer, source, access);
+    return list_empty(&sequencer->queued) && source->length <= remote->context->eager_limit &&
+           !remote_backlogged(remote) &&
            append_put(sequencer, access, 0, source->start, source->length);
 }
 

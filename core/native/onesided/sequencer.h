@@ -47,7 +47,8 @@ void sequencers_free(ry_comm *comm);
 /* By kind, for the requests that pass through one. */
 extern const struct request_ops access_ops[];
 
-/* Queues an unordered put in a record, with no request, if nothing is in its way. */
+/* Adds an unordered put to a record or to a direct write, with no request of its own, if nothing is
+ * in its way. */
 bool sequencer_put_at_once(struct sequencer *sequencer, const struct extent *source,
                            const struct access *access);
 
