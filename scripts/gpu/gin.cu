@@ -125,7 +125,7 @@ static bool run_rank(int rank, ncclUniqueId id)
         MUST(ncclMemAlloc(&boxes[i], BYTES));
         MUST(cudaMemset(boxes[i], 0, BYTES));
         MUST(cudaDeviceSynchronize());
-        MUST(ncclCommWindowRegister(comm, boxes[i], BYTES, &windows[i], NCCL_WIN_DEFAULT));
+        MUST(ncclCommWindowRegister(comm, boxes[i], BYTES, &windows[i], NCCL_WIN_COLL_SYMMETRIC));
     }
 #ifdef NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER
     ncclDevCommRequirements needs = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
