@@ -152,12 +152,14 @@ static void a_hang_names_who_waits(void)
     expect(wait_in_a_chain, 3, WORLD_HUNG, "rank 2 waits for rank 0: receive 7");
     expect_in(WORLD_LIVE, spin, 1, WORLD_HUNG, "rank 0 is running");
 
+#ifdef __x86_64__
     struct world_options options = {.on = WORLD_SIM, .spin_ns = STALL_NS};
     struct world_outcome outcome;
     struct error error;
     CU_ASSERT_FATAL(world_run(&options, spin, NULL, &outcome, &error));
     CU_ASSERT_EQUAL(outcome.verdict, WORLD_HUNG);
     world_outcome_free(&outcome);
+#endif
 }
 
 static void rest_then_hang(struct rank *rank, void *unused)

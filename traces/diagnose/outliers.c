@@ -31,7 +31,7 @@ static void weigh(struct candidate *candidate, int64_t windows)
 
 static double usual_deviation(const struct candidate *all, size_t count)
 {
-    double *deviations = must_have(calloc(count, sizeof *deviations));
+    double *deviations = must_have(calloc(count + 1, sizeof *deviations));
     for (size_t i = 0; i < count; i++)
         deviations[i] = all[i].deviation_ns;
     double usual = quantile_of(deviations, count, 0.6);
@@ -102,7 +102,7 @@ static double chance_of(int64_t own, int64_t spikes, size_t ranks)
 /* One that is far later than the rest now and then, and far more often than they are. */
 static bool has_intermittent(struct candidate *all, size_t total, int64_t windows, double window_ns)
 {
-    double *sizes = must_have(calloc(total * windows, sizeof *sizes));
+    double *sizes = must_have(calloc(total * windows + 1, sizeof *sizes));
     for (size_t i = 0; i < total * windows; i++)
         sizes[i] = fabs(all[i / windows].excess_ns[i % windows]);
     /* A quarter of normal values are within a third of a deviation. */

@@ -97,7 +97,8 @@ static struct inspected_rank *take_seat(struct inspector *inspector, const struc
     if (added) {
         int64_t *places =
             table_get(&inspector->places, KEY(group->index, (intptr_t)host, pid), NULL);
-        seat->actor = roster_actor(roster, KEY((intptr_t)host, pid, (*places)++));
+        int64_t place = (*places)++;
+        seat->actor = roster_actor(roster, KEY((intptr_t)host, pid, place));
         seat->actor->host = host;
         seat->actor->pid = pid;
         *vector_push(&group->seen) = (struct member){seat->actor, position};

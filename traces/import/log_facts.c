@@ -215,6 +215,8 @@ static const char *peer_dialled(const char *said)
 bool log_facts_warning(struct facts *facts, const struct trace_event *writer, const char *said)
 {
     const char *rest;
+    if (strstr(said, "retrying"))
+        return false;
     if (strstr(said, "Got completion"))
         read_verbs_completion(facts, writer, said);
     else if (strstr(said, "completed with error") && strstr(said, "RC: "))
@@ -233,8 +235,6 @@ bool log_facts_warning(struct facts *facts, const struct trace_event *writer, co
         add_trouble(facts, writer, FACT_LOCAL_ERROR, NULL, "a fatal event");
     else if (strstr(said, "Got async") && strstr(said, "port error"))
         add_trouble(facts, writer, FACT_PORT_DOWN, NULL, "a port went down");
-    else if (strstr(said, "retrying"))
-        return false;
     else if (strstr(said, "Call to ibv_modify_qp failed") ||
              (strstr(said, "onnect to ") && strchr(said, '<') &&
               (strstr(said, " failed") || strstr(said, "exceeded"))))

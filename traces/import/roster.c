@@ -221,7 +221,7 @@ bool roster_write_operations(struct roster *roster, struct trace_writer *writer,
     struct operation operation;
     memset(&operation, 0, sizeof operation);
     while (read_spooled(roster->spool, &operation)) {
-        if (operation.actor && operation.actor->dropped)
+        if (!operation.group || (operation.actor && operation.actor->dropped))
             continue;
         struct trace_event event = event_of(roster, &operation);
         trace_writer_add(writer, &event);
