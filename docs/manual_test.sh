@@ -37,7 +37,7 @@ declare -A needs=(
     ['torchrun|--nccl |--memory gpu.*live|live.*--memory gpu']='a GPU or NCCL'
     ['slurm-|dumps/|\.lttng|nccl-tests.*\.(log|txt)']="the reader's own logs"
     ['=NAME |--abi 13']='code that the page has the reader write'
-    ['=PROTOCOL ']="a build of another plugin"
+    ['=PROTOCOL | CASE ']="a build of another plugin"
     ['good\.json']="a history to bisect"
     ['/usr/local/']='an installation, which packaging/install_test.sh makes'
 )
