@@ -139,6 +139,7 @@ static void a_target_must_know_the_initiator(struct rig *rig)
 
 static void writes_may_consume_receives(struct rig *rig)
 {
+    SINCE(2, 5);
     rig->hints->mode |= FI_RX_CQ_DATA;
     rig_open(rig);
     CHECK(!side_write(A, B, 0, 8) && side_is_quiet(A, B));
@@ -175,6 +176,9 @@ static void numbers_are_reused_under_new_keys(struct rig *rig)
         GID_AND_NUMBER = 18
     };
     char before[32], after[32];
+    if (!strcmp(rig->profile,
+                "efa-direct")) /* at first, its address vector took one endpoint only */
+        SINCE(2, 5);
     rig_open(rig);
     CHECK_EQUAL(fi_getname(&B->ep->fid, before, &(size_t){sizeof before}), 0);
     side_close_endpoint(B);
@@ -221,7 +225,9 @@ static void closing_fences_the_target_only(struct rig *rig)
     CHECK_EQUAL(side_write(A, B, 0, 8), 0);
     side_close_endpoint(A);
     CHECK_EQUAL(side_next(B, NULL).data, 0);
-    CHECK(B->memory[0] == 1 && side_next(B, NULL).err == FI_ENOTCONN);
+    CHECK(B->memory[0] == 1);
+    SINCE(2, 5);
+    CHECK_EQUAL(side_next(B, NULL).err, FI_ENOTCONN);
 }
 
 static void closing_a_registration_fails_a_write(struct rig *rig)

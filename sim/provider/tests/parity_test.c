@@ -110,6 +110,8 @@ static void unmatched_tags_block_the_stream(struct rig *rig)
         INSIST(rig, send_tag(A, 200, 1));
     INSIST(rig, send_tag(A, 8, 2));
     receive_tag(B, 8, 2, 0);
+    if (A->info->fabric_attr->prov_version >= FI_VERSION(200, 0) && !rank_is_simulated(rig->rank))
+        return; /* by then it keeps many more */
     CHECK(side_is_quiet(B, A));
     for (int i = 0; i < 8; i++)
         receive_tag(B, 200, 1, 0);
