@@ -4,6 +4,7 @@
 #   make plugin                                         the NCCL plugin alone, for cluster nodes
 #   make tests                                          also the unit tests and their fixtures
 #   make BUILD=build/asan SANITIZE=address,undefined    a sanitised tree beside the plain one
+#   make WERROR=-Werror                                 warnings are errors, as in scripts/test
 
 MAKEFLAGS += --no-builtin-rules
 
@@ -11,7 +12,7 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
-WERROR ?= -Werror
+WERROR ?=
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wpointer-arith \
 	-Wno-missing-field-initializers $(WERROR)
