@@ -28,13 +28,13 @@ struct range {
 };
 
 /* A call into the simulator runs at full speed, and returns to a breakpoint. */
-struct detour {
+struct stepping_detour {
     greg_t *return_slot;
     greg_t return_address;
 };
 
 static struct range simulator, tool;
-static struct detour detours[MAX_DETOURS];
+static struct stepping_detour detours[MAX_DETOURS];
 static const struct bench_driver *plain;
 
 void start_stepping(void);
@@ -52,9 +52,9 @@ static bool is_within(struct range range, uintptr_t address)
     return address - range.start < range.size;
 }
 
-static struct detour *find_detour(const greg_t *return_slot)
+static struct stepping_detour *find_detour(const greg_t *return_slot)
 {
-    for (struct detour *detour = detours; detour < detours + MAX_DETOURS; detour++)
+    for (struct stepping_detour *detour = detours; detour < detours + MAX_DETOURS; detour++)
         if (detour->return_slot == return_slot)
             return detour;
     abort();
@@ -68,14 +68,14 @@ static void on_trap(int signal, siginfo_t *info, void *context)
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
     greg_t *stack = (greg_t *)registers[REG_RSP];
     if ((uintptr_t)registers[REG_RIP] == (uintptr_t)detour_end + 1) {
-        struct detour *detour = find_detour(stack - 1);
+        struct stepping_detour *detour = find_detour(stack - 1);
         registers[REG_RIP] = detour->return_address;
         registers[REG_EFL] |= TRAP_FLAG;
         detour->return_slot = NULL;
     }
     uintptr_t next = registers[REG_RIP];
     if (is_within(simulator, next)) {
-        *find_detour(NULL) = (struct detour){stack, *stack};
+        *find_detour(NULL) = (struct stepping_detour){stack, *stack};
         *stack = (greg_t)detour_end;
         registers[REG_EFL] &= ~TRAP_FLAG;
     } else if (!is_within(tool, next) && next != previous) { /* a string copy traps for each byte */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct report {
+struct reported_sample {
     struct bench_metric metric;
     double value;
 };
@@ -71,7 +71,7 @@ void bench_record(struct bench_sheet *sheet, const struct bench_subject *subject
 
 void bench_report(struct rank *rank, const struct bench_metric *metric, double value)
 {
-    rank_result(rank, &(struct report){*metric, value}, sizeof(struct report));
+    rank_result(rank, &(struct reported_sample){*metric, value}, sizeof(struct reported_sample));
 }
 
 static void note_fabric(struct bench_sheet *sheet, const struct world_outcome *outcome)
@@ -105,7 +105,7 @@ bool bench_run_ranks(struct bench_sheet *sheet, struct bench_subject *subject, u
 
     note_fabric(sheet, &outcome);
     for (int rank = 0; rank < outcome.ranks; rank++) {
-        const struct report *reports = outcome.results[rank].data;
+        const struct reported_sample *reports = outcome.results[rank].data;
         for (size_t i = 0; i < outcome.results[rank].size / sizeof *reports; i++)
             bench_record(sheet, subject, &reports[i].metric, reports[i].value);
     }

@@ -27,7 +27,7 @@ static bool say_the_same(const struct doctor_finding *a, const struct doctor_fin
 }
 
 /* How many tasks found this; 0 if an earlier one did, and has spoken for all. */
-static int count_finders(const struct diagnosis *diagnosis, const struct doctor_finding *finding)
+static int count_finders(const struct checkup *diagnosis, const struct doctor_finding *finding)
 {
     int count = 0;
     for (const struct doctor_finding *at = diagnosis->findings;
@@ -55,7 +55,7 @@ static void print_finding(FILE *out, const struct doctor_finding *finding, int f
 }
 
 /* The first task's findings in full, and the others' troubles. Returns the number of failures. */
-static int print_diagnosis(FILE *out, const struct diagnosis *diagnosis)
+static int print_diagnosis(FILE *out, const struct checkup *diagnosis)
 {
     int counts[FINDING_FAILURE + 1] = {0};
     for (size_t i = 0; i < diagnosis->count; i++) {
@@ -76,7 +76,7 @@ static int print_diagnosis(FILE *out, const struct diagnosis *diagnosis)
     return failures;
 }
 
-static json_t *json_diagnosis(const struct diagnosis *diagnosis, bool ready)
+static json_t *json_diagnosis(const struct checkup *diagnosis, bool ready)
 {
     json_t *findings = json_array();
     for (const struct doctor_finding *at = diagnosis->findings;
@@ -93,7 +93,7 @@ static json_t *json_diagnosis(const struct diagnosis *diagnosis, bool ready)
 
 static int run(const struct cli_call *call)
 {
-    struct diagnosis diagnosis;
+    struct checkup diagnosis;
     struct plugin_file file;
     struct error error;
     const char *plugin = call->arguments[0];

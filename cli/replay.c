@@ -62,7 +62,7 @@ static const struct cli_example examples[] = {
     {0},
 };
 
-struct setting {
+struct replay_setting {
     struct job job;
     struct plan plan;
     struct platform platform;
@@ -112,7 +112,7 @@ static json_t *lines_of(const struct world_outcome *outcome, enum world_entry_ki
     return lines;
 }
 
-static json_t *describe(const struct setting *setting, const struct plugin_file *file,
+static json_t *describe(const struct replay_setting *setting, const struct plugin_file *file,
                         const struct replay_options *run, const struct replay_result *result)
 {
     const struct job *job = &setting->job;
@@ -146,7 +146,7 @@ static int judge(const struct cli_call *call, const struct plugin_file *file,
 }
 
 /* A failed run's timeline is kept: it shows how far the run came. */
-static bool write_files(const struct setting *setting, const struct replay_options *run,
+static bool write_files(const struct replay_setting *setting, const struct replay_options *run,
                         const struct replay_result *result, struct error *error)
 {
     if (run->timeline && !world_is_leader())
@@ -159,7 +159,7 @@ static bool write_files(const struct setting *setting, const struct replay_optio
 }
 
 /* Leaves the options and the job as the least that fails, or else as the last seed had them. */
-static bool search_seeds(const struct cli_call *call, struct setting *setting,
+static bool search_seeds(const struct cli_call *call, struct replay_setting *setting,
                          struct replay_options *run, struct error *error)
 {
     static struct replay_search search;
@@ -185,7 +185,7 @@ static bool search_seeds(const struct cli_call *call, struct setting *setting,
            replay_save_calls(&setting->job, call->arguments[0], shrunk_path, NULL, error);
 }
 
-static int run_once(const struct cli_call *call, struct setting *setting,
+static int run_once(const struct cli_call *call, struct replay_setting *setting,
                     const struct plugin_file *file, json_t **report)
 {
     struct replay_options run = {
@@ -249,7 +249,7 @@ static bool check_fit(const struct job *job, struct error *error)
     return true;
 }
 
-static bool inspect_plugins(const struct cli_call *call, struct setting *setting,
+static bool inspect_plugins(const struct cli_call *call, struct replay_setting *setting,
                             struct error *error)
 {
     setting->file_count = plugins.count ? plugins.count : 1;
@@ -276,7 +276,8 @@ static bool inspect_plugins(const struct cli_call *call, struct setting *setting
     return true;
 }
 
-static bool make_plan(const struct cli_call *call, struct setting *setting, struct error *error)
+static bool make_plan(const struct cli_call *call, struct replay_setting *setting,
+                      struct error *error)
 {
     /* A live run has the default platform's choices, and so sends what a simulated one does. */
     if (!replay_platform(&call->world, &setting->platform, error))
@@ -291,7 +292,8 @@ static bool make_plan(const struct cli_call *call, struct setting *setting, stru
            plan_build(&setting->plan, &setting->job, &settings, error);
 }
 
-static bool prepare(const struct cli_call *call, struct setting *setting, struct error *error)
+static bool prepare(const struct cli_call *call, struct replay_setting *setting,
+                    struct error *error)
 {
     struct job_options wanted = {.ranks_per_node = ranks_per_node};
     if (level)
@@ -304,7 +306,7 @@ static bool prepare(const struct cli_call *call, struct setting *setting, struct
            inspect_plugins(call, setting, error);
 }
 
-static int run_all(const struct cli_call *call, struct setting *setting)
+static int run_all(const struct cli_call *call, struct replay_setting *setting)
 {
     json_t *report = NULL;
     int status = run_once(call, setting, &setting->files[0], &report);
@@ -331,7 +333,7 @@ static int run_all(const struct cli_call *call, struct setting *setting)
 
 static int run(const struct cli_call *call)
 {
-    struct setting setting = {0};
+    struct replay_setting setting = {0};
     struct error error;
     int status =
         prepare(call, &setting, &error) ? run_all(call, &setting) : cli_bad_input("%s", error.text);

@@ -117,7 +117,7 @@ static char *command_for(const char *path, const struct check_plan *plan,
 }
 
 /* A misuse does not end a case, and does end a replay. */
-static bool is_alike(const struct replay_search *search, const struct finding *finding)
+static bool is_alike(const struct replay_search *search, const struct case_finding *finding)
 {
     if (strncmp(finding->id.signature, "misuse", 6) == 0)
         return search->verdict == WORLD_MISUSED;

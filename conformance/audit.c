@@ -172,7 +172,7 @@ void audit_expect_no_warning(void)
 }
 
 /* The faults that struck a run, and what the audit makes of it. */
-struct hearing {
+struct audit_hearing {
     const struct world_outcome *outcome;
     uint32_t broken_rails; /* a bit for each */
     uint32_t all_rails;
@@ -203,7 +203,7 @@ static bool leaves_no_sign(const struct fault *fault)
     }
 }
 
-static void hear_fault(struct hearing *hearing, const struct fault *fault)
+static void hear_fault(struct audit_hearing *hearing, const struct fault *fault)
 {
     enum fault_severity severity = fault_severity_of(fault);
     hearing->struck[fault->kind] = true;
@@ -228,7 +228,7 @@ static const char *nics_of_rail(const struct world_outcome *outcome, int rail)
     return world_outcome_setting(outcome, name);
 }
 
-static void hear_faults(struct hearing *hearing)
+static void hear_faults(struct audit_hearing *hearing)
 {
     const struct world_outcome *outcome = hearing->outcome;
     for (size_t i = 0; i < outcome->entry_count; i++) {
@@ -242,7 +242,7 @@ static void hear_faults(struct hearing *hearing)
         hearing->all_rails |= 1U << rail;
 }
 
-PRINTF_LIKE(2, 3) static bool observe(struct hearing *hearing, const char *format, ...)
+PRINTF_LIKE(2, 3) static bool observe(struct audit_hearing *hearing, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -253,7 +253,7 @@ PRINTF_LIKE(2, 3) static bool observe(struct hearing *hearing, const char *forma
 
 /* Whether the plugin had no other rail to go on over is the runner's to say, so any grave fault
  * excuses a loss here. The receiver has had an error, which fails a run that had to finish. */
-static bool lost_something(struct hearing *hearing)
+static bool lost_something(struct audit_hearing *hearing)
 {
     return account->has_lost && !hearing->grave && observe(hearing, "%s", account->lost);
 }
@@ -285,7 +285,7 @@ static bool says_any(const char *warning, const char *const *phrases)
 
 #define SAYS(warning, ...) says_any(warning, (const char *const[]){__VA_ARGS__, NULL})
 
-static bool is_unfounded(const struct hearing *hearing, const char *warning)
+static bool is_unfounded(const struct audit_hearing *hearing, const char *warning)
 {
     if (SAYS(warning, "no rail that works")) /* it blames none of them */
         return !hearing->broken_rails;
@@ -306,7 +306,7 @@ static bool is_unfounded(const struct hearing *hearing, const char *warning)
            (account->expects_no_warning || SAYS(warning, "died", "dead", "is gone", "given this"));
 }
 
-static bool blamed_wrongly(struct hearing *hearing)
+static bool blamed_wrongly(struct audit_hearing *hearing)
 {
     const struct world_outcome *outcome = hearing->outcome;
     const char *but = hearing->grave ? "no fault struck that NIC" : "nothing was broken";
@@ -327,7 +327,7 @@ static bool blamed_wrongly(struct hearing *hearing)
 }
 
 /* A lost rail or an abort may each send all that is unconfirmed once more. */
-static bool repeated_payload(struct hearing *hearing)
+static bool repeated_payload(struct audit_hearing *hearing)
 {
     uint64_t wire = world_outcome_counter(hearing->outcome, "wire_bytes");
     uint64_t allowed =
@@ -348,7 +348,7 @@ static bool repeated_payload(struct hearing *hearing)
                    size_text(wire).text, size_text(account->payload).text, size_text(allowed).text);
 }
 
-static bool held_too_much(struct hearing *hearing)
+static bool held_too_much(struct audit_hearing *hearing)
 {
     uint64_t held = world_outcome_counter(hearing->outcome, "peak_memory_bytes");
     uint64_t peers = hearing->outcome->ranks - 1;
@@ -369,7 +369,7 @@ static bool was_warned_of_silence(const struct world_outcome *outcome)
 }
 
 /* Only a peer that has been met can be watched, and only a closed end is seen to have failed. */
-static bool hung_needlessly(struct hearing *hearing)
+static bool hung_needlessly(struct audit_hearing *hearing)
 {
     const struct world_outcome *outcome = hearing->outcome;
     /* Errors may fail all that a peer sends, its word that they do included. */
@@ -382,7 +382,7 @@ static bool hung_needlessly(struct hearing *hearing)
 }
 
 static void overturn(struct world_outcome *outcome, const char *rule, const char *expected,
-                     const struct hearing *hearing)
+                     const struct audit_hearing *hearing)
 {
     outcome->verdict = WORLD_FAILED;
     outcome->label = rule;
@@ -394,7 +394,7 @@ static void judge(struct world_outcome *outcome, const char *only)
 {
     static const struct {
         const char *rule, *expected;
-        bool (*is_broken)(struct hearing *hearing);
+        bool (*is_broken)(struct audit_hearing *hearing);
         bool explains_failure; /* it says more than the error that it led to */
     } checks[] = {
         {"LOAD-1", "a send that was reported done is delivered", lost_something, true},
@@ -402,8 +402,8 @@ static void judge(struct world_outcome *outcome, const char *only)
         {"LOAD-3", "the wire carries the payload once", repeated_payload, false},
         {"LOAD-4", "memory stays in bounds", held_too_much, false},
     };
-    static struct hearing hearing;
-    hearing = (struct hearing){.outcome = outcome};
+    static struct audit_hearing hearing;
+    hearing = (struct audit_hearing){.outcome = outcome};
     hear_faults(&hearing);
     if (outcome->verdict == WORLD_FAILED && account->flush_failed &&
         hearing.struck[FAULT_NIC_GONE]) {

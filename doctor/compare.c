@@ -38,7 +38,7 @@ static const struct answer *commonest(struct answer *answers, int count, int *ho
     return best;
 }
 
-static void collect(const struct diagnosis *diagnosis, const char *topic, struct answer *answers)
+static void collect(const struct checkup *diagnosis, const char *topic, struct answer *answers)
 {
     for (int task = 0; task < diagnosis->tasks; task++)
         answers[task] = (struct answer){"", "none", task};
@@ -71,7 +71,7 @@ static bool describe_difference(struct answer *answers, int count, struct doctor
     return named > 0;
 }
 
-static bool is_first_of_its_topic(const struct diagnosis *diagnosis, size_t index)
+static bool is_first_of_its_topic(const struct checkup *diagnosis, size_t index)
 {
     const struct doctor_finding *finding = &diagnosis->findings[index];
     for (const struct doctor_finding *earlier = diagnosis->findings; earlier < finding; earlier++)
@@ -80,10 +80,10 @@ static bool is_first_of_its_topic(const struct diagnosis *diagnosis, size_t inde
     return true;
 }
 
-bool doctor_compare_hosts(struct diagnosis *diagnosis)
+bool doctor_compare_hosts(struct checkup *diagnosis)
 {
     /* The differences are added last, since adding moves the findings. */
-    struct diagnosis differences = {0};
+    struct checkup differences = {0};
     struct answer *answers = calloc(diagnosis->tasks, sizeof *answers);
     bool kept = answers != NULL;
     for (size_t i = 0; kept && i < diagnosis->count; i++) {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-bool diagnosis_add(struct diagnosis *diagnosis, const struct doctor_finding *finding)
+bool diagnosis_add(struct checkup *diagnosis, const struct doctor_finding *finding)
 {
     /* The array doubles whenever its length reaches a power of two. */
     if ((diagnosis->count & (diagnosis->count - 1)) == 0) {

@@ -59,8 +59,7 @@ static const char *provider_line(const struct world_outcome *outcome, int task)
 }
 
 /* What stands in brackets, such as a NIC's name, may differ between hosts that are alike. */
-static bool add_provider(struct diagnosis *diagnosis, struct doctor_finding finding,
-                         const char *line)
+static bool add_provider(struct checkup *diagnosis, struct doctor_finding finding, const char *line)
 {
     const char *open = strstr(line, " ("), *close = open ? strchr(open, ')') : NULL;
     strcpy(finding.topic, "provider");
@@ -69,7 +68,7 @@ static bool add_provider(struct diagnosis *diagnosis, struct doctor_finding find
     return diagnosis_add(diagnosis, &finding);
 }
 
-static bool is_quoted(const struct diagnosis *diagnosis, int task, const char *text)
+static bool is_quoted(const struct checkup *diagnosis, int task, const char *text)
 {
     char start[80];
     snprintf(start, sizeof start, "%s", text);
@@ -80,7 +79,7 @@ static bool is_quoted(const struct diagnosis *diagnosis, int task, const char *t
 }
 
 /* What the plugin would warn the job of, and set for it, in its own words. */
-static bool add_log(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
+static bool add_log(struct checkup *diagnosis, const struct world_outcome *outcome, int task)
 {
     if (outcome->results[task].size == 0)
         return true;
@@ -105,7 +104,7 @@ static bool add_log(struct diagnosis *diagnosis, const struct world_outcome *out
     return true;
 }
 
-static bool add_findings(struct diagnosis *diagnosis, const struct world_outcome *outcome, int task)
+static bool add_findings(struct checkup *diagnosis, const struct world_outcome *outcome, int task)
 {
     const struct doctor_finding *findings = outcome->results[task].data;
     const char *line = provider_line(outcome, task);
@@ -118,7 +117,7 @@ static bool add_findings(struct diagnosis *diagnosis, const struct world_outcome
     return add_log(diagnosis, outcome, task);
 }
 
-static bool add_breakdown(struct diagnosis *diagnosis, const struct world_outcome *outcome)
+static bool add_breakdown(struct checkup *diagnosis, const struct world_outcome *outcome)
 {
     struct doctor_finding finding = {FINDING_FAILURE, outcome->rank, .topic = "examination",
                                      .fix = "run again with --verbose to see the plugin's log"};
@@ -130,7 +129,7 @@ static bool add_breakdown(struct diagnosis *diagnosis, const struct world_outcom
 }
 
 bool doctor_examine(const struct world_options *world, const char *plugin, const char *nccl,
-                    struct diagnosis *diagnosis, struct error *error)
+                    struct checkup *diagnosis, struct error *error)
 {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -144,7 +143,7 @@ bool doctor_examine(const struct world_options *world, const char *plugin, const
     if (!world_run(&options, visit_host, &visit, &outcome, error))
         return false;
 
-    *diagnosis = (struct diagnosis){.tasks = outcome.ranks};
+    *diagnosis = (struct checkup){.tasks = outcome.ranks};
     bool kept = true;
     for (int task = 0; kept && task < outcome.ranks; task++)
         kept = add_findings(diagnosis, &outcome, task);

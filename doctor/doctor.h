@@ -21,7 +21,7 @@ struct doctor_finding {
     char fix[512];
 };
 
-struct diagnosis {
+struct checkup {
     struct doctor_finding *findings; /* to be freed */
     size_t count;
     int tasks;
@@ -30,10 +30,10 @@ struct diagnosis {
 /* `plugin` is the one that the user means to run; NULL for whichever NCCL finds, or else ours.
  * `nccl` is NULL for the libnccl.so.2 on the library path. */
 bool doctor_examine(const struct world_options *world, const char *plugin, const char *nccl,
-                    struct diagnosis *diagnosis, struct error *error);
+                    struct checkup *diagnosis, struct error *error);
 
 /* Adds a finding for each compared topic on which the hosts differ. False when out of memory. */
-bool doctor_compare_hosts(struct diagnosis *diagnosis);
-bool diagnosis_add(struct diagnosis *diagnosis, const struct doctor_finding *finding);
+bool doctor_compare_hosts(struct checkup *diagnosis);
+bool diagnosis_add(struct checkup *diagnosis, const struct doctor_finding *finding);
 
 #endif

@@ -19,13 +19,13 @@ enum {
     COMPLETION_BATCH = 16
 };
 
-struct request {
+struct bare_request {
     struct fi_context2 context;
     bool done;
 };
 
 struct direction {
-    struct request requests[REQUESTS];
+    struct bare_request requests[REQUESTS];
     unsigned next;
 };
 
@@ -172,7 +172,7 @@ static ncclResult_t progress(void)
     struct fi_cq_entry entries[COMPLETION_BATCH];
     ssize_t count = fi_cq_read(queue, entries, COMPLETION_BATCH);
     for (ssize_t i = 0; i < count; i++)
-        ((struct request *)entries[i].op_context)->done = true;
+        ((struct bare_request *)entries[i].op_context)->done = true;
     return count != -FI_EAGAIN && failed(count, "fi_cq_read") ? ncclSystemError : ncclSuccess;
 }
 
@@ -188,7 +188,7 @@ static ncclResult_t bare_isend(void *comm, void *data, int size, int tag, void *
                                void **request)
 {
     (void)tag;
-    struct request *next = &sends.requests[sends.next % REQUESTS];
+    struct bare_request *next = &sends.requests[sends.next % REQUESTS];
     next->done = (size_t)size <= inject_size;
     ssize_t status = next->done ? fi_inject(endpoint, data, size, peer)
                                 : fi_send(endpoint, data, size, mhandle, peer, next);
@@ -200,7 +200,7 @@ static ncclResult_t bare_irecv(void *comm, int count, void **data, int *sizes, i
 {
     (void)count;
     (void)tags;
-    struct request *next = &receives.requests[receives.next % REQUESTS];
+    struct bare_request *next = &receives.requests[receives.next % REQUESTS];
     next->done = false;
     return after_post(comm, fi_recv(endpoint, *data, *sizes, *mhandles, FI_ADDR_UNSPEC, next),
                       request);
@@ -209,7 +209,7 @@ static ncclResult_t bare_irecv(void *comm, int count, void **data, int *sizes, i
 static ncclResult_t bare_test(void *opaque, int *done, int *sizes)
 {
     (void)sizes;
-    struct request *request = opaque;
+    struct bare_request *request = opaque;
     ncclResult_t result = request->done ? ncclSuccess : progress();
     *done = request->done;
     return result;

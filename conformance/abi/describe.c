@@ -37,14 +37,14 @@ static bool is_filled(const void *field, size_t size, uint8_t fill)
 }
 
 /* One device's properties, as they came back in a struct of each fill. */
-struct sighting {
+struct property_sighting {
     struct script *script;
     int device;
     struct plugin_properties seen[2];
 };
 
 /* Moves on to the row, and answers it unless both calls wrote the same. */
-static bool is_sound(const struct sighting *of, const char *row, const void *first,
+static bool is_sound(const struct property_sighting *of, const char *row, const void *first,
                      const void *second, size_t size)
 {
     script_ask(of->script, abi_device_row(row, of->device).text);
@@ -56,7 +56,7 @@ static bool is_sound(const struct sighting *of, const char *row, const void *fir
 }
 
 /* The two calls may give two copies of one string. */
-static void show_text(const struct sighting *of, const char *row, const char *first,
+static void show_text(const struct property_sighting *of, const char *row, const char *first,
                       const char *second)
 {
     bool unwritten = is_filled(&first, sizeof first, fills[0]);
@@ -65,7 +65,7 @@ static void show_text(const struct sighting *of, const char *row, const char *fi
 }
 
 /* The adapter widens v12's 16-bit fields. */
-static void show_short(const struct sighting *of, const char *row, int first, int second)
+static void show_short(const struct property_sighting *of, const char *row, int first, int second)
 {
     if (is_sound(of, row, &(int16_t){first}, &(int16_t){second}, sizeof(int16_t)))
         script_answer(of->script, "%d", first);
@@ -84,7 +84,7 @@ static void describe_members(struct script *script, const struct plugin_members 
     script_answer(script, "[%s]", list);
 }
 
-static void describe_device(const struct sighting *of)
+static void describe_device(const struct property_sighting *of)
 {
     struct script *script = of->script;
     const struct plugin_properties *seen = of->seen;
@@ -114,7 +114,7 @@ static void describe_device(const struct sighting *of)
 
 void step_properties(struct script *script)
 {
-    struct sighting of = {script};
+    struct property_sighting of = {script};
     struct plugin_properties first = {0};
     int alike = 0;
     for (; of.device < script->devices; of.device++) {

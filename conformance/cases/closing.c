@@ -10,7 +10,7 @@ enum {
 };
 
 /* Leaves requests outstanding at the ends that `busy` names. */
-static void load(struct link *link, int busy)
+static void load(struct driven_link *link, int busy)
 {
     struct flow *flow = flow_mixed(link, 16);
     flow->untested = true;
@@ -23,7 +23,7 @@ static void abort_in_turn(struct rank *rank, const struct trial *trial)
 {
     int variant = trial->check->variant;
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 0, 1)};
+    struct driven_link *links[] = {link_open(driver, 0, 1), link_open(driver, 0, 1)};
     for (int i = 0; i < 2; i++)
         link_exercise(links[i]);
     for (int i = 0; i < 2; i++)
@@ -40,8 +40,8 @@ static void abort_in_turn(struct rank *rank, const struct trial *trial)
 static void abort_after_death(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0),
-                            link_open(driver, 0, 1)};
+    struct driven_link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0),
+                                   link_open(driver, 0, 1)};
     for (int i = 0; i < 2; i++)
         load(links[i], SENDER | RECEIVER);
     rank_barrier(rank);
@@ -86,7 +86,7 @@ static void after_deregistration(struct rank *rank, const struct trial *trial)
 {
     int variant = trial->check->variant;
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 1, LARGE));
     size_t largest = variant & UNDER_WAY ? (trial->thorough ? 8 * MIB : MIB) : LARGE;
     struct flow *flows[] = {flow_new(link, 3), flow_uniform(other, 64, SMALL)};
@@ -138,7 +138,7 @@ static void connect_after_failure(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver->tolerant = true;
-    struct link *link = link_new(driver, 0, 1);
+    struct driven_link *link = link_new(driver, 0, 1);
     link_listen(link);
     driver_inject(driver, "fail:rank=0:call=av_insert:count=all");
     rank_barrier(rank);
@@ -158,7 +158,8 @@ static void connect_after_failure(struct rank *rank, const struct trial *trial)
 static void leftovers(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[] = {link_new(driver, 0, 1), link_new(driver, 0, 1), link_new(driver, 1, 0)};
+    struct driven_link *links[] = {link_new(driver, 0, 1), link_new(driver, 0, 1),
+                                   link_new(driver, 1, 0)};
     for (size_t i = 0; i < COUNT_OF(links); i++)
         link_listen(links[i]);
     end_poll_for(&links[1]->send, driver_moment(driver) / 4);
@@ -176,7 +177,7 @@ static void leftovers(struct rank *rank, const struct trial *trial)
 static void close_registered(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct case_transfer *transfer = transfer_new(link_end(link), LARGE, LARGE);
     transfer_finish(transfer);
     transfer->parts[0].region->registered = transfer->parts[0].region->owns_memory = false;
@@ -186,7 +187,7 @@ static void close_registered(struct rank *rank, const struct trial *trial)
 static void abort_beside(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *aborted = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
+    struct driven_link *aborted = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
     load(aborted, SENDER | RECEIVER);
     rank_barrier(rank);
     link_destroy(aborted);
@@ -202,7 +203,7 @@ static void abort_beside(struct rank *rank, const struct trial *trial)
 static void abort_and_linger(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *aborted = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
+    struct driven_link *aborted = link_open(driver, 0, 1), *other = link_open(driver, 0, 1);
     flow_run(flow_uniform(aborted, 2, LARGE));
     flow_run(flow_uniform(other, 2, LARGE));
     driver->tolerant = true;

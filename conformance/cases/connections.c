@@ -7,7 +7,7 @@ enum {
     MOST_LINKS = 192
 };
 
-static void exercise_all(struct link *const *links, size_t count, size_t messages)
+static void exercise_all(struct driven_link *const *links, size_t count, size_t messages)
 {
     struct flow *flows[MOST_LINKS];
     for (size_t i = 0; i < count; i++)
@@ -18,7 +18,7 @@ static void exercise_all(struct link *const *links, size_t count, size_t message
 static void listen_alone(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, GUARD_HANDLES);
-    struct link *links[] = {link_new(driver, 0, 1), link_new(driver, 0, 1)};
+    struct driven_link *links[] = {link_new(driver, 0, 1), link_new(driver, 0, 1)};
     links[1]->receive.device = links[1]->send.device = driver->device_count - 1;
     link_listen(links[0]);
     link_listen(links[1]);
@@ -32,7 +32,7 @@ static void never_wait(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (int early = 0; early < 2; early++) {
-        struct link *link = link_new(driver, 0, 1);
+        struct driven_link *link = link_new(driver, 0, 1);
         link_listen(link);
         for (int i = 0; driver->index == early && i < POLLS; i++) {
             end_poll(link_end(link));
@@ -50,7 +50,7 @@ static void never_wait(struct rank *rank, const struct trial *trial)
 static void all_pairs(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[MOST_LINKS];
+    struct driven_link *links[MOST_LINKS];
     size_t count = 0;
     int ranks = rank_count(rank);
     for (int pair = 0; pair < ranks * ranks && count < MOST_LINKS; pair++)
@@ -58,7 +58,7 @@ static void all_pairs(struct rank *rank, const struct trial *trial)
 
     struct random random = random_seeded(rank_seed(rank), driver->index);
     for (size_t i = 0; i < count * POLLS; i++) {
-        struct link *link = links[random_below(&random, count)];
+        struct driven_link *link = links[random_below(&random, count)];
         end_poll(random_chance(&random, 0.5) ? &link->send : &link->receive);
     }
     links_establish(links, count);
@@ -86,7 +86,7 @@ static void finish_alone(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (int round = 0; round < 4; round++) {
-        struct link *link = link_new(driver, round / 2, 1 - round / 2);
+        struct driven_link *link = link_new(driver, round / 2, 1 - round / 2);
         link_listen(link);
         while (!end_poll(link_end(link))) {
             if (driver->index == round % 2)
@@ -102,7 +102,7 @@ static void finish_alone(struct rank *rank, const struct trial *trial)
 static void finish_many_alone(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[MOST_LINKS];
+    struct driven_link *links[MOST_LINKS];
     size_t count = trial->thorough ? MOST_LINKS / (rank_is_simulated(rank) ? 1 : 4) : 12;
     for (size_t i = 0; i < count; i++)
         link_listen(links[i] = link_new(driver, 0, 1));
@@ -117,7 +117,7 @@ static void finish_many_alone(struct rank *rank, const struct trial *trial)
 static void outlive_listener(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, CLOSE_LISTENERS);
-    struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 0, 1)};
+    struct driven_link *links[] = {link_open(driver, 0, 1), link_open(driver, 0, 1)};
     exercise_all(links, 2, 8);
     driver_finish(driver);
 }
@@ -126,7 +126,7 @@ static void unused_listeners(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (int polls = 0; polls <= 3; polls += 3) {
-        struct link *link = link_new(driver, 0, 1);
+        struct driven_link *link = link_new(driver, 0, 1);
         link_listen(link);
         for (int i = 0; i < polls && !driver->abi->blocking_connect; i++)
             end_poll(&link->receive);
@@ -144,7 +144,7 @@ static void device_comm(struct rank *rank, const struct trial *trial)
         driver->hostility = NULL_ARGUMENTS;
         plugin_pass_nulls(driver->plugin, true);
     }
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     plugin_pass_nulls(driver->plugin, false);
     link_exercise(link);
     driver_finish(driver);
@@ -153,7 +153,7 @@ static void device_comm(struct rank *rank, const struct trial *trial)
 static void separate_connections(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[6], *backwards[COUNT_OF(links)];
+    struct driven_link *links[6], *backwards[COUNT_OF(links)];
     int last = driver->device_count - 1;
     for (size_t i = 0; i < COUNT_OF(links); i++) {
         links[i] = i < 5 ? link_new(driver, 0, 1) : link_new(driver, 1, 0);
@@ -163,7 +163,7 @@ static void separate_connections(struct rank *rank, const struct trial *trial)
         backwards[COUNT_OF(links) - 1 - i] = links[i];
     }
     /* The two ends take them in opposite orders, so that matching by arrival goes wrong. */
-    struct link **order = driver->index ? backwards : links;
+    struct driven_link **order = driver->index ? backwards : links;
     links_establish(order, COUNT_OF(links));
     struct flow *flows[COUNT_OF(links)];
     for (size_t i = 0; i < COUNT_OF(links); i++)
@@ -176,7 +176,7 @@ static void listener_reuse(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver->tolerant = true;
-    struct link *first = link_new(driver, 0, 1), *second = link_new(driver, 0, 1);
+    struct driven_link *first = link_new(driver, 0, 1), *second = link_new(driver, 0, 1);
     link_listen(first);
     if (first->send.local) {
         second->handle = link_alloc(second, 2 * NCCL_NET_HANDLE_MAXSIZE);
@@ -195,7 +195,7 @@ static void listener_reuse(struct rank *rank, const struct trial *trial)
 static void connect_unaccepted(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_new(driver, 0, 1);
+    struct driven_link *link = link_new(driver, 0, 1);
     link_listen(link);
     if (link->send.local)
         rank_note(rank, "connect %s",
@@ -210,7 +210,7 @@ static void connect_unaccepted(struct rank *rank, const struct trial *trial)
 static void connect_before_accept(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_new(driver, 0, rank_count(rank) - 1);
+    struct driven_link *link = link_new(driver, 0, rank_count(rank) - 1);
     link_listen(link);
     if (!end_poll_for(&link->send, driver_patience(driver)))
         rank_fail(rank,
@@ -228,7 +228,7 @@ static void accept_first(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver_need_groups(driver);
-    struct link *link = link_new(driver, 0, 1);
+    struct driven_link *link = link_new(driver, 0, 1);
     link_listen(link);
     while (!driver_any(driver, link->receive.comm)) {
         if (link->send.local && end_poll_for(&link->send, driver_moment(driver)))

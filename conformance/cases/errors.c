@@ -33,7 +33,7 @@ static void transfer_errors(struct rank *rank, const struct trial *trial)
 {
     int variant = trial->check->variant;
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 2, MEDIUM));
     driver->tolerant = true;
     /* A send may be done before its failure is known, so the sender has more to do than a plugin
@@ -76,7 +76,7 @@ static void setup_errors(struct rank *rank, const struct trial *trial)
         trial_round(rank, round);
         if (driver->index == (int)(round % 2))
             driver_inject(driver, "fail:rank=%d:after=%lu", driver->index, round / 2);
-        struct link *link = link_new(driver, 0, 1);
+        struct driven_link *link = link_new(driver, 0, 1);
         link_listen(link);
         if (!links_establish_or_abort(&link, 1)) {
             struct flow *flow = flow_uniform(link, 1, MEDIUM);
@@ -130,7 +130,7 @@ enum {
 };
 
 /* Says whether anything has failed. */
-static bool try_to_receive(struct link *link, const char *fault, bool is_connected)
+static bool try_to_receive(struct driven_link *link, const char *fault, bool is_connected)
 {
     struct driver *driver = link->driver;
     if (driver->index == 1)
@@ -151,7 +151,7 @@ static void receives_keep_failing(struct rank *rank, const struct trial *trial)
     int variant = trial->check->variant;
     struct driver *driver = driver_start(rank, trial, 0);
     bool connects_first = variant != REFUSED_FROM_THE_START;
-    struct link *link = connects_first ? link_open(driver, 0, 1) : link_new(driver, 0, 1);
+    struct driven_link *link = connects_first ? link_open(driver, 0, 1) : link_new(driver, 0, 1);
     driver->tolerant = true;
     uint64_t start = rank_now_ns(rank);
     if (!try_to_receive(link, variant == COMPLETED_IN_ERROR ? "error" : "fail", connects_first))
@@ -178,7 +178,7 @@ static void pressure_is_no_error(struct rank *rank, const struct trial *trial)
 /* Rank 1 dies. Rank 0 keeps sending or receiving for so long, or until an error. */
 static struct end *outlive_peer(struct driver *driver, bool sends, uint64_t ns)
 {
-    struct link *link = link_open(driver, !sends, sends);
+    struct driven_link *link = link_open(driver, !sends, sends);
     link_exercise(link);
     if (driver->index == 1)
         rank_die(driver->rank);

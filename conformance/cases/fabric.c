@@ -20,7 +20,7 @@ static void each_fault(struct rank *rank, const struct trial *trial)
         trial_round(rank, i);
         if (driver->index == 0)
             driver_inject(driver, "%s", faults[i]);
-        struct link *link = link_open(driver, 0, 1);
+        struct driven_link *link = link_open(driver, 0, 1);
         flow_run(flow_mixed(link, 16));
         flow_run(flow_grouped(link, 3, MEDIUM));
         link_destroy(link);
@@ -47,7 +47,7 @@ static void refused_handshake(struct rank *rank, const struct trial *trial)
 static void unreadable_error(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     driver_inject(driver, "phantom-error:rank=%d:after=2:count=3", driver->index);
     flow_run(flow_mixed(link, 16));
     driver_finish(driver);

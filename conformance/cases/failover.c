@@ -18,17 +18,17 @@ struct merged {
     int device;
 };
 
-static struct link *link_on(struct merged merged)
+static struct driven_link *link_on(struct merged merged)
 {
-    struct link *link = link_new(merged.driver, 0, 1);
+    struct driven_link *link = link_new(merged.driver, 0, 1);
     link->send.device = link->receive.device = merged.device;
     link_listen(link);
     return link;
 }
 
-static struct link *open_on(struct merged merged)
+static struct driven_link *open_on(struct merged merged)
 {
-    struct link *link = link_on(merged);
+    struct driven_link *link = link_on(merged);
     links_establish(&link, 1);
     return link;
 }
@@ -46,7 +46,7 @@ static struct merged start_merged(struct rank *rank, const struct trial *trial, 
     return merged;
 }
 
-static struct flow *short_flow(struct link *link)
+static struct flow *short_flow(struct driven_link *link)
 {
     struct flow *flow = flow_new(link, 8);
     static const size_t sizes[] = {SMALL, MEDIUM, 0, LARGE};
@@ -73,7 +73,7 @@ static void uneven(struct rank *rank, const struct trial *trial)
     struct merged merged = start_merged(rank, trial, false);
     for (uint64_t round = trial->first_round; round < 3; round++) {
         trial_round(rank, round);
-        struct link *link = link_new(merged.driver, 0, 1);
+        struct driven_link *link = link_new(merged.driver, 0, 1);
         link->send.device = round == 1 ? merged.device : 0;
         link->receive.device = round == 2 ? merged.device : 0;
         link_listen(link);
@@ -97,7 +97,7 @@ static void lose_port(struct rank *rank, const struct trial *trial)
     bool reached = trial->first_round < MOST_STEPS * 2 * COUNT_OF(kinds);
     for (uint64_t round = trial->first_round; reached; round += stride) {
         trial_round(rank, round);
-        struct link *link = open_on(merged);
+        struct driven_link *link = open_on(merged);
         uint64_t step = round / (2 * COUNT_OF(kinds)),
                  first = driver_counter(driver, "fabric_steps");
         if (driver->index == 0)
@@ -115,7 +115,7 @@ static void lose_port(struct rank *rank, const struct trial *trial)
 }
 
 /* Lets one flow go in each fifth of a second, until the rail carries data. */
-static void await_use(struct link *link, int rail)
+static void await_use(struct driven_link *link, int rail)
 {
     struct driver *driver = link->driver;
     uint64_t deadline = driver_deadline(driver, 60 * SECOND);
@@ -135,7 +135,7 @@ static void lose_each_port(struct rank *rank, const struct trial *trial)
     round_sets(rank, QUICKLY);
     struct merged merged = start_merged(rank, trial, true);
     struct driver *driver = merged.driver;
-    struct link *link = open_on(merged);
+    struct driven_link *link = open_on(merged);
     struct random random = random_seeded(rank_seed(rank), 0);
     for (int turn = 0, rail = (int)random_below(&random, 2); turn < 3; turn++, rail = 1 - rail) {
         uint64_t victim = random_below(&random, 2), step = random_below(&random, 40);
@@ -153,13 +153,13 @@ static void stop_part_way(struct rank *rank, const struct trial *trial)
     round_sets(rank, QUICKLY);
     struct merged merged = start_merged(rank, trial, trial->check->variant);
     struct driver *driver = merged.driver;
-    struct link *standing = open_on(merged);
+    struct driven_link *standing = open_on(merged);
     driver->tolerant = true;
     for (uint64_t round = trial->first_round; round < trial->messages; round++) {
         trial_round(rank, round);
         if (driver->index == (int)(round % 2))
             driver_inject(driver, "fail:rank=%d:after=%lu", driver->index, round / 2);
-        struct link *link = link_on(merged);
+        struct driven_link *link = link_on(merged);
         links_establish_or_abort(&link, 1);
         rank_stop_faults(rank);
         link_destroy(link);

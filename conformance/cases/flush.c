@@ -1,6 +1,6 @@
 #include "conformance/driver/traffic.h"
 
-static struct link *open_for_gpu(struct rank *rank, const struct trial *trial)
+static struct driven_link *open_for_gpu(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver_need_gpu(driver);
@@ -16,7 +16,7 @@ static void run_on_gpu(struct flow *flow, int window)
 
 static void flush_each(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_gpu(rank, trial);
+    struct driven_link *link = open_for_gpu(rank, trial);
     run_on_gpu(flow_mixed(link, 8), 1);
 
     /* Host to GPU, with the sends first: an eager message has to be copied in. */
@@ -40,7 +40,7 @@ static void flush_each(struct rank *rank, const struct trial *trial)
 
 static void flush_under_pressure(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_gpu(rank, trial);
+    struct driven_link *link = open_for_gpu(rank, trial);
     run_on_gpu(flow_mixed(link, 24), NCCL_STEPS);
     driver_inject(link->driver, "eagain:rank=%d:call=read:percent=70", link->driver->index);
     run_on_gpu(flow_uniform(link, 12, MEDIUM), NCCL_STEPS);
@@ -50,7 +50,7 @@ static void flush_under_pressure(struct rank *rank, const struct trial *trial)
 /* A NIC's writes are ordered only before that same NIC's reads. */
 static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_gpu(rank, trial);
+    struct driven_link *link = open_for_gpu(rank, trial);
     struct driver *driver = link->driver;
     int rail = trial->check->variant ? trial->rails - 1 : 0;
     run_on_gpu(flow_uniform(link, 2, MIB), 1);
@@ -75,7 +75,7 @@ static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
 static void flush_host(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct case_transfer *transfer = transfer_new(link_end(link), SMALL, SMALL);
     transfer_finish(transfer);
     if (link->receive.local) {

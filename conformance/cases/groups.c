@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static struct link *open_for_groups(struct rank *rank, const struct trial *trial)
+static struct driven_link *open_for_groups(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver_need_groups(driver);
@@ -11,7 +11,7 @@ static struct link *open_for_groups(struct rank *rank, const struct trial *trial
 
 static void shuffled_groups(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     for (int late = 0; late < 2; late++) {
         struct flow *flow = flow_grouped(link, trial->messages, late ? 200 : 12000);
         flow->receive_delay = late ? driver_moment(link->driver) : 0;
@@ -23,7 +23,7 @@ static void shuffled_groups(struct rank *rank, const struct trial *trial)
 
 static void striped_groups(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     static const size_t sizes[] = {700 * KIB, 4000, 600 * KIB + 128, SMALL, MEDIUM, 70 * KIB, 9000};
     int lanes = link->driver->max_group;
     struct flow *flow = flow_new(link, trial->messages * lanes);
@@ -41,7 +41,7 @@ static void striped_groups(struct rank *rank, const struct trial *trial)
 /* The receiver is polled while the group's last send is still to be posted. */
 static void last_send_late(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     for (size_t size = SMALL; size <= LARGE; size += LARGE - SMALL) {
         struct flow *flow = flow_new(link, 2);
         flow_offer(flow, 0, size);
@@ -64,7 +64,7 @@ static void tag_runs_ahead(struct rank *rank, const struct trial *trial)
         int window;
     } rounds[] = {{SMALL, 1, NCCL_STEPS}, {MEDIUM, 3, NCCL_STEPS}, {SMALL, 3, 1},
                   {MEDIUM, 3, 1},         {SMALL, 300, 1},         {4000, 100, NCCL_STEPS}};
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     for (size_t round = 0; round < COUNT_OF(rounds); round++) {
         size_t size = rounds[round].size, ahead = rounds[round].ahead;
         struct flow *flow = flow_new(link, 2 * ahead);
@@ -82,7 +82,7 @@ static void tag_runs_ahead(struct rank *rank, const struct trial *trial)
 static void interleaved_groups(struct rank *rank, const struct trial *trial)
 {
     static const int orders[][4] = {{0, 0, 1, 1}, {1, 1, 0, 0}, {2, 0, 3, 1}, {3, 2, 1, 0}};
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     for (size_t round = 0; round < 2 * COUNT_OF(orders); round++) {
         const int *order = orders[round / 2];
         int second = order[0] < 2 ? 0 : 2;
@@ -111,7 +111,7 @@ static void wide_tags(struct rank *rank, const struct trial *trial)
     const int *tags = all_tags[trial->check->variant];
     struct driver *driver = driver_start(rank, trial, 0);
     for (int round = 0; round < (driver->max_group > 1 ? 1 : 3); round++) {
-        struct link *link = link_open(driver, 0, 1);
+        struct driven_link *link = link_open(driver, 0, 1);
         for (size_t size = SMALL; size <= MEDIUM; size += MEDIUM - SMALL) {
             struct flow *flow = flow_grouped(link, 9, size);
             memcpy(flow->tags, tags, sizeof flow->tags);
@@ -136,7 +136,7 @@ static struct case_transfer *pair_or_send(struct end *end, int first_tag, int se
 
 static void partial_group(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     struct case_transfer *first = pair_or_send(link_end(link), 0, 1);
     bool done = transfer_finish_within(first, 4 * driver_moment(link->driver));
     if (link->send.local) {
@@ -151,7 +151,7 @@ static void partial_group(struct rank *rank, const struct trial *trial)
 
 static void duplicate_tags(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_for_groups(rank, trial);
+    struct driven_link *link = open_for_groups(rank, trial);
     link->driver->tolerant = true;
     uint64_t patience = driver_patience(link->driver);
     struct case_transfer *first = pair_or_send(link_end(link), 5, 5);
@@ -172,7 +172,7 @@ static void oversized_group(struct rank *rank, const struct trial *trial)
     int count = driver->properties.max_recvs + 1;
     if (count > PLUGIN_MAX_GROUP)
         rank_skip(rank, "maxRecvs is above %d", PLUGIN_MAX_GROUP - 1);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     if (link->receive.local) {
         struct case_region *region = region_new(&link->receive, RANK_HOST, count * SMALL);
         void *data[PLUGIN_MAX_GROUP], *mhandles[PLUGIN_MAX_GROUP], *request = NULL;

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static struct link *open_link(struct rank *rank, const struct trial *trial)
+static struct driven_link *open_link(struct rank *rank, const struct trial *trial)
 {
     return link_open(driver_start(rank, trial, 0), 0, 1);
 }
@@ -32,7 +32,7 @@ static enum rank_memory memory_of(int gpu)
 
 static void sub_ranges(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct end *end = link_end(link);
     size_t size = MIB + 1001;
     for (int gpu = 0; gpu <= driver_has_gpu(link->driver); gpu++) {
@@ -50,7 +50,7 @@ static void sub_ranges(struct rank *rank, const struct trial *trial)
 
 static void one_page(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct end *end = link_end(link);
     for (int gpu = 0; gpu <= driver_has_gpu(link->driver); gpu++) {
         uint8_t *memory = region_new_unregistered(end, memory_of(gpu), 64 * KIB)->base;
@@ -74,7 +74,7 @@ static void overlaps(struct rank *rank, const struct trial *trial)
     } ranges[] = {{64 * KIB, 64 * KIB}, {64 * KIB, 64 * KIB},   {64 * KIB, 256 * KIB},
                   {80 * KIB, MEDIUM},   {100 * KIB, 300 * KIB}, {0, 512 * KIB},
                   {64 * KIB, 64 * KIB}};
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct driver *driver = link->driver;
     struct end *ends[] = {link_end(link), link_end(link_open(driver, 1, 0))};
     for (int gpu = 0; gpu <= driver_has_gpu(driver); gpu++) {
@@ -101,7 +101,7 @@ static uint64_t registrations(struct rank *rank)
 
 static void reused_address(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct end *end = link_end(link);
     uint8_t *memory = region_new_unregistered(end, RANK_HOST, LARGE)->base;
     bool registers = false;
@@ -130,7 +130,7 @@ static void reused_address(struct rank *rank, const struct trial *trial)
 
 static void global_registration(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct driver *driver = link->driver;
     if (!driver->properties.reg_is_global)
         rank_skip(rank, "regIsGlobal is not set");
@@ -182,7 +182,7 @@ static void dmabuf(struct rank *rank, const struct trial *trial)
 
 static void refused_registration(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct driver *driver = link->driver;
     struct flow *flow = flow_mixed(link, 8);
     flow_start(flow);
@@ -201,7 +201,7 @@ static void refused_registration(struct rank *rank, const struct trial *trial)
 
 static void busy_memory(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct driver *driver = link->driver;
     struct flow *flow = flow_mixed(link, 16);
     flow->untested = true;
@@ -217,7 +217,7 @@ static void busy_memory(struct rank *rank, const struct trial *trial)
 
 static void null_handle(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     ncclResult_t result = plugin_deregister(link->driver->plugin, link_end(link)->comm, NULL);
     if (result != ncclSuccess)
         rank_note(rank, "deregMr of NULL returns %s", plugin_result_name(result));
@@ -226,7 +226,7 @@ static void null_handle(struct rank *rank, const struct trial *trial)
 
 static void empty_registration(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct case_region *region = region_over(link_end(link), RANK_HOST, link_alloc(link, 1), 0);
     rank_note(rank, "regMr of no bytes returns %s",
               plugin_result_name(region_try_register(region)));
@@ -235,7 +235,7 @@ static void empty_registration(struct rank *rank, const struct trial *trial)
 
 static void deregister_late(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial);
+    struct driven_link *link = open_link(rank, trial);
     struct end *end = link_end(link);
     struct case_region *region = region_new(end, RANK_HOST, 4096);
     void *comm = end->comm;
@@ -269,7 +269,7 @@ static void register_gpu_late(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     driver_need_gpu(driver);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     /* Railyard's own plugin takes more than NCCL posts. */
     int receives = trial->transport ? 200 : driver->abi->max_requests;
     struct flow *flow = flow_uniform(link, receives, 8000);

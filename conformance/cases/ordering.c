@@ -9,7 +9,7 @@ enum {
 static void mixed_sizes(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct flow *flow = flow_mixed(link, trial->messages);
     flow->receive_delay = driver_moment(driver);
     flow_run(flow);
@@ -70,7 +70,7 @@ static void eager_laps(struct rank *rank, const struct trial *trial)
 static void growing_laps(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (size_t batch = 1; batch * LAP <= trial->messages + LAP; batch++) {
         flow_run(flow_uniform(link, batch, SMALL));
         if (batch * LAP <= trial->messages)
@@ -82,7 +82,7 @@ static void growing_laps(struct rank *rank, const struct trial *trial)
 static void newest_first(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     struct case_transfer *older = transfer_new(link_end(link), SMALL, SMALL);
     struct case_transfer *newer = transfer_new(link_end(link), SMALL, SMALL);

@@ -18,7 +18,7 @@ static const struct protocol {
 };
 
 /* Stands for the kernel: reads the buffer while it is being filled. */
-struct reader {
+struct line_watcher {
     const struct protocol *protocol;
     const struct part *part;
     size_t span;
@@ -26,7 +26,7 @@ struct reader {
     atomic_bool stop;
 };
 
-static void judge_unit(const struct reader *reader, size_t at)
+static void judge_unit(const struct line_watcher *reader, size_t at)
 {
     const struct protocol *protocol = reader->protocol;
     struct rank *rank = reader->part->region->end->driver->rank;
@@ -48,7 +48,7 @@ static void judge_unit(const struct reader *reader, size_t at)
 }
 
 /* Flags come from the earlier copy and data from the later, as a kernel reads them. */
-static void look(struct reader *reader)
+static void look(struct line_watcher *reader)
 {
     const struct part *part = reader->part;
     size_t unit = reader->protocol->unit;
@@ -68,7 +68,7 @@ static void look(struct reader *reader)
 
 static void keep_looking(void *argument)
 {
-    struct reader *reader = argument;
+    struct line_watcher *reader = argument;
     struct rank *rank = reader->part->region->end->driver->rank;
     uint64_t start = rank_now_ns(rank);
     while (!reader->stop) {
@@ -86,7 +86,8 @@ static void receive_watched(struct case_transfer *transfer, const struct protoco
     struct rank *rank = transfer->end->driver->rank;
     size_t span = (part->size / FENCE + 2) * FENCE;
     uint8_t *copies = trial_alloc(rank, 3 * span);
-    struct reader reader = {protocol, part, span, copies, copies + span, copies + 2 * span, false};
+    struct line_watcher reader = {protocol,          part, span, copies, copies + span,
+                                  copies + 2 * span, false};
     memset(reader.final, UNWRITTEN, span);
     payload_fill(reader.final, part->size, message_key(transfer->end->link->id, part->number), 0);
     region_set(part->region, part->offset, span, UNWRITTEN);
@@ -115,7 +116,7 @@ static void watch(struct rank *rank, const struct trial *trial)
 {
     const struct protocol *protocol = &protocols[trial->check->variant];
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     const char *setting = getenv("NCCL_PROTO");
     if (protocol->flag && !is_allowed(setting, protocol->name))
@@ -147,7 +148,7 @@ static void watch_split(struct rank *rank, const struct trial *trial)
 static void optional_completion(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (int round = 0; round < 3 + driver_has_gpu(driver); round++) {
         struct flow *flow = flow_new(link, 24);
         for (size_t i = 0; i < (round == 0 ? 6 : 24); i++)

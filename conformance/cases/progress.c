@@ -15,7 +15,7 @@ static size_t burst_count(const struct trial *trial)
 static void with_pauses(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct flow *flow = flow_mixed(link, trial->messages);
     flow->pause_chance = 0.2;
     flow_run(flow);
@@ -30,7 +30,7 @@ static void with_pauses(struct rank *rank, const struct trial *trial)
 static void long_silence(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (int round = 0; round < 4; round++) {
         /* First the silent end has tested in vain; then it has not even posted. */
         bool silent = driver->index == round % 2;
@@ -52,7 +52,7 @@ static void ring(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     int ranks = rank_count(rank);
-    struct link **links = trial_alloc(rank, ranks * sizeof *links);
+    struct driven_link **links = trial_alloc(rank, ranks * sizeof *links);
     for (int i = 0; i < ranks; i++)
         link_listen(links[i] = link_new(driver, i, (i + 1) % ranks));
     links_establish(links, ranks);
@@ -74,7 +74,7 @@ static void ring(struct rank *rank, const struct trial *trial)
 static void retry_only(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (int late = 1; late >= 0; late--) {
         struct flow *flow = flow_new(link, 6);
         for (size_t i = 0; i < 6; i++) {
@@ -94,7 +94,8 @@ static void retry_only(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
-static struct flow *slow_burst(struct link *link, const struct burst *burst, bool slow_receiver)
+static struct flow *slow_burst(struct driven_link *link, const struct burst *burst,
+                               bool slow_receiver)
 {
     struct flow *flow = flow_uniform(link, burst->count, burst->size);
     uint64_t moment = driver_moment(link->driver);
@@ -107,9 +108,9 @@ static struct flow *slow_burst(struct link *link, const struct burst *burst, boo
 static void never_again(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = trial->check->variant
-                            ? link_open_then_inject(driver, "eagain:call=transmit:percent=70")
-                            : link_open(driver, 0, 1);
+    struct driven_link *link =
+        trial->check->variant ? link_open_then_inject(driver, "eagain:call=transmit:percent=70")
+                              : link_open(driver, 0, 1);
     for (size_t round = 0; round < 2 * burst_count(trial); round++)
         flow_run(slow_burst(link, &bursts[round / 2], round % 2 == 0));
     driver_finish(driver);
@@ -119,7 +120,7 @@ static void close_at_once(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (size_t round = 0; round < 2 * burst_count(trial); round += trial->thorough ? 1 : 3) {
-        struct link *link = link_open(driver, 0, 1);
+        struct driven_link *link = link_open(driver, 0, 1);
         struct flow *flow = slow_burst(link, &bursts[round / 2], round % 2 == 0);
         flows_drain(&flow, 1);
         link_destroy(link);
@@ -131,7 +132,7 @@ static void close_at_once(struct rank *rank, const struct trial *trial)
 static void finalize_at_once(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct flow *flow = slow_burst(link, &bursts[1], true);
     flows_drain(&flow, 1);
     link_destroy(link);
@@ -172,7 +173,7 @@ static void stalled_neighbours(struct rank *rank, const struct trial *trial)
 static void without_calls(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     struct case_transfer *transfer = transfer_new(link_end(link), LARGE, LARGE);
     transfer_post(transfer);

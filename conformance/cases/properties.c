@@ -205,7 +205,7 @@ static void match_the_platform(struct rank *rank, const struct trial *trial)
     rank_watch_effects(rank, count_carried);
     int step = trial->thorough ? 1 : MAX(driver->device_count - 1, 1);
     for (int device = 0; device < driver->device_count; device += step) {
-        struct link *link = link_new(driver, 0, 1);
+        struct driven_link *link = link_new(driver, 0, 1);
         link->send.device = link->receive.device = device;
         link_listen(link);
         links_establish(&link, 1);
@@ -243,7 +243,7 @@ static void virtual_device(struct rank *rank, const struct trial *trial)
         rank_fail(rank, "its vProps lists devices 0 and 1", "it lists %d, starting with %d and %d",
                   listed.count, listed.devices[0], listed.devices[1]);
 
-    struct link *link = link_new(driver, 0, 1);
+    struct driven_link *link = link_new(driver, 0, 1);
     link->send.device = link->receive.device = merged;
     link_listen(link);
     links_establish(&link, 1);

@@ -10,7 +10,7 @@ enum {
 static void both_late(struct rank *rank, const struct trial *trial, unsigned hostility)
 {
     struct driver *driver = driver_start(rank, trial, hostility);
-    struct link *link = link_open_then_inject(
+    struct driven_link *link = link_open_then_inject(
         driver, "eagain:call=transmit:percent=40,eagain:call=recv:after=2:count=1");
     for (int late = 0; late < 2; late++) {
         struct flow *flow = flow_mixed(link, 16);
@@ -29,7 +29,7 @@ static void stale_request(struct rank *rank, const struct trial *trial)
 static void eight_outstanding(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     int lanes = driver->max_group;
     for (size_t size = SMALL; size <= MEDIUM; size += MEDIUM - SMALL) {
         for (int late = 0; late < 2; late++) {
@@ -48,7 +48,7 @@ static void eight_outstanding(struct rank *rank, const struct trial *trial)
 static void hold_documented(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     int lanes = driver->max_group, receives = driver->abi->max_requests;
     struct flow *flow = flow_new(link, receives * lanes);
@@ -78,7 +78,7 @@ static void hold_documented(struct rank *rank, const struct trial *trial)
 static void beyond_limit(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     driver->tolerant = true;
     struct end *end = link_end(link);
@@ -103,7 +103,7 @@ static void beyond_limit(struct rank *rank, const struct trial *trial)
 static void send_first(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     for (size_t size = SMALL; size <= LARGE; size += LARGE - SMALL) {
         struct case_transfer *transfer = transfer_new(link_end(link), size, size);
@@ -123,7 +123,7 @@ static void send_first(struct rank *rank, const struct trial *trial)
 static void test_alone(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, STALE_DONE);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     for (int round = 0; round < 4; round++) {
         size_t size = round < 2 ? SMALL : 2 * MIB;
@@ -149,7 +149,7 @@ static void reused_arrays(struct rank *rank, const struct trial *trial)
 static void null_profiler_handles(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     plugin_pass_nulls(driver->plugin, true);
     link_exercise(link);
     driver_finish(driver);
@@ -159,7 +159,7 @@ static void reused_buffers(struct rank *rank, const struct trial *trial)
 {
     static const size_t sizes[] = {8, 1000, 8192, MEDIUM, LARGE, 3 * MIB};
     struct driver *driver = driver_start(rank, trial, REUSE_SENT);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (size_t i = 0; i < COUNT_OF(sizes) - !trial->thorough; i++) {
         struct flow *flow = flow_uniform(link, sizes[i] > MEDIUM ? 3 : 12, sizes[i]);
         flow->receive_delay = i % 2 ? 0 : driver_moment(driver);
@@ -173,7 +173,7 @@ static void consumed(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, CONSUME);
     if (!plugin_has(driver->plugin, "irecvConsumed"))
         rank_skip(rank, "the plugin has no irecvConsumed");
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_mixed(link, 80));
     flow_run(flow_grouped(link, 8, 1000));
     driver_finish(driver);

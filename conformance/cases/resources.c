@@ -56,37 +56,37 @@ static void cycle(struct driver *driver, uint64_t number, int refusals)
 {
     if (refusals)
         driver_inject(driver, "eagain:rank=%d:call=send:count=%d", driver->index, refusals);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 1, number % 4 ? SMALL : 70 * KIB));
     link_destroy(link);
     rank_stop_faults(driver->rank);
     rank_barrier(driver->rank);
 }
 
-static void cycle_plainly(struct link *standing, uint64_t number)
+static void cycle_plainly(struct driven_link *standing, uint64_t number)
 {
     cycle(standing->driver, number, 0);
 }
 
-static void cycle_refused_once(struct link *standing, uint64_t number)
+static void cycle_refused_once(struct driven_link *standing, uint64_t number)
 {
     cycle(standing->driver, number, 1);
 }
 
-static void cycle_refused_often(struct link *standing, uint64_t number)
+static void cycle_refused_often(struct driven_link *standing, uint64_t number)
 {
     cycle(standing->driver, number, 1 + MORE_REFUSALS);
 }
 
-static void send_a_flow(struct link *standing, uint64_t number)
+static void send_a_flow(struct driven_link *standing, uint64_t number)
 {
     flow_run(generator_flow(standing, FLOW_MESSAGES, number));
     link_free_allocations(standing);
 }
 
 /* A pool that grows once is no leak, so this gives the least growth of the later periods. */
-static void measure_growth(struct link *standing, uint64_t period,
-                           void (*step)(struct link *standing, uint64_t number),
+static void measure_growth(struct driven_link *standing, uint64_t period,
+                           void (*step)(struct driven_link *standing, uint64_t number),
                            int64_t least[GAUGES])
 {
     int64_t before[GAUGES] = {0}, after[GAUGES];
@@ -102,7 +102,7 @@ static void measure_growth(struct link *standing, uint64_t period,
 }
 
 /* Some plugins tear everything down with their last comm, which would hide a leak. */
-static struct link *start_connected(struct rank *rank, const struct trial *trial)
+static struct driven_link *start_connected(struct rank *rank, const struct trial *trial)
 {
     return link_open(driver_start(rank, trial, 0), 0, 1);
 }
@@ -111,7 +111,7 @@ static void cycles(struct rank *rank, const struct trial *trial)
 {
     static const char *const names[GAUGES] = {"descriptors", "bytes of heap", "fabric objects",
                                               "addresses"};
-    struct link *standing = start_connected(rank, trial);
+    struct driven_link *standing = start_connected(rank, trial);
     int64_t period = MAX((trial->long_run ? 10000 : trial->messages) / PERIODS, 8), growth[GAUGES];
     measure_growth(standing, period, cycle_plainly, growth);
     /* The simulator shares the heap, and remembers every object that was ever closed. */
@@ -126,7 +126,7 @@ static void cycles(struct rank *rank, const struct trial *trial)
 
 static void soak(struct rank *rank, const struct trial *trial)
 {
-    struct link *standing = start_connected(rank, trial);
+    struct driven_link *standing = start_connected(rank, trial);
     int64_t period = MAX(trial->messages / FLOW_MESSAGES / PERIODS, 4), growth[GAUGES];
     measure_growth(standing, period, send_a_flow, growth);
     int64_t messages = period * FLOW_MESSAGES;
@@ -141,7 +141,7 @@ static void soak(struct rank *rank, const struct trial *trial)
 static void refused_cycles(struct rank *rank, const struct trial *trial)
 {
     int64_t period = 8, rarely[GAUGES], often[GAUGES];
-    struct link *standing = start_connected(rank, trial);
+    struct driven_link *standing = start_connected(rank, trial);
     measure_growth(standing, period, cycle_refused_once, rarely);
     measure_growth(standing, period, cycle_refused_often, often);
     int64_t each = (often[HEAP_BYTES] - rarely[HEAP_BYTES]) / period / MORE_REFUSALS;
@@ -154,7 +154,7 @@ static void refused_cycles(struct rank *rank, const struct trial *trial)
 static void posted_buffers(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     uint64_t held[4];
     for (size_t round = 0; round < COUNT_OF(held); round++) {
         struct flow *flow = flow_new(link, trial->messages);
@@ -178,7 +178,7 @@ static void abort_once(struct driver *driver, uint64_t round)
 {
     struct random random = random_seeded(rank_seed(driver->rank), 2 * round + driver->index);
     uint64_t calls = random_below(&random, 4 << random_below(&random, 8));
-    struct link *link = link_new(driver, round % 2, 1 - round % 2);
+    struct driven_link *link = link_new(driver, round % 2, 1 - round % 2);
     link_listen(link);
     struct flow *flow = generator_flow(link, 24, round);
     /* A message may be left unfinished, but one that finishes is right. */
@@ -196,7 +196,7 @@ static void abort_once(struct driver *driver, uint64_t round)
 static void abort_anywhere(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, FREE_LENT | FREE_HANDLES);
-    struct link *bystander = link_open(driver, 0, 1);
+    struct driven_link *bystander = link_open(driver, 0, 1);
     for (uint64_t round = trial->first_round; round < trial->messages; round++) {
         trial_round(rank, round);
         driver->tolerant = true;

@@ -7,7 +7,8 @@ enum {
     NOT_WRITTEN = -7
 };
 
-static struct link *open_link(struct rank *rank, const struct trial *trial, unsigned hostility)
+static struct driven_link *open_link(struct rank *rank, const struct trial *trial,
+                                     unsigned hostility)
 {
     return link_open(driver_start(rank, trial, hostility), 0, 1);
 }
@@ -15,7 +16,7 @@ static struct link *open_link(struct rank *rank, const struct trial *trial, unsi
 static void short_sends(struct rank *rank, const struct trial *trial)
 {
     static const size_t sizes[] = {1, SMALL, 8192, MEDIUM, LARGE, 512 * KIB - 1};
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     for (int late = 0; late < 2; late++) {
         struct flow *flow = flow_new(link, COUNT_OF(sizes) + 1);
         for (size_t i = 0; i < COUNT_OF(sizes); i++)
@@ -42,7 +43,7 @@ static void add_sizes_near(struct flow *flow, size_t edge, bool every, size_t ro
 
 static void boundary_sizes(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     size_t largest =
         MIN(trial->thorough ? 2 * MIB : 128 * KIB, link->driver->properties.max_p2p_bytes / 2);
     for (int late = 0; late < 2; late++) {
@@ -61,7 +62,7 @@ static void boundary_sizes(struct rank *rank, const struct trial *trial)
 
 static void sizes_of_groups(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     flow_run(flow_grouped(link, 6, 100));
     flow_run(flow_grouped(link, 3, 100 * KIB));
     driver_finish(link->driver);
@@ -69,7 +70,7 @@ static void sizes_of_groups(struct rank *rank, const struct trial *trial)
 
 static void null_sizes(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, OMIT_SIZES);
+    struct driven_link *link = open_link(rank, trial, OMIT_SIZES);
     flow_run(flow_mixed(link, 16));
     flow_run(flow_grouped(link, 6, 9000));
     driver_finish(link->driver);
@@ -77,14 +78,14 @@ static void null_sizes(struct rank *rank, const struct trial *trial)
 
 static void sent_sizes(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     flow_run(flow_mixed(link, 16));
     driver_finish(link->driver);
 }
 
 static void empty_messages(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     int lanes = link->driver->max_group;
     for (int round = 0; round < 2 + driver_has_gpu(link->driver); round++) {
         struct flow *flow = flow_new(link, 40 + 2 * lanes);
@@ -112,7 +113,7 @@ static struct case_transfer *empty_at(struct end *end, void *pointer, void *mhan
 
 static void empty_outside(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     struct end *end = link_end(link);
     link_exercise(link);
     void *mhandle = region_new(end, RANK_HOST, 4096)->mhandle;
@@ -129,7 +130,7 @@ static void empty_null(struct rank *rank, const struct trial *trial)
 {
     static const char *const kinds[] = {"a pointer outside its registration", "NULL data",
                                         "NULL data and handle"};
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     struct driver *driver = link->driver;
     struct end *end = link_end(link);
     void *mhandle = region_new(end, RANK_HOST, 4096)->mhandle;
@@ -149,7 +150,7 @@ static void empty_null(struct rank *rank, const struct trial *trial)
 }
 
 /* The receive's room ends well inside its memory, so that an overrun can be seen. */
-static struct case_transfer *oversized(struct link *link, size_t size)
+static struct case_transfer *oversized(struct driven_link *link, size_t size)
 {
     struct end *end = link_end(link);
     size_t room = size / 2;
@@ -161,7 +162,7 @@ static void too_long(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     for (size_t size = SMALL; size <= LARGE; size += LARGE - SMALL) {
-        struct link *link = link_open(driver, 0, 1);
+        struct driven_link *link = link_open(driver, 0, 1);
         struct case_transfer *transfer = oversized(link, size);
         driver->tolerant = transfer->unchecked = true;
         bool done = transfer_finish_within(
@@ -184,7 +185,7 @@ static void truncation(struct rank *rank, const struct trial *trial)
     struct driver *driver = driver_start(rank, trial, 0);
     if (!driver->properties.reg_is_global)
         rank_skip(rank, "regIsGlobal is not set");
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (int round = 0; round < 6; round++) {
         size_t size = (size_t[]){SMALL, MEDIUM, 2 * MIB}[round / 2];
         struct case_transfer *transfer = oversized(link, size);
@@ -209,7 +210,7 @@ static void send_huge(struct rank *rank, const struct trial *trial, const size_t
     struct driver *driver = driver_start(rank, trial, 0);
     if (!(driver->properties.ptr_support & NCCL_PTR_CUDA))
         rank_skip(rank, "the plugin does not advertise GPU memory");
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (size_t i = 0; i < count; i++) {
         struct flow *flow = flow_uniform(link, 1, sizes[i]);
         flow->send_window = flow->receive_window = 1;
@@ -235,7 +236,7 @@ static void one_gibibyte(struct rank *rank, const struct trial *trial)
 
 static void several_mebibytes(struct rank *rank, const struct trial *trial)
 {
-    struct link *link = open_link(rank, trial, 0);
+    struct driven_link *link = open_link(rank, trial, 0);
     size_t room = MIN(trial->long_run ? GIB : 9 * MIB, link->driver->properties.max_p2p_bytes);
     struct flow *flow = flow_new(link, 3);
     flow_add(flow, room / 2 + 1, room);

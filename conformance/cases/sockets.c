@@ -13,7 +13,7 @@ static void survive(struct rank *rank, const struct trial *trial, const char *co
         if (driver->index == 0)
             driver_inject(driver, "%s", faults[i]);
         rank_barrier(rank);
-        struct link *link = link_open(driver, 0, 1);
+        struct driven_link *link = link_open(driver, 0, 1);
         flow_run(flow_mixed(link, 16));
         link_destroy(link);
         rank_barrier(rank);
@@ -49,7 +49,7 @@ static void resets(struct rank *rank, const struct trial *trial)
         trial_round(rank, round);
         if (driver->index == (int)(round % 2))
             driver_inject(driver, "reset:rank=%d:after=%lu", driver->index, round / 2);
-        struct link *link = link_new(driver, 0, 1);
+        struct driven_link *link = link_new(driver, 0, 1);
         link_listen(link);
         if (!links_establish_or_abort(&link, 1)) {
             struct flow *flow = flow_uniform(link, 4, MEDIUM);

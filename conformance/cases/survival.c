@@ -27,7 +27,7 @@ static void killed_peer(struct rank *rank, const struct trial *trial)
 {
     bool sends = trial->check->variant;
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, !sends, sends);
+    struct driven_link *link = link_open(driver, !sends, sends);
     link_exercise(link);
     /* Live ranks share a host, so there only the process tells them apart. */
     struct phrase identities[2], mine = rank_is_simulated(rank)
@@ -55,7 +55,7 @@ static void killed_peer(struct rank *rank, const struct trial *trial)
 static void paused_peer(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *out = link_open(driver, 0, 1), *back = link_open(driver, 1, 0);
+    struct driven_link *out = link_open(driver, 0, 1), *back = link_open(driver, 1, 0);
     struct flow *flows[] = {flow_mixed(out, 32), flow_mixed(back, 32)};
     flows[0]->untested = flows[1]->untested = true;
     flows_run_for(flows, 2, driver_moment(driver));
@@ -98,7 +98,7 @@ static void outlast_stragglers(struct flow *const *flows, size_t count)
 static void lose_rail(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = start_with_rails(rank, trial);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 2, MIB));
     if (driver->index == 0)
         driver_inject(driver, "rail-down:rank=1:rail=%d:after=20", trial->check->variant);
@@ -123,7 +123,7 @@ static void lose_rail_anywhere(struct rank *rank, const struct trial *trial)
 {
     static const char *const kinds[] = {"rail-down", "rail-silent", "rail-late", "nic-gone"};
     struct driver *driver = start_with_rails(rank, trial);
-    struct link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0)};
+    struct driven_link *links[] = {link_open(driver, 0, 1), link_open(driver, 1, 0)};
     struct random random = random_seeded(rank_seed(rank), trial->abi);
     const char *kind = kinds[random_below(&random, COUNT_OF(kinds))];
     uint64_t victim = random_below(&random, 2), rail = random_below(&random, MIN(trial->rails, 2));
@@ -141,7 +141,7 @@ static void lose_rail_anywhere(struct rank *rank, const struct trial *trial)
 static void lose_every_rail(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, REUSE_SENT);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 1, MIB));
     struct random random = random_seeded(rank_seed(rank), 0);
     const char *kind = random_chance(&random, 0.5) ? "rail-down" : "rail-silent";
@@ -175,7 +175,7 @@ static void lose_nic(struct rank *rank, const struct trial *trial)
 {
     int rail = trial->check->variant;
     struct driver *driver = start_with_rails(rank, trial);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     /* The second rail's NIC goes before anything has needed a port for bulk data. */
     if (rail == 0)
         flow_run(flow_uniform(link, 2, MIB));
@@ -217,7 +217,7 @@ static void silent_peer(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
     bool sends = trial->check->variant;
-    struct link *link = link_open(driver, !sends, sends);
+    struct driven_link *link = link_open(driver, !sends, sends);
     link_exercise(link);
     struct flow *flow = flow_uniform(link, 4, LARGE);
     uint64_t start = rank_now_ns(rank);
@@ -244,7 +244,7 @@ static void silent_peer(struct rank *rank, const struct trial *trial)
 static void lose_message(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_uniform(link, 8, 70 * KIB));
     struct flow *flow = flow_uniform(link, 12, 70 * KIB);
     flow->send_window = flow->receive_window = 12;
@@ -263,7 +263,7 @@ static void lose_message(struct rank *rank, const struct trial *trial)
     driver_finish(driver);
 }
 
-static void require_refusal(struct link *link, const char *what, const char *named)
+static void require_refusal(struct driven_link *link, const char *what, const char *named)
 {
     struct driver *driver = link->driver;
     unsigned warnings = driver_warnings(driver);
@@ -296,10 +296,10 @@ static void bad_handles(struct rank *rank, const struct trial *trial)
                                         "another plugin's handle", "a stale handle"};
     static const uint8_t socket_address[] = {2, 0, 0x9c, 0x40, 127, 0, 0, 1};
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *good = link_open(driver, 0, 1);
+    struct driven_link *good = link_open(driver, 0, 1);
     struct random random = random_seeded(rank_seed(rank), 0);
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
-        struct link *link = link_new(driver, 0, 1);
+        struct driven_link *link = link_new(driver, 0, 1);
         link_listen(link);
         uint8_t *handle = link->handle;
         for (size_t i = 0; handle && kind < 3 && i < driver->abi->handle_bytes; i++)
@@ -342,7 +342,7 @@ static void mismatch(struct rank *rank, const struct trial *trial)
         rank_barrier(rank);
     }
     for (int from = 0; driver && from < 2; from++) {
-        struct link *link = link_new(driver, from, 1 - from);
+        struct driven_link *link = link_new(driver, from, 1 - from);
         link_listen(link);
         require_refusal(link, kinds[variant].what, kinds[variant].named);
     }

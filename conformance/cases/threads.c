@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* One of NCCL's proxy progress threads. */
-struct proxy {
+struct proxy_thread {
     struct flow *flows[2];
     size_t count;
     atomic_bool finished;
@@ -15,19 +15,19 @@ struct proxy {
 
 static void drive(void *argument)
 {
-    struct proxy *proxy = argument;
+    struct proxy_thread *proxy = argument;
     flows_drain(proxy->flows, proxy->count);
     proxy->finished = true;
 }
 
-static void proxy_start(struct rank *rank, struct proxy *proxy)
+static void proxy_start(struct rank *rank, struct proxy_thread *proxy)
 {
     for (size_t i = 0; i < proxy->count; i++)
         flow_start(proxy->flows[i]);
     proxy->thread = rank_thread_start(rank, drive, proxy);
 }
 
-static void proxy_join(struct rank *rank, struct proxy *proxy)
+static void proxy_join(struct rank *rank, struct proxy_thread *proxy)
 {
     rank_thread_join(rank, proxy->thread);
     rank_barrier(rank);
@@ -44,9 +44,9 @@ static void change_threads(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_load(rank, trial, 0);
     rank_thread_join(rank, rank_thread_start(rank, initialise, driver));
-    struct link *out = link_open(driver, 0, 1), *back = link_open(driver, 1, 0);
+    struct driven_link *out = link_open(driver, 0, 1), *back = link_open(driver, 1, 0);
     for (int round = 0; round < 2; round++) {
-        struct proxy proxy = {{flow_mixed(out, 8), flow_mixed(back, 8)}, .count = 2};
+        struct proxy_thread proxy = {{flow_mixed(out, 8), flow_mixed(back, 8)}, .count = 2};
         if (round && driver_has_gpu(driver))
             flow_use_gpu(proxy.flows[0]);
         proxy_start(rank, &proxy);
@@ -56,7 +56,7 @@ static void change_threads(struct rank *rank, const struct trial *trial)
 }
 
 /* Mostly small, and often ahead of the receive: early messages pass between threads. */
-static struct flow *chatter(struct link *link, size_t count)
+static struct flow *chatter(struct driven_link *link, size_t count)
 {
     struct flow *flow = flow_new(link, count);
     for (size_t i = 0; i < count; i++)
@@ -71,7 +71,7 @@ static void service(struct driver *driver, uint64_t comm_id)
     if (driver->abi->contexts)
         driver_require(driver, plugin_init(driver->plugin, &driver->context, comm_id, -1),
                        "a further init");
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     link_destroy(link);
     driver_require(driver, plugin_finalize(driver->plugin, driver->context), "finalize");
@@ -81,7 +81,7 @@ static void service(struct driver *driver, uint64_t comm_id)
 static void concurrent_comms(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct proxy proxies[3] = {0};
+    struct proxy_thread proxies[3] = {0};
     for (size_t i = 0; i < COUNT_OF(proxies); i++)
         for (int from = 0; from < 2; from++)
             proxies[i].flows[proxies[i].count++] =
@@ -98,8 +98,8 @@ static void concurrent_comms(struct rank *rank, const struct trial *trial)
 static void register_meanwhile(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
-    struct proxy proxy = {{chatter(link, trial->messages)}, .count = 1};
+    struct driven_link *link = link_open(driver, 0, 1);
+    struct proxy_thread proxy = {{chatter(link, trial->messages)}, .count = 1};
     proxy_start(rank, &proxy);
     struct case_region *staging = link->regions;
     struct case_region *others[] = {
@@ -126,7 +126,7 @@ static void transfer_again_and_again(void *model)
 static void one_comm_two_threads(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct case_transfer *mine = transfer_new(link_end(link), SMALL, SMALL);
     struct case_transfer *other = transfer_new(link_end(link), SMALL, SMALL);
     other->parts[0].number = mine->parts[0].number;
@@ -141,7 +141,7 @@ static void one_comm_two_threads(struct rank *rank, const struct trial *trial)
 static void fork_meanwhile(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     struct flow *flow = flow_mixed(link, 32);
     flow_step(flow);
     pid_t child = fork();

@@ -5,9 +5,10 @@
 
 #include <string.h>
 
-static struct link *open_on(struct driver *driver, int from, int send_device, int receive_device)
+static struct driven_link *open_on(struct driver *driver, int from, int send_device,
+                                   int receive_device)
 {
-    struct link *link = link_new(driver, from, 1 - from);
+    struct driven_link *link = link_new(driver, from, 1 - from);
     link->send.device = send_device;
     link->receive.device = receive_device;
     link_listen(link);
@@ -19,7 +20,7 @@ static void use_first_and_last_device(struct driver *driver)
 {
     for (int from = 0; from < 2; from++) {
         int device = from ? driver->device_count - 1 : 0;
-        struct link *link = open_on(driver, from, device, device);
+        struct driven_link *link = open_on(driver, from, device, device);
         struct flow *flow = flow_mixed(link, 8);
         if (from && driver_has_gpu(driver))
             flow_use_gpu(flow);
@@ -122,7 +123,7 @@ static void fatal_event(struct rank *rank, const struct trial *trial)
     if (!round_begins_run(rank, trial, 2))
         return;
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);
     struct flow *flow = flow_uniform(link, 24, MEDIUM);
     flow_start(flow);
@@ -142,7 +143,7 @@ static void harmless_events(struct rank *rank, const struct trial *trial)
                                          "rail-down:rank=1:rail=0:after=9:for=1ms"};
     for (size_t i = trial->first_round; i < COUNT_OF(faults); i++) {
         trial_round(rank, i);
-        struct link *link = link_open_then_inject(driver, faults[i]);
+        struct driven_link *link = link_open_then_inject(driver, faults[i]);
         flow_run(flow_mixed(link, 24));
         link_destroy(link);
         rank_stop_faults(rank);

@@ -32,7 +32,7 @@ static void every_call(struct rank *rank, const struct trial *trial)
         driver_require(driver, plugin_set_attributes(driver->plugin, driver->context, &hints),
                        "setNetAttr");
     }
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     flow_run(flow_mixed(link, 8));
     flow_run(flow_grouped(link, 3, 3000));
     if (driver_has_gpu(driver)) {
@@ -46,7 +46,8 @@ static void every_call(struct rank *rank, const struct trial *trial)
 static void connect_first(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *links[] = {link_new(driver, 0, 1), link_new(driver, 1, 0), link_new(driver, 0, 0)};
+    struct driven_link *links[] = {link_new(driver, 0, 1), link_new(driver, 1, 0),
+                                   link_new(driver, 0, 0)};
     for (size_t i = 0; i < COUNT_OF(links); i++)
         link_listen(links[i]);
     links_establish(links, COUNT_OF(links));
@@ -58,7 +59,7 @@ static void connect_first(struct rank *rank, const struct trial *trial)
 }
 
 /* Registers `size` bytes and moves a message through the very last of them. */
-static bool reaches_the_end(struct link *link, size_t size)
+static bool reaches_the_end(struct driven_link *link, size_t size)
 {
     struct driver *driver = link->driver;
     void *memory = rank_alloc(driver->rank, RANK_HOST, size);
@@ -77,7 +78,7 @@ static bool reaches_the_end(struct link *link, size_t size)
 static void wide_lengths(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     for (size_t edge = 2 * GIB; edge - 1 <= driver->abi->max_register_bytes && edge <= 4 * GIB;
          edge *= 2) {
         /* A host may limit how much can be pinned, but not at exactly an integer's edge. */
@@ -111,11 +112,11 @@ static void *open_context(struct driver *driver, uint64_t comm_id)
 static void contexts(struct rank *rank, const struct trial *trial)
 {
     struct driver *driver = driver_start(rank, trial, 0);
-    struct link *older = link_open(driver, 0, 1);
+    struct driven_link *older = link_open(driver, 0, 1);
     for (uint64_t comm_id = 2; comm_id <= 3; comm_id++) {
         void *older_context = driver->context;
         driver->context = open_context(driver, comm_id);
-        struct link *newer = link_open(driver, 0, 1);
+        struct driven_link *newer = link_open(driver, 0, 1);
         flows_run((struct flow *[]){flow_mixed(older, 4), flow_mixed(newer, 4)}, 2);
         link_destroy(older);
         driver_require(driver, plugin_finalize(driver->plugin, older_context), "finalize");
@@ -124,7 +125,7 @@ static void contexts(struct rank *rank, const struct trial *trial)
     }
     /* A connection made in an older context belongs to that one, not to the latest. */
     void *latest = open_context(driver, 4);
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     driver_require(driver, plugin_finalize(driver->plugin, latest), "finalize");
     link_exercise(link);
     link_exercise(older);

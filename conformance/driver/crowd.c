@@ -14,7 +14,7 @@ enum {
 #define LONGEST_SIMULATED_REST (20 * MILLISECOND)
 #define LIVE_REST (100 * MICROSECOND)
 
-struct member {
+struct crowd_member {
     struct flow *flow;
     uint64_t abort_after; /* so many posted sends; UINT64_MAX for never */
 };
@@ -22,14 +22,14 @@ struct member {
 struct run {
     struct driver *driver;
     const struct crowd *crowd;
-    struct member *members; /* this rank's that are still open */
+    struct crowd_member *members; /* this rank's that are still open */
     size_t count;
     uint64_t moves, moved_at;
     bool has_paused, failed;
     struct crowd_result result;
 };
 
-static struct link *draw_link(struct driver *driver, const struct crowd *crowd, size_t index)
+static struct driven_link *draw_link(struct driver *driver, const struct crowd *crowd, size_t index)
 {
     size_t ranks = rank_count(driver->rank);
     size_t from = crowd->one_way ? 0 : index % ranks;
@@ -37,11 +37,11 @@ static struct link *draw_link(struct driver *driver, const struct crowd *crowd, 
     return link_new(driver, (int)from, (int)((from + step) % ranks));
 }
 
-static struct member draw_member(struct run *run, struct link *link)
+static struct crowd_member draw_member(struct run *run, struct driven_link *link)
 {
     const struct crowd *crowd = run->crowd;
     struct random random = random_seeded(rank_seed(run->driver->rank), 1000 + link->id);
-    struct member member = {flow_new(link, crowd->messages), UINT64_MAX};
+    struct crowd_member member = {flow_new(link, crowd->messages), UINT64_MAX};
     if (random_chance(&random, crowd->abort_chance))
         member.abort_after = random_below(&random, crowd->messages + 1);
     if (crowd->on_gpu && driver_has_gpu(run->driver))
@@ -61,7 +61,7 @@ static void gather(struct run *run)
 {
     struct driver *driver = run->driver;
     size_t count = run->crowd->connections;
-    struct link **links = trial_alloc(driver->rank, count * sizeof *links);
+    struct driven_link **links = trial_alloc(driver->rank, count * sizeof *links);
     driver->tolerant = driver->trial->may_fail;
     for (size_t i = 0; i < count; i++)
         link_listen(links[i] = draw_link(driver, run->crowd, i));
@@ -98,7 +98,7 @@ static void pause_if_due(struct run *run, bool is_last_chance)
 }
 
 /* Says whether the member has ended. */
-static bool step(struct run *run, const struct member *member)
+static bool step(struct run *run, const struct crowd_member *member)
 {
     struct flow *flow = member->flow;
     struct driver *driver = run->driver;

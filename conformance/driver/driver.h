@@ -47,7 +47,7 @@ struct driver {
     unsigned start_warnings;
     int max_group; /* maxRecvs, up to MAX_GROUP */
 
-    struct link *links; /* the open ones, newest first */
+    struct driven_link *links; /* the open ones, newest first */
     int links_made;
     uint32_t last_done_id; /* in a scenario */
     bool sent_size_was_wrong;

@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <sys/param.h>
 
-struct flow *flow_new(struct link *link, size_t capacity)
+struct flow *flow_new(struct driven_link *link, size_t capacity)
 {
     struct flow *flow = link_alloc(link, sizeof *flow);
     flow->link = link;
@@ -108,7 +108,7 @@ void flow_start(struct flow *flow)
 {
     if (flow->started)
         return;
-    struct link *link = flow->link;
+    struct driven_link *link = flow->link;
     struct rank *rank = link->driver->rank;
     assert(flow->model.send_count == flow->model.buffer_count);
     flow->started = true;

@@ -18,7 +18,7 @@ struct queue {
 };
 
 struct flow {
-    struct link *link;
+    struct driven_link *link;
     struct model model;
 
     /* Settings, to change before the first step. */
@@ -46,7 +46,7 @@ struct flow {
 };
 
 /* For at most `capacity` messages. It lasts as long as the connection. */
-struct flow *flow_new(struct link *link, size_t capacity);
+struct flow *flow_new(struct driven_link *link, size_t capacity);
 /* A receive's first buffer, a further one, and a send. */
 void flow_offer(struct flow *flow, int lane, size_t room);
 void flow_join(struct flow *flow, int lane, size_t room);

@@ -88,7 +88,7 @@ static void draw_habits(struct flow *flow, struct random *random)
         flow->receive_memory = RANK_DEVICE;
 }
 
-struct flow *generator_flow(struct link *link, size_t count, uint64_t stream)
+struct flow *generator_flow(struct driven_link *link, size_t count, uint64_t stream)
 {
     uint64_t seed = random_mix(rank_seed(link->driver->rank), stream);
     struct random random = random_seeded(seed, 0), sends = random_seeded(seed, 1);
@@ -106,12 +106,12 @@ struct flow *generator_flow(struct link *link, size_t count, uint64_t stream)
     return flow;
 }
 
-static struct link *draw_link(struct driver *driver, struct random *random)
+static struct driven_link *draw_link(struct driver *driver, struct random *random)
 {
     int ranks = rank_count(driver->rank), from = (int)random_below(random, ranks);
     int to = random_chance(random, 0.1) ? from
                                         : (from + 1 + (int)random_below(random, ranks - 1)) % ranks;
-    struct link *link = link_new(driver, from, to);
+    struct driven_link *link = link_new(driver, from, to);
     if (random_chance(random, 0.15) && has(driver, FEATURE_DEVICES)) {
         link->send.device = (int)random_below(random, driver->device_count);
         link->receive.device = (int)random_below(random, driver->device_count);
@@ -121,7 +121,7 @@ static struct link *draw_link(struct driver *driver, struct random *random)
 }
 
 /* Replaces some connections, then runs a flow on each. False once a fatal fault has ended it. */
-static bool run_episode(struct driver *driver, struct link *links[], uint64_t episode,
+static bool run_episode(struct driver *driver, struct driven_link *links[], uint64_t episode,
                         uint64_t *left)
 {
     struct random random = random_seeded(rank_seed(driver->rank), episode);
@@ -151,7 +151,7 @@ static bool run_episode(struct driver *driver, struct link *links[], uint64_t ep
 
 void generator_run(struct driver *driver)
 {
-    struct link *links[MOST_LINKS] = {NULL};
+    struct driven_link *links[MOST_LINKS] = {NULL};
     uint64_t left = driver->trial->messages;
     driver->tolerant = driver->trial->may_fail;
     for (uint64_t episode = 0; left && run_episode(driver, links, episode, &left); episode++)

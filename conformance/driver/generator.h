@@ -5,7 +5,7 @@
 #include "conformance/driver/traffic.h"
 
 /* A flow of `count` messages with random groups, sizes, memory, windows and timing. */
-struct flow *generator_flow(struct link *link, size_t count, uint64_t stream);
+struct flow *generator_flow(struct driven_link *link, size_t count, uint64_t stream);
 /* Opens, uses and closes connections among all ranks until trial->messages have been sent. */
 void generator_run(struct driver *driver);
 

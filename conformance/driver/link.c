@@ -16,7 +16,7 @@ struct owned {
     max_align_t memory[];
 };
 
-void *link_alloc(struct link *link, size_t size)
+void *link_alloc(struct driven_link *link, size_t size)
 {
     struct owned *owned = trial_alloc(link->driver->rank, sizeof *owned + size);
     owned->next = link->owned;
@@ -24,7 +24,7 @@ void *link_alloc(struct link *link, size_t size)
     return owned->memory;
 }
 
-void link_free_allocations(struct link *link)
+void link_free_allocations(struct driven_link *link)
 {
     for (struct owned *owned = link->owned, *next; owned; owned = next) {
         next = owned->next;
@@ -34,10 +34,10 @@ void link_free_allocations(struct link *link)
     link->regions = NULL;
 }
 
-struct link *link_new(struct driver *driver, int from, int to)
+struct driven_link *link_new(struct driver *driver, int from, int to)
 {
-    struct link *link = trial_alloc(driver->rank, sizeof *link);
-    *link = (struct link){
+    struct driven_link *link = trial_alloc(driver->rank, sizeof *link);
+    *link = (struct driven_link){
         .driver = driver,
         .id = driver->links_made++,
         .context = driver->context,
@@ -49,12 +49,12 @@ struct link *link_new(struct driver *driver, int from, int to)
     return link;
 }
 
-struct end *link_end(struct link *link)
+struct end *link_end(struct driven_link *link)
 {
     return link->send.local ? &link->send : &link->receive;
 }
 
-bool link_failed(const struct link *link)
+bool link_failed(const struct driven_link *link)
 {
     return link->send.error != ncclSuccess || link->receive.error != ncclSuccess;
 }
@@ -96,7 +96,7 @@ static bool maps_handles(const struct driver *driver)
     return driver->hostility & (GUARD_HANDLES | FREE_HANDLES);
 }
 
-static uint8_t *handle_new(struct link *link)
+static uint8_t *handle_new(struct driven_link *link)
 {
     struct driver *driver = link->driver;
     size_t size = driver->abi->handle_bytes;
@@ -107,7 +107,7 @@ static uint8_t *handle_new(struct link *link)
     return handle;
 }
 
-static void handle_free(struct link *link, void *handle)
+static void handle_free(struct driven_link *link, void *handle)
 {
     if (handle && maps_handles(link->driver))
         rank_free(link->driver->rank, RANK_GUARDED, handle, link->driver->abi->handle_bytes);
@@ -125,7 +125,7 @@ static void handle_check(struct driver *driver, const uint8_t *handle, const cha
                         "it wrote %zu bytes", end);
 }
 
-static void listen_and_tell(struct link *link)
+static void listen_and_tell(struct driven_link *link)
 {
     struct driver *driver = link->driver;
     size_t size = driver->abi->handle_bytes;
@@ -147,7 +147,7 @@ static void listen_and_tell(struct link *link)
     handle_free(link, handle);
 }
 
-void link_listen(struct link *link)
+void link_listen(struct driven_link *link)
 {
     struct driver *driver = link->driver;
     if (link->receive.local)
@@ -164,7 +164,7 @@ void link_listen(struct link *link)
 
 static ncclResult_t call_connect_or_accept(struct end *end, const char *call)
 {
-    struct link *link = end->link;
+    struct driven_link *link = end->link;
     struct driver *driver = end->driver;
     ncclNetDeviceHandle_t *device_comm = NULL;
     ncclNetDeviceHandle_t **argument = driver->hostility & NULL_ARGUMENTS ? NULL : &device_comm;
@@ -182,7 +182,7 @@ static ncclResult_t call_connect_or_accept(struct end *end, const char *call)
 
 static void became_connected(struct end *end, const char *call)
 {
-    struct link *link = end->link;
+    struct driven_link *link = end->link;
     struct driver *driver = end->driver;
     trial_narrate(driver->rank, driver->trial, "%s done, connection %d", call, link->id);
     rank_advanced(driver->rank);
@@ -226,7 +226,7 @@ bool end_poll_for(struct end *end, uint64_t ns)
     return true;
 }
 
-bool links_poll(struct link *const *links, size_t count, size_t round)
+bool links_poll(struct driven_link *const *links, size_t count, size_t round)
 {
     bool finished = true;
     for (size_t i = 0; i < count; i++)
@@ -236,7 +236,7 @@ bool links_poll(struct link *const *links, size_t count, size_t round)
     return finished;
 }
 
-void links_establish(struct link *const *links, size_t count)
+void links_establish(struct driven_link *const *links, size_t count)
 {
     struct rank *rank = links[0]->driver->rank;
     for (size_t round = 0; !links_poll(links, count, round); round++)
@@ -245,24 +245,24 @@ void links_establish(struct link *const *links, size_t count)
     rank_barrier(rank);
 }
 
-struct link *link_open(struct driver *driver, int from, int to)
+struct driven_link *link_open(struct driver *driver, int from, int to)
 {
-    struct link *link = link_new(driver, from, to);
+    struct driven_link *link = link_new(driver, from, to);
     link_listen(link);
     links_establish(&link, 1);
     return link;
 }
 
-struct link *link_open_then_inject(struct driver *driver, const char *fault)
+struct driven_link *link_open_then_inject(struct driver *driver, const char *fault)
 {
-    struct link *link = link_open(driver, 0, 1);
+    struct driven_link *link = link_open(driver, 0, 1);
     if (driver->index == 0)
         driver_inject(driver, "%s", fault);
     rank_barrier(driver->rank);
     return link;
 }
 
-void link_close_listener(struct link *link)
+void link_close_listener(struct driven_link *link)
 {
     if (!link->listener)
         return;
@@ -296,9 +296,9 @@ void end_close(struct end *end)
     rank_advanced(driver->rank);
 }
 
-void link_abandon(struct link *link)
+void link_abandon(struct driven_link *link)
 {
-    struct link **place = &link->driver->links;
+    struct driven_link **place = &link->driver->links;
     while (*place != link)
         place = &(*place)->next;
     *place = link->next;
@@ -308,7 +308,7 @@ void link_abandon(struct link *link)
     free(link);
 }
 
-void link_destroy(struct link *link)
+void link_destroy(struct driven_link *link)
 {
     link_close_listener(link);
     end_close(&link->send);

@@ -5,7 +5,7 @@
 #include "conformance/driver/driver.h"
 
 struct end {
-    struct link *link;
+    struct driven_link *link;
     struct driver *driver;
     bool local, sends;
     int peer, device;
@@ -18,7 +18,7 @@ struct end {
     const char *failed_call;
 };
 
-struct link {
+struct driven_link {
     struct driver *driver;
     int id; /* the same on every rank */
     void *context;
@@ -28,33 +28,33 @@ struct link {
 
     struct case_region *regions;
     struct owned *owned;
-    struct link *next;
+    struct driven_link *next;
 };
 
-struct link *link_new(struct driver *driver, int from, int to);
+struct driven_link *link_new(struct driver *driver, int from, int to);
 /* The receiver listens, and the sender gets a copy of the handle. */
-void link_listen(struct link *link);
+void link_listen(struct driven_link *link);
 /* One call of connect or accept, if this end still needs it. True if it needs no more. */
 bool end_poll(struct end *end);
 /* Gives up after so long. */
 bool end_poll_for(struct end *end, uint64_t ns);
 /* end_poll of all, the connects first. Each round starts with a different connection. */
-bool links_poll(struct link *const *links, size_t count, size_t round);
+bool links_poll(struct driven_link *const *links, size_t count, size_t round);
 /* Polls until each local end has its comm or an error, and then waits for the other ranks. */
-void links_establish(struct link *const *links, size_t count);
+void links_establish(struct driven_link *const *links, size_t count);
 /* All of the above. */
-struct link *link_open(struct driver *driver, int from, int to);
+struct driven_link *link_open(struct driver *driver, int from, int to);
 
 /* From rank 0 to rank 1. The fault starts once they are connected, which is FAULT-1's to try. */
-struct link *link_open_then_inject(struct driver *driver, const char *fault);
+struct driven_link *link_open_then_inject(struct driver *driver, const char *fault);
 
 /* The local end of a connection between two ranks. */
-struct end *link_end(struct link *link);
-bool link_failed(const struct link *link);
+struct end *link_end(struct driven_link *link);
+bool link_failed(const struct driven_link *link);
 /* Zeroed memory that lasts until the connection is closed. */
-void *link_alloc(struct link *link, size_t size);
+void *link_alloc(struct driven_link *link, size_t size);
 /* Frees that memory early, and with it every flow and region. They must have been released. */
-void link_free_allocations(struct link *link);
+void link_free_allocations(struct driven_link *link);
 
 /* Adds a call on this end to the scenario, after those that it has seen finish. Gives its id. */
 uint32_t end_record(struct end *end, struct trial_call call);
@@ -63,12 +63,12 @@ void end_record_done(struct end *end, uint32_t id);
 /* Whether the call succeeded. If not, only a tolerant driver returns. */
 bool end_check(struct end *end, ncclResult_t result, const char *call);
 
-void link_close_listener(struct link *link);
+void link_close_listener(struct driven_link *link);
 /* NCCL's sequence for destroy and abort alike: deregister, free, close. */
 void end_close(struct end *end);
 /* Closes what is still open, and frees the link. */
-void link_destroy(struct link *link);
+void link_destroy(struct driven_link *link);
 /* Leaves what is open to the plugin, as an abort may. */
-void link_abandon(struct link *link);
+void link_abandon(struct driven_link *link);
 
 #endif

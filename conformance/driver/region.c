@@ -13,7 +13,7 @@ enum {
 
 struct case_region *region_over(struct end *end, enum rank_memory kind, void *base, size_t size)
 {
-    struct link *link = end->link;
+    struct driven_link *link = end->link;
     struct case_region *region = link_alloc(link, sizeof *region);
     region->end = end;
     region->kind = kind;

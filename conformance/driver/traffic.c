@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-struct flow *flow_uniform(struct link *link, size_t count, size_t size)
+struct flow *flow_uniform(struct driven_link *link, size_t count, size_t size)
 {
     struct flow *flow = flow_new(link, count);
     for (size_t i = 0; i < count; i++)
@@ -11,7 +11,7 @@ struct flow *flow_uniform(struct link *link, size_t count, size_t size)
     return flow;
 }
 
-struct flow *flow_mixed(struct link *link, size_t count)
+struct flow *flow_mixed(struct driven_link *link, size_t count)
 {
     static const size_t sizes[] = {SMALL, MEDIUM, 8,   0,        LARGE, 1000, 1,    4096,
                                    9000,  16,     128, 70 * KIB, 24,    0,    2047, 8192};
@@ -35,7 +35,7 @@ static void shuffle(int *lanes, int count, struct random *random)
     }
 }
 
-struct flow *flow_grouped(struct link *link, size_t receives, size_t size)
+struct flow *flow_grouped(struct driven_link *link, size_t receives, size_t size)
 {
     int most = link->driver->max_group;
     struct flow *flow = flow_new(link, receives * most);
@@ -130,7 +130,7 @@ bool flow_run_for(struct flow *flow, uint64_t ns)
     return flows_run_for(&flow, 1, ns);
 }
 
-void link_exercise(struct link *link)
+void link_exercise(struct driven_link *link)
 {
     flow_run(flow_mixed(link, 4));
 }
@@ -174,7 +174,7 @@ static bool reports_close(struct reports *reports, bool failed)
     return failed;
 }
 
-bool links_establish_or_abort(struct link *const *links, size_t count)
+bool links_establish_or_abort(struct driven_link *const *links, size_t count)
 {
     struct reports reports = reports_open(links[0]->driver);
     bool failed = false, finished = false;
@@ -200,7 +200,7 @@ bool flows_drain_or_abort(struct flow *const *flows, size_t count)
     return reports_close(&reports, failed);
 }
 
-bool link_carry_everything(struct link *link)
+bool link_carry_everything(struct driven_link *link)
 {
     link_listen(link);
     if (links_establish_or_abort(&link, 1))

@@ -9,11 +9,11 @@
 #define LARGE (300 * KIB + 128) /* striped wherever there are stripes */
 
 /* `count` messages of one size, in buffers of that size. */
-struct flow *flow_uniform(struct link *link, size_t count, size_t size);
+struct flow *flow_uniform(struct driven_link *link, size_t count, size_t size);
 /* Empty, small, medium and now and then large messages, in buffers with room to spare. */
-struct flow *flow_mixed(struct link *link, size_t count);
+struct flow *flow_mixed(struct driven_link *link, size_t count);
 /* Receives of 1 to maxRecvs buffers with `size` or fewer bytes each, sent in shuffled order. */
-struct flow *flow_grouped(struct link *link, size_t receives, size_t size);
+struct flow *flow_grouped(struct driven_link *link, size_t receives, size_t size);
 void flow_use_gpu(struct flow *flow);
 
 /* One round over all, which idles if nothing moved. False once all are over. */
@@ -27,15 +27,15 @@ void flow_run(struct flow *flow);
 bool flows_run_for(struct flow *const *flows, size_t count, uint64_t ns);
 bool flow_run_for(struct flow *flow, uint64_t ns);
 /* A few messages of each kind, to show that a connection works. */
-void link_exercise(struct link *link);
+void link_exercise(struct driven_link *link);
 
 /*
  * For a tolerant driver. An error at one rank makes the others stop too, as an abort would. Both
  * say whether any rank had an error or died.
  */
-bool links_establish_or_abort(struct link *const *links, size_t count);
+bool links_establish_or_abort(struct driven_link *const *links, size_t count);
 bool flows_drain_or_abort(struct flow *const *flows, size_t count);
 /* Connects, and sends each kind of message from each kind of memory. False after an error. */
-bool link_carry_everything(struct link *link);
+bool link_carry_everything(struct driven_link *link);
 
 #endif

@@ -12,26 +12,26 @@ enum {
     SEARCHED_ELSEWHERE = 256
 };
 
-struct span {
+struct byte_range {
     size_t offset, size;
 };
 
 /* Before the buffer, behind the message, and around the end of the buffer. */
-static void surroundings(const struct part *part, struct span spans[3])
+static void surroundings(const struct part *part, struct byte_range spans[3])
 {
     size_t lead = MIN(part->offset, FENCE);
     size_t message_end = part->offset + MIN(part->size, part->room);
     size_t limit = MIN(part->offset + part->room + FENCE, part->region->size);
     size_t slack_end = MIN(message_end + WATCHED_SLACK, limit);
     size_t tail = MAX(slack_end, limit - MIN(limit, 2 * FENCE));
-    spans[0] = (struct span){part->offset - lead, lead};
-    spans[1] = (struct span){message_end, slack_end - message_end};
-    spans[2] = (struct span){tail, limit - tail};
+    spans[0] = (struct byte_range){part->offset - lead, lead};
+    spans[1] = (struct byte_range){message_end, slack_end - message_end};
+    spans[2] = (struct byte_range){tail, limit - tail};
 }
 
 void verify_prepare(const struct part *part)
 {
-    struct span spans[3];
+    struct byte_range spans[3];
     surroundings(part, spans);
     for (size_t i = 0; i < COUNT_OF(spans); i++)
         region_set(part->region, spans[i].offset, spans[i].size, UNWRITTEN);
@@ -137,7 +137,7 @@ static void verify_size(const struct case_transfer *transfer, int index)
 static void verify_surroundings(const struct part *part)
 {
     struct driver *driver = part->region->end->driver;
-    struct span spans[3];
+    struct byte_range spans[3];
     surroundings(part, spans);
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         size_t same = region_match(part->region, spans[i].offset, spans[i].size, UNWRITTEN);

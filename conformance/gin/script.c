@@ -25,7 +25,7 @@ struct open_request {
 };
 
 /* One rank's part in a script. */
-struct part {
+struct gin_script_part {
     struct gin_stage *stage;
     struct gin_team *team;
     struct gin_rig *rig;
@@ -166,7 +166,7 @@ static void peek_words(const struct gin_stage *stage, uint64_t *words)
               (stage->count + 1) * sizeof *words);
 }
 
-static void prepare(struct part *part)
+static void prepare(struct gin_script_part *part)
 {
     struct gin_stage *stage = part->stage;
     stage->key = random_scramble(stage->key);
@@ -212,7 +212,7 @@ static bool same_queue(const struct gin_step *one, const struct gin_step *other)
            one->context == other->context;
 }
 
-static int room_for(const struct part *part, const struct gin_step *step)
+static int room_for(const struct gin_script_part *part, const struct gin_step *step)
 {
     int room = part->rig->liberties & GIN_FILL_QUEUES ? gin_queue_depth(part->rig) : MODEST_DEPTH;
     for (int i = 0; i < part->open_count; i++)
@@ -220,7 +220,7 @@ static int room_for(const struct part *part, const struct gin_step *step)
     return room;
 }
 
-static void post_more(struct part *part)
+static void post_more(struct gin_script_part *part)
 {
     const struct gin_stage *stage = part->stage;
     for (; part->next < stage->count; part->next++) {
@@ -241,7 +241,8 @@ static void post_more(struct part *part)
     }
 }
 
-static void expect_whole(struct part *part, int index, const char *expected, const char *occasion)
+static void expect_whole(struct gin_script_part *part, int index, const char *expected,
+                         const char *occasion)
 {
     size_t size = part->stage->steps[index].size;
     size_t right = part->whole[index] ? size : match_step(part->stage, index, 0);
@@ -252,7 +253,7 @@ static void expect_whole(struct part *part, int index, const char *expected, con
 }
 
 /* Whether the request's step is over. A get is followed by a flush, which may give no request. */
-static bool conclude(struct part *part, struct open_request *open)
+static bool conclude(struct gin_script_part *part, struct open_request *open)
 {
     const struct gin_stage *stage = part->stage;
     const struct gin_step *step = &stage->steps[open->step];
@@ -277,7 +278,7 @@ static bool conclude(struct part *part, struct open_request *open)
     return true;
 }
 
-static bool test_all(struct part *part)
+static bool test_all(struct gin_script_part *part)
 {
     int count = part->open_count;
     for (int turn = 0; turn < count; turn++) {
@@ -293,7 +294,7 @@ static bool test_all(struct part *part)
     return part->open_count < count;
 }
 
-static bool has_shown(const struct part *part, int index)
+static bool has_shown(const struct gin_script_part *part, int index)
 {
     const struct gin_step *step = &part->stage->steps[index];
     if (step->signal == GIN_OWN_WORD)
@@ -302,7 +303,7 @@ static bool has_shown(const struct part *part, int index)
            match_step(part->stage, index, 0) == step->size;
 }
 
-static void flush_by_put(const struct part *part)
+static void flush_by_put(const struct gin_script_part *part)
 {
     void *handle = part->stage->flush->handles.for_host;
     uint64_t offset = part->team->rank * sizeof(uint64_t);
@@ -310,7 +311,7 @@ static void flush_by_put(const struct part *part)
                                                 handle, handle, offset, offset, sizeof(uint64_t)});
 }
 
-static void expect_earlier(struct part *part, int index)
+static void expect_earlier(struct gin_script_part *part, int index)
 {
     const struct gin_stage *stage = part->stage;
     const struct gin_step *step = &stage->steps[index];
@@ -328,7 +329,7 @@ static void expect_earlier(struct part *part, int index)
     }
 }
 
-static void watch(struct part *part)
+static void watch(struct gin_script_part *part)
 {
     const struct gin_stage *stage = part->stage;
     unsigned liberties = part->rig->liberties;
@@ -352,7 +353,7 @@ static void watch(struct part *part)
     }
 }
 
-static bool has_signal(const struct part *part, int index)
+static bool has_signal(const struct gin_script_part *part, int index)
 {
     int word = word_of(part->stage, index);
     uint64_t added = part->now[word] - part->before[word];
@@ -364,7 +365,7 @@ static bool has_signal(const struct part *part, int index)
 }
 
 /* Moves on past the steps that have had all their effects here. */
-static bool await_more(struct part *part)
+static bool await_more(struct gin_script_part *part)
 {
     const struct gin_stage *stage = part->stage;
     int first = part->awaited;
@@ -382,7 +383,7 @@ static bool await_more(struct part *part)
     return part->awaited > first;
 }
 
-static void say_what_is_awaited(const struct part *part)
+static void say_what_is_awaited(const struct gin_script_part *part)
 {
     bool own = part->open_count > 0;
     int index = own ? part->open[0].step : MIN(part->awaited, part->stage->count - 1);
@@ -395,7 +396,7 @@ static void say_what_is_awaited(const struct part *part)
                  name_of(part->stage, index).text);
 }
 
-static void expect_no_error(const struct part *part)
+static void expect_no_error(const struct gin_script_part *part)
 {
     bool has_error;
     gin_require(part->rig,
@@ -407,7 +408,7 @@ static void expect_no_error(const struct part *part)
         rank_fail(part->rig->rank, "no error is reported", "queryLastError reported one");
 }
 
-static void perform(struct part *part)
+static void perform(struct gin_script_part *part)
 {
     struct gin_rig *rig = part->rig;
     int count = part->stage->count;
@@ -461,7 +462,7 @@ void gin_verify(const struct gin_stage *stage)
 void gin_play(struct gin_stage *stage)
 {
     struct gin_team *team = stage->team;
-    struct part *part = trial_alloc(team->rig->rank, sizeof *part);
+    struct gin_script_part *part = trial_alloc(team->rig->rank, sizeof *part);
     part->stage = stage;
     part->team = team;
     part->rig = team->rig;

@@ -18,7 +18,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-struct report {
+struct rank_figures {
     struct crowd_result traffic;
     uint64_t resident_bytes;
     uint32_t libfabric;
@@ -39,8 +39,9 @@ static void run_rank(struct rank *rank, void *crowd)
     if (host < 0 || setns(host, CLONE_NEWNET) != 0)
         rank_fail(rank, "the rank enters its host's namespace", "%m");
     close(host);
-    struct report report = {.traffic = crowd_run(driver_start(rank, &trial, REUSE_SENT), crowd),
-                            .libfabric = loaded_libfabric()};
+    struct rank_figures report = {.traffic =
+                                      crowd_run(driver_start(rank, &trial, REUSE_SENT), crowd),
+                                  .libfabric = loaded_libfabric()};
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     report.resident_bytes = usage.ru_maxrss * KIB;
@@ -71,7 +72,7 @@ static struct crowd read_arguments(int count, char **words)
 static void print_reports(const struct world_outcome *outcome)
 {
     for (int rank = 0; rank < outcome->ranks; rank++) {
-        const struct report *report = outcome->results[rank].data;
+        const struct rank_figures *report = outcome->results[rank].data;
         printf("{\"received\": %lu, \"seconds\": %.3f, \"resident\": %lu, \"libfabric\": "
                "\"%u.%u\"}\n",
                report->traffic.received_bytes, (double)report->traffic.busy_ns / SECOND,

@@ -8,7 +8,7 @@ static ncclResult_t listen_trusting_zeroes(LISTEN)
 {
     char fresh[NCCL_NET_HANDLE_MAXSIZE];
     ncclResult_t result = specimen.listen(context, device, fresh, listener);
-    memcpy(handle, fresh, offsetof(struct handle, connecting));
+    memcpy(handle, fresh, offsetof(struct specimen_handle, connecting));
     return result;
 }
 
@@ -20,7 +20,7 @@ static ncclResult_t listen_past_the_end(LISTEN)
 
 static ncclResult_t listen_by_pointer(LISTEN)
 {
-    struct handle *real = calloc(1, sizeof *real);
+    struct specimen_handle *real = calloc(1, sizeof *real);
     memcpy(handle, &real, sizeof real);
     return specimen.listen(context, device, real, listener);
 }
@@ -50,7 +50,7 @@ static ncclResult_t accept_blocking(ACCEPT)
 }
 
 static const void *kept_handle;
-static struct comm *kept_for;
+static struct specimen_comm *kept_for;
 
 static ncclResult_t connect_keeping_handle(CONNECT)
 {
@@ -75,7 +75,7 @@ static ncclResult_t isend_by_kept_handle(ISEND)
 }
 
 static void *accepted_from;
-static struct comm *accepted;
+static struct specimen_comm *accepted;
 
 static ncclResult_t accept_remembering(ACCEPT)
 {
@@ -97,7 +97,7 @@ static ncclResult_t close_listener_and_endpoint(void *listener)
 
 static ncclResult_t close_accepted_listener_only(void *listener)
 {
-    if (listener && ((struct listener *)listener)->comm)
+    if (listener && ((struct specimen_listener *)listener)->comm)
         return ncclInternalError;
     return specimen.closeListen(listener);
 }
@@ -118,8 +118,8 @@ static ncclResult_t accept_filling_offload(ACCEPT)
 /* Keeps the half-made connection in one place for all handles. */
 static ncclResult_t connect_with_shared_state(CONNECT)
 {
-    static struct comm *connecting;
-    char *state = (char *)handle + offsetof(struct handle, connecting);
+    static struct specimen_comm *connecting;
+    char *state = (char *)handle + offsetof(struct specimen_handle, connecting);
     memcpy(state, &connecting, sizeof connecting);
     ncclResult_t result = SOUND_CONNECT;
     memcpy(&connecting, state, sizeof connecting);
@@ -128,7 +128,7 @@ static ncclResult_t connect_with_shared_state(CONNECT)
 
 static ncclResult_t connect_to_same_index(CONNECT)
 {
-    struct handle peer;
+    struct specimen_handle peer;
     memcpy(&peer, handle, sizeof peer);
     return peer.device == device ? SOUND_CONNECT : ncclInternalError;
 }

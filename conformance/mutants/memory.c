@@ -6,7 +6,7 @@
 static ncclResult_t isend_from_start_of_registration(ISEND)
 {
     if (mhandle)
-        data = ((struct registration *)mhandle)->data;
+        data = ((struct specimen_registration *)mhandle)->data;
     return SOUND_ISEND;
 }
 
@@ -18,7 +18,7 @@ static ncclResult_t register_for_receivers_only(REGISTER)
 static ncclResult_t register_without_overlap(REGISTER)
 {
     const char *first = data;
-    for (struct registration *each = LIST_FIRST(&as_comm(comm)->registrations); each;
+    for (struct specimen_registration *each = LIST_FIRST(&as_comm(comm)->registrations); each;
          each = LIST_NEXT(each, link))
         if (first < each->region->start + each->region->size && each->region->start < first + size)
             return ncclInvalidArgument;
@@ -29,13 +29,13 @@ static ncclResult_t register_without_overlap(REGISTER)
 static ncclResult_t deregister_without_counting(void *comm, void *mhandle)
 {
     if (mhandle)
-        ((struct registration *)mhandle)->region->size = 0;
+        ((struct specimen_registration *)mhandle)->region->size = 0;
     return specimen.deregMr(comm, mhandle);
 }
 
 static ncclResult_t isend_unless_revoked(ISEND)
 {
-    bool revoked = mhandle && ((struct registration *)mhandle)->region->size == 0;
+    bool revoked = mhandle && ((struct specimen_registration *)mhandle)->region->size == 0;
     return revoked ? ncclSystemError : SOUND_ISEND;
 }
 
@@ -75,7 +75,7 @@ static ncclResult_t register_or_fail_comm(REGISTER)
 
 static ncclResult_t deregister_trusting_handle(void *comm, void *mhandle)
 {
-    ((volatile struct registration *)mhandle)->data = NULL;
+    ((volatile struct specimen_registration *)mhandle)->data = NULL;
     return specimen.deregMr(comm, mhandle);
 }
 
@@ -105,7 +105,7 @@ static ncclResult_t iflush_nothing(IFLUSH)
 
 static ncclResult_t test_flush_done_at_once(TEST)
 {
-    struct request *flush = request;
+    struct specimen_request *flush = request;
     if (!flush->is_flush)
         return SOUND_TEST;
     return claim_done(flush, done, NULL);

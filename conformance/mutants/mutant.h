@@ -44,28 +44,28 @@ extern ncclNet_v12_t ncclNetPlugin_v12;
 #define TEST void *request, int *done, int *sizes
 #define SOUND_TEST specimen.test(request, done, sizes)
 
-static inline struct comm *as_comm(void *comm)
+static inline struct specimen_comm *as_comm(void *comm)
 {
     return comm;
 }
 
-static inline struct request *as_request(void *request)
+static inline struct specimen_request *as_request(void *request)
 {
     return request;
 }
 
-static inline bool is_host(const struct registration *registration)
+static inline bool is_host(const struct specimen_registration *registration)
 {
     return registration && registration->region->type == NCCL_PTR_HOST;
 }
 
-static inline bool is_receive(const struct request *request)
+static inline bool is_receive(const struct specimen_request *request)
 {
     return !request->comm->sends && !request->is_flush;
 }
 
 /* Reports the request done and leaves it to run on; the comm's close releases it. */
-static inline ncclResult_t claim_done(struct request *request, int *done, int *sizes)
+static inline ncclResult_t claim_done(struct specimen_request *request, int *done, int *sizes)
 {
     for (int i = 0; sizes && i < request->count; i++)
         sizes[i] =
@@ -76,7 +76,7 @@ static inline ncclResult_t claim_done(struct request *request, int *done, int *s
     return ncclSuccess;
 }
 
-static inline void poll_comm(struct comm *comm)
+static inline void poll_comm(struct specimen_comm *comm)
 {
     specimen_lock();
     wire_progress(comm);

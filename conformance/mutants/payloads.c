@@ -32,9 +32,9 @@ static ncclResult_t isend_small_tags_only(ISEND)
 /* A single-buffer advert takes whichever send comes, as it would without groups. */
 static ncclResult_t isend_to_any_single(ISEND)
 {
-    struct comm *sender = comm;
+    struct specimen_comm *sender = comm;
     poll_comm(sender);
-    struct record *oldest = TAILQ_FIRST(&sender->held);
+    struct specimen_operation *oldest = TAILQ_FIRST(&sender->held);
     if (oldest && oldest->message.pieces == 1)
         tag = oldest->message.tag;
     return SOUND_ISEND;
@@ -43,7 +43,7 @@ static ncclResult_t isend_to_any_single(ISEND)
 /* A refused tag stays at the head of the comm's queue. */
 static ncclResult_t isend_behind_refused_tag(ISEND)
 {
-    static struct comm *blocked;
+    static struct specimen_comm *blocked;
     static int blocking_tag;
     *request = NULL;
     if (blocked == comm && tag != blocking_tag)
@@ -57,10 +57,10 @@ static ncclResult_t isend_behind_refused_tag(ISEND)
 /* Swaps the places of the two oldest adverts once the second would fit better. */
 static ncclResult_t isend_to_best_fit(ISEND)
 {
-    struct comm *sender = comm;
+    struct specimen_comm *sender = comm;
     poll_comm(sender);
-    struct record *first = TAILQ_FIRST(&sender->held);
-    struct record *second = first ? TAILQ_NEXT(first, link) : NULL;
+    struct specimen_operation *first = TAILQ_FIRST(&sender->held);
+    struct specimen_operation *second = first ? TAILQ_NEXT(first, link) : NULL;
     if (second && size > EAGER_BYTES && first->message.tag == tag && second->message.tag == tag &&
         size <= second->message.size && second->message.size <= first->message.size) {
         uint64_t address = first->message.address;
@@ -72,7 +72,7 @@ static ncclResult_t isend_to_best_fit(ISEND)
 
 static ncclResult_t test_group_done_at_first_buffer(TEST)
 {
-    struct request *receive = request;
+    struct specimen_request *receive = request;
     if (receive->matched > 0)
         receive->matched = receive->count;
     return SOUND_TEST;
@@ -80,7 +80,7 @@ static ncclResult_t test_group_done_at_first_buffer(TEST)
 
 static ncclResult_t test_exact_sizes_only(TEST)
 {
-    const struct part *part = as_request(request)->parts;
+    const struct specimen_part *part = as_request(request)->parts;
     bool receive = is_receive(request);
     ncclResult_t result = SOUND_TEST;
     return receive && *done && part->size < part->capacity ? ncclInvalidUsage : result;
@@ -88,7 +88,7 @@ static ncclResult_t test_exact_sizes_only(TEST)
 
 static ncclResult_t test_refusing_truncation(TEST)
 {
-    const struct part *part = as_request(request)->parts;
+    const struct specimen_part *part = as_request(request)->parts;
     bool send = as_request(request)->comm->sends;
     ncclResult_t result = SOUND_TEST;
     return send && *done && part->size < part->capacity ? ncclInvalidUsage : result;
@@ -164,7 +164,7 @@ static ncclResult_t isend_from_aligned(ISEND)
 /* Needs a rare run of calls: a long send, an empty one with another tag, then a small one. */
 static ncclResult_t isend_after_rare_sequence(ISEND)
 {
-    static struct part before[2];
+    static struct specimen_part before[2];
     bool rare = before[1].size > 4096 && before[0].size == 0 && before[0].tag != before[1].tag;
     size_t asked = size;
     if (rare && size > 0 && size <= 4096)
@@ -172,7 +172,7 @@ static ncclResult_t isend_after_rare_sequence(ISEND)
     ncclResult_t result = SOUND_ISEND;
     if (*request) {
         before[1] = before[0];
-        before[0] = (struct part){.size = asked, .tag = tag};
+        before[0] = (struct specimen_part){.size = asked, .tag = tag};
     }
     return result;
 }
@@ -186,7 +186,7 @@ static ncclResult_t irecv_with_marker(IRECV)
 
 static ncclResult_t test_padding_to_a_word(TEST)
 {
-    const struct part *part = as_request(request)->parts;
+    const struct specimen_part *part = as_request(request)->parts;
     bool pads = is_receive(request) && is_host(part->registration);
     ncclResult_t result = SOUND_TEST;
     for (size_t i = part->size; pads && *done && i % 8 && i < part->capacity; i++)

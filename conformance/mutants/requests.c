@@ -90,7 +90,7 @@ static ncclResult_t irecv_reading_phandles(IRECV)
 /* The last send waits properly, so that nothing is left needing a call. */
 static ncclResult_t test_send_done_when_posted(TEST)
 {
-    struct request *send = request;
+    struct specimen_request *send = request;
     if (!send->comm->sends || send->parts->eager || !TAILQ_EMPTY(&send->comm->outbox) ||
         !TAILQ_NEXT(send, link))
         return SOUND_TEST;
@@ -99,7 +99,7 @@ static ncclResult_t test_send_done_when_posted(TEST)
 
 static ncclResult_t test_receive_done_at_first_stripe(TEST)
 {
-    struct request *receive = request;
+    struct specimen_request *receive = request;
     ncclResult_t result = SOUND_TEST;
     if (result != ncclSuccess || *done || !is_receive(receive) || receive->count > 1 ||
         receive->matched || receive->parts->pieces_seen == 0)
@@ -133,7 +133,7 @@ static ncclResult_t test_timing_out(TEST)
 /* Small sends wait for company, and are reported done meanwhile. */
 static ncclResult_t isend_batching(ISEND)
 {
-    struct comm *sender = comm;
+    struct specimen_comm *sender = comm;
     poll_comm(sender);
     fi_addr_t peer = sender->peer;
     sender->peer = FI_ADDR_NOTAVAIL;
@@ -144,14 +144,14 @@ static ncclResult_t isend_batching(ISEND)
 
 static ncclResult_t test_batched_as_done(TEST)
 {
-    struct request *send = request;
-    struct record *held = TAILQ_LAST(&send->comm->outbox, records);
+    struct specimen_request *send = request;
+    struct specimen_operation *held = TAILQ_LAST(&send->comm->outbox, records);
     if (!send->comm->sends || !send->parts->eager || !held || held->request != send)
         return SOUND_TEST;
     return claim_done(send, done, sizes);
 }
 
-static struct comm *first_in_line;
+static struct specimen_comm *first_in_line;
 
 /* One queue for the whole process, and a refused send stays at its head. */
 static ncclResult_t isend_in_one_line(ISEND)
@@ -176,7 +176,7 @@ static ncclResult_t irecv_leaving_hint(IRECV)
 /* Takes the hint, yet the advert goes out only with the receiver's next call. */
 static ncclResult_t irecv_hinted_and_held(IRECV)
 {
-    struct comm *receiver = comm;
+    struct specimen_comm *receiver = comm;
     if (*request != OPTIONAL)
         return SOUND_IRECV;
     poll_comm(receiver);
@@ -191,7 +191,7 @@ static ncclResult_t irecv_hinted_and_held(IRECV)
 
 static ncclResult_t test_hinted_as_done(TEST)
 {
-    struct request *receive = request;
+    struct specimen_request *receive = request;
     if (!receive->pieces_expected)
         return SOUND_TEST;
     return claim_done(receive, done, sizes);

@@ -21,14 +21,14 @@ static ncclResult_t close_idle_only(void *comm)
 
 static ncclResult_t close_unchecked(void *comm)
 {
-    ((volatile struct comm *)comm)->delivered = false;
+    ((volatile struct specimen_comm *)comm)->delivered = false;
     return specimen.closeSend(comm);
 }
 
 /* Hands out the comm before it knows whether the attempt will fail. */
 static ncclResult_t connect_leaving_failed_comm(CONNECT)
 {
-    static struct comm ruins;
+    static struct specimen_comm ruins;
     ncclResult_t result = SOUND_CONNECT;
     if (result != ncclSuccess)
         *comm = &ruins;
@@ -60,11 +60,11 @@ static ncclResult_t close_without_registrations(void *comm)
     return busy ? ncclSystemError : specimen.closeSend(comm);
 }
 
-static struct comm *broken;
+static struct specimen_comm *broken;
 
 static ncclResult_t test_noting_errors(TEST)
 {
-    struct comm *comm = as_request(request)->comm;
+    struct specimen_comm *comm = as_request(request)->comm;
     ncclResult_t result = SOUND_TEST;
     if (result != ncclSuccess)
         broken = comm;

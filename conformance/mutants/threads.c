@@ -17,7 +17,7 @@ static ncclResult_t isend_through_thread_state(ISEND)
 /* The source passes through a variable that all comms share, outside the lock. */
 static ncclResult_t isend_through_scratch(ISEND)
 {
-    static volatile struct part scratch;
+    static volatile struct specimen_part scratch;
     scratch.data = data;
     scratch.registration = mhandle;
     poll_comm(comm);

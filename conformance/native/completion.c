@@ -3,7 +3,7 @@
 NATIVE_CASE(released_handles)
 {
     const size_t sizes[] = {0, SMALL, rig->info.eager_limit + 1, LARGE};
-    struct tally tallies[COUNT_OF(sizes)] = {0};
+    struct rig_tally tallies[COUNT_OF(sizes)] = {0};
     char *buffers[COUNT_OF(sizes)];
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         ry_request *request;
@@ -36,7 +36,7 @@ NATIVE_CASE(refused_posts)
         return;
     }
     const int peers[] = {1, rig->ranks};
-    struct tally refused = {0};
+    struct rig_tally refused = {0};
     char *buffer = rig_buffer(rig, SMALL, 1);
     ry_request *request = (ry_request *)buffer;
     EXPECT(RY_INVALID,
@@ -66,7 +66,7 @@ static void call_from_another_thread(const ry_status *status, void *argument)
 
 NATIVE_CASE(only_while_driving)
 {
-    struct tally done = {0};
+    struct rig_tally done = {0};
     ry_comm *other;
     ry_request *request;
     char *buffer = rig_zeroed(rig, SMALL);
@@ -171,7 +171,7 @@ static bool cancel_after(struct rig *rig, uint64_t delay_ns, size_t size)
         MUST(send(rig->comm, rig_buffer(rig, size, 1), size, 0, 0, BLOCKING, NULL));
         return false;
     }
-    struct tally done = {0};
+    struct rig_tally done = {0};
     struct receipt receipt = {NULL, rig_buffer(rig, size, UNTOUCHED), size};
     MUST(recv(rig->comm, receipt.buffer, size, 1, 0, TALLIED(&done), &receipt.request));
     rig_tell(rig, 1, 0);
@@ -263,7 +263,7 @@ NATIVE_CASE(cancel_after_close)
         rig->comm = NULL;
         return;
     }
-    struct tally tally = {0};
+    struct rig_tally tally = {0};
     ry_request *request;
     rig_finish(rig, rig_recv(rig, SMALL, 0, 0).request, RY_CLOSED);
     MUST(recv(rig->comm, rig_zeroed(rig, SMALL), SMALL, 0, 0, TALLIED(&tally), &request));

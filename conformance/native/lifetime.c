@@ -57,7 +57,7 @@ static uint64_t belongings(struct rig *rig)
                                                         : (uint64_t)count_entries("/proc/self/fd");
 }
 
-struct absence {
+struct absent_rank {
     struct rig *rig;
     int answered; /* all-gathers that succeed before the other rank goes missing */
 };
@@ -66,7 +66,7 @@ struct absence {
 static ry_result gather_until_absent(void *argument, const void *mine, void *all, size_t length,
                                      int64_t timeout_ns)
 {
-    struct absence *absence = argument;
+    struct absent_rank *absence = argument;
     struct rig *rig = absence->rig;
     ry_context_options usual = native_context_options(rig->rank);
     REQUIRE(timeout_ns >= 0, "set-up has a deadline by default", "the all-gather is given none");
@@ -81,7 +81,7 @@ static ry_result gather_until_absent(void *argument, const void *mine, void *all
 
 static void start_without_peer(struct rig *rig, int answered, int64_t timeout_ns)
 {
-    struct absence absence = {rig, answered};
+    struct absent_rank absence = {rig, answered};
     ry_context_options options = native_context_options(rig->rank);
     options.allgather = gather_until_absent;
     options.allgather_argument = &absence;
@@ -169,7 +169,7 @@ NATIVE_CASE(closed_comm)
         rig_send(rig, SMALL, 0, 2, 2);
         return;
     }
-    struct tally ended = {0};
+    struct rig_tally ended = {0};
     ry_comm *comm;
     ry_request *request;
     char *buffer = rig_buffer(rig, LARGE, UNTOUCHED);
@@ -190,7 +190,7 @@ static bool close_under_traffic(struct rig *rig, uint64_t delay_ns)
 {
     rig_join(rig, NULL);
     char *buffer = rig_buffer(rig, LARGE, rig->me == 1 ? 1 : UNTOUCHED);
-    struct tally done = {0};
+    struct rig_tally done = {0};
     ry_request *request;
     if (rig->me == 1) {
         struct receipt last_words = rig_recv(rig, SMALL, 0, 1), never = rig_recv(rig, SMALL, 0, 2);

@@ -16,24 +16,25 @@ struct exchange {
     uint64_t pause_ns, pause_after;
 };
 
-struct message {
+struct load_message {
     struct receipt receipt; /* of a send, only the request */
     int peer;
     size_t size;
     uint64_t key;
 };
 
-static struct message describe(struct rig *rig, const struct exchange *exchange, int from, int to,
-                               size_t number)
+static struct load_message describe(struct rig *rig, const struct exchange *exchange, int from,
+                                    int to, size_t number)
 {
     uint64_t key = random_mix(random_mix(rank_seed(rig->rank), from * rig->ranks + to), number);
-    return (struct message){.peer = from == rig->me ? to : from,
-                            .size = exchange->least + key % (exchange->most - exchange->least + 1),
-                            .key = key};
+    return (struct load_message){.peer = from == rig->me ? to : from,
+                                 .size =
+                                     exchange->least + key % (exchange->most - exchange->least + 1),
+                                 .key = key};
 }
 
 static size_t post_all(struct rig *rig, const struct exchange *exchange, bool sends,
-                       struct message *messages)
+                       struct load_message *messages)
 {
     size_t count = 0;
     for (size_t number = 0; number < exchange->messages; number++) {
@@ -41,7 +42,7 @@ static size_t post_all(struct rig *rig, const struct exchange *exchange, bool se
             int from = sends ? rig->me : peer, to = sends ? peer : rig->me;
             if (peer == rig->me || (exchange->one_way && from != 0))
                 continue;
-            struct message *message = &messages[count++];
+            struct load_message *message = &messages[count++];
             *message = describe(rig, exchange, from, to, number);
             if (sends)
                 MUST(send(rig->comm, rig_buffer(rig, message->size, message->key), message->size,
@@ -66,7 +67,7 @@ static void drive_slowly(struct rig *rig, ry_request *request, uint64_t until)
     }
 }
 
-static void finish(struct rig *rig, const struct message *message)
+static void finish(struct rig *rig, const struct load_message *message)
 {
     bool sends = !message->receipt.buffer;
     rank_waiting(rig->rank, message->peer, "a %s of %zu B", sends ? "send" : "receive",
@@ -95,7 +96,7 @@ static void run_exchange(struct rank *rank, const struct trial *trial,
     rig_meet(rig);
 
     bool pauses = exchange->pause_ns && rig->me == exchange->paused_rank;
-    struct message *messages =
+    struct load_message *messages =
         trial_alloc(rank, 2 * exchange->messages * rig->ranks * sizeof *messages);
     size_t count = post_all(rig, exchange, true, messages);
     if (!exchange->one_way || rig->me != 0)

@@ -212,7 +212,7 @@ static void endure_flood(struct rig *rig)
 
 static void send_flood(struct rig *rig)
 {
-    struct tally sent = {0};
+    struct rig_tally sent = {0};
     char *buffer = rig_buffer(rig, FLOOD_SIZE, 1);
     for (int i = 0; i < FLOOD; i++)
         MUST(send(rig->comm, buffer, FLOOD_SIZE, 0, i, TALLIED(&sent), NULL));
@@ -248,7 +248,7 @@ NATIVE_CASE(multi_send)
     static const int peers[] = {1, 2, 1};
     static const int64_t tags[] = {10, 20, 30};
     if (rig->me == 0) {
-        struct tally sent = {0};
+        struct rig_tally sent = {0};
         ry_request *request;
         char *buffer = rig_buffer(rig, LARGE, 1);
         MUST(send_multi(rig->comm, buffer, LARGE, peers, 3, 0, tags, TALLIED(&sent), &request));
@@ -296,7 +296,7 @@ NATIVE_CASE(shared_receive)
         rig_send(rig, LARGE, 1, 0, 1);
         return;
     }
-    struct tally received = {0};
+    struct rig_tally received = {0};
     struct helper helper = {.rig = rig};
     char *buffer = rig_zeroed(rig, LARGE);
     MUST(recv(rig->comm, buffer, LARGE, RY_ANY_SOURCE, 0,
@@ -319,7 +319,7 @@ NATIVE_CASE(early_completion)
         rig_take(rig, LARGE, 0, 1, 1);
         return;
     }
-    struct tally small = {0}, large = {0};
+    struct rig_tally small = {0}, large = {0};
     MUST(send(rig->comm, rig_buffer(rig, SMALL, 0), SMALL, 1, 0, TALLIED(&small), NULL));
     MUST(send(rig->comm, rig_buffer(rig, LARGE, 1), LARGE, 1, 1, TALLIED(&large), NULL));
     rig_drive_for(rig, MILLISECOND);

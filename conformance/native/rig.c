@@ -266,7 +266,7 @@ ry_window *rig_window(struct rig *rig, void *base, size_t size)
 
 void tally_callback(const ry_status *status, void *tally)
 {
-    struct tally *counted = tally;
+    struct rig_tally *counted = tally;
     counted->calls++;
     counted->last = *status;
 }

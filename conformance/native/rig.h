@@ -101,7 +101,7 @@ void rig_await_message(struct rig *rig, int peer, int64_t tag);
 
 ry_window *rig_window(struct rig *rig, void *base, size_t size);
 
-struct tally {
+struct rig_tally {
     unsigned calls;
     ry_status last;
 };

@@ -50,7 +50,7 @@ static void talk_in_team(struct rig *rig, ry_window *window, const uint64_t *wor
 {
     int peer = !rig->me;
     ry_status status;
-    struct tally sent = {0};
+    struct rig_tally sent = {0};
     struct receipt receipt = rig_recv(rig, SMALL, RY_ANY_SOURCE, 1);
     MUST(send(rig->comm, NULL, 0, peer, 2, TALLIED(&sent), NULL));
     rig_await_message(rig, peer, 2);

@@ -18,7 +18,7 @@ enum {
 };
 
 /* Rows are evenly spaced, in the order of time: a step, or one end of a wire message. */
-struct row {
+struct diagram_row {
     uint64_t time_ns;
     size_t order;
     const struct story_step *step;
@@ -28,23 +28,23 @@ struct row {
 
 static int by_time(const void *left, const void *right)
 {
-    const struct row *one = left, *other = right;
+    const struct diagram_row *one = left, *other = right;
     if (one->time_ns != other->time_ns)
         return one->time_ns < other->time_ns ? -1 : 1;
     return one->order < other->order ? -1 : 1;
 }
 
-static size_t collect(const struct story *story, struct row rows[])
+static size_t collect(const struct story *story, struct diagram_row rows[])
 {
     size_t count = 0, told = story->steps_told;
     for (size_t i = told - MIN(told, STORY_STEPS); i < told; i++, count++) {
         const struct story_step *step = &story->steps[i % STORY_STEPS];
-        rows[count] = (struct row){step->time_ns, count, .step = step};
+        rows[count] = (struct diagram_row){step->time_ns, count, .step = step};
     }
     for (size_t i = 0; i < 2 * story->message_count; i++, count++) {
         const struct world_event *message = &story->messages[i / 2];
-        rows[count] = (struct row){i % 2 ? message->end_ns : message->start_ns, count,
-                                   .message = message, .arrival = i % 2};
+        rows[count] = (struct diagram_row){i % 2 ? message->end_ns : message->start_ns, count,
+                                           .message = message, .arrival = i % 2};
     }
     qsort(rows, count, sizeof *rows, by_time);
     return count;
@@ -69,7 +69,7 @@ static void print_label(FILE *out, const char *kind, int rank, int y, const char
     fputs("</text>\n", out);
 }
 
-static void print_message(FILE *out, const struct row rows[], size_t arrival)
+static void print_message(FILE *out, const struct diagram_row rows[], size_t arrival)
 {
     const struct world_event *message = rows[arrival].message;
     size_t departure = arrival;
@@ -107,9 +107,9 @@ static void print_frame(FILE *out, int ranks, size_t count)
 
 void diagram_print(FILE *out, const struct story *story, const char *ending)
 {
-    struct row all[STORY_STEPS + 2 * STORY_MESSAGES];
+    struct diagram_row all[STORY_STEPS + 2 * STORY_MESSAGES];
     size_t total = collect(story, all), count = MIN(total, MOST_ROWS);
-    const struct row *rows = all + total - count;
+    const struct diagram_row *rows = all + total - count;
     print_frame(out, story->ranks, count);
     if (count < total || story->steps_told > STORY_STEPS)
         fputs("<text class=\"time\" x=\"4\" y=\"30\">earlier steps left out</text>\n", out);

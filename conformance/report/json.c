@@ -28,7 +28,7 @@ static void set_text(json_t *object, const char *key, const char *value)
 
 static void describe(json_t *object, const struct case_score *record)
 {
-    const struct finding *finding = &record->finding;
+    const struct case_finding *finding = &record->finding;
     bool broken = record->status >= STATUS_MISSED;
     set_text(object, "status", status_name(record->status));
     set_text(object, "case", record->attempt.job.check->name);

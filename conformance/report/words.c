@@ -91,7 +91,7 @@ struct phrase words_totals(const struct scorecard *scorecard)
 
 void words_remark(FILE *out, const struct case_score *record)
 {
-    const struct finding *finding = &record->finding;
+    const struct case_finding *finding = &record->finding;
     if (record->status == STATUS_WAIVED)
         fputs(record->waiver, out);
     else if (record->status == STATUS_MISSED || record->status == STATUS_FAIL)

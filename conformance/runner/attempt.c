@@ -109,7 +109,7 @@ static void run_case(struct rank *rank, void *argument)
 }
 
 static void run_in_world(const struct check_plan *plan, const struct attempt *attempt,
-                         struct finding *finding, struct story *story)
+                         struct case_finding *finding, struct story *story)
 {
     const struct case_run *job = &attempt->job;
     char faults[FAULT_TEXT_MAX];
@@ -172,9 +172,9 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
 }
 
 void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
-                 struct finding *finding, struct story *story)
+                 struct case_finding *finding, struct story *story)
 {
-    *finding = (struct finding){.status = STATUS_SKIP, .verdict = WORLD_SKIPPED};
+    *finding = (struct case_finding){.status = STATUS_SKIP, .verdict = WORLD_SKIPPED};
     char complaint[FAULT_ERROR_MAX];
     const char *reason = obstacle(plan, attempt, complaint);
     uint64_t start = monotonic_ns();

@@ -17,7 +17,7 @@ void attempt_prepare(const struct check_plan *plan, const struct case_run *job,
                      struct attempt *attempt);
 /* `story` may be NULL. */
 void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
-                 struct finding *finding, struct story *story);
+                 struct case_finding *finding, struct story *story);
 /* Without its faults and variations. */
 struct world_options attempt_world(const struct check_plan *plan, const struct attempt *attempt);
 bool attempt_is_simulated(const struct check_plan *plan, const struct attempt *attempt);

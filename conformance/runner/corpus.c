@@ -47,7 +47,7 @@ static void offer_tour(struct corpus *corpus, const struct setup *setup, uint64_
 }
 
 void corpus_offer(struct corpus *corpus, const struct attempt *attempt,
-                  const struct finding *finding)
+                  const struct case_finding *finding)
 {
     const struct case_run *job = &attempt->job;
     *(job->origin == RUN_TOURED ? &corpus->toured_ns : &corpus->bred_ns) +=

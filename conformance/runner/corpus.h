@@ -16,7 +16,7 @@ struct corpus {
 
 /* Keeps the run if it reached something new. Running out of memory ends the program. */
 void corpus_offer(struct corpus *corpus, const struct attempt *attempt,
-                  const struct finding *finding);
+                  const struct case_finding *finding);
 /* The next run of a tour, or a kept run with some of its case, seed, version, traffic, faults,
  * schedule and settings changed. The corpus must not be empty. */
 void corpus_breed(struct corpus *corpus, const struct check_plan *plan, struct attempt *attempt);

@@ -28,7 +28,7 @@ enum {
 #define HANG_BUDGET (60 * SECOND)
 #define REMINDER_MS 60000
 
-struct worker {
+struct crew_member {
     pid_t pid;
     int socket;
     bool busy;
@@ -38,7 +38,7 @@ struct worker {
 
 struct crew {
     struct scorecard *scorecard;
-    struct worker workers[MOST_WORKERS];
+    struct crew_member workers[MOST_WORKERS];
     size_t size;
     uint64_t next, total, failures;
     uint64_t hangs, hung_ns;
@@ -51,7 +51,7 @@ struct crew {
     uint64_t search_end_ns;
 };
 
-static bool take_bred_job(struct crew *crew, struct worker *worker)
+static bool take_bred_job(struct crew *crew, struct crew_member *worker)
 {
     struct scorecard *scorecard = crew->scorecard;
     if (!crew->corpus.count || monotonic_ns() >= crew->search_end_ns)
@@ -62,7 +62,7 @@ static bool take_bred_job(struct crew *crew, struct worker *worker)
     return true;
 }
 
-static bool take_planned_job(struct crew *crew, struct worker *worker)
+static bool take_planned_job(struct crew *crew, struct crew_member *worker)
 {
     if (crew->next == crew->total && !crew->follow_up_count)
         return false;
@@ -76,7 +76,7 @@ static bool take_planned_job(struct crew *crew, struct worker *worker)
     return true;
 }
 
-static bool take_job(struct crew *crew, struct worker *worker)
+static bool take_job(struct crew *crew, struct crew_member *worker)
 {
     if (crew->scorecard->stopped ||
         !(take_planned_job(crew, worker) || take_bred_job(crew, worker)))
@@ -89,7 +89,8 @@ static bool take_job(struct crew *crew, struct worker *worker)
     return true;
 }
 
-static void follow_up(struct crew *crew, const struct worker *worker, const struct finding *finding)
+static void follow_up(struct crew *crew, const struct crew_member *worker,
+                      const struct case_finding *finding)
 {
     struct case_run jobs[MOST_FOLLOW_UPS];
     int count =
@@ -107,8 +108,8 @@ static void follow_up(struct crew *crew, const struct worker *worker, const stru
     crew->scorecard->planned_runs += count;
 }
 
-static void take_finding(struct crew *crew, const struct worker *worker,
-                         const struct finding *finding)
+static void take_finding(struct crew *crew, const struct crew_member *worker,
+                         const struct case_finding *finding)
 {
     struct scorecard *scorecard = crew->scorecard;
     const struct check_options *options = &scorecard->plan->options;
@@ -135,7 +136,7 @@ static void take_finding(struct crew *crew, const struct worker *worker,
 static _Noreturn void serve(const struct check_plan *plan, int socket)
 {
     struct attempt attempt;
-    struct finding finding;
+    struct case_finding finding;
     while (TEMP_FAILURE_RETRY(recv(socket, &attempt, sizeof attempt, 0)) == sizeof attempt) {
         unsigned flags = attempt.job.check->flags;
         if (!(flags & CASE_COLD) || (plan->file.is_railyard && !(flags & CASE_UNLOADED)))
@@ -164,7 +165,7 @@ static bool hire(struct crew *crew, struct error *error)
         error_set(error, "cannot start a worker: %m");
         close(pair[0]);
     } else {
-        crew->workers[crew->size++] = (struct worker){.pid = pid, .socket = pair[0]};
+        crew->workers[crew->size++] = (struct crew_member){.pid = pid, .socket = pair[0]};
     }
     close(pair[1]);
     return pid > 0;
@@ -183,7 +184,7 @@ static bool hand_out(struct crew *crew, struct pollfd waits[])
 {
     bool any = false;
     for (size_t i = 0; i < crew->size; i++) {
-        struct worker *worker = &crew->workers[i];
+        struct crew_member *worker = &crew->workers[i];
         if (!worker->busy && (worker->busy = take_job(crew, worker)))
             send(worker->socket, &worker->attempt, sizeof worker->attempt, MSG_NOSIGNAL);
         waits[i] = (struct pollfd){.fd = worker->busy ? worker->socket : -1, .events = POLLIN};
@@ -196,7 +197,8 @@ static bool hand_out(struct crew *crew, struct pollfd waits[])
 static void name_slow_cases(const struct crew *crew)
 {
     progress_clear();
-    for (const struct worker *worker = crew->workers; worker < crew->workers + crew->size; worker++)
+    for (const struct crew_member *worker = crew->workers; worker < crew->workers + crew->size;
+         worker++)
         if (worker->busy)
             fprintf(stderr, "%s %s is still running after %s\n", worker->attempt.job.check->rule,
                     worker->attempt.job.check->name,
@@ -213,8 +215,8 @@ static bool supervise(struct crew *crew, struct error *error)
         if (ready == 0)
             name_slow_cases(crew);
         for (size_t i = 0; i < crew->size; i++) {
-            struct worker *worker = &crew->workers[i];
-            struct finding finding;
+            struct crew_member *worker = &crew->workers[i];
+            struct case_finding finding;
             if (!waits[i].revents)
                 continue;
             if (recv(worker->socket, &finding, sizeof finding, 0) != sizeof finding)
@@ -229,8 +231,8 @@ static bool supervise(struct crew *crew, struct error *error)
 
 static void work_alone(struct crew *crew)
 {
-    struct worker *self = &crew->workers[0];
-    struct finding finding;
+    struct crew_member *self = &crew->workers[0];
+    struct case_finding finding;
     while (take_job(crew, self)) {
         attempt_run(crew->scorecard->plan, &self->attempt, &finding, NULL);
         take_finding(crew, self, &finding);

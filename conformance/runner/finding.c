@@ -46,7 +46,7 @@ static void one_line(char *text)
     for (const struct world_entry *(entry) = (outcome)->entries;                                   \
          (entry) < (outcome)->entries + (outcome)->entry_count; (entry)++)
 
-static void gather_notes(const struct world_outcome *outcome, struct finding *finding)
+static void gather_notes(const struct world_outcome *outcome, struct case_finding *finding)
 {
     EACH_ENTRY (entry, outcome)
         if (entry->kind == WORLD_NOTE && *entry->text != '@' &&
@@ -54,7 +54,7 @@ static void gather_notes(const struct world_outcome *outcome, struct finding *fi
             APPEND(finding->observed, "%s%s", *finding->observed ? "; " : "", entry->text);
 }
 
-static void gather_slips(const struct world_outcome *outcome, struct finding *finding)
+static void gather_slips(const struct world_outcome *outcome, struct case_finding *finding)
 {
     struct finding_slip *slip = finding->slips;
     int finished = 0;
@@ -72,7 +72,7 @@ static void gather_slips(const struct world_outcome *outcome, struct finding *fi
     APPEND(slip->observed, "%lu on %d ranks", left, outcome->ranks);
 }
 
-static void add_misuse(const struct world_entry *entry, struct finding *finding)
+static void add_misuse(const struct world_entry *entry, struct case_finding *finding)
 {
     struct finding_misuse misuse = {.id = signature_of_misuse(entry)};
     for (int i = 0; i < finding->misuse_count; i++)
@@ -84,7 +84,7 @@ static void add_misuse(const struct world_entry *entry, struct finding *finding)
 }
 
 /* The last ones, which are nearest to the failure. */
-static void gather_strikes(const struct world_outcome *outcome, struct finding *finding)
+static void gather_strikes(const struct world_outcome *outcome, struct case_finding *finding)
 {
     int later = 0;
     EACH_ENTRY (entry, outcome)
@@ -103,7 +103,7 @@ static void gather_strikes(const struct world_outcome *outcome, struct finding *
         }
 }
 
-static void gather_detail(const struct world_outcome *outcome, struct finding *finding)
+static void gather_detail(const struct world_outcome *outcome, struct case_finding *finding)
 {
     int warnings = 0;
     EACH_ENTRY (entry, outcome)
@@ -142,7 +142,7 @@ static uint64_t caller_struck(const struct world_outcome *outcome)
     return 0;
 }
 
-void finding_describe(struct finding *finding, const struct check_case *check,
+void finding_describe(struct case_finding *finding, const struct check_case *check,
                       const struct world_outcome *outcome)
 {
     bool failed = world_verdict_is_failure(outcome->verdict);

@@ -32,7 +32,7 @@ enum {
 };
 
 /* Its texts are printable ASCII; only `detail` and `struck` have several lines. */
-struct finding {
+struct case_finding {
     enum status status;         /* of the case's own rule */
     const struct rule *charged; /* another rule that the failure breaks, or NULL */
     enum world_verdict verdict;
@@ -62,7 +62,7 @@ void text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 #define APPEND(field, ...) text_append(field, sizeof(field), __VA_ARGS__)
 
 /* Fills in all but the status and the rule charged. */
-void finding_describe(struct finding *finding, const struct check_case *check,
+void finding_describe(struct case_finding *finding, const struct check_case *check,
                       const struct world_outcome *outcome);
 
 /* "pass", "fail", "skip", "waived" or "note". */

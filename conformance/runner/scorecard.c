@@ -147,7 +147,7 @@ bool scorecard_enter(struct scorecard *scorecard, uint64_t order, const struct a
 }
 
 bool scorecard_add(struct scorecard *scorecard, uint64_t order, const struct attempt *attempt,
-                   const struct finding *finding)
+                   const struct case_finding *finding)
 {
     struct charge charges[MOST_CHARGES];
     bool failed = false;

@@ -13,7 +13,7 @@ struct case_score {
     uint64_t order, runs, failures, wall_ns;
     uint64_t digest; /* the sum of all its runs' */
     struct attempt attempt;
-    struct finding finding;
+    struct case_finding finding;
 
     const char *waiver;   /* its reason */
     bool shown;           /* stands for its defect in the report */
@@ -53,7 +53,7 @@ struct scorecard *scorecard_new(const struct check_plan *plan);
 void scorecard_free(struct scorecard *scorecard);
 /* Says whether it is a failure that no waiver covers. */
 bool scorecard_add(struct scorecard *scorecard, uint64_t order, const struct attempt *attempt,
-                   const struct finding *finding);
+                   const struct case_finding *finding);
 /* The same for one rule. */
 bool scorecard_enter(struct scorecard *scorecard, uint64_t order, const struct attempt *attempt,
                      const struct charge *charge);

@@ -19,7 +19,7 @@ struct shrinker {
 
 /* Rewords the finding for the record's rule, if it shows the record's defect. */
 static bool fails_alike(const struct check_plan *plan, const struct case_score *record,
-                        const struct attempt *attempt, struct finding *finding)
+                        const struct attempt *attempt, struct case_finding *finding)
 {
     struct charge charges[MOST_CHARGES];
     for (int i = verdict_charges(plan, attempt, finding, charges); i-- > 0;)
@@ -39,7 +39,7 @@ static bool adopt(struct shrinker *shrinker, const struct attempt *candidate)
     shrinker->ran_out |= world_effort_ns() > shrinker->deadline;
     if (shrinker->ran_out)
         return false;
-    struct finding finding;
+    struct case_finding finding;
     progress_show(0, 0, "shrinking %s", candidate->job.check->name);
     struct attempt hurried = *candidate;
     hurried.impatient = true;
@@ -149,7 +149,7 @@ void narrate_failures(struct scorecard *scorecard)
         if (!record->shown || record->finding.verdict == WORLD_SKIPPED || world_effort_ns() > end ||
             !(record->story = story_begin()))
             continue;
-        struct finding finding;
+        struct case_finding finding;
         progress_show(0, 0, "drawing %s", record->attempt.job.check->name);
         record->attempt.impatient = true;
         attempt_run(scorecard->plan, &record->attempt, &finding, record->story);

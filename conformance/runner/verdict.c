@@ -29,14 +29,14 @@ static bool is_refusal(const struct world_outcome *outcome)
     return outcome->verdict == WORLD_FAILED && strcmp(outcome->label, "VER-1") == 0;
 }
 
-static void reword(struct finding *finding, const char *lead)
+static void reword(struct case_finding *finding, const char *lead)
 {
     char observed[sizeof finding->observed] = "";
     APPEND(observed, "%s%s", lead, finding->observed);
     memcpy(finding->observed, observed, sizeof observed);
 }
 
-static void note_what_happened(const struct world_outcome *outcome, struct finding *finding)
+static void note_what_happened(const struct world_outcome *outcome, struct case_finding *finding)
 {
     reword(finding, phrase("it %s: ", world_verdict_name(outcome->verdict)).text);
     for (size_t i = outcome->entry_count; i-- > 0;)
@@ -47,7 +47,7 @@ static void note_what_happened(const struct world_outcome *outcome, struct findi
 }
 
 static void judge_failure(const struct check_plan *plan, const struct trial *trial,
-                          const struct world_outcome *outcome, struct finding *finding)
+                          const struct world_outcome *outcome, struct case_finding *finding)
 {
     const struct rule *own = rule_find(trial->check->rule), *blamed = rule_find(outcome->label);
     bool elsewhere = blamed && blamed != own && rule_holds_everywhere(blamed) &&
@@ -75,7 +75,7 @@ static void judge_failure(const struct check_plan *plan, const struct trial *tri
 }
 
 void verdict_on_run(const struct check_plan *plan, const struct trial *trial,
-                    const struct world_outcome *outcome, struct finding *finding)
+                    const struct world_outcome *outcome, struct case_finding *finding)
 {
     bool unspecified = rule_find(trial->check->rule)->level == RULE_UNSPECIFIED;
     finding->status = STATUS_SKIP;
@@ -87,7 +87,7 @@ void verdict_on_run(const struct check_plan *plan, const struct trial *trial,
         judge_failure(plan, trial, outcome, finding);
 }
 
-static struct charge own_charge(const struct rule *own, const struct finding *finding)
+static struct charge own_charge(const struct rule *own, const struct case_finding *finding)
 {
     struct charge charge = {own, finding->status, *finding};
     if (charge.status != STATUS_UNJUDGED)
@@ -102,11 +102,11 @@ static struct charge own_charge(const struct rule *own, const struct finding *fi
     return charge;
 }
 
-static struct charge misuse_charge(const struct rule *rule, const struct finding *finding,
+static struct charge misuse_charge(const struct rule *rule, const struct case_finding *finding,
                                    int index)
 {
     struct charge charge = {rule, STATUS_FAIL, *finding};
-    struct finding *worded = &charge.finding;
+    struct case_finding *worded = &charge.finding;
     snprintf(worded->expected, sizeof worded->expected, "no misuse of libfabric, verbs or CUDA");
     snprintf(worded->observed, sizeof worded->observed, "%s", finding->misuses[index].text);
     *worded->detail = '\0';
@@ -114,12 +114,12 @@ static struct charge misuse_charge(const struct rule *rule, const struct finding
     return charge;
 }
 
-static struct charge slip_charge(const struct check_plan *plan, const struct finding *finding,
+static struct charge slip_charge(const struct check_plan *plan, const struct case_finding *finding,
                                  const struct finding_slip *slip)
 {
     const struct rule *rule = rule_find(slip->rule);
     struct charge charge = {rule, plan_binds(plan, rule) ? STATUS_FAIL : STATUS_MISSED, *finding};
-    struct finding *worded = &charge.finding;
+    struct case_finding *worded = &charge.finding;
     *worded->expected = *worded->observed = *worded->detail = '\0';
     APPEND(worded->expected, "%s", slip->expected);
     APPEND(worded->observed, "%s", slip->observed);
@@ -128,7 +128,7 @@ static struct charge slip_charge(const struct check_plan *plan, const struct fin
 }
 
 static int charges_by_rule(const struct check_plan *plan, const struct attempt *attempt,
-                           const struct finding *finding, struct charge charges[MOST_CHARGES])
+                           const struct case_finding *finding, struct charge charges[MOST_CHARGES])
 {
     const struct case_run *job = &attempt->job;
     const struct rule *own = rule_find(job->check->rule);
@@ -155,7 +155,7 @@ static int charges_by_rule(const struct check_plan *plan, const struct attempt *
 }
 
 int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
-                    const struct finding *finding, struct charge charges[MOST_CHARGES])
+                    const struct case_finding *finding, struct charge charges[MOST_CHARGES])
 {
     int count = charges_by_rule(plan, attempt, finding, charges), kept = 0;
     if (!setup_is_guessed(&attempt->job.setup))

@@ -10,13 +10,13 @@
 
 /* Sets the status of a described finding, and the rule that it is charged to. */
 void verdict_on_run(const struct check_plan *plan, const struct trial *trial,
-                    const struct world_outcome *outcome, struct finding *finding);
+                    const struct world_outcome *outcome, struct case_finding *finding);
 
 /* What a run says of one rule. */
 struct charge {
     const struct rule *rule;
     enum status status;
-    struct finding finding; /* worded for that rule */
+    struct case_finding finding; /* worded for that rule */
 };
 
 enum {
@@ -26,7 +26,7 @@ enum {
 /* Gives how many there are: on the case's own rule, on the one charged, and for each misuse and
  * slip. */
 int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
-                    const struct finding *finding, struct charge charges[MOST_CHARGES]);
+                    const struct case_finding *finding, struct charge charges[MOST_CHARGES]);
 
 /* In the order of the exit statuses. */
 enum check_verdict {

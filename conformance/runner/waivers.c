@@ -213,7 +213,7 @@ const char *waivers_use(struct waivers *waivers, const struct case_run *job,
 /* A place in the code is the same defect under any rule. A symptom under another may be new. */
 static bool add_entry(struct waivers *waivers, const struct case_score *record, FILE *out)
 {
-    const struct finding *finding = &record->finding;
+    const struct case_finding *finding = &record->finding;
     if (waivers->count == MOST_WAIVERS)
         return false;
     struct waiver *waiver = &waivers->entries[waivers->count++];

@@ -4,7 +4,7 @@
 #ifndef RAILYARD_CORE_ENDPOINT_ADDRESS_LIST_H
 #define RAILYARD_CORE_ENDPOINT_ADDRESS_LIST_H
 
-#include "core/fabric/address_book.h"
+#include "core/fabric/address_vector.h"
 
 /* The addresses must be distinct, and of one size. Fills all the room, and returns how many fit. */
 unsigned address_list_pack(const struct address *addresses, unsigned count, uint8_t *packed,

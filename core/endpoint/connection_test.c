@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-struct tally {
+struct record_tally {
     uint32_t next;
     unsigned wrong, ended;
 };
@@ -18,7 +18,7 @@ static size_t size_of_record(uint32_t number, size_t most)
 static bool count_record(struct connection *connection, unsigned type, const void *body,
                          size_t size)
 {
-    struct tally *tally = connection->client;
+    struct record_tally *tally = connection->client;
     uint32_t number;
     memcpy(&number, body, sizeof number);
     tally->wrong += type != RECORD_CLIENT || number != tally->next++ ||
@@ -28,7 +28,7 @@ static bool count_record(struct connection *connection, unsigned type, const voi
 
 static void count_end(struct connection *connection)
 {
-    struct tally *tally = connection->client;
+    struct record_tally *tally = connection->client;
     if (tally)
         tally->ended++;
 }
@@ -55,7 +55,7 @@ static void records_arrive_once_and_in_order_across_rails_and_resends(void)
     };
     struct pair pair;
     struct connection *near, *far;
-    struct tally tally = {0};
+    struct record_tally tally = {0};
     pair_open(&pair, "rdma", 4);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
@@ -81,7 +81,7 @@ static void closing_delivers_what_is_queued_and_leaves_nothing(void)
 {
     struct pair pair;
     struct connection *near, *far;
-    struct tally tally = {0};
+    struct record_tally tally = {0};
     pair_open(&pair, "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
@@ -193,7 +193,7 @@ static void what_was_safe_outlives_its_sender_and_the_control_socket(void)
 {
     struct pair pair;
     struct connection *near, *far;
-    struct tally tally = {.next = 1};
+    struct record_tally tally = {.next = 1};
     pair_open(&pair, "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;
@@ -281,11 +281,11 @@ static bool forgets_an_unused_address(bool remembers_peers)
     pair_open(&pair, "rdma", 1);
     pair.network.provider.remembers_peers = remembers_peers;
     CU_ASSERT(port_open(&port, &pair.near->domain.nics[0], 0, FI_TC_UNSPEC, &cause) == 0);
-    CU_ASSERT(address_book_acquire(&port.book, &port.address, &destination, &cause) == 0);
-    address_book_release(&port.book, destination);
-    address_book_sweep(&port.book);
-    address_book_sweep(&port.book);
-    bool forgotten = port.book.tree == NULL;
+    CU_ASSERT(address_vector_acquire(&port.vector, &port.address, &destination, &cause) == 0);
+    address_vector_release(&port.vector, destination);
+    address_vector_sweep(&port.vector);
+    address_vector_sweep(&port.vector);
+    bool forgotten = port.vector.tree == NULL;
     port_close(&port);
     pair_close(&pair);
     return forgotten;
@@ -301,7 +301,7 @@ static void on_sockets_a_submitted_record_needs_no_further_call(void)
 {
     struct pair pair;
     struct connection *near, *far;
-    struct tally tally = {.next = 1};
+    struct record_tally tally = {.next = 1};
     pair_open_on(&pair, "sockets", "rdma", 1);
     pair_connect(&pair, &handlers, &near, &far);
     far->client = &tally;

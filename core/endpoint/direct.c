@@ -125,8 +125,8 @@ static void stripe_ended(struct operation *operation, int error, size_t size)
     struct direct_route *route = access->route;
     struct direct_rail *rail = &route->direct->rails[stripe->rail];
     struct direct_path *path = &route->paths[stripe->rail];
-    if (rail->origin.port.book.vector)
-        address_book_release(&rail->origin.port.book, stripe->to);
+    if (rail->origin.port.vector.handle)
+        address_vector_release(&rail->origin.port.vector, stripe->to);
     list_remove(&stripe->of_rail);
     list_remove(&stripe->of_path);
     rail->posted--;
@@ -200,7 +200,7 @@ static int post(struct direct_access *access, unsigned index, size_t size)
     const struct address *address =
         size || access->writes ? &access->remote.ports[index] : &port->address;
     if (open_port(direct, &rail->origin, index, &cause) ||
-        address_book_acquire(&port->book, address, &to, &cause)) {
+        address_vector_acquire(&port->vector, address, &to, &cause)) {
         bar(route, index, cause.text);
         return -EIO;
     }
@@ -219,7 +219,7 @@ static int post(struct direct_access *access, unsigned index, size_t size)
     if (error) {
         if (stripe)
             pool_return(&direct->stripes, stripe);
-        address_book_release(&port->book, to);
+        address_vector_release(&port->vector, to);
         if (error != -EAGAIN)
             bar(route, index, nic_error_text(error));
         return error;
@@ -431,7 +431,7 @@ void direct_tick(struct direct *direct)
     direct->swept_at = endpoint->swept_at;
     for (unsigned rail = 0; swept && rail < endpoint->rail_count; rail++) {
         if (rx_port_is_open(&direct->rails[rail].origin))
-            address_book_sweep(&direct->rails[rail].origin.port.book);
+            address_vector_sweep(&direct->rails[rail].origin.port.vector);
         if (direct->exposes && endpoint->rails_up & 1U << rail &&
             !rx_port_is_open(&direct->rails[rail].target))
             direct->to_expose |= 1U << rail;

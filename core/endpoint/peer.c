@@ -83,9 +83,9 @@ int peer_set_address(struct peer *peer, unsigned rail, const struct address *add
     struct control_rail *control = &peer->endpoint->control.rails[rail];
     struct path *path = &peer->paths[rail];
     if (path->destination)
-        address_book_release(&control->main.rx.port.book, path->destination);
+        address_vector_release(&control->main.rx.port.vector, path->destination);
     if (path->heir)
-        address_book_release(&control->will.rx.port.book, path->heir);
+        address_vector_release(&control->will.rx.port.vector, path->heir);
     path->destination = path->heir = NULL;
     path->error = 0;
     path->has_carried = path->cut_off = false;
@@ -97,7 +97,8 @@ int peer_set_address(struct peer *peer, unsigned rail, const struct address *add
     path->address = *address;
     if (address->size == 0 || !(peer->endpoint->rails_up & 1U << rail))
         return 0;
-    return address_book_acquire(&control->main.rx.port.book, address, &path->destination, cause);
+    return address_vector_acquire(&control->main.rx.port.vector, address, &path->destination,
+                                  cause);
 }
 
 void peer_destroy(struct peer *peer)

@@ -111,7 +111,7 @@ static void sweep(struct endpoint *endpoint)
                                    &endpoint->inbound[rail].rx, &endpoint->outbound[rail].rx};
         for (size_t i = 0; i < COUNT_OF(ports); i++) {
             if (rx_port_is_open(ports[i]))
-                address_book_sweep(&ports[i]->port.book);
+                address_vector_sweep(&ports[i]->port.vector);
         }
     }
 }

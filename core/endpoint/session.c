@@ -57,8 +57,8 @@ int session_find_or_start(struct endpoint *endpoint, uint64_t identity,
     if (error)
         return error;
     unsigned rail = peer->link.rail;
-    address_book_describe(&endpoint->control.rails[rail].main.rx.port.book,
-                          peer->paths[rail].destination, peer->name, sizeof peer->name);
+    address_vector_describe(&endpoint->control.rails[rail].main.rx.port.vector,
+                            peer->paths[rail].destination, peer->name, sizeof peer->name);
     *found = peer;
     return 0;
 }

@@ -2,7 +2,7 @@
 #ifndef RAILYARD_CORE_ENDPOINT_WIRE_H
 #define RAILYARD_CORE_ENDPOINT_WIRE_H
 
-#include "core/fabric/address_book.h"
+#include "core/fabric/address_vector.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the wire is little-endian");
 

@@ -52,7 +52,7 @@ static size_t find_send_max(struct port *port)
 static int enable(struct port *port, const char **step)
 {
     *step = "fi_ep_bind";
-    int error = fi_ep_bind(port->handle, &port->book.vector->fid, 0);
+    int error = fi_ep_bind(port->handle, &port->vector.handle->fid, 0);
     if (!error)
         error = fi_ep_bind(port->handle, &port->nic->queue->fid, FI_TRANSMIT | FI_RECV);
     if (!error && port->nic->events)
@@ -69,7 +69,7 @@ static int enable(struct port *port, const char **step)
     *step = "fi_getname";
     size_t size = sizeof port->address.bytes;
     error = fi_getname(&port->handle->fid, port->address.bytes, &size);
-    port->address.size = port->book.address_size = size;
+    port->address.size = port->vector.address_size = size;
     return error;
 }
 
@@ -91,7 +91,7 @@ int port_open(struct port *port, struct nic *nic, unsigned rail, uint32_t traffi
               struct cause *cause)
 {
     *port = (struct port){.nic = nic, .rail = rail, .send_depth = nic->info->tx_attr->size};
-    int error = address_book_open(&port->book, nic, cause);
+    int error = address_vector_open(&port->vector, nic, cause);
     if (error)
         return error;
 
@@ -141,8 +141,8 @@ void port_close(struct port *port)
     if (worker)
         worker_stop(worker);
     port_stop(port);
-    if (port->book.vector)
-        address_book_close(&port->book);
+    if (port->vector.handle)
+        address_vector_close(&port->vector);
     tcp_forget_sockets(port);
     if (worker)
         worker_close(worker);

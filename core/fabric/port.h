@@ -2,7 +2,7 @@
 #ifndef RAILYARD_CORE_FABRIC_PORT_H
 #define RAILYARD_CORE_FABRIC_PORT_H
 
-#include "core/fabric/address_book.h"
+#include "core/fabric/address_vector.h"
 #include "core/fabric/region.h"
 #include "core/fabric/tcp_hang_up.h"
 #include "core/fabric/worker.h"
@@ -17,7 +17,7 @@ struct port {
     unsigned rail;
     struct domain *serves; /* whose regions are bound to it, or NULL */
     struct address address;
-    struct address_book book;
+    struct address_vector vector;
     bool places_in_order, emulates_writes;
     bool reaches_device; /* without calling CUDA, which can deadlock against NCCL's kernels */
     size_t send_max;

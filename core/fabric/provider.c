@@ -21,14 +21,14 @@ enum {
 
 const char *const provider_preference[] = {"efa-direct", "efa", "cxi", "tcp", "sockets", NULL};
 
-struct candidate {
+struct provider_candidate {
     const char *name;
     const char *provider;
     const char *fabric;
 };
 
 /* Native reliable endpoints come before ofi_rxm, which doubles the latency. */
-static const struct candidate candidates[] = {
+static const struct provider_candidate candidates[] = {
     {"efa-direct", "efa", "efa-direct"},
     {"efa", "efa", "efa"},
     {"tcp", "tcp", NULL},
@@ -38,7 +38,7 @@ static const struct candidate candidates[] = {
 };
 
 struct query {
-    struct candidate candidate;
+    struct provider_candidate candidate;
     enum provider_feature feature;
     bool device_memory;
     bool offer_receives; /* for writes; costly, so only if the provider insists */
@@ -83,7 +83,7 @@ static void fill_hints(struct fi_info *hints, const struct query *query)
     hints->fabric_attr->prov_name = strdup(query->candidate.provider);
 }
 
-static bool is_candidate(const struct fi_info *info, const struct candidate *candidate)
+static bool is_candidate(const struct fi_info *info, const struct provider_candidate *candidate)
 {
     const struct fi_fabric_attr *fabric = info->fabric_attr;
     if (!fabric->prov_name || strcasecmp(fabric->prov_name, candidate->provider) != 0)

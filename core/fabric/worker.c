@@ -17,19 +17,19 @@ enum {
 };
 
 /* One thread adds, and one takes. The counts wrap. */
-struct ring {
+struct ring_counts {
     _Alignas(CACHE_LINE) atomic_uint added;
     _Alignas(CACHE_LINE) atomic_uint taken;
 };
 
-struct report {
+struct kept_completion {
     struct fi_cq_data_entry entry;
     int error;
 };
 
 /* The arrays keep what each thread writes on cache lines of its own. */
 struct worker {
-    struct ring ordered, reported;
+    struct ring_counts ordered, reported;
     struct nic nic;
     pthread_t thread;
     atomic_bool awake, wanted;
@@ -43,10 +43,10 @@ struct worker {
     struct write_order orders[RING_SIZE];
     unsigned polls, steps_seen; /* the owner's */
     bool stalled;
-    struct report reports[RING_SIZE];
+    struct kept_completion reports[RING_SIZE];
 };
 
-static unsigned ring_count(struct ring *ring)
+static unsigned ring_count(struct ring_counts *ring)
 {
     return atomic_load_explicit(&ring->added, memory_order_acquire) -
            atomic_load_explicit(&ring->taken, memory_order_acquire);
@@ -65,7 +65,7 @@ static void advance(atomic_uint *end)
 
 static void report(struct worker *worker, struct fi_cq_data_entry entry, int error)
 {
-    worker->reports[place_of(&worker->reported.added)] = (struct report){entry, error};
+    worker->reports[place_of(&worker->reported.added)] = (struct kept_completion){entry, error};
     advance(&worker->reported.added);
 }
 
@@ -251,7 +251,7 @@ int worker_poll(struct worker *worker, bool expecting)
     }
     unsigned count = ring_count(&worker->reported);
     for (unsigned i = 0; i < count; i++) {
-        struct report done = worker->reports[place_of(&worker->reported.taken)];
+        struct kept_completion done = worker->reports[place_of(&worker->reported.taken)];
         advance(&worker->reported.taken);
         if (done.error)
             nic_dispatch_error(&worker->nic, &done.entry, done.error);

@@ -19,7 +19,7 @@ enum {
 };
 
 /* Where a device hangs in NCCL's tree. */
-struct place {
+struct pci_place {
     int node;
     char switches[DEPTH_MAX][PCI_ADDRESS_SIZE]; /* from the root down; the rest are empty */
     bool invented;
@@ -48,9 +48,9 @@ static const char *addresses_in(const char *path)
 }
 
 /* A switch is two bridges, and NCCL names it by the upper: every second one above the NIC. */
-static struct place place_of(const struct device *device)
+static struct pci_place place_of(const struct device *device)
 {
-    struct place place = {(int)read_number(device, "numa_node", -1), .device = device};
+    struct pci_place place = {(int)read_number(device, "numa_node", -1), .device = device};
     const char *addresses = addresses_in(device->pci_path);
     size_t above = strlen(addresses) / (ADDRESS_LENGTH + 1), depth = 0;
     for (size_t i = above % 2; i < above && depth < DEPTH_MAX; i += 2)
@@ -79,7 +79,7 @@ const char *topology_file_reason(const struct device_list *devices)
 
 static int compare_places(const void *a, const void *b)
 {
-    const struct place *left = a, *right = b;
+    const struct pci_place *left = a, *right = b;
     return left->node - right->node
                ?: memcmp(left->switches, right->switches, sizeof left->switches)
                ?: strcmp(left->device->pci_path, right->device->pci_path);
@@ -97,7 +97,7 @@ static void write_device(FILE *out, const struct device *device)
                 round_up(device->speed_mbps, GEN4_LANE_MBPS) / GEN4_LANE_MBPS);
 }
 
-static void open_switch(FILE *out, const struct place *place, size_t depth)
+static void open_switch(FILE *out, const struct pci_place *place, size_t depth)
 {
     if (!place->invented) {
         fprintf(out, "<pci busid=\"%s\">\n", place->switches[depth]);
@@ -115,10 +115,10 @@ static void open_switch(FILE *out, const struct place *place, size_t depth)
 }
 
 /* Writes the places that share their first `depth` switches with the first. Returns the next. */
-static const struct place *write_branch(FILE *out, const struct place *first,
-                                        const struct place *end, size_t depth)
+static const struct pci_place *write_branch(FILE *out, const struct pci_place *first,
+                                            const struct pci_place *end, size_t depth)
 {
-    const struct place *place = first;
+    const struct pci_place *place = first;
     while (place < end && place->node == first->node &&
            memcmp(place->switches, first->switches, depth * PCI_ADDRESS_SIZE) == 0) {
         if (depth == DEPTH_MAX || !*place->switches[depth]) {
@@ -133,7 +133,7 @@ static const struct place *write_branch(FILE *out, const struct place *first,
 }
 
 /* Every NUMA node is listed: before 2.27, NCCL takes one that it adds itself for another host's. */
-static void write_system(FILE *out, const struct place *place, const struct place *end)
+static void write_system(FILE *out, const struct pci_place *place, const struct pci_place *end)
 {
     fputs("<system version=\"1\">\n", out);
     for (int node = -1; node < NODES_MAX || place < end; node++) {
@@ -154,7 +154,7 @@ bool topology_file_write(const struct device_list *devices, int descriptor)
 {
     char *text = NULL;
     size_t size = 0;
-    struct place *places = calloc(devices->count, sizeof *places);
+    struct pci_place *places = calloc(devices->count, sizeof *places);
     FILE *out = places ? open_memstream(&text, &size) : NULL;
     if (out) {
         for (unsigned i = 0; i < devices->count; i++)

@@ -21,14 +21,14 @@ struct letter {
     char data[];
 };
 
-struct sender {
+struct mail_sender {
     STAILQ_HEAD(, letter) letters[WORLD_CHANNELS];
     bool gone;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct frame_socket supervisor;
-static struct sender *senders;
+static struct mail_sender *senders;
 
 void mailbox_open(void)
 {
@@ -80,7 +80,7 @@ static void sort_arrivals(void)
     }
 }
 
-static ssize_t take(struct sender *sender, int channel, void *data, size_t capacity)
+static ssize_t take(struct mail_sender *sender, int channel, void *data, size_t capacity)
 {
     if (STAILQ_EMPTY(&sender->letters[channel]))
         sort_arrivals();

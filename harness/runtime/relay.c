@@ -140,7 +140,7 @@ void relay_frames(struct supervisor *supervisor, struct pollfd *interests, uint6
     }
 }
 
-void relay_departure(struct supervisor *supervisor, struct process *process)
+void relay_departure(struct supervisor *supervisor, struct supervised_process *process)
 {
     link_pump(&process->link);
     act_on_frames(supervisor, &process->link);

@@ -73,8 +73,8 @@ static bool start_process(struct supervisor *supervisor, int rank)
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         return false;
-    struct process *process = &supervisor->processes[supervisor->process_count++];
-    *process = (struct process){.rank = rank, .link.fd = sockets[0]};
+    struct supervised_process *process = &supervisor->processes[supervisor->process_count++];
+    *process = (struct supervised_process){.rank = rank, .link.fd = sockets[0]};
     pid_t parent = getpid(), id = fork();
     if (id == 0)
         become_child(supervisor, parent, rank, sockets[1]);
@@ -146,7 +146,7 @@ static bool reap(struct supervisor *supervisor, bool all)
 {
     bool dying = false;
     for (int i = 0; i < supervisor->process_count; i++) {
-        struct process *process = &supervisor->processes[i];
+        struct supervised_process *process = &supervisor->processes[i];
         int status = 0;
         if (!process->id || (!all && process->link.fd >= 0))
             continue;
@@ -168,7 +168,7 @@ static bool reap(struct supervisor *supervisor, bool all)
 static void continue_paused(struct supervisor *supervisor, uint64_t now)
 {
     for (int i = 0; i < supervisor->process_count; i++) {
-        const struct process *process = &supervisor->processes[i];
+        const struct supervised_process *process = &supervisor->processes[i];
         const struct ledger_slot *slot = &supervisor->ledger->slots[MAX(process->rank, 0)];
         if (process->id && process->rank >= 0 && slot->state == RANK_PAUSED &&
             now >= slot->rest_until_ns)
@@ -183,7 +183,7 @@ static uint64_t excusable_ns(struct supervisor *supervisor, uint64_t elapsed)
     uint64_t longest = elapsed > 2 * TICK_NS ? elapsed - 2 * TICK_NS : 0;
     uint64_t most = MIN(elapsed, SECOND) / LEAST_COUNTED_DIVISOR;
     for (int i = 0; i < supervisor->process_count; i++) {
-        struct process *process = &supervisor->processes[i];
+        struct supervised_process *process = &supervisor->processes[i];
         uint64_t starved = process->id ? watchdog_starved_ns(process->id) : 0;
         if (starved > process->starved_ns)
             longest = MAX(longest, starved - process->starved_ns);
@@ -269,7 +269,7 @@ static void end_processes(struct supervisor *supervisor)
             if (supervisor->processes[i].id)
                 kill(supervisor->processes[i].id, signals[step]);
     for (int i = 0; i < supervisor->process_count; i++) {
-        struct process *process = &supervisor->processes[i];
+        struct supervised_process *process = &supervisor->processes[i];
         while (process->id && waitpid(process->id, NULL, 0) < 0 && errno == EINTR)
             continue;
         link_close(&process->link);

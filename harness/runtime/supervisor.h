@@ -5,7 +5,7 @@
 #include "harness/runtime/cluster.h"
 #include "harness/runtime/watchdog.h"
 
-struct process {
+struct supervised_process {
     pid_t id; /* 0 once reaped */
     int rank; /* -1 for the simulator, which holds them all */
     struct frame_socket link;
@@ -16,7 +16,7 @@ struct supervisor {
     const struct world_options *options;
     struct ledger *ledger;
     struct cluster *cluster;
-    struct process *processes;
+    struct supervised_process *processes;
     int process_count;
     int output; /* a file that collects what they print */
 
@@ -40,7 +40,7 @@ bool relay_start(struct supervisor *supervisor, struct error *error);
 /* Waits that long at most for frames, and acts on them. `interests` has room for every link. */
 void relay_frames(struct supervisor *supervisor, struct pollfd *interests, uint64_t wait_ns);
 /* Passes on the process's last messages, and then that it has ended. */
-void relay_departure(struct supervisor *supervisor, struct process *process);
+void relay_departure(struct supervisor *supervisor, struct supervised_process *process);
 void relay_status(struct supervisor *supervisor);
 /* Stops the other tasks and exchanges journals with them. */
 void *relay_finish(struct supervisor *supervisor, size_t *journal_size, struct error *error);

@@ -195,14 +195,14 @@ static void idle_until(uint64_t deadline)
     sim_await(deadline > sim_now() ? deadline - sim_now() : 0);
 }
 
-struct task {
+struct simulated_task {
     void (*function)(void *);
     void *argument;
 };
 
 static void *run_task(void *argument)
 {
-    struct task task = *(struct task *)argument;
+    struct simulated_task task = *(struct simulated_task *)argument;
     free(argument);
     task.function(task.argument);
     return NULL;
@@ -210,8 +210,8 @@ static void *run_task(void *argument)
 
 static void *start_thread(void (*function)(void *), void *argument)
 {
-    struct task *task = sim_alloc(sizeof *task);
-    *task = (struct task){function, argument};
+    struct simulated_task *task = sim_alloc(sizeof *task);
+    *task = (struct simulated_task){function, argument};
     return guest_thread_start(run_task, task);
 }
 

@@ -6,15 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct letter {
-    struct letter *next;
+struct simulated_letter {
+    struct simulated_letter *next;
     size_t size;
     char bytes[];
 };
 
 /* A ring, held by its newest letter: a million of these must stay small. */
 struct box {
-    struct letter *newest;
+    struct simulated_letter *newest;
 };
 
 static struct box **boxes_by_rank;
@@ -34,8 +34,8 @@ static struct box *box_of(int from, int to, int channel)
 void mail_send(int to, int channel, const void *data, size_t size)
 {
     struct box *box = box_of(sim_rank(), to, channel);
-    struct letter *letter = sim_resize(NULL, sizeof *letter + size);
-    *letter = (struct letter){box->newest ? box->newest->next : letter, size};
+    struct simulated_letter *letter = sim_resize(NULL, sizeof *letter + size);
+    *letter = (struct simulated_letter){box->newest ? box->newest->next : letter, size};
     if (size)
         memcpy(letter->bytes, data, size);
     if (box->newest)
@@ -58,7 +58,7 @@ ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wa
         sim_idle();
         return RANK_NOTHING_YET;
     }
-    struct letter *oldest = box->newest->next;
+    struct simulated_letter *oldest = box->newest->next;
     box->newest->next = oldest->next;
     if (oldest == box->newest)
         box->newest = NULL;

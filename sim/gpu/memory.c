@@ -13,15 +13,15 @@
 #define LARGEST_ARENA ((size_t)1 << 41)
 #define LEAST_DELAY (100 * SIM_US)
 
-struct block {
+struct gpu_block {
     struct sim_allocation allocation;
     bool live;
-    struct block *next_free;
+    struct gpu_block *next_free;
 };
 
 struct late_write {
     struct late_write *next;
-    const struct block *block;
+    const struct gpu_block *block;
     int nic;
     char *to;
     size_t size;
@@ -34,7 +34,7 @@ struct devices {
     struct late_write *first, *last;
     struct sim_timer timer;
     struct sim_random random;
-    struct block *free;
+    struct gpu_block *free;
 };
 
 struct dmabuf {
@@ -46,7 +46,7 @@ struct dmabuf {
 /* Device addresses are the arena's first half; their bytes are at the same place in the second. */
 static char *arena;
 static size_t arena_size, arena_used;
-static struct block **blocks; /* by address */
+static struct gpu_block **blocks; /* by address */
 static size_t block_count;
 static struct devices *by_rank;
 static struct dmabuf *dmabufs;
@@ -71,7 +71,7 @@ bool sim_is_device(const void *address)
     return (uintptr_t)address - (uintptr_t)arena < arena_size;
 }
 
-static struct block *find(const void *address, size_t size)
+static struct gpu_block *find(const void *address, size_t size)
 {
     if (!sim_is_device(address) || !block_count)
         return NULL;
@@ -88,13 +88,13 @@ static struct block *find(const void *address, size_t size)
 
 struct sim_allocation *sim_device_find(const void *address, size_t size)
 {
-    struct block *block = find(address, size);
+    struct gpu_block *block = find(address, size);
     return block ? &block->allocation : NULL;
 }
 
 void *sim_device_bytes(const void *device, size_t size)
 {
-    const struct block *block = find(device, size);
+    const struct gpu_block *block = find(device, size);
     return block ? (char *)device + arena_size + block->allocation.alias : NULL;
 }
 
@@ -110,24 +110,24 @@ void sim_device_fill(void *bytes, int value, size_t size)
 }
 
 /* An address comes back soon, as it does from CUDA: stale registration caches then show. */
-static struct block *reuse(struct devices *devices, size_t size)
+static struct gpu_block *reuse(struct devices *devices, size_t size)
 {
-    struct block **link = &devices->free;
+    struct gpu_block **link = &devices->free;
     while (*link && (*link)->allocation.size != size)
         link = &(*link)->next_free;
-    struct block *block = *link;
+    struct gpu_block *block = *link;
     if (block)
         *link = block->next_free;
     return block;
 }
 
-static struct block *extend(size_t size)
+static struct gpu_block *extend(size_t size)
 {
     size_t span = size + PAGE; /* a gap, so that an overrun meets no neighbour */
     if (span > arena_size - arena_used ||
         mprotect(arena + arena_size + arena_used, span, PROT_READ | PROT_WRITE))
         return NULL;
-    struct block *block = sim_alloc(sizeof *block);
+    struct gpu_block *block = sim_alloc(sizeof *block);
     block->allocation = (struct sim_allocation){.base = arena + arena_used, .size = size};
     arena_used += span;
     blocks = sim_resize(blocks, (block_count + 1) * sizeof *blocks);
@@ -142,7 +142,7 @@ void *sim_device_alloc(int rank, int gpu, size_t size)
     if (size > arena_size)
         return NULL;
     size = size ? (size + PAGE - 1) / PAGE * PAGE : PAGE;
-    struct block *block = reuse(&by_rank[rank], size);
+    struct gpu_block *block = reuse(&by_rank[rank], size);
     if (!block && !(block = extend(size)))
         return NULL;
     block->allocation = (struct sim_allocation){block->allocation.base, size, rank, gpu, ++serial};
@@ -152,7 +152,7 @@ void *sim_device_alloc(int rank, int gpu, size_t size)
 
 bool sim_device_free(void *base)
 {
-    struct block *block = find(base, 1);
+    struct gpu_block *block = find(base, 1);
     if (!block || block->allocation.base != base)
         return false;
     sim_device_flush(block->allocation.rank, block->allocation.gpu);
@@ -200,7 +200,7 @@ void sim_device_flush(int rank, int gpu)
 
 bool sim_device_nic_write(int nic, void *device, const void *from, size_t size)
 {
-    const struct block *block = find(device, size);
+    const struct gpu_block *block = find(device, size);
     if (!block || !size)
         return block;
     struct devices *devices = &by_rank[block->allocation.rank];
@@ -218,7 +218,7 @@ bool sim_device_nic_write(int nic, void *device, const void *from, size_t size)
 
 bool sim_device_nic_read(int nic, void *to, const void *device, size_t size)
 {
-    const struct block *block = find(device, size);
+    const struct gpu_block *block = find(device, size);
     if (block)
         flush(block->allocation.rank, block->allocation.gpu, nic);
     return sim_device_peek(to, device, size);

@@ -124,16 +124,16 @@ static int pcie_width(uintptr_t handle, unsigned *lanes)
     return NVML_OK;
 }
 
-struct field {
+struct nvml_field {
     int id, link;
     long long time, latency;
     int type, status;
     unsigned value, high_half;
 };
 
-static int read_fields(uintptr_t handle, int count, struct field *fields)
+static int read_fields(uintptr_t handle, int count, struct nvml_field *fields)
 {
-    for (struct field *field = fields; field < fields + count; field++)
+    for (struct nvml_field *field = fields; field < fields + count; field++)
         field->status = field->id == FIELD_NVLINK_STATE
                             ? link_state(handle, field->link, &field->value)
                             : NVML_NOT_SUPPORTED;

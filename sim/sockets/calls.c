@@ -37,7 +37,7 @@ static bool fails(enum fault_call call)
     return struck(FAULT_FAIL, (struct fault_site){sim_rank(), -1}, call);
 }
 
-static int take_error(struct stream *stream)
+static int take_error(struct socket_stream *stream)
 {
     int error = stream->error;
     stream->error = 0;
@@ -45,7 +45,7 @@ static int take_error(struct stream *stream)
 }
 
 /* 0 once the stream has one of those events, or why the call must return without. */
-static int await(struct stream *stream, unsigned events, int flags, const char *call)
+static int await(struct socket_stream *stream, unsigned events, int flags, const char *call)
 {
     sim_time timeout = events & POLLIN ? stream->receive_timeout : stream->send_timeout;
     sim_time deadline = sim_now() + timeout;
@@ -92,7 +92,7 @@ static int fake_socket(int family, int type, int protocol)
 
 static int fake_bind(int descriptor, const struct sockaddr *address, socklen_t size)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     struct sockaddr_in own;
     if (!stream)
         return is_local_socket(descriptor) ? local_socket_bind(descriptor, address, size)
@@ -103,7 +103,7 @@ static int fake_bind(int descriptor, const struct sockaddr *address, socklen_t s
 
 static int fake_listen(int descriptor, int backlog)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return listen(descriptor, backlog);
     return result_of(fails(FAULT_CALL_ENABLE) ? EADDRINUSE : stream_listen(stream));
@@ -111,7 +111,7 @@ static int fake_listen(int descriptor, int backlog)
 
 static int fake_accept4(int descriptor, struct sockaddr *address, socklen_t *size, int flags)
 {
-    struct stream *listener = stream_of(descriptor), *stream = NULL;
+    struct socket_stream *listener = stream_of(descriptor), *stream = NULL;
     if (!listener)
         return accept4(descriptor, address, size, flags);
     while (!stream) {
@@ -132,7 +132,7 @@ static int fake_accept(int descriptor, struct sockaddr *address, socklen_t *size
 
 static int fake_connect(int descriptor, const struct sockaddr *address, socklen_t size)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     struct sockaddr_in peer;
     if (!stream)
         return connect(descriptor, address, size);
@@ -160,7 +160,7 @@ static int fake_connect(int descriptor, const struct sockaddr *address, socklen_
 
 static int fake_shutdown(int descriptor, int how)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return shutdown(descriptor, how);
     if (stream->state == STREAM_FRESH || stream->state == STREAM_BROKEN)
@@ -171,7 +171,7 @@ static int fake_shutdown(int descriptor, int how)
 
 static int fake_getsockname(int descriptor, struct sockaddr *address, socklen_t *size)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return getsockname(descriptor, address, size);
     if (fails(FAULT_CALL_GETNAME))
@@ -182,7 +182,7 @@ static int fake_getsockname(int descriptor, struct sockaddr *address, socklen_t 
 
 static int fake_getpeername(int descriptor, struct sockaddr *address, socklen_t *size)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return getpeername(descriptor, address, size);
     if (stream->state != STREAM_CONNECTED)
@@ -194,7 +194,7 @@ static int fake_getpeername(int descriptor, struct sockaddr *address, socklen_t 
 /* Most options tune what the simulator does not model. */
 static int fake_setsockopt(int descriptor, int level, int name, const void *value, socklen_t size)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return setsockopt(descriptor, level, name, value, size);
     if (level == SOL_SOCKET && (name == SO_RCVTIMEO || name == SO_SNDTIMEO)) {
@@ -207,7 +207,7 @@ static int fake_setsockopt(int descriptor, int level, int name, const void *valu
 
 static int fake_getsockopt(int descriptor, int level, int name, void *value, socklen_t *size)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return getsockopt(descriptor, level, name, value, size);
     int answer = 0;
@@ -226,13 +226,13 @@ static int fake_getsockopt(int descriptor, int level, int name, void *value, soc
     return 0;
 }
 
-static size_t shortened(const struct stream *stream, size_t size)
+static size_t shortened(const struct socket_stream *stream, size_t size)
 {
     const struct fault *fault = size > 1 ? fault_hit(FAULT_SHORT, stream->site, 0) : NULL;
     return fault ? 1 + fault_random(fault, size - 1) : size;
 }
 
-static int send_error(struct stream *stream, int flags)
+static int send_error(struct socket_stream *stream, int flags)
 {
     if (stream->state == STREAM_CONNECTED && !stream->sent_end)
         return struck(FAULT_FAIL, stream->site, FAULT_CALL_SEND) ? ENOMEM : 0;
@@ -245,7 +245,7 @@ static int send_error(struct stream *stream, int flags)
 
 ssize_t socket_send(int descriptor, const void *bytes, size_t size, int flags)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return send(descriptor, bytes, size, flags);
     bool blocks = !stream->nonblocking && !(flags & MSG_DONTWAIT);
@@ -271,7 +271,8 @@ ssize_t socket_send(int descriptor, const void *bytes, size_t size, int flags)
     return (ssize_t)done;
 }
 
-static ssize_t receive(struct stream *stream, char *bytes, size_t size, int flags, size_t skip)
+static ssize_t receive(struct socket_stream *stream, char *bytes, size_t size, int flags,
+                       size_t skip)
 {
     if (stream->state == STREAM_FRESH || stream->state == STREAM_LISTENING)
         return result_of(ENOTCONN);
@@ -298,7 +299,7 @@ static ssize_t receive(struct stream *stream, char *bytes, size_t size, int flag
 
 ssize_t socket_recv(int descriptor, void *bytes, size_t size, int flags)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     return stream ? receive(stream, bytes, size, flags, 0) : recv(descriptor, bytes, size, flags);
 }
 
@@ -330,7 +331,7 @@ static ssize_t move_pieces(int descriptor, const struct iovec *pieces, size_t co
 {
     size_t done = 0;
     for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
-        struct stream *stream = stream_of(descriptor);
+        struct socket_stream *stream = stream_of(descriptor);
         if (!stream || (done && !sends && !stream->received_bytes && !(flags & MSG_WAITALL)) ||
             (done && sends && stream->state != STREAM_CONNECTED))
             break;

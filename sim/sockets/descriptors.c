@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 static struct entry {
-    struct stream *stream;
+    struct socket_stream *stream;
     int set; /* with `watched` */
     bool watched;
     struct epoll_event interest;
@@ -19,7 +19,7 @@ static struct entry {
 } * table;
 static size_t capacity;
 
-struct stream *stream_of(int descriptor)
+struct socket_stream *stream_of(int descriptor)
 {
     return (size_t)descriptor < capacity ? table[descriptor].stream : NULL;
 }
@@ -36,7 +36,7 @@ unsigned socket_readiness(int descriptor)
 
 static void forget(int descriptor)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return;
     table[descriptor] = (struct entry){0};
@@ -45,7 +45,7 @@ static void forget(int descriptor)
 }
 
 /* The new descriptor, if there is one, now stands for the stream, or for none. */
-static int note(int descriptor, struct stream *stream)
+static int note(int descriptor, struct socket_stream *stream)
 {
     if (descriptor < 0)
         return descriptor;
@@ -59,7 +59,7 @@ static int note(int descriptor, struct stream *stream)
     return descriptor;
 }
 
-int stream_attach(struct stream *stream, int flags)
+int stream_attach(struct socket_stream *stream, int flags)
 {
     stream->nonblocking = flags & SOCK_NONBLOCK;
     int descriptor = eventfd(0, flags & (EFD_CLOEXEC | EFD_NONBLOCK));
@@ -70,7 +70,7 @@ int stream_attach(struct stream *stream, int flags)
 
 static int fake_close(int descriptor)
 {
-    const struct stream *stream = stream_of(descriptor);
+    const struct socket_stream *stream = stream_of(descriptor);
     if (stream && stream->site.rank != sim_rank()) {
         sim_misuse(sim_rank(), "close: the descriptor is not open; was it closed twice?");
         errno = EBADF;
@@ -99,7 +99,7 @@ static int fake_dup3(int descriptor, int other, int flags)
 
 static int fake_fcntl(int descriptor, int command, long argument)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     int result = fcntl(descriptor, command, argument);
     if (stream && command == F_SETFL)
         stream->nonblocking = argument & O_NONBLOCK;
@@ -108,7 +108,7 @@ static int fake_fcntl(int descriptor, int command, long argument)
 
 static int fake_ioctl(int descriptor, unsigned long request, int *value)
 {
-    struct stream *stream = stream_of(descriptor);
+    struct socket_stream *stream = stream_of(descriptor);
     if (stream && (request == FIONREAD || request == TIOCOUTQ)) {
         *value = request == FIONREAD ? (int)stream->received_bytes : 0;
         return 0;
@@ -168,7 +168,7 @@ void sockets_describe(int rank, FILE *out)
 {
     int lines = 0;
     for (const struct entry *entry = table; entry < table + capacity && lines < 6; entry++) {
-        const struct stream *stream = entry->stream;
+        const struct socket_stream *stream = entry->stream;
         if (!stream || stream->site.rank != rank)
             continue;
         if (stream->state == STREAM_CONNECTING)

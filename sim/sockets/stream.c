@@ -37,7 +37,7 @@ struct segment {
     struct nic_packet packet;
     struct nic_work work;
     enum segment_kind kind;
-    struct stream *from;
+    struct socket_stream *from;
     int error; /* of a SYN that is to fail */
     size_t taken;
     STAILQ_ENTRY(segment) entry;
@@ -61,7 +61,7 @@ void descriptors_changed(int rank)
     thread_notify(process_of(rank), &news, INT_MAX);
 }
 
-static void changed(struct stream *stream)
+static void changed(struct socket_stream *stream)
 {
     stream->changes++;
     descriptors_changed(stream->site.rank);
@@ -73,13 +73,13 @@ static bool uses_nics(void)
     return sim_config()->interface == SIM_SOCKETS;
 }
 
-static int own_host(const struct stream *stream)
+static int own_host(const struct socket_stream *stream)
 {
     return sim_host_of(stream->site.rank);
 }
 
 /* The host that the stream knows by that address, or -1. */
-static int host_at(const struct stream *stream, struct sockaddr_in address)
+static int host_at(const struct socket_stream *stream, struct sockaddr_in address)
 {
     uint32_t number = ntohl(address.sin_addr.s_addr);
     if (number == INADDR_ANY || number >> 24 == IN_LOOPBACKNET)
@@ -93,19 +93,19 @@ static uint64_t port_key(int host, in_port_t port)
     return (uint64_t)host << 16 | port;
 }
 
-static struct stream *listener_for(const struct stream *client)
+static struct socket_stream *listener_for(const struct socket_stream *client)
 {
     int host = host_at(client, client->peer_address);
-    struct stream *found = map_get(&ports, port_key(host, client->peer_address.sin_port));
+    struct socket_stream *found = map_get(&ports, port_key(host, client->peer_address.sin_port));
     if (!found || found->state != STREAM_LISTENING)
         return NULL;
     in_addr_t own = found->address.sin_addr.s_addr;
     return !own || own == client->peer_address.sin_addr.s_addr ? found : NULL;
 }
 
-struct stream *stream_open(int rank)
+struct socket_stream *stream_open(int rank)
 {
-    struct stream *stream = keep(sizeof *stream);
+    struct socket_stream *stream = keep(sizeof *stream);
     stream->site = (struct fault_site){rank, uses_nics() ? 0 : -1};
     stream->address.sin_family = AF_INET;
     STAILQ_INIT(&stream->received);
@@ -113,7 +113,7 @@ struct stream *stream_open(int rank)
     return stream;
 }
 
-static struct segment *segment_new(struct stream *from, enum segment_kind kind, size_t size)
+static struct segment *segment_new(struct socket_stream *from, enum segment_kind kind, size_t size)
 {
     struct segment *segment = sim_resize(NULL, sizeof *segment + size);
     *segment = (struct segment){
@@ -135,13 +135,13 @@ static void carry(struct segment *segment)
         sim_timer_start(&segment->packet.timer, SIDE_LATENCY, arrive_aside);
 }
 
-static void signal_peer(struct stream *stream, enum segment_kind kind)
+static void signal_peer(struct socket_stream *stream, enum segment_kind kind)
 {
     if (stream->peer)
         carry(segment_new(stream, kind, 0));
 }
 
-static void break_off(struct stream *stream, int error)
+static void break_off(struct socket_stream *stream, int error)
 {
     if (stream->state == STREAM_BROKEN)
         return;
@@ -150,16 +150,16 @@ static void break_off(struct stream *stream, int error)
     changed(stream);
 }
 
-static void reset(struct stream *stream)
+static void reset(struct socket_stream *stream)
 {
     if (stream->state != STREAM_BROKEN)
         signal_peer(stream, SEGMENT_RESET);
     break_off(stream, ECONNRESET);
 }
 
-static struct stream *join_backlog(struct stream *listener, struct sockaddr_in from)
+static struct socket_stream *join_backlog(struct socket_stream *listener, struct sockaddr_in from)
 {
-    struct stream *server = stream_open(listener->site.rank);
+    struct socket_stream *server = stream_open(listener->site.rank);
     server->state = STREAM_CONNECTED;
     server->announced = true;
     server->address = listener->address;
@@ -169,14 +169,14 @@ static struct stream *join_backlog(struct stream *listener, struct sockaddr_in f
     return server;
 }
 
-static void answer(struct stream *client, int error)
+static void answer(struct socket_stream *client, int error)
 {
-    struct stream *listener = error || client->closed ? NULL : listener_for(client);
+    struct socket_stream *listener = error || client->closed ? NULL : listener_for(client);
     if (!listener) {
         break_off(client, error ? error : ECONNREFUSED);
         return;
     }
-    struct stream *server = join_backlog(listener, client->address);
+    struct socket_stream *server = join_backlog(listener, client->address);
     server->address = client->peer_address;
     server->peer = client;
     client->peer = server;
@@ -185,7 +185,7 @@ static void answer(struct stream *client, int error)
     signal_peer(server, SEGMENT_ACCEPTED);
 }
 
-static void receive(struct stream *stream, struct segment *segment)
+static void receive(struct socket_stream *stream, struct segment *segment)
 {
     STAILQ_INSERT_TAIL(&stream->received, segment, entry);
     stream->received_bytes += segment->packet.length;
@@ -194,7 +194,7 @@ static void receive(struct stream *stream, struct segment *segment)
 static void arrived(struct nic_packet *packet)
 {
     struct segment *segment = SIM_CONTAINER(packet, struct segment, packet);
-    struct stream *to = segment->from->peer;
+    struct socket_stream *to = segment->from->peer;
     if (segment->kind == SEGMENT_SYN) {
         answer(segment->from, segment->error);
     } else if (segment->kind == SEGMENT_RESET) {
@@ -226,7 +226,7 @@ static void lost(struct nic_packet *packet, bool silently)
 
 static const struct nic_protocol tcp = {arrived, lost, .resends = true};
 
-int stream_bind(struct stream *stream, struct sockaddr_in address)
+int stream_bind(struct socket_stream *stream, struct sockaddr_in address)
 {
     int host = own_host(stream);
     if (stream->bound || stream->state != STREAM_FRESH)
@@ -255,11 +255,11 @@ enum manner {
     STAYS_SILENT,
 };
 
-static void let_stranger_in(struct stream *listener, enum manner manner)
+static void let_stranger_in(struct socket_stream *listener, enum manner manner)
 {
     static const char request[] = "GET /healthz HTTP/1.1\r\nHost: node\r\nAccept: */*\r\n\r\n";
     struct sockaddr_in from = {AF_INET, htons(FIRST_FREE_PORT), {htonl(SIM_FIRST_ADDRESS - 1)}};
-    struct stream *server = join_backlog(listener, from);
+    struct socket_stream *server = join_backlog(listener, from);
     if (manner == ASKS_FOR_A_PAGE) {
         struct segment *segment = segment_new(server, SEGMENT_DATA, sizeof request - 1);
         memcpy(segment->bytes, request, sizeof request - 1);
@@ -271,7 +271,7 @@ static void let_stranger_in(struct stream *listener, enum manner manner)
         server->got_end = manner != STAYS_SILENT;
 }
 
-int stream_listen(struct stream *stream)
+int stream_listen(struct socket_stream *stream)
 {
     if (stream->state != STREAM_FRESH)
         return stream->state == STREAM_LISTENING ? 0 : EINVAL;
@@ -285,15 +285,15 @@ int stream_listen(struct stream *stream)
     return 0;
 }
 
-struct stream *stream_accept(struct stream *listener)
+struct socket_stream *stream_accept(struct socket_stream *listener)
 {
-    struct stream *server = STAILQ_FIRST(&listener->backlog);
+    struct socket_stream *server = STAILQ_FIRST(&listener->backlog);
     if (server)
         STAILQ_REMOVE_HEAD(&listener->backlog, in_backlog);
     return server;
 }
 
-void stream_connect(struct stream *stream, struct sockaddr_in address)
+void stream_connect(struct socket_stream *stream, struct sockaddr_in address)
 {
     static const int refusals[] = {ECONNREFUSED, ETIMEDOUT, EHOSTUNREACH};
     int host = host_at(stream, address);
@@ -310,7 +310,7 @@ void stream_connect(struct stream *stream, struct sockaddr_in address)
         sim_timer_start(&syn->packet.timer, UNREACHABLE_AFTER, arrive_aside);
         return;
     }
-    const struct stream *listener = listener_for(stream);
+    const struct socket_stream *listener = listener_for(stream);
     int rank = listener ? listener->site.rank : host * sim_config()->ranks_per_host;
     stream->path.to = (struct nic_end){sim_nic(host, 0), {rank, stream->site.rail}};
     const struct fault *refusal = fault_hit(FAULT_REFUSE, stream->site, 0);
@@ -320,16 +320,16 @@ void stream_connect(struct stream *stream, struct sockaddr_in address)
     carry(syn);
 }
 
-static void stop_listening(struct stream *listener)
+static void stop_listening(struct socket_stream *listener)
 {
-    for (struct stream *server; (server = stream_accept(listener));) {
+    for (struct socket_stream *server; (server = stream_accept(listener));) {
         reset(server);
         stream_read(server, NULL, SIZE_MAX, false, 0);
     }
     listener->state = STREAM_BROKEN;
 }
 
-void stream_shut_down(struct stream *stream, bool reading, bool writing)
+void stream_shut_down(struct socket_stream *stream, bool reading, bool writing)
 {
     if (stream->state == STREAM_LISTENING && reading)
         stop_listening(stream);
@@ -342,7 +342,7 @@ void stream_shut_down(struct stream *stream, bool reading, bool writing)
     changed(stream);
 }
 
-void stream_close(struct stream *stream)
+void stream_close(struct socket_stream *stream)
 {
     if (stream_read(stream, NULL, SIZE_MAX, false, 0))
         reset(stream);
@@ -352,14 +352,14 @@ void stream_close(struct stream *stream)
         map_put(&ports, port_key(own_host(stream), stream->address.sin_port), NULL);
 }
 
-size_t stream_room(const struct stream *stream)
+size_t stream_room(const struct socket_stream *stream)
 {
     size_t window =
         work_queue_depth(stream->site, WINDOW_BYTES / QUEUE_SLOT_BYTES) * QUEUE_SLOT_BYTES;
     return window > stream->unread ? window - stream->unread : 0;
 }
 
-void stream_write(struct stream *stream, const char *bytes, size_t size)
+void stream_write(struct socket_stream *stream, const char *bytes, size_t size)
 {
     struct nic_work work = {FAULT_CALL_SEND, stream->site};
     if (uses_nics() && stream->peer) {
@@ -385,7 +385,7 @@ void stream_write(struct stream *stream, const char *bytes, size_t size)
     }
 }
 
-size_t stream_read(struct stream *stream, char *bytes, size_t size, bool peek, size_t skip)
+size_t stream_read(struct socket_stream *stream, char *bytes, size_t size, bool peek, size_t skip)
 {
     size_t done = 0;
     for (struct segment *segment = STAILQ_FIRST(&stream->received), *next; segment && done < size;
@@ -414,7 +414,7 @@ size_t stream_read(struct stream *stream, char *bytes, size_t size, bool peek, s
     return done;
 }
 
-unsigned stream_readiness(const struct stream *stream)
+unsigned stream_readiness(const struct socket_stream *stream)
 {
     switch (stream->state) {
     case STREAM_FRESH:

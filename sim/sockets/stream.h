@@ -14,7 +14,7 @@ enum stream_state {
     STREAM_BROKEN,
 };
 
-struct stream {
+struct socket_stream {
     enum stream_state state;
     struct fault_site site;
     struct sockaddr_in address, peer_address;
@@ -23,13 +23,13 @@ struct stream {
     int error;        /* told once */
     uint64_t changes; /* for edge-triggered waits */
 
-    struct stream *peer;
+    struct socket_stream *peer;
     struct nic_path path;
     size_t unread; /* of the bytes that it has sent */
     STAILQ_HEAD(, segment) received;
     size_t received_bytes;
-    STAILQ_HEAD(, stream) backlog;
-    STAILQ_ENTRY(stream) in_backlog;
+    STAILQ_HEAD(, socket_stream) backlog;
+    STAILQ_ENTRY(socket_stream) in_backlog;
 
     /* The descriptor's own. */
     int descriptors;
@@ -37,25 +37,25 @@ struct stream {
     sim_time send_timeout, receive_timeout; /* 0 for none */
 };
 
-struct stream *stream_open(int rank);
-void stream_close(struct stream *stream);
-int stream_bind(struct stream *stream, struct sockaddr_in address);
-int stream_listen(struct stream *stream);
+struct socket_stream *stream_open(int rank);
+void stream_close(struct socket_stream *stream);
+int stream_bind(struct socket_stream *stream, struct sockaddr_in address);
+int stream_listen(struct socket_stream *stream);
 /* Null if nobody waits. */
-struct stream *stream_accept(struct stream *listener);
-void stream_connect(struct stream *stream, struct sockaddr_in address);
-void stream_shut_down(struct stream *stream, bool reading, bool writing);
+struct socket_stream *stream_accept(struct socket_stream *listener);
+void stream_connect(struct socket_stream *stream, struct sockaddr_in address);
+void stream_shut_down(struct socket_stream *stream, bool reading, bool writing);
 
-size_t stream_room(const struct stream *stream);
+size_t stream_room(const struct socket_stream *stream);
 /* At most the room. */
-void stream_write(struct stream *stream, const char *bytes, size_t size);
+void stream_write(struct socket_stream *stream, const char *bytes, size_t size);
 /* Takes up to `size` of the bytes that have arrived; with `peek`, copies those after `skip`. */
-size_t stream_read(struct stream *stream, char *bytes, size_t size, bool peek, size_t skip);
-unsigned stream_readiness(const struct stream *stream);
+size_t stream_read(struct socket_stream *stream, char *bytes, size_t size, bool peek, size_t skip);
+unsigned stream_readiness(const struct socket_stream *stream);
 
 /* descriptors.c */
-struct stream *stream_of(int descriptor);
+struct socket_stream *stream_of(int descriptor);
 /* A new descriptor for it, or -1 with errno set. `flags` are SOCK_NONBLOCK and SOCK_CLOEXEC. */
-int stream_attach(struct stream *stream, int flags);
+int stream_attach(struct socket_stream *stream, int flags);
 
 #endif

@@ -12,7 +12,7 @@ enum {
     MOST_COMPARED = 12
 };
 
-struct cluster {
+struct test_cluster {
     struct job_rank ranks[MOST_RANKS];
     int members[MOST_RANKS];
     struct job job;
@@ -22,7 +22,7 @@ struct cluster {
     struct task_list list;
 };
 
-static struct cluster cluster;
+static struct test_cluster cluster;
 
 static void build(int size, int ranks_per_node, int channels)
 {
@@ -193,7 +193,7 @@ static void a_release_has_only_its_own_algorithms(void)
 }
 
 /* A hash of the message sizes on each connection, as its sender and as its receiver see them. */
-struct ledger {
+struct byte_totals {
     uint64_t hashes[2][MOST_COMPARED][MOST_COMPARED][JOB_MAX_CHANNELS];
     uint64_t payload;
 };
@@ -203,7 +203,7 @@ static void note(uint64_t *hash, struct step step)
     *hash = random_mix(*hash, step.message);
 }
 
-static void enter(struct ledger *ledger, const struct task *task, int member)
+static void enter(struct byte_totals *ledger, const struct task *task, int member)
 {
     uint64_t sent = 0, received = 0;
     bool fits = true;
@@ -246,7 +246,7 @@ static uint64_t payload_needed(const struct shape *shape, uint64_t size)
 static void both_ends_agree_and_no_byte_is_lost(void)
 {
     struct random random = random_seeded(1, 0);
-    struct ledger *ledger = store_zeroed(1, sizeof *ledger);
+    struct byte_totals *ledger = store_zeroed(1, sizeof *ledger);
     for (int round = 0; round < 1500; round++) {
         int size = random_between(&random, 2, MOST_COMPARED);
         int width = random_between(&random, 1, size);
@@ -259,7 +259,7 @@ static void both_ends_agree_and_no_byte_is_lost(void)
             shape_of(random_between(&random, TRACE_ALL_REDUCE, TRACE_SEND_RECV), bytes,
                      random_below(&random, ALGORITHM_ANY + 1), random_below(&random, 4));
         shape.root = random_below(&random, size);
-        *ledger = (struct ledger){0};
+        *ledger = (struct byte_totals){0};
         for (int member = 0; member < size; member++) {
             expand(shape, member);
             for (size_t i = 0; i < cluster.list.count; i++)

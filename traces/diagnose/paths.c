@@ -28,7 +28,7 @@ static bool is_cleared(const struct survey *survey, const struct place *place)
 static void blame_places(struct survey *survey)
 {
     for (size_t i = 0; i < survey->paths.count; i++) {
-        const struct path *path = &survey->paths.items[i];
+        const struct network_path *path = &survey->paths.items[i];
         for (size_t j = 0; j < path->places.count; j++) {
             struct place *place = path->places.items[j];
             place->paths++;
@@ -38,7 +38,7 @@ static void blame_places(struct survey *survey)
     /* Halfway to the threshold, so that two paths on either side of it show nothing. */
     double quick = (1 + survey->threshold) / 2;
     for (size_t i = 0; i < survey->paths.count; i++) {
-        const struct path *path = &survey->paths.items[i];
+        const struct network_path *path = &survey->paths.items[i];
         struct place *open = NULL;
         size_t doubtful = 0;
         for (size_t j = 0; j < path->places.count; j++)
@@ -51,7 +51,7 @@ static void blame_places(struct survey *survey)
     }
 }
 
-static const char *say_path(struct survey *survey, const struct path *path)
+static const char *say_path(struct survey *survey, const struct network_path *path)
 {
     struct text_list names = {0};
     for (size_t i = 0; i < path->places.count; i++)
@@ -61,7 +61,8 @@ static const char *say_path(struct survey *survey, const struct path *path)
     return text;
 }
 
-static void cite_path(struct survey *survey, struct finding *finding, const struct path *path)
+static void cite_path(struct survey *survey, struct finding *finding,
+                      const struct network_path *path)
 {
     finding_cite(finding, say(survey->diagnosis, "%s: %.3g GB/s, %.2f times the usual time",
                               say_path(survey, path), path->bandwidth, path->slowness));
@@ -69,14 +70,14 @@ static void cite_path(struct survey *survey, struct finding *finding, const stru
 
 static void cite_quick_path(struct survey *survey, struct finding *finding)
 {
-    const struct path *usual = survey->paths.items;
+    const struct network_path *usual = survey->paths.items;
     for (size_t i = 0; i < survey->paths.count; i++)
         if (fabs(survey->paths.items[i].slowness - 1) < fabs(usual->slowness - 1))
             usual = &survey->paths.items[i];
     cite_path(survey, finding, usual);
 }
 
-static bool goes_through(const struct path *path, const struct place *place)
+static bool goes_through(const struct network_path *path, const struct place *place)
 {
     for (size_t i = 0; i < path->places.count; i++)
         if (path->places.items[i] == place)
@@ -131,7 +132,7 @@ static void report_host(struct survey *survey, size_t first)
 }
 
 /* Slow paths that no blamed place explains. */
-static void report_lone_path(struct survey *survey, const struct path *path)
+static void report_lone_path(struct survey *survey, const struct network_path *path)
 {
     bool cleared = path->places.count == 2;
     for (size_t i = 0; i < path->places.count; i++) {

@@ -12,7 +12,7 @@ struct place {
     bool blamed;
 };
 
-struct path {
+struct network_path {
     VECTOR(struct place *) places;
     double slowness;  /* its time over that of the quicker paths */
     double bandwidth; /* in GB/s */
@@ -21,7 +21,7 @@ struct path {
 struct survey {
     struct diagnosis *diagnosis;
     struct table places;
-    VECTOR(struct path) paths;
+    VECTOR(struct network_path) paths;
     const char *path_name; /* "runs", "connections" */
     double threshold;      /* the slowness from which a path is slow */
     double lone_threshold; /* likewise, where no one place explains it; 0 to leave those out */

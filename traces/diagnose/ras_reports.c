@@ -10,7 +10,7 @@ struct launches {
     int64_t values, ranks;
 };
 
-struct process {
+struct ras_process {
     const struct trace_event *fact, *behind_in, *usual;
     int64_t behind;                     /* in so many communicators */
     const struct trace_event *ahead_in; /* of most ranks */
@@ -121,10 +121,11 @@ static void sort_processes(struct reading *reading)
         const struct launches *launches = launches_of(reading, fact, reading->report);
         if (fact->id != reading->report || fact->group >= 0 || !launches || launches->values != 2)
             continue;
-        struct process *process = table_get(&reading->processes,
-                                            KEY((intptr_t)fact->address, fact->pid, fact->device,
-                                                fact->pid < 0 ? fact->position : 0),
-                                            NULL);
+        struct ras_process *process =
+            table_get(&reading->processes,
+                      KEY((intptr_t)fact->address, fact->pid, fact->device,
+                          fact->pid < 0 ? fact->position : 0),
+                      NULL);
         const struct trace_event *own =
             fact->count == launches->lowest->count ? launches->lowest : launches->highest;
         bool few = 2 * own->group <= launches->ranks;
@@ -159,7 +160,7 @@ static bool find_strays(struct reading *reading)
     struct finding *finding = NULL;
     bool misuse = reports_misuse(diagnosis);
     for (size_t i = 0; i < table_count(&reading->processes); i++) {
-        const struct process *process = table_value(&reading->processes, i);
+        const struct ras_process *process = table_value(&reading->processes, i);
         if (!process->out_of_order && !(process->ahead_in && misuse))
             continue;
         finding = finding
@@ -189,9 +190,9 @@ static bool find_strays(struct reading *reading)
 static bool find_laggards(struct reading *reading, bool still)
 {
     struct diagnosis *diagnosis = reading->diagnosis;
-    const struct process *worst = NULL;
+    const struct ras_process *worst = NULL;
     for (size_t i = 0; i < table_count(&reading->processes); i++) {
-        const struct process *process = table_value(&reading->processes, i);
+        const struct ras_process *process = table_value(&reading->processes, i);
         if (process->behind && !process->waits && (!worst || process->behind > worst->behind))
             worst = process;
     }
@@ -200,7 +201,7 @@ static bool find_laggards(struct reading *reading, bool still)
     struct finding *finding = finding_add(
         diagnosis, FINDING_STALL, still ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY, DEPTH_BEHIND);
     for (size_t i = 0; i < table_count(&reading->processes); i++) {
-        const struct process *process = table_value(&reading->processes, i);
+        const struct ras_process *process = table_value(&reading->processes, i);
         if (process->behind == worst->behind && !process->waits)
             blame_process(diagnosis, finding, process->fact);
     }
@@ -224,7 +225,7 @@ static bool find_leaders(struct reading *reading)
 {
     struct finding *finding = NULL;
     for (size_t i = 0; i < table_count(&reading->processes); i++) {
-        const struct process *process = table_value(&reading->processes, i);
+        const struct ras_process *process = table_value(&reading->processes, i);
         if (!process->ahead_in)
             continue;
         finding = finding
@@ -270,7 +271,7 @@ static void report_errors(struct reading *reading)
 void diagnose_ras(struct diagnosis *diagnosis)
 {
     struct reading reading = {diagnosis, TRACE_NONE, TABLE_OF(struct launches),
-                              TABLE_OF(struct process)};
+                              TABLE_OF(struct ras_process)};
     const struct trace_event *fact;
     EACH_FACT (fact, diagnosis, FACT_RAS_REPORT)
         reading.report = fact->id > reading.report ? fact->id : reading.report;

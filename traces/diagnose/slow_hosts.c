@@ -141,8 +141,9 @@ static void survey_groups(struct diagnosis *diagnosis, bool benchmarks)
                             .lone_threshold = benchmarks ? 1.5 : 0};
     for (size_t i = 0; i < table_count(&groups.sets); i++) {
         struct host_set *set = table_value(&groups.sets, i);
-        struct path path = {.slowness = quantile_of(set->ratios.items, set->ratios.count, 0.5),
-                            .bandwidth = set->bandwidth};
+        struct network_path path = {.slowness =
+                                        quantile_of(set->ratios.items, set->ratios.count, 0.5),
+                                    .bandwidth = set->bandwidth};
         for (size_t j = 0; set->ratios.count && j < set->hosts.count; j++)
             *vector_push(&path.places) =
                 survey_place(&survey, set->hosts.items[j], set->hosts.items[j], TRACE_NONE);
@@ -198,7 +199,7 @@ static void add_links(struct survey *survey, const struct links *links,
         if (!best || (i + 1 < links->speeds.count && all[i + 1].link == best->link))
             continue;
         const struct figures *class = &classes[best->size_class];
-        struct path *path = vector_push(&survey->paths);
+        struct network_path *path = vector_push(&survey->paths);
         path->slowness =
             best->ns_per_byte / class->items[(size_t)(QUICK * (double)(class->count - 1))];
         path->bandwidth = 1 / best->ns_per_byte;

@@ -18,7 +18,7 @@ enum {
 /* A pipeline's last stage also computes the loss, so it may take this share of a step more. */
 static const double LAST_STAGE_ALLOWANCE = 0.2;
 
-struct comparison {
+struct lateness_comparison {
     struct diagnosis *diagnosis;
     const struct summary *trace;
     const struct timings *timings;
@@ -34,7 +34,7 @@ static double median_without(const double *sorted, size_t count, double own)
     return (sorted[low + (own <= sorted[low])] + sorted[high + (own <= sorted[high])]) / 2;
 }
 
-static void compare_peers(struct comparison *comparison, const struct rank_list *peers,
+static void compare_peers(struct lateness_comparison *comparison, const struct rank_list *peers,
                           bool are_replicas)
 {
     const struct timings *timings = comparison->timings;
@@ -63,7 +63,7 @@ static void compare_peers(struct comparison *comparison, const struct rank_list 
 
 /* Stages rightly differ, so a rank is compared with its stage's other ranks. Those that have none
  * are compared with each other, if the time that they spend on sends and receives is known. */
-static void compare_ranks(struct comparison *comparison)
+static void compare_ranks(struct lateness_comparison *comparison)
 {
     const struct timings *timings = comparison->timings;
     VECTOR(struct rank_list) stages = {0};
@@ -87,7 +87,8 @@ static void compare_ranks(struct comparison *comparison)
     free(lone.items);
 }
 
-static bool is_last_stage(const struct comparison *comparison, const struct candidate *candidate)
+static bool is_last_stage(const struct lateness_comparison *comparison,
+                          const struct candidate *candidate)
 {
     const struct rank_timing *ranks = comparison->timings->ranks;
     for (int64_t rank = candidate->rank + 1; rank < comparison->timings->layout->rank_count; rank++)
@@ -97,7 +98,7 @@ static bool is_last_stage(const struct comparison *comparison, const struct cand
 }
 
 /* Where sends do not show the stages, a whole group that works longer may just be a heavier one. */
-static bool is_a_stage(const struct comparison *comparison, const struct rank_list *ranks)
+static bool is_a_stage(const struct lateness_comparison *comparison, const struct rank_list *ranks)
 {
     const struct diagnosis *diagnosis = comparison->diagnosis;
     const char *host = diagnosis->hosts[ranks->items[0]];
@@ -121,7 +122,7 @@ static bool is_a_stage(const struct comparison *comparison, const struct rank_li
     return false;
 }
 
-static void cite_culprit(struct comparison *comparison, struct finding *finding,
+static void cite_culprit(struct lateness_comparison *comparison, struct finding *finding,
                          const struct candidate *culprit)
 {
     const struct rank_timing *timing = &comparison->timings->ranks[culprit->rank];
@@ -143,7 +144,7 @@ static double mean_excess(const struct timings *timings, const struct candidate 
     return fmax(sum / (double)(timings->windows - 1), 0);
 }
 
-static void report_culprits(struct comparison *comparison, const struct rank_list *ranks)
+static void report_culprits(struct lateness_comparison *comparison, const struct rank_list *ranks)
 {
     struct diagnosis *diagnosis = comparison->diagnosis;
     const struct timings *timings = comparison->timings;
@@ -195,7 +196,7 @@ static void report_culprits(struct comparison *comparison, const struct rank_lis
             : "A run with that stage on another host: it may just hold more of the model.";
 }
 
-static void judge(struct comparison *comparison)
+static void judge(struct lateness_comparison *comparison)
 {
     const struct candidate *all = comparison->candidates.items;
     struct rank_list ranks = {0};
@@ -225,9 +226,9 @@ bool diagnose_stragglers(struct diagnosis *diagnosis, const struct summary *trac
     const struct timings *timings = &trace->timings;
     if (!timings->ranks || timings->windows < LEAST_WINDOWS || trace->divergences.found.count)
         return false;
-    struct comparison comparison = {diagnosis, trace, timings,
-                                    .excess_ns =
-                                        must_have(calloc(trace->header.ranks, sizeof(double *)))};
+    struct lateness_comparison comparison = {
+        diagnosis, trace, timings,
+        .excess_ns = must_have(calloc(trace->header.ranks, sizeof(double *)))};
     compare_ranks(&comparison);
     size_t count = comparison.candidates.count;
     if (!count) {

@@ -13,15 +13,15 @@ enum {
     MAX_AFTER = 4096
 };
 
-struct connection {
-    const struct end *end;
+struct recorded_connection {
+    const struct process_end *end;
     const struct actor *actor; /* NULL until it is declared */
     int64_t number, posted;
     uint32_t recent[SLOTS], last_done, last_needed;
 };
 
 /* A plugin may hand one thread a request that another has yet to record the end of. */
-struct request {
+struct recorded_request {
     uint32_t open, displaced, latest;
 };
 
@@ -83,7 +83,7 @@ static struct trace_event event_for(enum trace_type type, const struct actor *ac
 }
 
 static void declare(struct writing *writing, const struct process *process,
-                    struct connection *connection, const struct record *call,
+                    struct recorded_connection *connection, const struct record *call,
                     const struct purpose *purpose)
 {
     connection->actor = purpose->seat ? purpose->seat->actor : process->actor;
@@ -95,7 +95,7 @@ static void declare(struct writing *writing, const struct process *process,
     event.comm = purpose->seat ? purpose->seat->group->index : TRACE_NONE;
     event.channel = purpose->channel;
     event.peer = purpose->peer;
-    const struct end *end = connection->end;
+    const struct process_end *end = connection->end;
     if (end) {
         event.device = end->device;
         event.link = end->link;
@@ -128,7 +128,7 @@ static uint32_t data_needed(struct writing *writing, const struct actor *actor,
 static void open_request(struct writing *writing, const struct process *process, uint32_t number)
 {
     const struct record *call = &process->records[number];
-    struct request *request = table_get(&writing->requests, KEY(call->call.request), NULL);
+    struct recorded_request *request = table_get(&writing->requests, KEY(call->call.request), NULL);
     if (request->open && process->records[request->open].thread != call->thread)
         request->displaced = request->open;
     request->open = request->latest = number;
@@ -138,7 +138,8 @@ static void write_plugin_call(struct writing *writing, const struct process *pro
                               uint32_t number, struct trace_event *event)
 {
     const struct record *call = &process->records[number];
-    struct connection *connection = table_get(&writing->connections, KEY(call->call.object), NULL);
+    struct recorded_connection *connection =
+        table_get(&writing->connections, KEY(call->call.object), NULL);
     struct purpose purpose = purpose_of(process, call);
     if (!connection->actor)
         declare(writing, process, connection, call, &purpose);
@@ -208,7 +209,7 @@ static void write_call(struct writing *writing, const struct process *process, u
 static uint32_t close_request(struct writing *writing, const struct process *process,
                               const struct record *done)
 {
-    struct request *request = table_find(&writing->requests, KEY(done->call.request));
+    struct recorded_request *request = table_find(&writing->requests, KEY(done->call.request));
     if (!request)
         return 0;
     bool older = request->displaced &&
@@ -232,7 +233,8 @@ static void finish_call(struct writing *writing, const struct process *process, 
             *vector_push(&writing->finished) = number;
         return;
     }
-    struct connection *connection = table_find(&writing->connections, KEY(call->call.object));
+    struct recorded_connection *connection =
+        table_find(&writing->connections, KEY(call->call.object));
     if (!connection || !connection->actor)
         return;
     event->rank = connection->actor->rank;
@@ -270,7 +272,8 @@ static void write_done(struct writing *writing, const struct process *process, u
 static void write_cancel(struct writing *writing, const struct process *process,
                          const struct record *cancel)
 {
-    const struct request *request = table_find(&writing->requests, KEY(cancel->call.request));
+    const struct recorded_request *request =
+        table_find(&writing->requests, KEY(cancel->call.request));
     if (!request)
         return;
     struct trace_event event = event_for(TRACE_CANCEL, process->actor, cancel);
@@ -314,8 +317,9 @@ static void write_record(void *context, struct process *process, uint32_t number
         break;
     case RECORD_ACCEPT:
     case RECORD_CONNECT:
-        *(struct connection *)table_get(&writing->connections, KEY(record->link.object), NULL) =
-            (struct connection){.end = table_find(&process->ends, KEY(number))};
+        *(struct recorded_connection *)table_get(&writing->connections, KEY(record->link.object),
+                                                 NULL) =
+            (struct recorded_connection){.end = table_find(&process->ends, KEY(number))};
         break;
     case RECORD_CALL:
         write_call(writing, process, number);
@@ -341,8 +345,9 @@ static void write_record(void *context, struct process *process, uint32_t number
 int64_t process_write_calls(struct process *process, struct trace_writer *writer,
                             struct error *error)
 {
-    struct writing writing = {writer, TABLE_OF(struct connection), TABLE_OF(struct request),
-                              TABLE_OF(const struct seat *), .arrivals = TABLE_OF(struct arrival)};
+    struct writing writing = {writer, TABLE_OF(struct recorded_connection),
+                              TABLE_OF(struct recorded_request), TABLE_OF(const struct seat *),
+                              .arrivals = TABLE_OF(struct arrival)};
     bool written = process_scan(process, error, &writing, write_record);
     table_free(&writing.connections);
     table_free(&writing.requests);

@@ -17,7 +17,8 @@ struct flight_dump {
     const struct input *input;
     struct actor *actor;
     struct table local_ids; /* of the rank's own number for each group that has entries */
-    VECTOR(struct operation) transfers; /* sends and receives whose batch may yet be closed */
+    VECTOR(struct roster_operation)
+    transfers; /* sends and receives whose batch may yet be closed */
     int64_t batches;
     bool has_local_names; /* so groups of different members may share one */
 };
@@ -60,7 +61,7 @@ static enum trace_state state_of(const struct value *entry)
 }
 
 static void read_size(struct flight_dump *dump, const struct value *entry,
-                      struct operation *operation)
+                      struct roster_operation *operation)
 {
     const struct value *types = value_member(entry, "input_dtypes");
     const struct value *output_types = value_member(entry, "output_dtypes");
@@ -83,10 +84,10 @@ static void flush_transfers(struct flight_dump *dump)
 
 /* Batched sends and receives stay "scheduled" for ever; the entry that closes them has the state.
  */
-static void close_batch(struct flight_dump *dump, const struct operation *batch)
+static void close_batch(struct flight_dump *dump, const struct roster_operation *batch)
 {
     for (size_t i = dump->transfers.count; i-- > 0;) {
-        struct operation *transfer = &dump->transfers.items[i];
+        struct roster_operation *transfer = &dump->transfers.items[i];
         if (transfer->group != batch->group || transfer->state == TRACE_FINISHED)
             break;
         transfer->state = batch->state;
@@ -104,7 +105,7 @@ void flight_dump_entry(struct flight_dump *dump, const struct value *entry)
         return;
     }
     name = name ? name : "";
-    struct operation operation =
+    struct roster_operation operation =
         operation_of(dump->actor, group_of(dump, entry), op_within(name, strlen(name)));
     operation.state = state_of(entry);
     if (!operation.op && strstr(name, "coalesced") && dump->transfers.count) {
@@ -182,7 +183,7 @@ static void read_progress(struct flight_dump *dump, const struct value *config,
             struct group *group = pytorch_group(dump->roster, names[i].text, NULL);
             const int64_t *known = table_find(&dump->local_ids, KEY(group->index));
             paired = !known || *known == value_count(&ids[i]);
-            struct operation progress = operation_of(dump->actor, group, TRACE_OP_UNKNOWN);
+            struct roster_operation progress = operation_of(dump->actor, group, TRACE_OP_UNKNOWN);
             progress.is_progress = true;
             progress.seq = value_count(value_member(&ids[i + 1], "last_completed_collective"));
             if (pass == 1 && !known && progress.seq >= 0)

@@ -16,14 +16,14 @@
     "shows no collectives: for those, run the job with NCCL_DEBUG=INFO and "                       \
     "NCCL_DEBUG_SUBSYS=INIT,COLL"
 
-struct walk {
+struct folder_walk {
     struct importer *importer;
     struct table files; /* by device and inode, since a shell's pattern may name one twice */
     struct error first_refusal;
 };
 
 /* Whether to go on. Among other inputs, a file that is of no use is counted and passed over. */
-static bool account_for(struct walk *walk, enum reading reading, bool named)
+static bool account_for(struct folder_walk *walk, enum reading reading, bool named)
 {
     struct importer *importer = walk->importer;
     importer->report->files += reading == READ_TAKEN;
@@ -37,7 +37,7 @@ static bool account_for(struct walk *walk, enum reading reading, bool named)
     return true;
 }
 
-static bool visit(struct walk *walk, FTS *tree, FTSENT *entry)
+static bool visit(struct folder_walk *walk, FTS *tree, FTSENT *entry)
 {
     struct importer *importer = walk->importer;
     bool named = entry->fts_level == FTS_ROOTLEVEL, added;
@@ -64,7 +64,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strverscmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static bool read_path(struct walk *walk, const char *path)
+static bool read_path(struct folder_walk *walk, const char *path)
 {
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_name);
     if (!tree)
@@ -89,7 +89,7 @@ static bool has_content(const struct importer *importer, enum source source)
     return false;
 }
 
-static bool explain_emptiness(const struct walk *walk, const char *path)
+static bool explain_emptiness(const struct folder_walk *walk, const char *path)
 {
     struct error *error = walk->importer->error;
     const char *place = nccl_log_first_place(walk->importer->log);
@@ -106,7 +106,7 @@ static bool explain_emptiness(const struct walk *walk, const char *path)
                      error->text);
 }
 
-static bool read_all(struct walk *walk, const char *const *paths, size_t count)
+static bool read_all(struct folder_walk *walk, const char *const *paths, size_t count)
 {
     struct importer *importer = walk->importer;
     for (enum source source = 0; source < SOURCES; source++)
@@ -132,7 +132,7 @@ static bool read_all(struct walk *walk, const char *const *paths, size_t count)
     return nccl_tests_finish(importer->tests) && recordings_survey(importer->recordings);
 }
 
-static bool write_all(struct walk *walk, const char *first_path, struct trace_writer *writer)
+static bool write_all(struct folder_walk *walk, const char *first_path, struct trace_writer *writer)
 {
     struct importer *importer = walk->importer;
     bool written = false;
@@ -174,7 +174,7 @@ static bool run(struct importer *importer, const char *const *paths, size_t coun
     importer->recordings = recordings_create(importer);
     importer->inspector = inspector_create(importer);
     importer->ras = ras_create(&importer->facts);
-    struct walk walk = {.importer = importer};
+    struct folder_walk walk = {.importer = importer};
     bool done = read_all(&walk, paths, count) && write_all(&walk, paths[0], writer);
     table_free(&walk.files);
     table_free(&importer->rank_files);

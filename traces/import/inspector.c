@@ -57,7 +57,8 @@ static const struct value *field(const struct value *perf, const char *kind, con
 }
 
 static int64_t number_collective(struct inspector *inspector, struct inspected_rank *seat,
-                                 const struct operation *operation, int64_t sn, int64_t time_us)
+                                 const struct roster_operation *operation, int64_t sn,
+                                 int64_t time_us)
 {
     struct group *group = operation->group;
     bool added;
@@ -76,7 +77,7 @@ static int64_t number_collective(struct inspector *inspector, struct inspected_r
 }
 
 static struct inspected_rank *take_seat(struct inspector *inspector, const struct value *record,
-                                        struct operation *operation)
+                                        struct roster_operation *operation)
 {
     struct roster *roster = inspector->roster;
     const struct value *header = value_member(record, "header");
@@ -115,7 +116,7 @@ static bool read_record(struct inspector *inspector, const struct value *record)
     int64_t sn = value_count(field(perf, kind, "_sn"));
     if (!name || sn < 0)
         return false;
-    struct operation operation = operation_of(NULL, NULL, op_within(name, strlen(name)));
+    struct roster_operation operation = operation_of(NULL, NULL, op_within(name, strlen(name)));
     struct inspected_rank *seat = take_seat(inspector, record, &operation);
     if (!seat)
         return false;

@@ -20,7 +20,7 @@ static void judge_numbering(struct nccl_log *log)
     everybody = speakers > everybody ? speakers : everybody;
     uint8_t *worst = must_have(calloc(table_count(&log->roster->groups) + 1, 1));
     for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
+        const struct logged_handle *handle = log->handles.items[i];
         struct group *group = handle->group;
         uint8_t way = !handle->has_id && group->size < everybody ? 3
                       : !handle->uncounted                       ? 0
@@ -45,14 +45,14 @@ static void find_unfinished(struct nccl_log *log)
         int64_t known_finished;
     } *tallies = must_have(calloc(table_count(&log->roster->groups) + 1, sizeof *tallies));
     for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
+        const struct logged_handle *handle = log->handles.items[i];
         struct tally *tally = &tallies[handle->group->index];
         ++*(handle->next_seq ? &tally->speaking : &tally->silent);
         if (handle->destroyed && handle->next_seq > tally->known_finished)
             tally->known_finished = handle->next_seq;
     }
     for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
+        const struct logged_handle *handle = log->handles.items[i];
         const struct tally *tally = &tallies[handle->group->index];
         bool logs_collectives = handle->next_seq || tally->speaking > tally->silent;
         if (logs_collectives && !is_guess(handle->group) &&
@@ -66,20 +66,20 @@ static void find_unfinished(struct nccl_log *log)
 /* Nor does a send or a receive finish without its other half. */
 static void find_unmatched(struct nccl_log *log)
 {
-    struct table seats = TABLE_OF(const struct handle *);
+    struct table seats = TABLE_OF(const struct logged_handle *);
     for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
+        const struct logged_handle *handle = log->handles.items[i];
         if (handle->made_in_log && !handle->destroyed && !is_guess(handle->group) &&
             handle->speaker->logs_operations && !handle->speaker->cut_off)
-            *(const struct handle **)table_get(&seats, KEY(handle->group->index, handle->position),
-                                               NULL) = handle;
+            *(const struct logged_handle **)table_get(
+                &seats, KEY(handle->group->index, handle->position), NULL) = handle;
     }
     for (size_t i = 0; i < table_count(&log->transfers); i++) {
         struct {
             int64_t group, position, peer, op;
         } key;
         memcpy(&key, table_key(&log->transfers, i), sizeof key);
-        const struct handle **own = table_find(&seats, KEY(key.group, key.position));
+        const struct logged_handle **own = table_find(&seats, KEY(key.group, key.position));
         const int64_t *other =
             table_find(&log->transfers, KEY(key.group, key.peer, key.position,
                                             key.op == TRACE_SEND ? TRACE_RECV : TRACE_SEND));
@@ -121,7 +121,7 @@ static size_t find_worlds(struct nccl_log *log, const struct group **worlds)
 {
     struct table largest = TABLE_OF(const struct group *);
     for (size_t i = 0; i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
+        const struct logged_handle *handle = log->handles.items[i];
         const struct group **group =
             table_get(&largest, KEY((intptr_t)handle->speaker->actor), NULL);
         if (!*group || handle->group->size > (*group)->size)
@@ -129,7 +129,7 @@ static size_t find_worlds(struct nccl_log *log, const struct group **worlds)
     }
     bool closed = true;
     for (size_t i = 0; closed && i < log->handles.count; i++) {
-        const struct handle *handle = log->handles.items[i];
+        const struct logged_handle *handle = log->handles.items[i];
         const struct group *world =
             *(const struct group **)table_find(&largest, KEY((intptr_t)handle->speaker->actor));
         const struct group *first = *(const struct group **)table_find(

@@ -7,9 +7,9 @@
 /* One GPU of one process, as a writer of lines. */
 struct speaker {
     struct actor *actor;
-    struct operation held;     /* its last operation: a line that tunes it may follow */
-    int64_t held_share;        /* that one's count, in bytes */
-    VECTOR(struct ring) rings; /* of the communicator being made */
+    struct roster_operation held;     /* its last operation: a line that tunes it may follow */
+    int64_t held_share;               /* that one's count, in bytes */
+    VECTOR(struct roster_ring) rings; /* of the communicator being made */
     int64_t channels;
     int64_t last_file;
     bool logs_operations;
@@ -17,7 +17,7 @@ struct speaker {
 };
 
 /* One rank's part in a communicator. */
-struct handle {
+struct logged_handle {
     struct speaker *speaker;
     struct group *group;
     int64_t position, splits;
@@ -27,7 +27,7 @@ struct handle {
     bool uncounted; /* its opCount cannot show lines that were lost */
 };
 
-struct connection {
+struct logged_connection {
     int32_t rank, peer, channel, device;
     int32_t sends;
 };
@@ -42,13 +42,13 @@ struct nccl_log {
     struct importer *importer;
     struct roster *roster;
     struct table speakers;
-    struct table pointers;             /* of struct handle *, by host, process and address */
+    struct table pointers;             /* of struct logged_handle *, by host, process and address */
     struct table counters;             /* of int64_t */
     struct table transfers;            /* of int64_t, by group, position, peer and op */
     struct table ops;                  /* by name */
     struct table warnings;             /* of struct last_warning, by host and process */
     struct table connections, writers; /* sets */
-    VECTOR(struct handle *) handles;
+    VECTOR(struct logged_handle *) handles;
     struct arena arena;
     int64_t files, batches;
     struct error first_place;

@@ -21,7 +21,7 @@ struct nccl_log *nccl_log_create(struct importer *importer)
     *log = (struct nccl_log){importer,
                              &importer->rosters[SOURCE_NCCL_LOG],
                              TABLE_OF(struct speaker),
-                             TABLE_OF(struct handle *),
+                             TABLE_OF(struct logged_handle *),
                              .counters = TABLE_OF(int64_t),
                              .transfers = TABLE_OF(int64_t),
                              .ops = TABLE_OF(enum trace_op),
@@ -80,7 +80,8 @@ static struct speaker *speaker_of(struct nccl_log *log, const struct said *said,
     return speaker;
 }
 
-static struct handle **pointer_of(struct nccl_log *log, const struct said *said, int64_t address)
+static struct logged_handle **pointer_of(struct nccl_log *log, const struct said *said,
+                                         int64_t address)
 {
     return table_get(&log->pointers, KEY((intptr_t)said->host, said->pid, address), NULL);
 }
@@ -91,16 +92,16 @@ static int64_t count_up(struct nccl_log *log, const void *key, size_t length)
 }
 
 /* Communicators that look alike are told apart by order: each position is filled once in each. */
-static struct handle *join(struct nccl_log *log, struct speaker *speaker, int64_t likeness,
-                           int64_t size, int64_t position)
+static struct logged_handle *join(struct nccl_log *log, struct speaker *speaker, int64_t likeness,
+                                  int64_t size, int64_t position)
 {
     int64_t earlier = count_up(log, KEY(likeness, size, position));
     struct group *group =
         roster_group(log->roster, KEY(likeness, size, position < 0 ? earlier / size : earlier));
     group->size = size;
     *vector_push(&group->seen) = (struct member){speaker->actor, position};
-    struct handle *handle = arena_take(&log->arena, sizeof *handle);
-    *handle = (struct handle){speaker, group, position, .last_count = -1};
+    struct logged_handle *handle = arena_take(&log->arena, sizeof *handle);
+    *handle = (struct logged_handle){speaker, group, position, .last_count = -1};
     return *vector_push(&log->handles) = handle;
 }
 
@@ -114,7 +115,7 @@ static int64_t likeness_of(struct nccl_log *log, const struct said *said, struct
                            int64_t size)
 {
     int64_t address = number_after(said->text, " parent "), id = number_after(said->text, "commId");
-    struct handle *parent = address < 0 ? NULL : *pointer_of(log, said, address);
+    struct logged_handle *parent = address < 0 ? NULL : *pointer_of(log, said, address);
     int64_t colour = number_after(said->text, " color ");
     if (!parent)
         return (int64_t)random_mix(id < 0 ? likeness_by_order(log, speaker, size) : id, colour);
@@ -146,7 +147,7 @@ static bool read_life_event(struct nccl_log *log, const struct said *said)
     int64_t position = number_after(text, " rank "), size = number_after(text, " nranks ");
     if (position < 0 || position >= size || !is_within_limit(log, size))
         return false;
-    struct handle **handle = pointer_of(log, said, number_after(text, "comm "));
+    struct logged_handle **handle = pointer_of(log, said, number_after(text, "comm "));
     if (!strstr(text, "Init ")) {
         if (*handle)
             (*handle)->destroyed = strstr(text, "Destroy") != NULL;
@@ -178,8 +179,8 @@ static void release_held(struct nccl_log *log, struct speaker *speaker)
 
 /* opCount counts launches, not collectives: it stands still within a group and, in some versions,
  * on one node. Its jumps are still the only sign of lines that were lost. */
-static void number_operation(struct nccl_log *log, struct handle *handle, int64_t count,
-                             struct operation *operation)
+static void number_operation(struct nccl_log *log, struct logged_handle *handle, int64_t count,
+                             struct roster_operation *operation)
 {
     bool transfer = op_is_transfer(operation->op);
     if (transfer && (!handle->after_transfer || count != handle->last_count))
@@ -221,7 +222,7 @@ static bool read_operation(struct nccl_log *log, const struct said *said, const 
     int64_t size = number_after(text, "nranks="), launches = strtoll(label + 10, NULL, 16);
     if (count < 0 || type < 0 || address < 0 || launches < 0 || launches >= TRACE_MAX_TIME)
         return false;
-    struct handle **handle = pointer_of(log, said, address);
+    struct logged_handle **handle = pointer_of(log, said, address);
     if (!*handle || (size >= 0 && size != (*handle)->group->size)) {
         if (size < 1 || !is_within_limit(log, size))
             return false;
@@ -239,7 +240,7 @@ static bool read_operation(struct nccl_log *log, const struct said *said, const 
         log->importer->report->skipped[SKIP_UNKNOWN_OPERATION]++;
         return true;
     }
-    struct operation *operation = &speaker->held;
+    struct roster_operation *operation = &speaker->held;
     *operation = operation_of(speaker->actor, group, op);
     const struct datatype *datatype = datatype_numbered(type);
     speaker->held_share = nccl_bytes(TRACE_SEND, count, datatype, 1);
@@ -282,7 +283,8 @@ static void read_tuning(struct nccl_log *log, const struct said *said, const cha
 /* "Channel 01/08 :    0   3  10 ...", which older versions cut off at 20 ranks. */
 static void read_ring(struct nccl_log *log, const struct said *said, int64_t channel, char *at)
 {
-    struct ring ring = {channel, 0, arena_take(&log->arena, (strlen(at) + 1) * sizeof(int64_t))};
+    struct roster_ring ring = {channel, 0,
+                               arena_take(&log->arena, (strlen(at) + 1) * sizeof(int64_t))};
     for (char *end; ring.order[ring.size] = strtoll(at, &end, 10), end != at; at = end)
         ring.size++;
     bool *listed = must_have(calloc(ring.size + 1, 1)), whole = true;
@@ -315,7 +317,8 @@ static void read_channel(struct nccl_log *log, const struct said *said)
         table_count(&log->connections) >= MAX_CONNECTIONS)
         return;
     bool sends = strstr(body, "[send]") != NULL;
-    struct connection connection = {sends ? from : to, sends ? to : from, channel, device, sends};
+    struct logged_connection connection = {sends ? from : to, sends ? to : from, channel, device,
+                                           sends};
     table_get(&log->connections, &connection, sizeof connection, NULL);
 }
 
@@ -474,7 +477,7 @@ void nccl_log_write_connections(const struct nccl_log *log, int64_t ranks,
     struct trace_event event = trace_event_of(TRACE_CONNECTION);
     VECTOR(int64_t) counts = {0};
     for (size_t i = 0; i < table_count(&log->connections); i++) {
-        const struct connection *connection = table_key(&log->connections, i);
+        const struct logged_connection *connection = table_key(&log->connections, i);
         if (connection->rank >= ranks || connection->peer >= ranks)
             continue;
         event.rank = connection->rank;

@@ -57,14 +57,14 @@ static const char running_opcodes[] = "cioRbPQ\x81\x82\x83\x84\x92\x93";
 
 /* The memo names a container before it is filled, so both point to a box. A parent takes a copy of
  * what the box holds at the time, which leaves no way to make a cycle. */
-struct box {
+struct pickle_box {
     struct value value;
     size_t capacity;
 };
 
-struct slot {
+struct pickle_slot {
     struct value value;
-    struct box *box;
+    struct pickle_box *box;
 };
 
 struct machine {
@@ -72,7 +72,7 @@ struct machine {
     struct arena *arena;
     struct error *error;
     size_t offset, held;
-    VECTOR(struct slot) stack, memo;
+    VECTOR(struct pickle_slot) stack, memo;
     VECTOR(size_t) marks;
 };
 
@@ -115,7 +115,7 @@ static void *allocate(struct machine *machine, size_t size)
 
 static bool push(struct machine *machine, struct value value)
 {
-    *vector_push(&machine->stack) = (struct slot){value, NULL};
+    *vector_push(&machine->stack) = (struct pickle_slot){value, NULL};
     return true;
 }
 
@@ -157,19 +157,19 @@ static bool push_text(struct machine *machine, size_t width)
 
 static bool push_container(struct machine *machine, enum value_kind kind)
 {
-    struct box *box = allocate(machine, sizeof *box);
-    *box = (struct box){.value.kind = kind};
+    struct pickle_box *box = allocate(machine, sizeof *box);
+    *box = (struct pickle_box){.value.kind = kind};
     vector_push(&machine->stack)->box = box;
     return true;
 }
 
-static struct value value_in(const struct slot *slot)
+static struct value value_in(const struct pickle_slot *slot)
 {
     return slot->box ? slot->box->value : slot->value;
 }
 
 /* Moves the top `count` values of the stack into the box. */
-static void fill(struct machine *machine, struct box *box, size_t count)
+static void fill(struct machine *machine, struct pickle_box *box, size_t count)
 {
     struct value *value = &box->value;
     if (value->count + count > box->capacity) {
@@ -189,7 +189,7 @@ static bool make_tuple(struct machine *machine, size_t count)
 {
     if (count > machine->stack.count)
         return malformed(machine);
-    struct box box = {.value.kind = VALUE_LIST};
+    struct pickle_box box = {.value.kind = VALUE_LIST};
     fill(machine, &box, count);
     return push(machine, box.value);
 }
@@ -198,7 +198,7 @@ static bool extend(struct machine *machine, enum value_kind kind, size_t count)
 {
     if (count >= machine->stack.count || (kind == VALUE_MAP && count % 2))
         return malformed(machine);
-    struct box *box = machine->stack.items[machine->stack.count - count - 1].box;
+    struct pickle_box *box = machine->stack.items[machine->stack.count - count - 1].box;
     if (!box || box->value.kind != kind)
         return malformed(machine);
     fill(machine, box, count);
@@ -315,7 +315,7 @@ static bool run(struct machine *machine)
         if (!step(machine, opcode))
             return false;
         size_t slots = machine->stack.count + machine->memo.count + machine->marks.count;
-        if (machine->held + slots * sizeof(struct slot) > MAX_HELD)
+        if (machine->held + slots * sizeof(struct pickle_slot) > MAX_HELD)
             return error_set(machine->error, "the pickle's data takes more than 1 GiB");
     }
     return false;

@@ -12,12 +12,12 @@ struct seat {
 };
 
 /* One end of a connection. */
-struct end {
+struct process_end {
     struct process *process;
     uint64_t handle;
     int64_t time_ns, device, link;
     bool sends;
-    const struct end *other;
+    const struct process_end *other;
 };
 
 struct process {

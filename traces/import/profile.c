@@ -59,7 +59,7 @@ static void add_operations(struct profile *profile, struct actor *actor, int64_t
          */
         if (call->group < 0 && op_is_transfer(call->op))
             group->matched_by = "guess";
-        struct operation operation = operation_of(actor, group, call->op);
+        struct roster_operation operation = operation_of(actor, group, call->op);
         if (op_is_transfer(call->op))
             operation.peer = call->peer;
         else

@@ -20,7 +20,7 @@ struct recordings {
     struct importer *importer;
     struct roster *roster;
     struct table processes;
-    VECTOR(struct end *) ends;
+    VECTOR(struct process_end *) ends;
     bool cut_short; /* some process's last collectives are not known */
     /* Of the process being scanned: */
     struct table listeners; /* of record numbers, by address */
@@ -66,7 +66,7 @@ static struct process *process_for(struct recordings *recordings, const char *pa
             .path = path,
             .identity = {TRACE_NONE, TRACE_NONE, pid, TRACE_NONE, .host = *host ? host : NULL},
             .seats = TABLE_OF(struct seat),
-            .ends = TABLE_OF(struct end),
+            .ends = TABLE_OF(struct process_end),
         };
     return process;
 }
@@ -199,10 +199,10 @@ static void survey_links(void *context, struct process *process, uint32_t number
     const uint32_t *listener = table_find(&recordings->listeners, KEY(record->link.parent));
     if (record->kind == RECORD_ACCEPT && listener)
         made_by = &process->records[*listener];
-    struct end *end = table_get(&process->ends, KEY(number), NULL);
-    *end = (struct end){process,         made_by->link.handle,
-                        record->time_ns, made_by->link.device,
-                        TRACE_NONE,      .sends = record->kind == RECORD_CONNECT};
+    struct process_end *end = table_get(&process->ends, KEY(number), NULL);
+    *end = (struct process_end){process,         made_by->link.handle,
+                                record->time_ns, made_by->link.device,
+                                TRACE_NONE,      .sends = record->kind == RECORD_CONNECT};
     *vector_push(&recordings->ends) = end;
 }
 
@@ -222,7 +222,7 @@ static void add_collective(struct recordings *recordings, struct process *proces
     const char *function = recordings->names[record->collective.function];
     if (!seat)
         return;
-    struct operation operation =
+    struct roster_operation operation =
         operation_of(seat->actor, seat->group, op_within(function, strlen(function)));
     if (op_is_transfer(operation.op)) {
         operation.peer = record->peer;
@@ -273,7 +273,8 @@ static void survey_names(void *context, struct process *process, uint32_t number
 
 static int by_handle_side_and_time(const void *left, const void *right)
 {
-    const struct end *a = *(struct end *const *)left, *b = *(struct end *const *)right;
+    const struct process_end *a = *(struct process_end *const *)left,
+                             *b = *(struct process_end *const *)right;
     if (a->handle != b->handle)
         return a->handle < b->handle ? -1 : 1;
     if (a->sends != b->sends)
@@ -284,7 +285,7 @@ static int by_handle_side_and_time(const void *left, const void *right)
 /* A plugin may give out the same handle again; its uses then pair up in order. */
 static void pair_ends(struct recordings *recordings)
 {
-    struct end **ends = recordings->ends.items;
+    struct process_end **ends = recordings->ends.items;
     size_t count = recordings->ends.count;
     if (count)
         qsort(ends, count, sizeof *ends, by_handle_side_and_time);

@@ -8,9 +8,9 @@
 
 enum {
     WORD = 8,
-    WORDS = sizeof(struct operation) / WORD
+    WORDS = sizeof(struct roster_operation) / WORD
 };
-_Static_assert(WORDS <= 16 && WORDS * WORD == sizeof(struct operation), "see roster_add");
+_Static_assert(WORDS <= 16 && WORDS * WORD == sizeof(struct roster_operation), "see roster_add");
 
 bool roster_open(struct roster *roster, const char *output, struct error *error)
 {
@@ -84,9 +84,9 @@ int64_t group_rank(const struct group *group, int64_t position)
     return (size_t)position < group->ranks.count ? group->ranks.items[position] : TRACE_NONE;
 }
 
-struct operation operation_of(struct actor *actor, struct group *group, enum trace_op op)
+struct roster_operation operation_of(struct actor *actor, struct group *group, enum trace_op op)
 {
-    struct operation operation;
+    struct roster_operation operation;
     memset(&operation, 0, sizeof operation);
     operation.actor = actor;
     operation.group = group;
@@ -97,7 +97,7 @@ struct operation operation_of(struct actor *actor, struct group *group, enum tra
 }
 
 /* The spool holds only the words that differ from the operation before, after a mask of them. */
-void roster_add(struct roster *roster, const struct operation *operation)
+void roster_add(struct roster *roster, const struct roster_operation *operation)
 {
     uint16_t mask = 0;
     char record[sizeof mask + sizeof *operation], *end = record + sizeof mask;
@@ -114,7 +114,7 @@ void roster_add(struct roster *roster, const struct operation *operation)
     roster->operations++;
 }
 
-static bool read_spooled(FILE *spool, struct operation *operation)
+static bool read_spooled(FILE *spool, struct roster_operation *operation)
 {
     uint16_t mask;
     char words[sizeof *operation], *word = words;
@@ -153,7 +153,7 @@ void roster_write_groups(const struct roster *roster, int64_t nccl_version,
         event = trace_event_of(TRACE_RING);
         event.comm = group->index;
         for (size_t j = 0; j < group->rings.count; j++) {
-            const struct ring *ring = &group->rings.items[j];
+            const struct roster_ring *ring = &group->rings.items[j];
             event.channel = ring->channel;
             event.members = (struct trace_list){ring->order, ring->size};
             if (ring->size == group->size)
@@ -162,7 +162,8 @@ void roster_write_groups(const struct roster *roster, int64_t nccl_version,
     }
 }
 
-static struct trace_event event_of(const struct roster *roster, const struct operation *operation)
+static struct trace_event event_of(const struct roster *roster,
+                                   const struct roster_operation *operation)
 {
     const struct group *group = operation->group;
     struct trace_event event =
@@ -218,7 +219,7 @@ bool roster_write_operations(struct roster *roster, struct trace_writer *writer,
 {
     if (!spool_rewind(roster->spool, error))
         return false;
-    struct operation operation;
+    struct roster_operation operation;
     memset(&operation, 0, sizeof operation);
     while (read_spooled(roster->spool, &operation)) {
         if (!operation.group || (operation.actor && operation.actor->dropped))

@@ -26,7 +26,7 @@ struct actor {
     bool dropped; /* that file turned out unusable */
 };
 
-struct ring {
+struct roster_ring {
     int64_t channel, size;
     int64_t *order;
 };
@@ -43,7 +43,7 @@ struct group {
     bool is_subgroup; /* if its size is not given, it has only the members seen */
     VECTOR(struct member) seen;
     VECTOR(int64_t) ranks; /* by position: as stated, or else worked out by roster_settle */
-    VECTOR(struct ring) rings;
+    VECTOR(struct roster_ring) rings;
     const char *matched_by; /* as in a trace */
     int64_t iterations;
     bool timed_on_first;
@@ -52,7 +52,7 @@ struct group {
 };
 
 /* A collective, send, receive or progress line. Root and peer are positions in the group. */
-struct operation {
+struct roster_operation {
     struct actor *actor; /* NULL for every member */
     struct group *group;
     const char *datatype, *algorithm, *protocol; /* must last as long as the roster */
@@ -73,7 +73,7 @@ struct roster {
      */
     struct table unmatched;
     FILE *spool;
-    struct operation spooled; /* the last one */
+    struct roster_operation spooled; /* the last one */
     int64_t operations;
 };
 
@@ -86,8 +86,8 @@ const char *roster_text(struct roster *roster, const char *text);
 /* Takes a list such as "[0, 4, 8]". False, and no change, if it is shortened or no such list. */
 bool group_set_ranks(struct group *group, const char *text);
 
-struct operation operation_of(struct actor *actor, struct group *group, enum trace_op op);
-void roster_add(struct roster *roster, const struct operation *operation);
+struct roster_operation operation_of(struct actor *actor, struct group *group, enum trace_op op);
+void roster_add(struct roster *roster, const struct roster_operation *operation);
 
 /* Gives every actor a rank and every group its members. `wanted` is --ranks, or 0. */
 bool roster_settle(struct roster *roster, int64_t wanted, struct error *error);

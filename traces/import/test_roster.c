@@ -207,7 +207,8 @@ static void add_rows(struct roster *roster, const struct test_run *run, size_t f
     for (size_t i = 0; i < run->rows.count; i++)
         for (size_t j = first_group; j < table_count(&roster->groups); j++) {
             const struct test_row *row = &run->rows.items[i];
-            struct operation operation = operation_of(NULL, table_value(&roster->groups, j), op);
+            struct roster_operation operation =
+                operation_of(NULL, table_value(&roster->groups, j), op);
             operation.seq = i;
             operation.bytes = row->bytes;
             operation.datatype = row->type->name;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-struct queue {
+struct match_queue {
     int sender;
     int64_t tag;
     uint32_t *sends;
@@ -22,7 +22,7 @@ struct inbox {
 struct matcher {
     struct job *job;
     struct table index;
-    struct queue *queues;
+    struct match_queue *queues;
     size_t queue_count;
     struct inbox *inboxes;
 };
@@ -42,31 +42,31 @@ static void offer(struct matcher *matcher, int sender, uint32_t position)
     if (*number == NO_INDEX) {
         *number = matcher->queue_count;
         *PUSH(matcher->queues, matcher->queue_count) =
-            (struct queue){sender, call->tag, NULL, 0, 0};
+            (struct match_queue){sender, call->tag, NULL, 0, 0};
         if (call->link == NO_INDEX) {
             struct inbox *inbox = &matcher->inboxes[call->peer];
             *PUSH(inbox->queues, inbox->count) = *number;
         }
     }
-    struct queue *queue = &matcher->queues[*number];
+    struct match_queue *queue = &matcher->queues[*number];
     call->key = random_mix(*number, 0) + queue->count;
     call->left_out = true;
     *PUSH(queue->sends, queue->count) = position;
 }
 
 /* A wildcard whose match the trace does not give takes the first sender's oldest send that fits. */
-static struct queue *queue_for(struct matcher *matcher, int receiver, const struct call *call)
+static struct match_queue *queue_for(struct matcher *matcher, int receiver, const struct call *call)
 {
     if (call->link != NO_INDEX || (call->peer >= 0 && call->tag >= 0)) {
         uint32_t number = index_find(&matcher->index, ROUTE(call, call->peer, receiver));
         if (number >= matcher->queue_count)
             return NULL;
-        struct queue *queue = &matcher->queues[number];
+        struct match_queue *queue = &matcher->queues[number];
         return queue->taken < queue->count ? queue : NULL;
     }
-    struct queue *best = NULL;
+    struct match_queue *best = NULL;
     for (size_t i = 0; i < matcher->inboxes[receiver].count; i++) {
-        struct queue *queue = &matcher->queues[matcher->inboxes[receiver].queues[i]];
+        struct match_queue *queue = &matcher->queues[matcher->inboxes[receiver].queues[i]];
         if (queue->taken == queue->count || (call->peer >= 0 && call->peer != queue->sender) ||
             (call->tag >= 0 && call->tag != queue->tag))
             continue;
@@ -79,7 +79,7 @@ static struct queue *queue_for(struct matcher *matcher, int receiver, const stru
 
 static bool take(struct matcher *matcher, int receiver, struct call *call, struct error *error)
 {
-    struct queue *queue = queue_for(matcher, receiver, call);
+    struct match_queue *queue = queue_for(matcher, receiver, call);
     call->left_out = !queue;
     if (!queue)
         return true;

@@ -20,7 +20,7 @@ enum {
     WORK_NS = 3000000 /* in a step */
 };
 
-struct ring {
+struct job_ring {
     int comm, first, stride, size;
     long seq;
 };
@@ -28,7 +28,7 @@ struct ring {
 struct trainer {
     ry_comm *comm;
     int rank, ranks, width;
-    struct ring world, row, column;
+    struct job_ring world, row, column;
     FILE *trace;
     long long clock_error_ns, calls;
     struct random random;
@@ -103,7 +103,7 @@ static void log_operation(struct trainer *trainer, const char *op, int comm, con
             trainer->rank, comm, op, key, number, bytes, start, now(trainer) - start);
 }
 
-static void collective(struct trainer *trainer, struct ring *ring, const char *op)
+static void collective(struct trainer *trainer, struct job_ring *ring, const char *op)
 {
     long long start = now(trainer);
     int position = (trainer->rank - ring->first) / ring->stride;
@@ -175,10 +175,10 @@ __attribute__((visibility("default"))) int main(int count, char **words)
     int rank = trainer->rank = ry_rank(context), ranks = trainer->ranks = ry_ranks(context);
     int width = trainer->width = atoi(words[3]);
     uint64_t seed = strtoull(words[4], NULL, 10);
-    trainer->world = (struct ring){0, 0, 1, ranks};
-    trainer->row = (struct ring){1 + rank / width, rank - rank % width, 1, width};
+    trainer->world = (struct job_ring){0, 0, 1, ranks};
+    trainer->row = (struct job_ring){1 + rank / width, rank - rank % width, 1, width};
     trainer->column =
-        (struct ring){1 + ranks / width + rank % width, rank % width, width, ranks / width};
+        (struct job_ring){1 + ranks / width + rank % width, rank % width, width, ranks / width};
     struct random shared = random_seeded(seed, 0);
     trainer->jitter = 0.01 + 0.07 * random_fraction(&shared);
     trainer->random = random_seeded(seed, rank + 1);

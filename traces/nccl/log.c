@@ -11,16 +11,16 @@ enum {
 };
 
 /* A GPU's line of paths. NCCL names a GPU by its bus, and those rise with the rank. */
-struct reach {
+struct logged_reach {
     unsigned long id;
     uint64_t nearest;
     char path[8];
     double rate, own_rate; /* in GB/s: to a nearest NIC, and of the GPU's own link */
 };
 
-struct reading {
+struct log_reading {
     struct nccl_setup *setup;
-    struct reach reaches[PLATFORM_MAX_GPUS];
+    struct logged_reach reaches[PLATFORM_MAX_GPUS];
     int reach_count;
 };
 
@@ -39,10 +39,10 @@ static unsigned long read_id(const char *text, char **end)
 }
 
 /* "GPU/0-17000 :GPU/0-17000 (0/5000.0/LOC) CPU/0-0 (2/48.0/PHB) NET/0-0 (3/48.0/PIX)" */
-static void read_paths(struct reading *reading, const char *line)
+static void read_paths(struct log_reading *reading, const char *line)
 {
     char *at, path[8];
-    struct reach reach = {.id = read_id(line + strlen("GPU/"), &at)};
+    struct logged_reach reach = {.id = read_id(line + strlen("GPU/"), &at)};
     if (strncmp(at, " :", 2) != 0)
         return;
     for (int i = 0; i < reading->reach_count; i++)
@@ -107,7 +107,7 @@ static int count_before(const char *line, const char *label)
     return at ? atoi(at) : 0;
 }
 
-static void read_line(struct reading *reading, const char *line)
+static void read_line(struct log_reading *reading, const char *line)
 {
     struct nccl_setup *setup = reading->setup;
     const char *found;
@@ -134,14 +134,15 @@ static void read_line(struct reading *reading, const char *line)
 
 static int by_id(const void *a, const void *b)
 {
-    unsigned long left = ((const struct reach *)a)->id, right = ((const struct reach *)b)->id;
+    unsigned long left = ((const struct logged_reach *)a)->id,
+                  right = ((const struct logged_reach *)b)->id;
     return (left > right) - (left < right);
 }
 
 void nccl_setup_read(struct nccl_setup *setup, const char *log, int gpus)
 {
     static const char label[] = " NCCL INFO ";
-    struct reading reading = {setup};
+    struct log_reading reading = {setup};
     *setup = (struct nccl_setup){.gpu_count = MIN(gpus, PLATFORM_MAX_GPUS)};
     for (const char *at = log; (at = strstr(at, label));) {
         char line[4096];
@@ -153,7 +154,7 @@ void nccl_setup_read(struct nccl_setup *setup, const char *log, int gpus)
         snprintf(setup->nic_names[nic], sizeof *setup->nic_names, "%d", nic);
     qsort(reading.reaches, reading.reach_count, sizeof *reading.reaches, by_id);
     for (int i = 0; i < MIN(reading.reach_count, setup->gpu_count); i++) {
-        const struct reach *reach = &reading.reaches[i];
+        const struct logged_reach *reach = &reading.reaches[i];
         struct nccl_gpu *gpu = &setup->gpus[i];
         int nics = MIN(__builtin_popcountll(reach->nearest), MAX(setup->nic_count / gpus, 1));
         gpu->nics = gpu->nics ?: reach->nearest;

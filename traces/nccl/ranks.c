@@ -24,20 +24,20 @@ struct unique_id {
 };
 
 /* ncclSimInfo_t. */
-struct estimate {
+struct nccl_estimate {
     size_t size;
     unsigned magic, version;
     float microseconds;
 };
 
-struct member {
+struct nccl_member {
     struct rank *rank;
     const struct nccl_run *run;
     void *library, *comm, *buffer;
     int version;
 };
 
-static void *find(const struct member *member, const char *name)
+static void *find(const struct nccl_member *member, const char *name)
 {
     void *function = rank_library_symbol(member->rank, member->library, name);
     if (!function)
@@ -46,7 +46,7 @@ static void *find(const struct member *member, const char *name)
     return function;
 }
 
-static void require(const struct member *member, const char *name, int result)
+static void require(const struct nccl_member *member, const char *name, int result)
 {
     rank_advanced(member->rank);
     if (!result)
@@ -64,7 +64,7 @@ static void require(const struct member *member, const char *name, int result)
 
 #pragma GCC diagnostic ignored "-Wstrict-prototypes"
 
-static void enqueue(const struct member *member, const struct nccl_choice *choice)
+static void enqueue(const struct nccl_member *member, const struct nccl_choice *choice)
 {
     void *buffer = member->buffer, *comm = member->comm, *stream = NULL;
     size_t parts = op_is_split_by_member(choice->op) ? rank_count(member->rank) : 1;
@@ -82,9 +82,9 @@ static void enqueue(const struct member *member, const struct nccl_choice *choic
 }
 
 /* NCCL may make connections for this too, in which every rank must join. */
-static double estimate_us(const struct member *member, const struct nccl_choice *choice)
+static double estimate_us(const struct nccl_member *member, const struct nccl_choice *choice)
 {
-    struct estimate estimate = {sizeof estimate, ESTIMATE_MAGIC, member->version};
+    struct nccl_estimate estimate = {sizeof estimate, ESTIMATE_MAGIC, member->version};
     if (!rank_library_symbol(member->rank, member->library, "ncclGroupSimulateEnd"))
         return 0;
     CALL(member, ncclGroupStart, NULL);
@@ -93,7 +93,7 @@ static double estimate_us(const struct member *member, const struct nccl_choice 
     return estimate.microseconds;
 }
 
-static uint64_t log_size(const struct member *member)
+static uint64_t log_size(const struct nccl_member *member)
 {
     struct stat status;
     return fstat(member->run->logs[0].fd, &status) ? 0 : status.st_size;
@@ -115,7 +115,7 @@ static void list_new_variables(char *const *before, size_t count, char *list, si
 
 /* Before 2.21, and in 2.27, the variable holds the middle of a file's name, for the dynamic linker
  * to find. */
-static void name_plugin_by_suffix(const struct member *member)
+static void name_plugin_by_suffix(const struct nccl_member *member)
 {
     char path[PATH_MAX], suffix[NAME_MAX + 1] = "", folders[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s", getenv("NCCL_NET_PLUGIN") ?: "");
@@ -134,7 +134,7 @@ static void name_plugin_by_suffix(const struct member *member)
     setenv("NCCL_NET_PLUGIN", suffix, true);
 }
 
-static void join(struct member *member)
+static void join(struct nccl_member *member)
 {
     struct unique_id id = {0};
     if (rank_index(member->rank) == 0)
@@ -148,7 +148,7 @@ static void join(struct member *member)
 }
 
 /* NCCL logs it nowhere. The plugin is the copy that NCCL has started. */
-static double plugin_latency_us(const struct member *member)
+static double plugin_latency_us(const struct nccl_member *member)
 {
     struct error ignored;
     struct plugin_properties properties;
@@ -161,7 +161,7 @@ static double plugin_latency_us(const struct member *member)
     return known ? properties.latency : 0;
 }
 
-static void start(struct member *member)
+static void start(struct nccl_member *member)
 {
     struct rank *rank = member->rank;
     struct error error;
@@ -190,7 +190,8 @@ static void start(struct member *member)
 
 void nccl_rank(struct rank *rank, void *argument)
 {
-    struct member member = {rank, argument, .buffer = rank_alloc(rank, RANK_DEVICE, BUFFER_BYTES)};
+    struct nccl_member member = {rank, argument,
+                                 .buffer = rank_alloc(rank, RANK_DEVICE, BUFFER_BYTES)};
     const struct nccl_question *question = member.run->question;
     start(&member);
     for (size_t i = 0; i < question->count; i++) {

@@ -24,7 +24,7 @@ static void *find_real(void **cache, const char *name)
         (__typeof__(name) *)find_real(&cache, #name);                                              \
     })
 
-struct operation {
+struct native_operation {
     ry_comm *comm;
     enum trace_op op;
     size_t bytes;
@@ -72,7 +72,7 @@ static void completed(const ry_status *status, void *argument)
 }
 
 /* Returns the options to post with. Those of another version of the header are left alone. */
-static const ry_options *begin(struct operation *operation, const ry_options *options)
+static const ry_options *begin(struct native_operation *operation, const ry_options *options)
 {
     bool has_callback =
         operation->op != TRACE_FENCE &&
@@ -107,7 +107,8 @@ static const ry_options *begin(struct operation *operation, const ry_options *op
     return &operation->options;
 }
 
-static ry_result end(const struct operation *operation, ry_result result, ry_request **request)
+static ry_result end(const struct native_operation *operation, ry_result result,
+                     ry_request **request)
 {
     struct record *call = operation->records;
     if (!call)
@@ -127,7 +128,7 @@ static ry_result end(const struct operation *operation, ry_result result, ry_req
 ry_result ry_send(ry_comm *comm, const void *buffer, size_t length, int peer, int64_t tag,
                   const ry_options *options, ry_request **request)
 {
-    struct operation send = ONE_PEER(TRACE_SEND, length, tag);
+    struct native_operation send = ONE_PEER(TRACE_SEND, length, tag);
     options = begin(&send, options);
     return end(&send, REAL(ry_send)(comm, buffer, length, peer, tag, options, request), request);
 }
@@ -136,7 +137,7 @@ ry_result ry_send_multi(ry_comm *comm, const void *buffer, size_t length, const 
                         size_t count, int64_t tag, const int64_t *tags, const ry_options *options,
                         ry_request **request)
 {
-    struct operation send = {comm, TRACE_SEND, length, tag, peers, count, .tags = tags};
+    struct native_operation send = {comm, TRACE_SEND, length, tag, peers, count, .tags = tags};
     options = begin(&send, options);
     return end(&send,
                REAL(ry_send_multi)(comm, buffer, length, peers, count, tag, tags, options, request),
@@ -146,7 +147,7 @@ ry_result ry_send_multi(ry_comm *comm, const void *buffer, size_t length, const 
 ry_result ry_recv(ry_comm *comm, void *buffer, size_t capacity, int peer, int64_t tag,
                   const ry_options *options, ry_request **request)
 {
-    struct operation recv = ONE_PEER(TRACE_RECV, capacity, tag);
+    struct native_operation recv = ONE_PEER(TRACE_RECV, capacity, tag);
     options = begin(&recv, options);
     return end(&recv, REAL(ry_recv)(comm, buffer, capacity, peer, tag, options, request), request);
 }
@@ -154,7 +155,7 @@ ry_result ry_recv(ry_comm *comm, void *buffer, size_t capacity, int peer, int64_
 ry_result ry_put(ry_comm *comm, const void *source, size_t length, ry_window *window, int peer,
                  size_t offset, const ry_options *options, ry_request **request)
 {
-    struct operation put = ONE_PEER(TRACE_PUT, length, -1);
+    struct native_operation put = ONE_PEER(TRACE_PUT, length, -1);
     options = begin(&put, options);
     return end(&put, REAL(ry_put)(comm, source, length, window, peer, offset, options, request),
                request);
@@ -163,7 +164,7 @@ ry_result ry_put(ry_comm *comm, const void *source, size_t length, ry_window *wi
 ry_result ry_get(ry_comm *comm, void *destination, size_t length, ry_window *window, int peer,
                  size_t offset, const ry_options *options, ry_request **request)
 {
-    struct operation get = ONE_PEER(TRACE_GET, length, -1);
+    struct native_operation get = ONE_PEER(TRACE_GET, length, -1);
     options = begin(&get, options);
     return end(&get,
                REAL(ry_get)(comm, destination, length, window, peer, offset, options, request),
@@ -175,7 +176,7 @@ ry_result ry_copy(ry_comm *comm, const ry_place *to, const ry_place *from, size_
                   const ry_options *options, ry_request **request)
 {
     int peers[2] = {0};
-    struct operation copy = {comm, TRACE_PUT, length, -1, peers, .count = 0};
+    struct native_operation copy = {comm, TRACE_PUT, length, -1, peers, .count = 0};
     bool gets = from && from->window;
     if (gets)
         peers[copy.count++] = from->peer;
@@ -190,7 +191,7 @@ ry_result ry_copy(ry_comm *comm, const ry_place *to, const ry_place *from, size_
 ry_result ry_signal(ry_comm *comm, ry_window *window, int peer, size_t offset, uint64_t add,
                     const ry_options *options, ry_request **request)
 {
-    struct operation signal = ONE_PEER(TRACE_SIGNAL, sizeof add, -1);
+    struct native_operation signal = ONE_PEER(TRACE_SIGNAL, sizeof add, -1);
     options = begin(&signal, options);
     return end(&signal, REAL(ry_signal)(comm, window, peer, offset, add, options, request),
                request);
@@ -201,7 +202,7 @@ ry_result ry_atomic32(ry_comm *comm, ry_atomic_op op, uint32_t operand, uint32_t
                       uint32_t *previous, ry_window *window, int peer, size_t offset,
                       const ry_options *options, ry_request **request)
 {
-    struct operation atomic = ONE_PEER(TRACE_GET, sizeof operand, -1);
+    struct native_operation atomic = ONE_PEER(TRACE_GET, sizeof operand, -1);
     options = begin(&atomic, options);
     return end(&atomic,
                REAL(ry_atomic32)(comm, op, operand, compare, previous, window, peer, offset,
@@ -213,7 +214,7 @@ ry_result ry_atomic64(ry_comm *comm, ry_atomic_op op, uint64_t operand, uint64_t
                       uint64_t *previous, ry_window *window, int peer, size_t offset,
                       const ry_options *options, ry_request **request)
 {
-    struct operation atomic = ONE_PEER(TRACE_GET, sizeof operand, -1);
+    struct native_operation atomic = ONE_PEER(TRACE_GET, sizeof operand, -1);
     options = begin(&atomic, options);
     return end(&atomic,
                REAL(ry_atomic64)(comm, op, operand, compare, previous, window, peer, offset,
@@ -223,7 +224,7 @@ ry_result ry_atomic64(ry_comm *comm, ry_atomic_op op, uint64_t operand, uint64_t
 
 ry_result ry_flush(ry_comm *comm, int peer, const ry_options *options, ry_request **request)
 {
-    struct operation flush = ONE_PEER(TRACE_FLUSH, 0, -1);
+    struct native_operation flush = ONE_PEER(TRACE_FLUSH, 0, -1);
     options = begin(&flush, options);
     return end(&flush, REAL(ry_flush)(comm, peer, options, request), request);
 }
@@ -231,7 +232,7 @@ ry_result ry_flush(ry_comm *comm, int peer, const ry_options *options, ry_reques
 ry_result ry_barrier(ry_comm *comm, const ry_options *options, ry_request **request)
 {
     const int peer = RY_ALL_PEERS;
-    struct operation barrier = ONE_PEER(TRACE_BARRIER, 0, -1);
+    struct native_operation barrier = ONE_PEER(TRACE_BARRIER, 0, -1);
     __typeof__(ry_comm_ranks) *count_ranks = REAL(ry_comm_ranks);
     if (count_ranks && count_ranks(comm) < context_ranks)
         barrier.op = TRACE_FLUSH; /* a trace's barrier would hold the other ranks too */
@@ -241,7 +242,7 @@ ry_result ry_barrier(ry_comm *comm, const ry_options *options, ry_request **requ
 
 ry_result ry_fence(ry_comm *comm, int peer)
 {
-    struct operation fence = ONE_PEER(TRACE_FENCE, 0, -1);
+    struct native_operation fence = ONE_PEER(TRACE_FENCE, 0, -1);
     begin(&fence, NULL);
     return end(&fence, REAL(ry_fence)(comm, peer), NULL);
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* A connection that is not made yet. */
-struct attempt {
+struct connect_attempt {
     const void *handle;
     uint64_t hash;
 };
@@ -57,17 +57,17 @@ ncclResult_t note_accept(ncclResult_t result, const void *listener, void *const 
 
 static int by_handle(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const struct attempt *)left)->handle;
-    uintptr_t b = (uintptr_t)((const struct attempt *)right)->handle;
+    uintptr_t a = (uintptr_t)((const struct connect_attempt *)left)->handle;
+    uintptr_t b = (uintptr_t)((const struct connect_attempt *)right)->handle;
     return (a > b) - (a < b);
 }
 
 uint64_t before_connect(const void *handle, size_t handle_size)
 {
     pthread_mutex_lock(&attempts_lock);
-    struct attempt key = {handle, 0}, **found = tfind(&key, &attempts, by_handle);
+    struct connect_attempt key = {handle, 0}, **found = tfind(&key, &attempts, by_handle);
     key.hash = found ? (*found)->hash : hash_of(handle, handle_size);
-    struct attempt *attempt = found ? NULL : malloc(sizeof *attempt);
+    struct connect_attempt *attempt = found ? NULL : malloc(sizeof *attempt);
     if (attempt) {
         *attempt = key;
         if (!tsearch(attempt, &attempts, by_handle))
@@ -83,8 +83,8 @@ ncclResult_t note_connect(ncclResult_t result, int device, const void *handle, u
     if (result == ncclSuccess && !*connection)
         return result;
     pthread_mutex_lock(&attempts_lock);
-    struct attempt key = {handle, 0}, **found = tfind(&key, &attempts, by_handle);
-    struct attempt *attempt = found ? *found : NULL;
+    struct connect_attempt key = {handle, 0}, **found = tfind(&key, &attempts, by_handle);
+    struct connect_attempt *attempt = found ? *found : NULL;
     tdelete(&key, &attempts, by_handle);
     pthread_mutex_unlock(&attempts_lock);
     free(attempt);

@@ -6,7 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-struct address {
+struct node_address {
     int host;
     char name[60];
 };
@@ -34,21 +34,21 @@ static struct slot_fifo *map_lanes(struct player *player, const char *name, bool
 }
 
 /* The node's first rank names the memory. */
-static struct address node_address(struct player *player, bool *is_first)
+static struct node_address node_address(struct player *player, bool *is_first)
 {
     const struct job *job = player->stage->job;
-    struct address mine = {.host = rank_node(player->rank)};
+    struct node_address mine = {.host = rank_node(player->rank)};
     unsigned long long chance;
     if (getrandom(&chance, sizeof chance, 0) != sizeof chance)
         rank_skip(player->rank, "the ranks of a node cannot share memory: %m");
     snprintf(mine.name, sizeof mine.name, "/railyard-%d-%llx", getpid(), chance);
-    struct address *all = store_zeroed(rank_count(player->rank), sizeof *all);
+    struct node_address *all = store_zeroed(rank_count(player->rank), sizeof *all);
     rank_all_gather(player->rank, &mine, sizeof mine, all);
     int first = 0;
     while (job->ranks[first].node != player->part->node)
         first++;
     *is_first = first == player->index;
-    struct address chosen = all[first];
+    struct node_address chosen = all[first];
     free(all);
     if (chosen.host != mine.host)
         rank_skip(player->rank,
@@ -70,7 +70,7 @@ struct slot_fifo *node_join(struct player *player, struct gpu *gpu)
     if (stage->job->widest_node == 1)
         return NULL;
     bool is_first;
-    struct address address = node_address(player, &is_first);
+    struct node_address address = node_address(player, &is_first);
     rank_barrier(player->rank); /* no rank will skip now, which would leave the name behind */
     struct slot_fifo *lanes = is_first ? map_lanes(player, address.name, true) : NULL;
     rank_barrier(player->rank);

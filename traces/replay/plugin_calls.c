@@ -11,11 +11,11 @@ enum {
 };
 
 struct line {
-    struct script *script;
+    struct call_script *script;
     uint32_t next, last; /* its calls that are not yet posted, chained through `following` */
 };
 
-struct script {
+struct call_script {
     struct wiring wiring;
     const struct job_rank *part;
     struct line *lines;
@@ -30,9 +30,9 @@ static bool is_played(const struct call *call)
     return call->kind == CALL_OPERATION && !call->left_out && call->op != TRACE_FLUSH;
 }
 
-static void call_finished(struct wire *wire, const struct message *message)
+static void call_finished(struct wire *wire, const struct replayed_message *message)
 {
-    struct script *script = ((struct line *)wire->owner)->script;
+    struct call_script *script = ((struct line *)wire->owner)->script;
     struct player *player = script->wiring.player;
     script->finished[message->position] = true;
     script->unfinished--;
@@ -43,7 +43,7 @@ static void call_finished(struct wire *wire, const struct message *message)
     }
 }
 
-static void add_wire(struct script *script, const struct call_link *link, bool sends)
+static void add_wire(struct call_script *script, const struct call_link *link, bool sends)
 {
     struct wiring *wiring = &script->wiring;
     size_t number = wiring->count++;
@@ -63,7 +63,7 @@ static void add_wire(struct script *script, const struct call_link *link, bool s
     };
 }
 
-static void add_call(struct script *script, struct wire *wire, uint32_t position)
+static void add_call(struct call_script *script, struct wire *wire, uint32_t position)
 {
     const struct call *call = &script->part->calls[position];
     struct line *line = wire->owner;
@@ -75,7 +75,7 @@ static void add_call(struct script *script, struct wire *wire, uint32_t position
     wire->pool->slots = MIN(wire->pool->slots + 1, wire->capacity);
 }
 
-static void lay_wires(struct script *script)
+static void lay_wires(struct call_script *script)
 {
     struct wiring *wiring = &script->wiring;
     const struct job *job = wiring->player->stage->job;
@@ -104,7 +104,7 @@ static void lay_wires(struct script *script)
 }
 
 /* A recorded flush stands for what it waited for: the wire makes its own where one is needed. */
-static bool may_post(struct script *script, uint32_t position)
+static bool may_post(struct call_script *script, uint32_t position)
 {
     const struct call *call = &script->part->calls[position];
     for (uint32_t i = 0; i < call->after_count; i++) {
@@ -130,22 +130,22 @@ static bool same_receive(const struct call *calls, uint32_t earlier, uint32_t la
     return later == earlier;
 }
 
-static bool post_next(struct script *script, struct wire *wire)
+static bool post_next(struct call_script *script, struct wire *wire)
 {
     struct line *line = wire->owner;
     const struct call *calls = script->part->calls;
     if (line->next == NO_INDEX || !may_post(script, line->next))
         return false;
-    struct message messages[PLUGIN_MAX_GROUP];
+    struct replayed_message messages[PLUGIN_MAX_GROUP];
     int count = 0;
     uint32_t at = line->next;
     do {
-        messages[count++] = (struct message){.size = calls[at].bytes,
-                                             .length = calls[at].message,
-                                             .key = calls[at].key,
-                                             .number = calls[at].id,
-                                             .position = at,
-                                             .tag = calls[at].tag};
+        messages[count++] = (struct replayed_message){.size = calls[at].bytes,
+                                                      .length = calls[at].message,
+                                                      .key = calls[at].key,
+                                                      .number = calls[at].id,
+                                                      .position = at,
+                                                      .tag = calls[at].tag};
         if (script->posted_ns)
             script->posted_ns[at] = rank_now_ns(script->wiring.player->rank);
         at = script->following[at];
@@ -156,7 +156,7 @@ static bool post_next(struct script *script, struct wire *wire)
     return true;
 }
 
-static void describe_wait(struct script *script)
+static void describe_wait(struct call_script *script)
 {
     struct wiring *wiring = &script->wiring;
     for (struct wire *wire = wiring->wires; wire < wiring->wires + wiring->count; wire++) {
@@ -168,7 +168,7 @@ static void describe_wait(struct script *script)
     }
 }
 
-static void play(struct script *script)
+static void play(struct call_script *script)
 {
     struct wiring *wiring = &script->wiring;
     while (script->unfinished) {
@@ -185,8 +185,8 @@ static void play(struct script *script)
 
 void play_plugin_calls(struct player *player)
 {
-    struct script script = {.wiring = {.player = player, .finished = call_finished},
-                            .part = player->part};
+    struct call_script script = {.wiring = {.player = player, .finished = call_finished},
+                                 .part = player->part};
     NEW_ARRAY(script.following, player->part->call_count);
     NEW_ARRAY(script.finished, player->part->call_count);
     if (player->stage->options->timeline)

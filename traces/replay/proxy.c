@@ -45,7 +45,7 @@ static void wrong_size(struct link_end *port, uint32_t expected, uint32_t got)
 
 static const struct gpu_hooks hooks = {port_changed, entry_ended, wrong_size};
 
-static void message_finished(struct wire *wire, const struct message *message)
+static void message_finished(struct wire *wire, const struct replayed_message *message)
 {
     struct link_end *port = wire->owner;
     struct proxy *proxy = port->gpu->owner;
@@ -136,7 +136,8 @@ void proxy_close(struct proxy *proxy)
 }
 
 /* Whether the wire has a message to post, and from when. */
-static bool next_message(const struct wire *wire, struct message *message, uint64_t *time_ns)
+static bool next_message(const struct wire *wire, struct replayed_message *message,
+                         uint64_t *time_ns)
 {
     const struct link_end *port = wire->owner;
     size_t slot = wire->posted % SLOTS;
@@ -145,7 +146,7 @@ static bool next_message(const struct wire *wire, struct message *message, uint6
         return false;
     if (wire->sends)
         *time_ns = port->lane->ready_ns[slot];
-    *message = (struct message){
+    *message = (struct replayed_message){
         .size = wire->sends ? port->lane->bytes[slot] : port->slot_bytes,
         .length = ANY_LENGTH,
         .flagged = port->protocol != PROTOCOL_SIMPLE,
@@ -178,7 +179,7 @@ struct round {
 static bool serve(struct proxy *proxy, struct wire *wire, struct round *round)
 {
     struct link_end *port = wire->owner;
-    struct message message;
+    struct replayed_message message;
     uint64_t time_ns;
     while (wire_poll(&proxy->wiring, wire)) {
         round->advanced = true;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct letter {
+struct scene_letter {
     enum {
         LETTER_HANDLE,
         LETTER_CONNECTED,
@@ -40,7 +40,7 @@ bool scene_check(struct scene *scene, struct scene_end *end, const char *call, n
 
 static void write_to_peer(struct scene *scene, const struct scene_end *end, int kind)
 {
-    struct letter letter = {kind, (end - scene->ends) ^ 1, ""};
+    struct scene_letter letter = {kind, (end - scene->ends) ^ 1, ""};
     memcpy(letter.handle, end->handle, sizeof letter.handle);
     rank_send(scene->player->rank, end->seat, &letter, sizeof letter);
     rank_wake(scene->player->rank, end->seat);
@@ -50,11 +50,11 @@ void scene_tell_done(struct scene *scene)
 {
     const struct stage *stage = scene->player->stage;
     for (int i = 0; i < stage->job->rank_count; i++)
-        rank_send(scene->player->rank, stage->seat_of[i], &(struct letter){LETTER_DONE},
-                  sizeof(struct letter));
+        rank_send(scene->player->rank, stage->seat_of[i], &(struct scene_letter){LETTER_DONE},
+                  sizeof(struct scene_letter));
 }
 
-static void read_letter(struct scene *scene, const struct letter *letter)
+static void read_letter(struct scene *scene, const struct scene_letter *letter)
 {
     struct scene_end *end = &scene->ends[letter->end];
     scene->ranks_done += letter->kind == LETTER_DONE;
@@ -68,7 +68,7 @@ static void read_letter(struct scene *scene, const struct letter *letter)
 bool scene_read_mail(struct scene *scene)
 {
     const struct stage *stage = scene->player->stage;
-    struct letter letter;
+    struct scene_letter letter;
     bool any = false;
     for (int i = 0; i < stage->job->rank_count; i++)
         for (; rank_try_receive(scene->player->rank, stage->seat_of[i], &letter, sizeof letter) > 0;

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 /* The buffers of one request. */
-struct request {
+struct scene_request {
     int count;
     uint32_t positions[PLUGIN_MAX_GROUP];
     void *buffers[PLUGIN_MAX_GROUP], *mhandles[PLUGIN_MAX_GROUP];
@@ -62,7 +62,7 @@ void scene_deregister(struct scene *scene, uint32_t position)
                   MAX(scene->calls[position].bytes, 1));
 }
 
-static void gather(const struct scene *scene, uint32_t head, struct request *request)
+static void gather(const struct scene *scene, uint32_t head, struct scene_request *request)
 {
     request->count = request->tags[0] = request->rooms[0] = 0;
     request->buffers[0] = request->mhandles[0] = NULL;
@@ -84,7 +84,7 @@ static void gather(const struct scene *scene, uint32_t head, struct request *req
     }
 }
 
-static bool overlap(const struct request *one, const struct request *other)
+static bool overlap(const struct scene_request *one, const struct scene_request *other)
 {
     for (int i = 0; i < one->count; i++)
         for (int j = 0; j < other->count; j++)
@@ -96,7 +96,7 @@ static bool overlap(const struct request *one, const struct request *other)
 }
 
 /* Not before the one in front, beyond the requests that a plugin must hold, or in memory in use. */
-static bool may_post(const struct scene *scene, uint32_t head, const struct request *request)
+static bool may_post(const struct scene *scene, uint32_t head, const struct scene_request *request)
 {
     int held = 0;
     for (uint32_t at = scene->acts[head].previous;
@@ -104,7 +104,7 @@ static bool may_post(const struct scene *scene, uint32_t head, const struct requ
         if (scene->acts[at].state < ACT_POSTED ||
             ++held == plugin_abi_of(scene->plugin)->max_requests)
             return false;
-    struct request other;
+    struct scene_request other;
     for (size_t i = 0; !scene->acts[head].filled && scene->active[i] != head; i++) {
         gather(scene, scene->active[i], &other);
         if (scene->acts[scene->active[i]].state != ACT_OVER && overlap(request, &other))
@@ -120,7 +120,7 @@ static struct painter painter_for(const struct scene *scene, uint32_t position)
     return painter;
 }
 
-static bool prepare(struct scene *scene, uint32_t head, struct request *request)
+static bool prepare(struct scene *scene, uint32_t head, struct scene_request *request)
 {
     const struct call *call = &scene->calls[head];
     for (int i = 0; i < request->count; i++)
@@ -135,7 +135,7 @@ static bool prepare(struct scene *scene, uint32_t head, struct request *request)
     return scene->acts[head].filled = true;
 }
 
-static bool post(struct scene *scene, uint32_t head, struct request *request)
+static bool post(struct scene *scene, uint32_t head, struct scene_request *request)
 {
     struct act *act = &scene->acts[head];
     struct scene_end *end = scene_end_of(scene, &scene->calls[head]);
@@ -157,7 +157,7 @@ static bool post(struct scene *scene, uint32_t head, struct request *request)
 }
 
 /* Whether a flush is now pending. */
-static bool check_sizes_and_flush(struct scene *scene, uint32_t head, struct request *request)
+static bool check_sizes_and_flush(struct scene *scene, uint32_t head, struct scene_request *request)
 {
     struct act *act = &scene->acts[head];
     struct scene_end *end = scene_end_of(scene, &scene->calls[head]);
@@ -197,7 +197,7 @@ bool scene_transfer(struct scene *scene, uint32_t head)
 {
     struct act *act = &scene->acts[head];
     struct scene_end *end = scene_end_of(scene, &scene->calls[head]);
-    struct request request;
+    struct scene_request request;
     gather(scene, head, &request);
     if (act->state == ACT_ISSUED)
         return post(scene, head, &request);

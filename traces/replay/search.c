@@ -64,12 +64,12 @@ bool replay_search(struct replay_search *search, uint64_t seeds, const char *oth
     return made;
 }
 
-struct shrinker {
+struct scenario_shrinker {
     struct replay_search *search;
     uint64_t deadline;
 };
 
-static bool still_fails(struct shrinker *shrinker)
+static bool still_fails(struct scenario_shrinker *shrinker)
 {
     struct replay_search *search = shrinker->search;
     char failure[sizeof search->failure];
@@ -80,7 +80,7 @@ static bool still_fails(struct shrinker *shrinker)
            strcmp(failure, search->failure) == 0;
 }
 
-static bool drop_faults(struct shrinker *shrinker)
+static bool drop_faults(struct scenario_shrinker *shrinker)
 {
     struct fault_list *faults = &shrinker->search->faults;
     size_t before = faults->count;
@@ -139,7 +139,7 @@ static void leave_out_regions(struct job *job)
 }
 
 /* With no calls, it tries without the regions that are not used. */
-static bool try_without(struct shrinker *shrinker, struct call **calls, size_t count)
+static bool try_without(struct scenario_shrinker *shrinker, struct call **calls, size_t count)
 {
     struct job *job = shrinker->search->job;
     bool *before = store_zeroed(0, sizeof *before);
@@ -159,7 +159,7 @@ static bool try_without(struct shrinker *shrinker, struct call **calls, size_t c
 }
 
 /* Halves, then quarters and so on, from the end: later calls matter least to a failure. */
-static bool drop_calls(struct shrinker *shrinker, unsigned ops)
+static bool drop_calls(struct scenario_shrinker *shrinker, unsigned ops)
 {
     struct call **calls = NULL;
     size_t count = 0;
@@ -176,7 +176,7 @@ static bool drop_calls(struct shrinker *shrinker, unsigned ops)
 
 void replay_shrink(struct replay_search *search, uint64_t budget_ns)
 {
-    struct shrinker shrinker = {search, world_effort_ns() + budget_ns};
+    struct scenario_shrinker shrinker = {search, world_effort_ns() + budget_ns};
     const struct job *job = search->job;
     search->shrunk = true;
     for (bool smaller = true; smaller && search->shrunk;) {

@@ -7,7 +7,7 @@ enum {
     LONGEST = 512 << 10
 };
 
-static void ignore(struct wire *wire, const struct message *message)
+static void ignore(struct wire *wire, const struct replayed_message *message)
 {
     (void)wire, (void)message;
 }
@@ -22,7 +22,8 @@ static bool serve(struct wiring *wiring, struct wire *wire, bool *advanced)
     if (crowded || wire->retired == MESSAGES)
         return false;
     uint64_t size = MIN(link->largest, LONGEST);
-    struct message message = {.size = size, .length = size, .key = wire->posted, .tag = link->from};
+    struct replayed_message message = {
+        .size = size, .length = size, .key = wire->posted, .tag = link->from};
     *advanced |=
         wire_is_busy(wire) ? wire_poll(wiring, wire) : wire_post(wiring, wire, &message, 1);
     return true;

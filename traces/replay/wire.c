@@ -21,7 +21,7 @@ void wiring_require(struct wiring *wiring, const struct wire *wire, const char *
               wiring->player->index, where, *warning ? ": " : "", warning);
 }
 
-static struct message *message_at(const struct wire *wire, uint64_t position)
+static struct replayed_message *message_at(const struct wire *wire, uint64_t position)
 {
     return &wire->messages[position % wire->capacity];
 }
@@ -31,7 +31,7 @@ static char *take_slot(struct slot_pool *pool)
     return pool->base + pool->free_slots[--pool->free_count] * pool->slot_bytes;
 }
 
-static void return_slot(struct slot_pool *pool, struct message *message)
+static void return_slot(struct slot_pool *pool, struct replayed_message *message)
 {
     if (message->slot)
         pool->free_slots[pool->free_count++] = (message->slot - pool->base) / pool->slot_bytes;
@@ -39,10 +39,11 @@ static void return_slot(struct slot_pool *pool, struct message *message)
 }
 
 /* A refused send keeps its filled slot for the retry. */
-static bool post_send(struct wiring *wiring, struct wire *wire, const struct message *wanted)
+static bool post_send(struct wiring *wiring, struct wire *wire,
+                      const struct replayed_message *wanted)
 {
     struct player *player = wiring->player;
-    struct message *message = message_at(wire, wire->posted);
+    struct replayed_message *message = message_at(wire, wire->posted);
     bool direct = wire->has_pattern && wanted->size > LONGEST_ALWAYS_COPIED &&
                   wanted->size <= PATTERN_STRETCH;
     if (!message->slot) {
@@ -63,8 +64,8 @@ static bool post_send(struct wiring *wiring, struct wire *wire, const struct mes
     return message->request;
 }
 
-static bool post_receive(struct wiring *wiring, struct wire *wire, const struct message *wanted,
-                         int count)
+static bool post_receive(struct wiring *wiring, struct wire *wire,
+                         const struct replayed_message *wanted, int count)
 {
     if (wire->pool->free_count < (uint32_t)count)
         return false;
@@ -72,7 +73,7 @@ static bool post_receive(struct wiring *wiring, struct wire *wire, const struct 
     size_t sizes[PLUGIN_MAX_GROUP];
     int tags[PLUGIN_MAX_GROUP];
     for (int i = 0; i < count; i++) {
-        struct message *message = message_at(wire, wire->posted + i);
+        struct replayed_message *message = message_at(wire, wire->posted + i);
         *message = wanted[i];
         buffers[i] = message->slot = take_slot(wire->pool);
         handles[i] = wire->slots_handle;
@@ -88,7 +89,8 @@ static bool post_receive(struct wiring *wiring, struct wire *wire, const struct 
     return request;
 }
 
-bool wire_post(struct wiring *wiring, struct wire *wire, const struct message *messages, int count)
+bool wire_post(struct wiring *wiring, struct wire *wire, const struct replayed_message *messages,
+               int count)
 {
     if (wire->posted - wire->retired + count > wire->capacity)
         return false;
@@ -103,7 +105,7 @@ bool wire_post(struct wiring *wiring, struct wire *wire, const struct message *m
 static void take_lengths(struct wiring *wiring, struct wire *wire, uint64_t first, const int *sizes)
 {
     for (int i = 0; i < message_at(wire, first)->group; i++) {
-        struct message *message = message_at(wire, first + i);
+        struct replayed_message *message = message_at(wire, first + i);
         bool known = message->length != ANY_LENGTH;
         if (known ? (uint64_t)sizes[i] != message->length : (uint64_t)sizes[i] > message->size)
             rank_fail(wiring->player->rank, "a receive reports the length that was sent",
@@ -118,7 +120,7 @@ static void take_lengths(struct wiring *wiring, struct wire *wire, uint64_t firs
 /* Whether a flush is now pending. */
 static bool start_flush(struct wiring *wiring, struct wire *wire, uint64_t first, int *sizes)
 {
-    struct message *head = message_at(wire, first);
+    struct replayed_message *head = message_at(wire, first);
     void *buffers[PLUGIN_MAX_GROUP], *handles[PLUGIN_MAX_GROUP];
     bool any_bytes = false;
     for (int i = 0; i < head->group; i++) {
@@ -135,7 +137,7 @@ static bool start_flush(struct wiring *wiring, struct wire *wire, uint64_t first
 }
 
 static void check_payload(struct wiring *wiring, const struct wire *wire,
-                          const struct message *message)
+                          const struct replayed_message *message)
 {
     struct player *player = wiring->player;
     struct painter painter = player->painter;
@@ -151,7 +153,7 @@ static void check_payload(struct wiring *wiring, const struct wire *wire,
 
 static bool test_request(struct wiring *wiring, struct wire *wire, uint64_t first)
 {
-    struct message *head = message_at(wire, first);
+    struct replayed_message *head = message_at(wire, first);
     int done = 0, sizes[PLUGIN_MAX_GROUP];
     bool receiving = !wire->sends && !head->flushing;
     for (int i = 0; i < head->group; i++)
@@ -167,7 +169,7 @@ static bool test_request(struct wiring *wiring, struct wire *wire, uint64_t firs
             return true;
     }
     for (int i = 0; i < head->group; i++) {
-        struct message *message = message_at(wire, first + i);
+        struct replayed_message *message = message_at(wire, first + i);
         if (!wire->sends)
             check_payload(wiring, wire, message);
         return_slot(wire->pool, message);
@@ -203,7 +205,7 @@ bool wire_poll(struct wiring *wiring, struct wire *wire)
 void wire_describe_wait(struct wiring *wiring, const struct wire *wire, const char *during)
 {
     const struct player *player = wiring->player;
-    const struct message *oldest = message_at(wire, wire->retired);
+    const struct replayed_message *oldest = message_at(wire, wire->retired);
     const char *what = wire->sends ? "send" : "receive";
     int seat = player->stage->seat_of[wire->peer];
     if (wire_is_busy(wire))

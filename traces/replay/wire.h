@@ -17,7 +17,7 @@ struct slot_pool {
     uint32_t free_count;
 };
 
-struct message {
+struct replayed_message {
     uint64_t size;   /* to send, or to offer */
     uint64_t length; /* what must arrive, or ANY_LENGTH; afterwards, what did */
     uint64_t key;
@@ -47,7 +47,7 @@ struct wire {
 
     void *comm, *slots_handle, *pattern_handle;
     bool has_pattern; /* long messages are sent straight from it */
-    struct message *messages;
+    struct replayed_message *messages;
     uint64_t posted, retired;
 };
 
@@ -57,7 +57,7 @@ struct wiring {
     size_t count;
     struct slot_pool *pools;
     size_t pool_count;
-    void (*finished)(struct wire *wire, const struct message *message);
+    void (*finished)(struct wire *wire, const struct replayed_message *message);
 
     struct plugin *plugin;
     void *context;
@@ -69,7 +69,8 @@ void wiring_open(struct wiring *wiring);
 void wiring_close(struct wiring *wiring);
 
 /* One send, or the buffers of one receive. False if there is no room yet, here or in the plugin. */
-bool wire_post(struct wiring *wiring, struct wire *wire, const struct message *messages, int count);
+bool wire_post(struct wiring *wiring, struct wire *wire, const struct replayed_message *messages,
+               int count);
 /* Tests the oldest request of each tag. True if any advanced. */
 bool wire_poll(struct wiring *wiring, struct wire *wire);
 void wire_describe_wait(struct wiring *wiring, const struct wire *wire, const char *during);

@@ -11,7 +11,7 @@ enum {
     SLOT_ALIGNMENT = 128
 };
 
-struct attempt {
+struct wiring_attempt {
     _Alignas(16) char handle[HANDLE_BYTES];
     struct plugin_end end;
 };
@@ -84,7 +84,7 @@ static void step(struct wiring *wiring, struct wire *wire, struct plugin_end *en
     wire->comm = end->comm;
 }
 
-static void exchange_handles(struct wiring *wiring, struct attempt *attempts)
+static void exchange_handles(struct wiring *wiring, struct wiring_attempt *attempts)
 {
     struct rank *rank = wiring->player->rank;
     const int *seats = wiring->player->stage->seat_of;
@@ -107,7 +107,7 @@ static void exchange_handles(struct wiring *wiring, struct attempt *attempts)
 }
 
 /* Connects come first, because the oldest interfaces block in accept. */
-static void connect_all(struct wiring *wiring, struct attempt *attempts)
+static void connect_all(struct wiring *wiring, struct wiring_attempt *attempts)
 {
     size_t *pending = store_zeroed(wiring->count, sizeof *pending), count = 0;
     for (int sends = 1; sends >= 0; sends--)
@@ -169,7 +169,7 @@ void wiring_open(struct wiring *wiring)
     load_plugin(wiring);
     rank_advanced(wiring->player->rank);
     choose_devices(wiring);
-    struct attempt *attempts = store_zeroed(wiring->count, sizeof *attempts);
+    struct wiring_attempt *attempts = store_zeroed(wiring->count, sizeof *attempts);
     exchange_handles(wiring, attempts);
     connect_all(wiring, attempts);
     free(attempts);

@@ -20,13 +20,13 @@ struct block {
 };
 
 /* A comm's collectives, or one rank's sends to another. */
-struct series {
+struct call_series {
     int64_t comm, sender, first_dissent;
     VECTOR(struct party *) parties;
 };
 
 struct party {
-    struct series *series;
+    struct call_series *series;
     int64_t rank, first, last, count;
     int64_t first_dissent, dissents, other_operations;
     uint32_t dissent, tail[TAIL];
@@ -42,7 +42,7 @@ void divergences_init(struct divergences *divergences, struct layout *layout, co
                                         from_log,
                                         from_log || strcmp(source, "record") == 0,
                                         TABLE_OF(struct party),
-                                        TABLE_OF(struct series),
+                                        TABLE_OF(struct call_series),
                                         TABLE_OF(struct block),
                                         .signatures = TABLE_OF(uint32_t)};
 }
@@ -50,7 +50,7 @@ void divergences_init(struct divergences *divergences, struct layout *layout, co
 void divergences_free(struct divergences *divergences)
 {
     for (size_t i = 0; i < table_count(&divergences->series); i++)
-        free(((struct series *)table_value(&divergences->series, i))->parties.items);
+        free(((struct call_series *)table_value(&divergences->series, i))->parties.items);
     for (size_t i = 0; i < divergences->found.count; i++) {
         struct divergence *found = &divergences->found.items[i];
         for (size_t j = 0; j < found->sides.count; j++)
@@ -110,10 +110,10 @@ static struct party *party_of(struct divergences *divergences, const struct trac
         table_get(&divergences->parties, KEY(event->comm, event->rank, sender, receiver), &added);
     if (!added)
         return party;
-    struct series *series =
+    struct call_series *series =
         table_get(&divergences->series, KEY(event->comm, sender, receiver), &added);
     if (added)
-        *series = (struct series){event->comm, sender, .first_dissent = INT64_MAX};
+        *series = (struct call_series){event->comm, sender, .first_dissent = INT64_MAX};
     *party = (struct party){series, event->rank, .last = -1, .first_dissent = INT64_MAX};
     return *vector_push(&series->parties) = party;
 }
@@ -206,7 +206,7 @@ static int by_following(const void *left, const void *right)
     return (a->items[0] > b->items[0]) - (a->items[0] < b->items[0]);
 }
 
-static void record(struct divergences *divergences, const struct series *series)
+static void record(struct divergences *divergences, const struct call_series *series)
 {
     int64_t seq = series->first_dissent;
     struct divergence *found = vector_push(&divergences->found);
@@ -230,7 +230,7 @@ static void record(struct divergences *divergences, const struct series *series)
 void divergences_finish(struct divergences *divergences)
 {
     for (size_t i = 0; i < table_count(&divergences->series); i++) {
-        const struct series *series = table_value(&divergences->series, i);
+        const struct call_series *series = table_value(&divergences->series, i);
         struct layout_comm *comm = &divergences->layout->comms.items[series->comm];
         const struct party *agreeing = NULL, *differing = NULL;
         for (size_t j = 0; series->first_dissent < INT64_MAX && j < series->parties.count; j++) {

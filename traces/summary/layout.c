@@ -7,7 +7,7 @@ enum {
     MAX_OPEN_CALLS = 1 << 16 /* of a rank: a trace need not show its calls' ends at all */
 };
 
-struct connection {
+struct layout_connection {
     int32_t peer, device;
     int64_t link;
 };
@@ -15,7 +15,7 @@ struct connection {
 void layout_init(struct layout *layout, int64_t ranks)
 {
     *layout = (struct layout){ranks, must_have(calloc(ranks, sizeof *layout->ranks)),
-                              .connections = TABLE_OF(struct connection)};
+                              .connections = TABLE_OF(struct layout_connection)};
 }
 
 void layout_free(struct layout *layout)
@@ -58,7 +58,7 @@ static void start_call(struct layout *layout, const struct trace_event *event,
     *call = (struct open_call){event->id,   event->time_ns, event->bytes, TRACE_NONE,
                                event->peer, event->comm,    event->rail,  .op = event->op};
     call->on_connection = event->connection >= 0;
-    const struct connection *connection =
+    const struct layout_connection *connection =
         table_find(&layout->connections, KEY(event->rank, event->connection));
     if (connection) {
         call->link = connection->link;
@@ -109,9 +109,9 @@ bool layout_add(struct layout *layout, const struct trace_event *event, struct o
         add_comm(layout, event);
         return false;
     case TRACE_CONNECTION:
-        *(struct connection *)table_get(&layout->connections, KEY(event->rank, event->connection),
-                                        NULL) =
-            (struct connection){event->peer, event->device, event->link};
+        *(struct layout_connection *)table_get(&layout->connections,
+                                               KEY(event->rank, event->connection), NULL) =
+            (struct layout_connection){event->peer, event->device, event->link};
         return false;
     case TRACE_CALL:
         start_call(layout, event, call);

@@ -126,12 +126,12 @@ static size_t list_arguments(const struct signature *signature, int version,
     return count;
 }
 
-struct generator {
+struct slip_generator {
     void (*visit)(const struct slip *slip);
     struct slip slip;
 };
 
-static void offer(struct generator *from, const char *argument, enum slip_kind kind,
+static void offer(struct slip_generator *from, const char *argument, enum slip_kind kind,
                   const char *what, const char *detail)
 {
     struct slip *slip = &from->slip;
@@ -141,7 +141,7 @@ static void offer(struct generator *from, const char *argument, enum slip_kind k
     from->visit(slip);
 }
 
-static void offer_narrowings(struct generator *from, const struct argument *argument)
+static void offer_narrowings(struct slip_generator *from, const struct argument *argument)
 {
     static const struct {
         int bits;
@@ -167,7 +167,7 @@ static bool can_swap(const struct slip_target *one, const struct slip_target *ot
     return numbers || (one->type == other->type && neighbours);
 }
 
-static void offer_call(struct generator *from, const struct signature *signature)
+static void offer_call(struct slip_generator *from, const struct signature *signature)
 {
     struct argument arguments[SLIP_MOST_ARGUMENTS + COUNT_OF(properties)];
     size_t count = list_arguments(signature, from->slip.version, arguments);
@@ -201,7 +201,7 @@ void slips_each(void (*visit)(const struct slip *slip))
             if (signature->since <= version && !outdated &&
                 plugin_version(version)->offsets[signature->slot])
                 offer_call(
-                    &(struct generator){visit, {.version = version, .slot = signature->slot}},
+                    &(struct slip_generator){visit, {.version = version, .slot = signature->slot}},
                     signature);
         }
 }

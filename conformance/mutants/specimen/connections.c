@@ -7,14 +7,15 @@ enum {
     REPLY_BUFFERS = 32
 };
 
-static LIST_HEAD(, comm) comms;
-static LIST_HEAD(, listener) listeners;
-static struct comm *helped;
+static LIST_HEAD(, specimen_comm) comms;
+static LIST_HEAD(, specimen_listener) listeners;
+static struct specimen_comm *helped;
 
-static void destroy(struct comm *comm)
+static void destroy(struct specimen_comm *comm)
 {
     wire_close(comm);
-    for (struct registration *each = LIST_FIRST(&comm->registrations), *next; each; each = next) {
+    for (struct specimen_registration *each = LIST_FIRST(&comm->registrations), *next; each;
+         each = next) {
         next = LIST_NEXT(each, link);
         memory_deregister(comm, each);
     }
@@ -26,13 +27,14 @@ static void destroy(struct comm *comm)
     free(comm);
 }
 
-static struct comm *create(void *context, int device_index, bool sends)
+static struct specimen_comm *create(void *context, int device_index, bool sends)
 {
-    struct device *device = device_at(device_index);
+    struct specimen_device *device = device_at(device_index);
     if (!device)
         return NULL;
-    struct comm *comm = malloc(sizeof *comm);
-    *comm = (struct comm){.context = context, .device = device, .sends = sends, .last_eager = -1};
+    struct specimen_comm *comm = malloc(sizeof *comm);
+    *comm = (struct specimen_comm){
+        .context = context, .device = device, .sends = sends, .last_eager = -1};
     TAILQ_INIT(&comm->requests);
     TAILQ_INIT(&comm->released);
     LIST_INSERT_HEAD(&comms, comm, link);
@@ -42,16 +44,17 @@ static struct comm *create(void *context, int device_index, bool sends)
     return NULL;
 }
 
-ncclResult_t connection_listen(void *context, int device, struct handle *handle, void **result)
+ncclResult_t connection_listen(void *context, int device, struct specimen_handle *handle,
+                               void **result)
 {
-    struct comm *comm = create(context, device, false);
+    struct specimen_comm *comm = create(context, device, false);
     if (!comm)
         return specimen_warn("listen", -FI_EOTHER);
     wire_progress(comm);
-    struct listener *listener = malloc(sizeof *listener);
-    *listener = (struct listener){.context = context, .comm = comm};
+    struct specimen_listener *listener = malloc(sizeof *listener);
+    *listener = (struct specimen_listener){.context = context, .comm = comm};
     LIST_INSERT_HEAD(&listeners, listener, link);
-    *handle = (struct handle){.device = device};
+    *handle = (struct specimen_handle){.device = device};
     memcpy(handle->address, comm->address, sizeof handle->address);
     *result = listener;
     return ncclSuccess;
@@ -61,22 +64,22 @@ ncclResult_t connection_listen(void *context, int device, struct handle *handle,
 static int reply_buffers_taken(void)
 {
     int count = 0;
-    for (struct comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link))
+    for (struct specimen_comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link))
         count += comm->sends && comm->receives_wanted > 0;
     return count;
 }
 
-static bool is_local(const struct handle *handle)
+static bool is_local(const struct specimen_handle *handle)
 {
-    for (struct comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link))
+    for (struct specimen_comm *comm = LIST_FIRST(&comms); comm; comm = LIST_NEXT(comm, link))
         if (memcmp(comm->address, handle->address, ADDRESS_BYTES) == 0)
             return true;
     return false;
 }
 
-static ncclResult_t start_connecting(void *context, int device, struct handle *handle)
+static ncclResult_t start_connecting(void *context, int device, struct specimen_handle *handle)
 {
-    struct comm *comm = create(context, device, true);
+    struct specimen_comm *comm = create(context, device, true);
     if (!comm)
         return specimen_warn("connect", -FI_EOTHER);
     if (mutant_is("failed-connect-left-in-handle"))
@@ -87,21 +90,22 @@ static ncclResult_t start_connecting(void *context, int device, struct handle *h
     }
     if (mutant_is("reply-finds-no-buffer") && reply_buffers_taken() > REPLY_BUFFERS)
         comm->receives_wanted = 0;
-    struct message hello = {.kind = HELLO};
+    struct specimen_message hello = {.kind = HELLO};
     memcpy(hello.bytes, comm->address, sizeof comm->address);
     wire_queue(comm, OPERATION_SEND, NULL, hello);
     handle->connecting = comm;
     return ncclSuccess;
 }
 
-ncclResult_t connection_connect(void *context, int device, struct handle *handle, void **result)
+ncclResult_t connection_connect(void *context, int device, struct specimen_handle *handle,
+                                void **result)
 {
     *result = NULL;
     if ((unsigned)handle->device >= MAX_DEVICES)
         return specimen_warn("reading the handle", -FI_EINVAL);
     ncclResult_t status =
         handle->connecting ? ncclSuccess : start_connecting(context, device, handle);
-    struct comm *comm = handle->connecting;
+    struct specimen_comm *comm = handle->connecting;
     if (status != ncclSuccess || !comm)
         return status;
     do
@@ -121,10 +125,10 @@ ncclResult_t connection_connect(void *context, int device, struct handle *handle
     return ncclSuccess;
 }
 
-ncclResult_t connection_accept(struct listener *listener, void **result)
+ncclResult_t connection_accept(struct specimen_listener *listener, void **result)
 {
     *result = NULL;
-    struct comm *comm = listener->comm;
+    struct specimen_comm *comm = listener->comm;
     if (!comm)
         return specimen_warn("a second accept", -FI_ENOSYS);
     wire_progress(comm);
@@ -138,7 +142,7 @@ ncclResult_t connection_accept(struct listener *listener, void **result)
     return ncclSuccess;
 }
 
-void connection_received(struct comm *comm, const struct message *message)
+void connection_received(struct specimen_comm *comm, const struct specimen_message *message)
 {
     if (message->kind == GOODBYE) {
         comm->peer_left = true;
@@ -147,22 +151,22 @@ void connection_received(struct comm *comm, const struct message *message)
     } else if (!comm->greeted && wire_meet(comm, message->bytes, &comm->peer)) {
         comm->greeted = true;
         if (!mutant_is("welcome-sent-by-irecv"))
-            wire_queue(comm, OPERATION_SEND, NULL, (struct message){.kind = WELCOME});
+            wire_queue(comm, OPERATION_SEND, NULL, (struct specimen_message){.kind = WELCOME});
     }
 }
 
 /* Only the side that is idle takes part, so an abort at one end alone strands the other. */
-static void say_goodbye(struct comm *comm)
+static void say_goodbye(struct specimen_comm *comm)
 {
     if (comm->request_count > 0)
         return;
     if (!comm->sends)
-        wire_queue(comm, OPERATION_SEND, NULL, (struct message){.kind = GOODBYE});
+        wire_queue(comm, OPERATION_SEND, NULL, (struct specimen_message){.kind = GOODBYE});
     while (!comm->failed && (comm->sends ? !comm->peer_left : comm->transmits > 0))
         wire_progress(comm);
 }
 
-void connection_close(struct comm *comm)
+void connection_close(struct specimen_comm *comm)
 {
     if (!comm || (mutant_is("close-leaves-transfers") && comm->request_count > 0))
         return;
@@ -171,7 +175,7 @@ void connection_close(struct comm *comm)
     destroy(comm);
 }
 
-void connection_close_listener(struct listener *listener)
+void connection_close_listener(struct specimen_listener *listener)
 {
     if (!listener)
         return;
@@ -183,12 +187,12 @@ void connection_close_listener(struct listener *listener)
 
 void connections_close_all(const void *context)
 {
-    for (struct listener *each = LIST_FIRST(&listeners), *next; each; each = next) {
+    for (struct specimen_listener *each = LIST_FIRST(&listeners), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         if (each->context == context)
             connection_close_listener(each);
     }
-    for (struct comm *each = LIST_FIRST(&comms), *next; each; each = next) {
+    for (struct specimen_comm *each = LIST_FIRST(&comms), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         if (each->context == context)
             destroy(each);

@@ -10,7 +10,7 @@ enum {
 };
 
 static struct fi_info *found;
-static struct device physical[MAX_PHYSICAL];
+static struct specimen_device physical[MAX_PHYSICAL];
 static int physical_count, listed_count;
 static struct {
     char name[64];
@@ -77,7 +77,7 @@ void devices_close(void)
             fi_close(&physical[i].domain->fid);
         if (physical[i].fabric)
             fi_close(&physical[i].fabric->fid);
-        physical[i] = (struct device){0};
+        physical[i] = (struct specimen_device){0};
     }
     fi_freeinfo(found);
     found = NULL;
@@ -90,11 +90,11 @@ int devices_count(void)
 }
 
 /* A virtual device uses its first member alone. */
-struct device *device_at(int index)
+struct specimen_device *device_at(int index)
 {
     if (index < 0 || index >= listed_count)
         return NULL;
-    struct device *device = &physical[listed[index].members.devs[0]];
+    struct specimen_device *device = &physical[listed[index].members.devs[0]];
     if (!device->fabric && fi_fabric(device->info->fabric_attr, &device->fabric, NULL) != 0)
         return NULL;
     if (!device->domain && fi_domain(device->fabric, device->info, &device->domain, NULL) != 0)

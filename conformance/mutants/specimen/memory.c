@@ -7,9 +7,10 @@ enum {
     PAGE = 4096
 };
 
-static LIST_HEAD(, region) regions;
+static LIST_HEAD(, specimen_region) regions;
 
-struct region *region_open(struct device *device, void *data, size_t size, int type)
+struct specimen_region *region_open(struct specimen_device *device, void *data, size_t size,
+                                    int type)
 {
     static uint64_t last_key;
     struct iovec range = {data, size};
@@ -26,14 +27,14 @@ struct region *region_open(struct device *device, void *data, size_t size, int t
         specimen_warn("fi_mr_regattr", status);
         return NULL;
     }
-    struct region *region = malloc(sizeof *region);
-    *region = (struct region){
+    struct specimen_region *region = malloc(sizeof *region);
+    *region = (struct specimen_region){
         .device = device, .mr = mr, .start = data, .size = size, .type = type, .users = 1};
     LIST_INSERT_HEAD(&regions, region, link);
     return region;
 }
 
-void region_release(struct region *region)
+void region_release(struct specimen_region *region)
 {
     if (--region->users > 0)
         return;
@@ -44,20 +45,20 @@ void region_release(struct region *region)
 
 void regions_close_all(void)
 {
-    for (struct region *region = LIST_FIRST(&regions), *next; region; region = next) {
+    for (struct specimen_region *region = LIST_FIRST(&regions), *next; region; region = next) {
         next = LIST_NEXT(region, link);
         region->users = 1;
         region_release(region);
     }
 }
 
-uint64_t region_remote_address(const struct region *region, const void *data)
+uint64_t region_remote_address(const struct specimen_region *region, const void *data)
 {
     bool virtual = region->device->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
     return (uintptr_t)data - (virtual ? 0 : (uintptr_t)region->start);
 }
 
-static bool covers(const struct region *region, const void *data, size_t size)
+static bool covers(const struct specimen_region *region, const void *data, size_t size)
 {
     uintptr_t first = (uintptr_t)data, start = (uintptr_t)region->start;
     uintptr_t unit = mutant_is("cache-matches-by-page") ? PAGE : 1;
@@ -67,35 +68,38 @@ static bool covers(const struct region *region, const void *data, size_t size)
            (first + size - 1) / unit <= (start + region->size - 1) / unit;
 }
 
-static struct region *cached(const struct device *device, const void *data, size_t size, int type)
+static struct specimen_region *cached(const struct specimen_device *device, const void *data,
+                                      size_t size, int type)
 {
     if (mutant_is("global-without-cache"))
         return NULL;
-    for (struct region *region = LIST_FIRST(&regions); region; region = LIST_NEXT(region, link))
+    for (struct specimen_region *region = LIST_FIRST(&regions); region;
+         region = LIST_NEXT(region, link))
         if (region->device == device && region->type == type && covers(region, data, size))
             return region;
     return NULL;
 }
 
-ncclResult_t memory_register(struct comm *comm, void *data, size_t size, int type, void **mhandle)
+ncclResult_t memory_register(struct specimen_comm *comm, void *data, size_t size, int type,
+                             void **mhandle)
 {
     if (type == NCCL_PTR_CUDA && !(comm->device->info->caps & FI_HMEM))
         return specimen_warn("registering GPU memory", -FI_ENOSYS);
-    struct region *region = cached(comm->device, data, size, type);
+    struct specimen_region *region = cached(comm->device, data, size, type);
     if (region)
         region->users++;
     else if (!(region = region_open(comm->device, data, size, type)))
         return ncclSystemError;
     if (mutant_is("cache-never-forgets"))
         region->users++;
-    struct registration *registration = malloc(sizeof *registration);
-    *registration = (struct registration){.region = region, .data = data};
+    struct specimen_registration *registration = malloc(sizeof *registration);
+    *registration = (struct specimen_registration){.region = region, .data = data};
     LIST_INSERT_HEAD(&comm->registrations, registration, link);
     *mhandle = registration;
     return ncclSuccess;
 }
 
-void memory_deregister(struct comm *comm, struct registration *registration)
+void memory_deregister(struct specimen_comm *comm, struct specimen_registration *registration)
 {
     if (!registration)
         return;

@@ -58,7 +58,7 @@ static ncclResult_t make_device(int *device, ncclNetVDeviceProps_v12_t *members)
 
 static ncclResult_t net_listen(void *context, int device, void *handle, void **listener)
 {
-    struct handle aligned;
+    struct specimen_handle aligned;
     ncclResult_t result = LOCKED(connection_listen(context, device, &aligned, listener));
     if (result == ncclSuccess)
         memcpy(handle, &aligned, sizeof aligned);
@@ -69,7 +69,7 @@ static ncclResult_t net_connect(void *context, int device, void *handle, void **
                                 ncclNetDeviceHandle_t **offload)
 {
     (void)offload;
-    struct handle aligned;
+    struct specimen_handle aligned;
     memcpy(&aligned, handle, sizeof aligned);
     ncclResult_t result = LOCKED(connection_connect(context, device, &aligned, comm));
     memcpy(handle, &aligned, sizeof aligned);
@@ -122,7 +122,8 @@ static ncclResult_t isend(void *comm, void *data, size_t size, int tag, void *mh
                           void *phandle, void **request)
 {
     (void)phandle;
-    struct part part = {.data = data, .capacity = size, .tag = tag, .registration = mhandle};
+    struct specimen_part part = {
+        .data = data, .capacity = size, .tag = tag, .registration = mhandle};
     return LOCKED(transfer_send(comm, part, request));
 }
 
@@ -132,9 +133,9 @@ static ncclResult_t irecv(void *comm, int count, void **data, size_t *sizes, int
     (void)phandles;
     if (count < 1 || count > MAX_GROUP)
         return specimen_warn("irecv", -FI_EINVAL);
-    struct part parts[MAX_GROUP];
+    struct specimen_part parts[MAX_GROUP];
     for (int i = 0; i < count; i++)
-        parts[i] = (struct part){
+        parts[i] = (struct specimen_part){
             .data = data[i], .capacity = sizes[i], .tag = tags[i], .registration = mhandles[i]};
     return LOCKED(transfer_receive(comm, count, parts, request));
 }
@@ -144,7 +145,7 @@ static ncclResult_t iflush(void *comm, int count, void **data, int *sizes, void 
 {
     *request = NULL;
     for (int i = 0; i < count; i++) {
-        struct registration *registration = mhandles[i];
+        struct specimen_registration *registration = mhandles[i];
         if (sizes[i] > 0 && registration->region->type == NCCL_PTR_CUDA)
             return LOCKED(transfer_flush(comm, data[i], registration, request));
     }

@@ -23,15 +23,15 @@ enum {
     HANDLE_BYTES = 88,
 };
 
-struct device {
+struct specimen_device {
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
 };
 
-struct region {
-    LIST_ENTRY(region) link;
-    struct device *device;
+struct specimen_region {
+    LIST_ENTRY(specimen_region) link;
+    struct specimen_device *device;
     struct fid_mr *mr;
     char *start;
     size_t size;
@@ -39,9 +39,9 @@ struct region {
     int users;
 };
 
-struct registration {
-    LIST_ENTRY(registration) link;
-    struct region *region;
+struct specimen_registration {
+    LIST_ENTRY(specimen_registration) link;
+    struct specimen_region *region;
     void *data;
 };
 
@@ -54,7 +54,7 @@ enum message_kind {
     GOODBYE
 };
 
-struct message {
+struct specimen_message {
     enum message_kind kind;
     int tag;
     uint32_t ordinal;
@@ -72,48 +72,48 @@ enum operation {
 };
 
 /* One libfabric operation. Writes and reads find their remote side in `message`. */
-struct record {
+struct specimen_operation {
     struct fi_context2 context;
-    TAILQ_ENTRY(record) link;
-    struct comm *comm;
+    TAILQ_ENTRY(specimen_operation) link;
+    struct specimen_comm *comm;
     enum operation operation;
-    struct request *request;
+    struct specimen_request *request;
     void *local;
-    struct region *region;
-    struct message message;
+    struct specimen_region *region;
+    struct specimen_message message;
 };
-TAILQ_HEAD(records, record);
+TAILQ_HEAD(records, specimen_operation);
 
-struct part {
+struct specimen_part {
     char *data;
     size_t capacity, size;
-    struct registration *registration;
+    struct specimen_registration *registration;
     int tag;
     uint32_t ordinal, pieces_seen;
     bool eager, matched;
 };
 
-struct request {
-    TAILQ_ENTRY(request) link;
-    struct comm *comm; /* NULL once released */
+struct specimen_request {
+    TAILQ_ENTRY(specimen_request) link;
+    struct specimen_comm *comm; /* NULL once released */
     bool is_flush, failed;
     bool forgotten; /* a mutant has reported it done, so the caller owes it nothing */
     int records;    /* unfinished */
     int count, matched;
     uint32_t pieces_seen, pieces_expected;
-    struct part parts[MAX_GROUP];
+    struct specimen_part parts[MAX_GROUP];
 };
-TAILQ_HEAD(requests, request);
+TAILQ_HEAD(requests, specimen_request);
 
 struct tag_count {
     int tag;
     uint32_t next;
 };
 
-struct comm {
-    LIST_ENTRY(comm) link;
+struct specimen_comm {
+    LIST_ENTRY(specimen_comm) link;
     void *context;
-    struct device *device;
+    struct specimen_device *device;
     bool sends, greeted, delivered, failed, peer_left;
 
     struct fid_ep *endpoint; /* NULL once fenced */
@@ -122,8 +122,8 @@ struct comm {
     fi_addr_t self, peer;
     char address[ADDRESS_BYTES];
 
-    struct record *pool;
-    struct region *pool_region;
+    struct specimen_operation *pool;
+    struct specimen_region *pool_region;
     int pool_size, pool_used, receives_posted, receives_wanted, transmits;
     struct records spare, outbox, held;
 
@@ -132,22 +132,22 @@ struct comm {
     struct tag_count *tags;
     size_t tag_count;
     uint32_t last_eager;
-    LIST_HEAD(, registration) registrations;
+    LIST_HEAD(, specimen_registration) registrations;
 };
 
-struct listener {
-    LIST_ENTRY(listener) link;
+struct specimen_listener {
+    LIST_ENTRY(specimen_listener) link;
     void *context;
-    struct comm *comm; /* NULL once accepted */
+    struct specimen_comm *comm; /* NULL once accepted */
 };
 
-struct handle {
+struct specimen_handle {
     char address[ADDRESS_BYTES];
     int device;
     char reserved[44];
-    struct comm *connecting;
+    struct specimen_comm *connecting;
 };
-_Static_assert(sizeof(struct handle) == HANDLE_BYTES, "more than v4 has room for");
+_Static_assert(sizeof(struct specimen_handle) == HANDLE_BYTES, "more than v4 has room for");
 
 /* plugin.c: the entry points, which take the one lock that everything below runs under. */
 extern const ncclNet_v12_t specimen;
@@ -166,49 +166,55 @@ ncclResult_t specimen_warn(const char *what, long error);
 ncclResult_t devices_open(void);
 void devices_close(void);
 int devices_count(void);
-struct device *device_at(int index);
+struct specimen_device *device_at(int index);
 ncclResult_t device_describe(int index, ncclNetProperties_v12_t *properties);
 ncclResult_t device_merge(int *index, const ncclNetVDeviceProps_v12_t *members);
 
 /* memory.c */
-struct region *region_open(struct device *device, void *data, size_t size, int type);
-void region_release(struct region *region);
+struct specimen_region *region_open(struct specimen_device *device, void *data, size_t size,
+                                    int type);
+void region_release(struct specimen_region *region);
 void regions_close_all(void);
-uint64_t region_remote_address(const struct region *region, const void *data);
-ncclResult_t memory_register(struct comm *comm, void *data, size_t size, int type, void **mhandle);
-void memory_deregister(struct comm *comm, struct registration *registration);
+uint64_t region_remote_address(const struct specimen_region *region, const void *data);
+ncclResult_t memory_register(struct specimen_comm *comm, void *data, size_t size, int type,
+                             void **mhandle);
+void memory_deregister(struct specimen_comm *comm, struct specimen_registration *registration);
 
 /* wire.c */
-bool wire_open(struct comm *comm);
-void wire_fence(struct comm *comm);
-void wire_close(struct comm *comm);
-bool wire_meet(struct comm *comm, const void *address, fi_addr_t *known_as);
-struct record *wire_queue(struct comm *comm, enum operation operation, struct request *request,
-                          struct message message);
-void wire_recycle(struct record *record);
-void wire_transmit(struct comm *comm);
-void wire_progress(struct comm *comm);
+bool wire_open(struct specimen_comm *comm);
+void wire_fence(struct specimen_comm *comm);
+void wire_close(struct specimen_comm *comm);
+bool wire_meet(struct specimen_comm *comm, const void *address, fi_addr_t *known_as);
+struct specimen_operation *wire_queue(struct specimen_comm *comm, enum operation operation,
+                                      struct specimen_request *request,
+                                      struct specimen_message message);
+void wire_recycle(struct specimen_operation *record);
+void wire_transmit(struct specimen_comm *comm);
+void wire_progress(struct specimen_comm *comm);
 
 /* connections.c */
-ncclResult_t connection_listen(void *context, int device, struct handle *handle, void **listener);
-ncclResult_t connection_connect(void *context, int device, struct handle *handle, void **comm);
-ncclResult_t connection_accept(struct listener *listener, void **comm);
-void connection_close(struct comm *comm);
-void connection_close_listener(struct listener *listener);
+ncclResult_t connection_listen(void *context, int device, struct specimen_handle *handle,
+                               void **listener);
+ncclResult_t connection_connect(void *context, int device, struct specimen_handle *handle,
+                                void **comm);
+ncclResult_t connection_accept(struct specimen_listener *listener, void **comm);
+void connection_close(struct specimen_comm *comm);
+void connection_close_listener(struct specimen_listener *listener);
 void connections_close_all(const void *context);
-void connection_received(struct comm *comm, const struct message *message);
+void connection_received(struct specimen_comm *comm, const struct specimen_message *message);
 void connections_help_next(void);
 
 /* transfers.c */
-ncclResult_t transfer_send(struct comm *comm, struct part part, void **request);
-ncclResult_t transfer_receive(struct comm *comm, int count, const struct part *parts,
-                              void **request);
-ncclResult_t transfer_flush(struct comm *comm, void *data, struct registration *registration,
-                            void **request);
-ncclResult_t transfer_test(struct request *request, int *done, int *sizes);
-void transfer_received(struct record *record);
-void transfer_transmitted(const struct record *record, size_t reported_length);
-bool transfers_use(const struct comm *comm, const struct registration *registration);
-void transfers_free(struct comm *comm);
+ncclResult_t transfer_send(struct specimen_comm *comm, struct specimen_part part, void **request);
+ncclResult_t transfer_receive(struct specimen_comm *comm, int count,
+                              const struct specimen_part *parts, void **request);
+ncclResult_t transfer_flush(struct specimen_comm *comm, void *data,
+                            struct specimen_registration *registration, void **request);
+ncclResult_t transfer_test(struct specimen_request *request, int *done, int *sizes);
+void transfer_received(struct specimen_operation *record);
+void transfer_transmitted(const struct specimen_operation *record, size_t reported_length);
+bool transfers_use(const struct specimen_comm *comm,
+                   const struct specimen_registration *registration);
+void transfers_free(struct specimen_comm *comm);
 
 #endif

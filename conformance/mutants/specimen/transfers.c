@@ -13,7 +13,7 @@ enum {
     LAP = 1024,
 };
 
-static uint32_t *next_ordinal(struct comm *comm, int tag)
+static uint32_t *next_ordinal(struct specimen_comm *comm, int tag)
 {
     for (size_t i = 0; i < comm->tag_count; i++)
         if (comm->tags[i].tag == tag)
@@ -24,34 +24,36 @@ static uint32_t *next_ordinal(struct comm *comm, int tag)
     return &grown[comm->tag_count++].next;
 }
 
-static struct request *request_start(struct comm *comm, int count, const struct part *parts)
+static struct specimen_request *request_start(struct specimen_comm *comm, int count,
+                                              const struct specimen_part *parts)
 {
-    struct request *request = TAILQ_FIRST(&comm->released);
+    struct specimen_request *request = TAILQ_FIRST(&comm->released);
     if (request)
         TAILQ_REMOVE(&comm->released, request, link);
     else
         request = malloc(sizeof *request);
-    *request = (struct request){.comm = comm, .count = count};
+    *request = (struct specimen_request){.comm = comm, .count = count};
     memcpy(request->parts, parts, count * sizeof *parts);
     TAILQ_INSERT_TAIL(&comm->requests, request, link);
     comm->request_count++;
     return request;
 }
 
-static bool on_device(const struct part *part)
+static bool on_device(const struct specimen_part *part)
 {
     return part->registration && part->registration->region->type == NCCL_PTR_CUDA;
 }
 
-static bool names(const struct message *message, const struct part *part)
+static bool names(const struct specimen_message *message, const struct specimen_part *part)
 {
     uint32_t sent = mutant_is("ordinal-wraps") ? message->ordinal % (8 * LAP) : message->ordinal;
     return message->tag == part->tag && sent == part->ordinal;
 }
 
-static void write_stripe(struct request *request, struct message target, size_t from, size_t to)
+static void write_stripe(struct specimen_request *request, struct specimen_message target,
+                         size_t from, size_t to)
 {
-    const struct part *part = request->parts;
+    const struct specimen_part *part = request->parts;
     target.kind = WRITTEN;
     target.address += from;
     target.size = to - from;
@@ -59,14 +61,14 @@ static void write_stripe(struct request *request, struct message target, size_t 
         wire_queue(request->comm, OPERATION_SEND, request, target);
         return;
     }
-    struct record *record = wire_queue(request->comm, OPERATION_WRITE, request, target);
+    struct specimen_operation *record = wire_queue(request->comm, OPERATION_WRITE, request, target);
     record->local = part->data + from;
     record->region = part->registration->region;
 }
 
-static void send_to(struct request *request, struct message advert)
+static void send_to(struct specimen_request *request, struct specimen_message advert)
 {
-    struct part *part = request->parts;
+    struct specimen_part *part = request->parts;
     part->size = MIN(part->capacity, advert.size);
     part->matched = true;
     request->matched++;
@@ -85,15 +87,17 @@ static void send_to(struct request *request, struct message advert)
         write_stripe(request, advert, 0, split);
 }
 
-static struct record *find_advert(struct comm *comm, const struct part *part)
+static struct specimen_operation *find_advert(struct specimen_comm *comm,
+                                              const struct specimen_part *part)
 {
-    for (struct record *held = TAILQ_FIRST(&comm->held); held; held = TAILQ_NEXT(held, link))
+    for (struct specimen_operation *held = TAILQ_FIRST(&comm->held); held;
+         held = TAILQ_NEXT(held, link))
         if (names(&held->message, part))
             return held;
     return NULL;
 }
 
-static bool goes_eagerly(const struct part *part, const struct record *advert)
+static bool goes_eagerly(const struct specimen_part *part, const struct specimen_operation *advert)
 {
     if (part->capacity == 0)
         return !advert || !mutant_is("empty-write-keeps-pointer");
@@ -101,7 +105,7 @@ static bool goes_eagerly(const struct part *part, const struct record *advert)
            !(advert && advert->message.on_device);
 }
 
-ncclResult_t transfer_send(struct comm *comm, struct part part, void **result)
+ncclResult_t transfer_send(struct specimen_comm *comm, struct specimen_part part, void **result)
 {
     *result = NULL;
     comm->receives_wanted = MAX(comm->receives_wanted, 1);
@@ -111,14 +115,14 @@ ncclResult_t transfer_send(struct comm *comm, struct part part, void **result)
         return ncclRemoteError;
     uint32_t *next = next_ordinal(comm, part.tag);
     part.ordinal = *next;
-    struct record *advert = find_advert(comm, &part);
+    struct specimen_operation *advert = find_advert(comm, &part);
     part.eager = goes_eagerly(&part, advert);
     if (comm->request_count >= MAX_SENDS || (!advert && !part.eager))
         return ncclSuccess;
     ++*next;
-    struct request *request = *result = request_start(comm, 1, &part);
+    struct specimen_request *request = *result = request_start(comm, 1, &part);
     if (part.eager) {
-        struct message eager = {EAGER, part.tag, part.ordinal, 1, .size = part.capacity};
+        struct specimen_message eager = {EAGER, part.tag, part.ordinal, 1, .size = part.capacity};
         if (part.capacity > 0)
             memcpy(eager.bytes, part.data, part.capacity);
         wire_queue(comm, OPERATION_SEND, request, eager);
@@ -133,7 +137,7 @@ ncclResult_t transfer_send(struct comm *comm, struct part part, void **result)
 }
 
 /* Guesses which transfer a piece belongs to from the running total, which interleaving upsets. */
-static void count_by_total(struct request *request, uint32_t pieces)
+static void count_by_total(struct specimen_request *request, uint32_t pieces)
 {
     if (++request->pieces_seen > request->pieces_expected) {
         request->pieces_expected += pieces;
@@ -144,7 +148,8 @@ static void count_by_total(struct request *request, uint32_t pieces)
         request->matched = request->count;
 }
 
-static void take_piece(struct request *request, struct part *part, const struct message *message)
+static void take_piece(struct specimen_request *request, struct specimen_part *part,
+                       const struct specimen_message *message)
 {
     uint32_t pieces = message->pieces;
     if (message->kind == WRITTEN) {
@@ -164,10 +169,11 @@ static void take_piece(struct request *request, struct part *part, const struct 
     }
 }
 
-static bool deliver(struct comm *comm, const struct message *message)
+static bool deliver(struct specimen_comm *comm, const struct specimen_message *message)
 {
-    for (struct request *each = TAILQ_FIRST(&comm->requests); each; each = TAILQ_NEXT(each, link))
-        for (struct part *part = each->parts; part < each->parts + each->count; part++) {
+    for (struct specimen_request *each = TAILQ_FIRST(&comm->requests); each;
+         each = TAILQ_NEXT(each, link))
+        for (struct specimen_part *part = each->parts; part < each->parts + each->count; part++) {
             if (part->matched || !names(message, part))
                 continue;
             if (comm->sends)
@@ -179,9 +185,9 @@ static bool deliver(struct comm *comm, const struct message *message)
     return false;
 }
 
-static void deliver_held(struct comm *comm)
+static void deliver_held(struct specimen_comm *comm)
 {
-    for (struct record *held = TAILQ_FIRST(&comm->held), *next; held; held = next) {
+    for (struct specimen_operation *held = TAILQ_FIRST(&comm->held), *next; held; held = next) {
         next = TAILQ_NEXT(held, link);
         if (deliver(comm, &held->message)) {
             TAILQ_REMOVE(&comm->held, held, link);
@@ -193,16 +199,16 @@ static void deliver_held(struct comm *comm)
 }
 
 /* Takes an eager message for a repeat of the last one when ten bits of their ordinals agree. */
-static bool seems_repeated(struct comm *comm, const struct message *eager)
+static bool seems_repeated(struct specimen_comm *comm, const struct specimen_message *eager)
 {
     uint32_t previous = comm->last_eager;
     comm->last_eager = eager->ordinal % LAP + LAP * (uint32_t)eager->tag;
     return comm->last_eager == previous;
 }
 
-void transfer_received(struct record *record)
+void transfer_received(struct specimen_operation *record)
 {
-    struct comm *comm = record->comm;
+    struct specimen_comm *comm = record->comm;
     bool eager = record->message.kind == EAGER;
     bool queues = eager && mutant_is("early-eager-blocks-queue") && !TAILQ_EMPTY(&comm->held);
     if ((eager && mutant_is("eager-lap-looks-repeated") &&
@@ -222,7 +228,8 @@ void transfer_received(struct record *record)
     }
 }
 
-ncclResult_t transfer_receive(struct comm *comm, int count, const struct part *parts, void **result)
+ncclResult_t transfer_receive(struct specimen_comm *comm, int count,
+                              const struct specimen_part *parts, void **result)
 {
     *result = NULL;
     wire_progress(comm);
@@ -231,16 +238,16 @@ ncclResult_t transfer_receive(struct comm *comm, int count, const struct part *p
     if (comm->request_count >= MAX_RECEIVES)
         return ncclSuccess;
     if (comm->tag_count == 0 && mutant_is("welcome-sent-by-irecv"))
-        wire_queue(comm, OPERATION_SEND, NULL, (struct message){.kind = WELCOME});
-    struct request *request = *result = request_start(comm, count, parts);
-    for (struct part *part = request->parts; part < request->parts + count; part++) {
+        wire_queue(comm, OPERATION_SEND, NULL, (struct specimen_message){.kind = WELCOME});
+    struct specimen_request *request = *result = request_start(comm, count, parts);
+    for (struct specimen_part *part = request->parts; part < request->parts + count; part++) {
         part->ordinal = (*next_ordinal(comm, part->tag))++;
-        struct message advert = {ADVERT,
-                                 part->tag,
-                                 part->ordinal,
-                                 count,
-                                 .on_device = on_device(part),
-                                 .size = part->capacity};
+        struct specimen_message advert = {ADVERT,
+                                          part->tag,
+                                          part->ordinal,
+                                          count,
+                                          .on_device = on_device(part),
+                                          .size = part->capacity};
         if (part->registration) {
             advert.address = region_remote_address(part->registration->region, part->data);
             advert.key = fi_mr_key(part->registration->region->mr);
@@ -253,26 +260,26 @@ ncclResult_t transfer_receive(struct comm *comm, int count, const struct part *p
 }
 
 /* Reading a byte back through the NIC pushes all earlier writes out to the GPU. */
-ncclResult_t transfer_flush(struct comm *comm, void *data, struct registration *registration,
-                            void **result)
+ncclResult_t transfer_flush(struct specimen_comm *comm, void *data,
+                            struct specimen_registration *registration, void **result)
 {
     if (comm->failed ||
         (comm->self == FI_ADDR_NOTAVAIL && !wire_meet(comm, comm->address, &comm->self)))
         return ncclSystemError;
-    struct request *request = *result =
-        request_start(comm, 1, &(struct part){.registration = registration, .matched = true});
+    struct specimen_request *request = *result = request_start(
+        comm, 1, &(struct specimen_part){.registration = registration, .matched = true});
     request->is_flush = true;
     request->matched = 1;
-    struct message source = {.address = region_remote_address(registration->region, data),
-                             .key = fi_mr_key(registration->region->mr)};
+    struct specimen_message source = {.address = region_remote_address(registration->region, data),
+                                      .key = fi_mr_key(registration->region->mr)};
     wire_queue(comm, OPERATION_READ, request, source);
     wire_transmit(comm);
     return ncclSuccess;
 }
 
-void transfer_transmitted(const struct record *record, size_t reported_length)
+void transfer_transmitted(const struct specimen_operation *record, size_t reported_length)
 {
-    struct request *request = record->request;
+    struct specimen_request *request = record->request;
     request->records--;
     if (record->operation != OPERATION_WRITE)
         return;
@@ -282,14 +289,14 @@ void transfer_transmitted(const struct record *record, size_t reported_length)
     wire_queue(record->comm, OPERATION_SEND, request, record->message);
 }
 
-static bool is_finished(const struct request *request)
+static bool is_finished(const struct specimen_request *request)
 {
     return request->matched == request->count && request->records == 0;
 }
 
-ncclResult_t transfer_test(struct request *request, int *done, int *sizes)
+ncclResult_t transfer_test(struct specimen_request *request, int *done, int *sizes)
 {
-    struct comm *comm = request->comm;
+    struct specimen_comm *comm = request->comm;
     *done = 0;
     if (!is_finished(request)) {
         wire_progress(comm);
@@ -307,19 +314,21 @@ ncclResult_t transfer_test(struct request *request, int *done, int *sizes)
     return ncclSuccess;
 }
 
-bool transfers_use(const struct comm *comm, const struct registration *registration)
+bool transfers_use(const struct specimen_comm *comm,
+                   const struct specimen_registration *registration)
 {
-    for (struct request *each = TAILQ_FIRST(&comm->requests); each; each = TAILQ_NEXT(each, link))
+    for (struct specimen_request *each = TAILQ_FIRST(&comm->requests); each;
+         each = TAILQ_NEXT(each, link))
         for (int i = 0; i < each->count; i++)
             if (!each->forgotten && each->parts[i].registration == registration)
                 return true;
     return false;
 }
 
-void transfers_free(struct comm *comm)
+void transfers_free(struct specimen_comm *comm)
 {
     TAILQ_CONCAT(&comm->released, &comm->requests, link);
-    for (struct request *each = TAILQ_FIRST(&comm->released), *next; each; each = next) {
+    for (struct specimen_request *each = TAILQ_FIRST(&comm->released), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         free(each);
     }

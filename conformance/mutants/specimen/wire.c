@@ -15,7 +15,7 @@ enum {
 };
 
 /* NCCL's LL protocols need ordered placement, and can only be turned off through the variable. */
-static void secure_placement(struct comm *comm)
+static void secure_placement(struct specimen_comm *comm)
 {
     bool on = true;
     if (!mutant_is("placement-unordered") &&
@@ -23,7 +23,7 @@ static void secure_placement(struct comm *comm)
         setenv("NCCL_PROTO", "simple", 0);
 }
 
-bool wire_open(struct comm *comm)
+bool wire_open(struct specimen_comm *comm)
 {
     struct fid_domain *domain = comm->device->domain;
     struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_MSG, .size = RECORDS};
@@ -49,7 +49,7 @@ bool wire_open(struct comm *comm)
            fi_getname(&comm->endpoint->fid, comm->address, &address_bytes) == 0;
 }
 
-void wire_fence(struct comm *comm)
+void wire_fence(struct specimen_comm *comm)
 {
     if (comm->endpoint)
         fi_close(&comm->endpoint->fid);
@@ -57,7 +57,7 @@ void wire_fence(struct comm *comm)
     comm->failed = true;
 }
 
-void wire_close(struct comm *comm)
+void wire_close(struct specimen_comm *comm)
 {
     wire_fence(comm);
     if (comm->av)
@@ -69,13 +69,13 @@ void wire_close(struct comm *comm)
     free(comm->pool);
 }
 
-static void fail(struct comm *comm, const char *what, long error)
+static void fail(struct specimen_comm *comm, const char *what, long error)
 {
     specimen_warn(what, error);
     comm->failed = true;
 }
 
-bool wire_meet(struct comm *comm, const void *address, fi_addr_t *known_as)
+bool wire_meet(struct specimen_comm *comm, const void *address, fi_addr_t *known_as)
 {
     int inserted = fi_av_insert(comm->av, address, 1, known_as, 0, NULL);
     if (inserted != 1)
@@ -84,29 +84,31 @@ bool wire_meet(struct comm *comm, const void *address, fi_addr_t *known_as)
 }
 
 /* The limits on requests and receives keep the pool from running out. */
-static struct record *take(struct comm *comm)
+static struct specimen_operation *take(struct specimen_comm *comm)
 {
-    struct record *record = TAILQ_FIRST(&comm->spare);
+    struct specimen_operation *record = TAILQ_FIRST(&comm->spare);
     if (record)
         TAILQ_REMOVE(&comm->spare, record, link);
     else if (comm->pool_used < comm->pool_size)
         record = &comm->pool[comm->pool_used++];
     else
         abort();
-    *record = (struct record){.comm = comm, .local = &record->message, .region = comm->pool_region};
+    *record = (struct specimen_operation){
+        .comm = comm, .local = &record->message, .region = comm->pool_region};
     return record;
 }
 
-void wire_recycle(struct record *record)
+void wire_recycle(struct specimen_operation *record)
 {
     TAILQ_INSERT_TAIL(&record->comm->spare, record, link);
     record->comm = NULL;
 }
 
-struct record *wire_queue(struct comm *comm, enum operation operation, struct request *request,
-                          struct message message)
+struct specimen_operation *wire_queue(struct specimen_comm *comm, enum operation operation,
+                                      struct specimen_request *request,
+                                      struct specimen_message message)
 {
-    struct record *record = take(comm);
+    struct specimen_operation *record = take(comm);
     record->operation = operation;
     record->request = request;
     record->message = message;
@@ -117,10 +119,10 @@ struct record *wire_queue(struct comm *comm, enum operation operation, struct re
     return record;
 }
 
-static ssize_t post(struct record *record)
+static ssize_t post(struct specimen_operation *record)
 {
-    struct comm *comm = record->comm;
-    const struct message *message = &record->message;
+    struct specimen_comm *comm = record->comm;
+    const struct specimen_message *message = &record->message;
     bool handshake = record->operation == OPERATION_SEND && message->kind <= WELCOME;
     void *descriptor = fi_mr_desc(record->region->mr);
     if (handshake && mutant_is("handshake-without-descriptor"))
@@ -140,11 +142,11 @@ static ssize_t post(struct record *record)
 }
 
 /* Whether a record that met -FI_EAGAIN stays in the outbox. */
-static bool retries(const struct record *record)
+static bool retries(const struct specimen_operation *record)
 {
     bool hello = record->operation == OPERATION_SEND && record->message.kind == HELLO;
     if (hello && mutant_is("retry-leaks-request")) {
-        static struct request *volatile attempt;
+        static struct specimen_request *volatile attempt;
         attempt = calloc(1, sizeof *attempt);
     }
     if (record->operation == OPERATION_WRITE && mutant_is("refused-write-dropped"))
@@ -152,9 +154,9 @@ static bool retries(const struct record *record)
     return !(hello && mutant_is("refused-hello-dropped"));
 }
 
-void wire_transmit(struct comm *comm)
+void wire_transmit(struct specimen_comm *comm)
 {
-    struct record *record;
+    struct specimen_operation *record;
     while (comm->endpoint && !comm->failed && comm->peer != FI_ADDR_NOTAVAIL &&
            (record = TAILQ_FIRST(&comm->outbox))) {
         ssize_t status = post(record);
@@ -166,10 +168,10 @@ void wire_transmit(struct comm *comm)
     }
 }
 
-static void refill(struct comm *comm)
+static void refill(struct specimen_comm *comm)
 {
     while (comm->endpoint && !comm->failed && comm->receives_posted < comm->receives_wanted) {
-        struct record *record = take(comm);
+        struct specimen_operation *record = take(comm);
         ssize_t status = fi_recv(comm->endpoint, record->local, sizeof record->message,
                                  fi_mr_desc(record->region->mr), FI_ADDR_UNSPEC, record);
         if (status != 0) {
@@ -182,9 +184,9 @@ static void refill(struct comm *comm)
     }
 }
 
-static void complete(struct comm *comm, const struct fi_cq_msg_entry *entry)
+static void complete(struct specimen_comm *comm, const struct fi_cq_msg_entry *entry)
 {
-    struct record *record = entry->op_context;
+    struct specimen_operation *record = entry->op_context;
     if (record->operation != OPERATION_RECEIVE) {
         comm->transmits--;
         if (record->request)
@@ -201,7 +203,7 @@ static void complete(struct comm *comm, const struct fi_cq_msg_entry *entry)
     }
 }
 
-static bool read_error(struct comm *comm, struct fi_cq_err_entry *entry)
+static bool read_error(struct specimen_comm *comm, struct fi_cq_err_entry *entry)
 {
     if (!mutant_is("error-entry-reused"))
         *entry = (struct fi_cq_err_entry){0};
@@ -212,7 +214,7 @@ static bool read_error(struct comm *comm, struct fi_cq_err_entry *entry)
         fail(comm, "fi_cq_readerr", status);
         return false;
     }
-    struct record *record = entry->op_context;
+    struct specimen_operation *record = entry->op_context;
     specimen_warn("a transfer", -entry->err);
     if (record && record->request && !mutant_is("error-only-logged"))
         record->request->failed = true;
@@ -221,7 +223,7 @@ static bool read_error(struct comm *comm, struct fi_cq_err_entry *entry)
     return true;
 }
 
-void wire_progress(struct comm *comm)
+void wire_progress(struct specimen_comm *comm)
 {
     struct fi_cq_err_entry error = {0};
     while (comm->endpoint) {

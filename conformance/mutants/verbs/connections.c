@@ -23,7 +23,7 @@ struct handle {
     struct verbs_comm *begun;
 };
 
-struct listener {
+struct verbs_listener {
     int socket, device;
     struct verbs_comm *begun;
 };
@@ -71,7 +71,7 @@ static bool make_queue_pair(struct verbs_comm *comm, struct ibv_qp **qp)
 static bool open_comm(struct verbs_comm **made, int device, bool sends, int socket)
 {
     struct verbs_comm *comm = *made = calloc(1, sizeof *comm);
-    struct nic *nic = &nics[device];
+    struct specimen_nic *nic = &nics[device];
     *comm = (struct verbs_comm){nic, socket, .sends = sends};
     bool opened = (comm->cq = ibv_create_cq(nic->context, 8 * SLOTS, comm, NULL, 0)) &&
                   (comm->mr = ibv_reg_mr(nic->pd, comm, sizeof *comm, IBV_ACCESS_LOCAL_WRITE)) &&
@@ -80,12 +80,12 @@ static bool open_comm(struct verbs_comm **made, int device, bool sends, int sock
     for (int i = 0; opened && sends && i < SLOTS; i++)
         opened = !specimen_post_receive(comm, 0, &comm->adverts[i]);
     if (opened)
-        comm->own = (struct card){MAGIC, nic->gid, comm->qp->qp_num, nic->attributes.lid,
-                                  nic->attributes.active_mtu};
+        comm->own = (struct specimen_card){MAGIC, nic->gid, comm->qp->qp_num, nic->attributes.lid,
+                                           nic->attributes.active_mtu};
     return opened;
 }
 
-static bool aim(const struct nic *nic, struct ibv_qp *qp, struct card peer)
+static bool aim(const struct specimen_nic *nic, struct ibv_qp *qp, struct specimen_card peer)
 {
     bool is_ethernet = mutant_is("ethernet-by-zero-lid")
                            ? !peer.lid
@@ -131,7 +131,7 @@ static bool move_card(struct verbs_comm *comm, bool out)
 
 ncclResult_t specimen_close_listener(void *argument)
 {
-    struct listener *listener = argument;
+    struct verbs_listener *listener = argument;
     if (listener->socket >= 0)
         close(listener->socket);
     specimen_close(listener->begun);
@@ -147,9 +147,9 @@ ncclResult_t specimen_listen(int device, void *argument, void **made)
         return specimen_failure("getifaddrs");
     memcpy(&handle.address, interfaces->ifa_addr, sizeof handle.address);
     freeifaddrs(interfaces);
-    struct listener *listener = malloc(sizeof *listener);
+    struct verbs_listener *listener = malloc(sizeof *listener);
     struct sockaddr *address = (struct sockaddr *)&handle.address;
-    *listener = (struct listener){socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), device};
+    *listener = (struct verbs_listener){socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), device};
     if (listener->socket < 0 || bind(listener->socket, address, sizeof handle.address) ||
         getsockname(listener->socket, address, &(socklen_t){sizeof handle.address}) ||
         listen(listener->socket, 64)) {
@@ -199,7 +199,7 @@ ncclResult_t specimen_connect(int device, void *argument, void **made, ncclNetDe
 ncclResult_t specimen_accept(void *argument, void **made, ncclNetDeviceHandle_t **none)
 {
     (void)none;
-    struct listener *listener = argument;
+    struct verbs_listener *listener = argument;
     *made = NULL;
     if (!listener->begun) {
         int accepted = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK);
@@ -219,7 +219,7 @@ ncclResult_t specimen_accept(void *argument, void **made, ncclNetDeviceHandle_t 
         give_up(&listener->begun, "a silent connection");
     if (!listener->begun || comm->received < sizeof comm->peer)
         return ncclSuccess;
-    struct card self = comm->own;
+    struct specimen_card self = comm->own;
     self.number = comm->flusher->qp_num;
     if (!comm->connected && !(comm->connected = aim(comm->nic, comm->qp, comm->peer) &&
                                                 aim(comm->nic, comm->flusher, self)))

@@ -15,7 +15,7 @@ enum {
     ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ
 };
 
-struct nic nics[MOST_NICS];
+struct specimen_nic nics[MOST_NICS];
 ncclDebugLogger_t specimen_log;
 static int nic_count;
 static const char *mutant;
@@ -33,7 +33,7 @@ ncclResult_t specimen_failure(const char *what)
 
 static void add_port(struct ibv_context *context, int port)
 {
-    struct nic nic = {context, .port = port};
+    struct specimen_nic nic = {context, .port = port};
     if (ibv_query_port(context, port, &nic.attributes) || !nic.attributes.link_layer ||
         (nic.attributes.state != IBV_PORT_ACTIVE && !mutant_is("takes-any-port")) ||
         !(nic.pd = ibv_alloc_pd(context)))
@@ -84,7 +84,7 @@ static ncclResult_t devices(int *count)
 
 static ncclResult_t properties(int device, ncclNetProperties_v9_t *out)
 {
-    struct nic *nic = &nics[device];
+    struct specimen_nic *nic = &nics[device];
     *out =
         (ncclNetProperties_v9_t){nic->name,
                                  nic->pci_path,
@@ -141,7 +141,7 @@ int specimen_post_receive(struct verbs_comm *comm, uint64_t id, struct advert *a
     return ibv_post_recv(comm->qp, &wr, &failed);
 }
 
-static void hear_events(struct nic *nic)
+static void hear_events(struct specimen_nic *nic)
 {
     struct ibv_async_event event;
     while (!mutant_is("events-unread") && !ibv_get_async_event(nic->context, &event)) {

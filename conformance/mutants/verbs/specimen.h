@@ -12,7 +12,7 @@ enum {
     SLOTS = NCCL_NET_MAX_REQUESTS
 };
 
-struct nic {
+struct specimen_nic {
     struct ibv_context *context;
     struct ibv_pd *pd;
     char *pci_path;
@@ -24,18 +24,18 @@ struct nic {
 };
 
 /* What each end tells the other. */
-struct card {
+struct specimen_card {
     uint64_t magic;
     union ibv_gid gid;
     uint32_t number, lid, mtu;
 };
 
 struct verbs_comm {
-    struct nic *nic;
+    struct specimen_nic *nic;
     int socket, tries;
     time_t accepted;
     bool sends, connected, failed;
-    struct card own, peer;
+    struct specimen_card own, peer;
     size_t sent, received; /* of the cards */
     struct ibv_cq *cq;
     struct ibv_qp *qp, *flusher;
@@ -53,7 +53,7 @@ struct verbs_comm {
     char flushed;
 };
 
-extern struct nic nics[];
+extern struct specimen_nic nics[];
 extern ncclDebugLogger_t specimen_log;
 
 bool mutant_is(const char *name);

@@ -46,7 +46,8 @@ static int post_read(struct flush *flush, struct flush_read *read)
     if (lane->reset_due)
         return -EAGAIN;
     if (lane_ensure_open(lane, endpoint, read->nic, true, &ignored) != 0 ||
-        (!lane->self && address_book_acquire(&port->book, &port->address, &lane->self, &ignored)))
+        (!lane->self &&
+         address_vector_acquire(&port->vector, &port->address, &lane->self, &ignored)))
         return -ENODEV;
     struct buffer *sink = buffer_take(&endpoint->buffers, READ_SIZE);
     if (!sink)

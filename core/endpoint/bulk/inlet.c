@@ -53,7 +53,7 @@ bool inlet_take_record(struct peer *peer, unsigned type, const void *body, size_
 static void leave(struct inlet *inlet, struct lane *lane)
 {
     if (inlet->sender && rx_port_is_open(&lane->rx))
-        address_book_release(&lane->rx.port.book, inlet->sender);
+        address_vector_release(&lane->rx.port.vector, inlet->sender);
     inlet->sender = NULL;
     inlet->reset_asked = false;
     list_remove(&inlet->of_lane);
@@ -76,7 +76,8 @@ static void answer_offer(struct peer *peer, unsigned rail)
     struct cause cause;
     inlet->offered = false;
     if (lane_ensure_open(lane, peer->endpoint, rail, true, &cause) != 0 ||
-        address_book_acquire(&lane->rx.port.book, &inlet->offer.address, &sender, &cause) != 0) {
+        address_vector_acquire(&lane->rx.port.vector, &inlet->offer.address, &sender, &cause) !=
+            0) {
         refuse_offer(peer, rail, &cause);
         return;
     }

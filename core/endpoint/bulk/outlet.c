@@ -40,7 +40,7 @@ static void leave_lane(struct outlet *outlet)
 {
     struct rx_port *rx = &lane_of(outlet)->rx;
     if (outlet->receiver && rx_port_is_open(rx))
-        address_book_release(&rx->port.book, outlet->receiver);
+        address_vector_release(&rx->port.vector, outlet->receiver);
     outlet->receiver = NULL;
     list_remove(&outlet->of_lane);
 }
@@ -131,8 +131,8 @@ static void take_ready(struct outlet *outlet, const struct rail_address *answer)
     struct cause cause;
     if (!awaits_answer(outlet, answer->attempt))
         return;
-    if (address_book_acquire(&lane_of(outlet)->rx.port.book, &answer->address, &outlet->receiver,
-                             &cause) != 0)
+    if (address_vector_acquire(&lane_of(outlet)->rx.port.vector, &answer->address,
+                               &outlet->receiver, &cause) != 0)
         give_up_rail(outlet, cause.text, true);
     else
         outlet->state = OUTLET_READY;

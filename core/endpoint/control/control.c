@@ -79,7 +79,7 @@ static void release(struct control_send *send)
     }
     list_remove(&send->of_port);
     port->send_count--;
-    address_book_release(&port->rx.port.book, send->destination);
+    address_vector_release(&port->rx.port.vector, send->destination);
     buffer_release(send->frame);
     pool_return(&port->rx.endpoint->control.sends, send);
 }
@@ -287,10 +287,10 @@ static int post_to_address(struct control_port *port, const struct address *addr
     struct destination *to;
     struct cause ignored;
     if (!rx_port_is_open(&port->rx) ||
-        address_book_acquire(&port->rx.port.book, address, &to, &ignored) != 0)
+        address_vector_acquire(&port->rx.port.vector, address, &to, &ignored) != 0)
         return -EAGAIN;
     int error = to->blocked ? -EAGAIN : post(port, to, frame, peer, is_ping);
-    address_book_release(&port->rx.port.book, to);
+    address_vector_release(&port->rx.port.vector, to);
     return error;
 }
 

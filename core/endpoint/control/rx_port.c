@@ -65,14 +65,14 @@ static void answer_stray_ping(struct rx_port *rx, const struct probe_frame *ping
     struct cause ignored;
     if (!wire_header(ping, size) || ping->header.kind != FRAME_PING || size < sizeof *ping ||
         !rx_port_is_open(rx) ||
-        address_book_acquire(&rx->port.book, &ping->reply_to, &pinger, &ignored) != 0)
+        address_vector_acquire(&rx->port.vector, &ping->reply_to, &pinger, &ignored) != 0)
         return;
     struct probe_frame pong = wire_disown(ping, rx->endpoint->identity);
     nic_hold(rx->port.nic);
     if (DISOWNAL_SIZE <= rx->port.nic->provider->inject_size)
         port_inject(&rx->port, pinger, &pong, DISOWNAL_SIZE);
     nic_release(rx->port.nic);
-    address_book_release(&rx->port.book, pinger);
+    address_vector_release(&rx->port.vector, pinger);
 }
 
 /* The sender of a frame that is lost here finds out by asking. */

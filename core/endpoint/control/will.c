@@ -36,8 +36,8 @@ static bool find_heir(struct peer *peer, unsigned rail, const struct address *ad
     struct destination **heir = &peer->paths[rail].heir;
     struct cause ignored;
     return *heir ||
-           (ensure_open(peer, rail) &&
-            address_book_acquire(&port_of(peer, rail)->rx.port.book, address, heir, &ignored) == 0);
+           (ensure_open(peer, rail) && address_vector_acquire(&port_of(peer, rail)->rx.port.vector,
+                                                              address, heir, &ignored) == 0);
 }
 
 /* The provider refuses a post until it has a connection, so an empty will shows that there is one.

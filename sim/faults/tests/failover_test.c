@@ -15,7 +15,7 @@ enum {
 static void sweep(const char *profile, uint64_t stride)
 {
     static const char *const kinds[KINDS] = {"rail-down", "rail-silent", "rail-late", "nic-gone"};
-    struct trial trial = {.transport = "rdma", .faults = "none"};
+    struct workload_trial trial = {.transport = "rdma", .faults = "none"};
     snprintf(trial.profile, sizeof trial.profile, "%s", profile);
     struct trial_result whole = trial_run(&trial);
     CU_ASSERT_FATAL(whole.passed && whole.warnings == 0);

@@ -11,7 +11,7 @@ enum {
 
 static void sweep(const char *transport, const char *profile)
 {
-    struct trial trial = {0};
+    struct workload_trial trial = {0};
     snprintf(trial.transport, sizeof trial.transport, "%s", transport);
     snprintf(trial.profile, sizeof trial.profile, "%s", profile);
     for (int after = 0; after < COMPLETIONS; after++) {

@@ -13,7 +13,7 @@ static uint64_t setting(const char *name, uint64_t usual)
     return text ? strtoull(text, NULL, 10) : usual;
 }
 
-static struct trial trial_of(const char *transport, uint64_t seed)
+static struct workload_trial trial_of(const char *transport, uint64_t seed)
 {
     static const char *const profiles[] = {"efa", "tcp", "efa-direct"};
     bool has_rails = !strcmp(transport, "rdma");
@@ -22,7 +22,7 @@ static struct trial trial_of(const char *transport, uint64_t seed)
         graver = "random-fatal";
     else if (seed % 7 < 4 && has_rails)
         graver = "random-rail";
-    struct trial trial = {.seed = seed};
+    struct workload_trial trial = {.seed = seed};
     snprintf(trial.transport, sizeof trial.transport, "%s", transport);
     snprintf(trial.profile, sizeof trial.profile, "%s", profiles[seed / 7 % (has_rails ? 3 : 2)]);
     snprintf(trial.faults, sizeof trial.faults, "random,%s%s", graver,
@@ -41,7 +41,7 @@ static void seeds_pass(void)
     uint64_t digest = 0;
     unsigned runs = 0, failures = 0;
     for (uint64_t i = 0; i < 2 * count; i++) {
-        struct trial trial = trial_of(i % 2 ? "sendrecv" : "rdma", first + i / 2);
+        struct workload_trial trial = trial_of(i % 2 ? "sendrecv" : "rdma", first + i / 2);
         /* sendrecv has no other rail to go on over. */
         if (i % 2 && strstr(trial.faults, "rail"))
             continue;

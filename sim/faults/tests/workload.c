@@ -22,13 +22,13 @@ enum {
     POISONED_EVERY = 4096, /* a late stripe is longer than this */
 };
 
-enum direction {
+enum traffic_direction {
     OUT,
     IN
 };
 
 /* One end of a connection. A buffer is poisoned whenever the plugin should not touch it. */
-struct end {
+struct workload_end {
     void *comm, *registration;
     char *memory;
     void *requests[SLOTS];
@@ -37,13 +37,13 @@ struct end {
     int id; /* the same at both ends */
 };
 
-struct job {
+struct workload_job {
     struct rank *rank;
     struct plugin *plugin;
     void *context;
     enum rank_memory kind;
     bool may_fail, aborts, failed;
-    struct end kept[2], aborted[2];
+    struct workload_end kept[2], aborted[2];
     char scratch[SLOT_BYTES];
 };
 
@@ -54,14 +54,15 @@ static uint64_t mix(uint64_t seed, uint64_t salt)
     return bits;
 }
 
-static size_t size_of(const struct job *job, unsigned message)
+static size_t size_of(const struct workload_job *job, unsigned message)
 {
     static const size_t sizes[] = {8, SLOT_BYTES, 0, 20000, 200001, 3000, 8, 70000};
     uint64_t seed = rank_seed(job->rank);
     return sizes[(seed ? mix(seed, 100 + message) : message) % 8];
 }
 
-static bool succeeded(struct job *job, struct end *end, ncclResult_t result, const char *call)
+static bool succeeded(struct workload_job *job, struct workload_end *end, ncclResult_t result,
+                      const char *call)
 {
     if (result == ncclSuccess)
         return true;
@@ -75,18 +76,18 @@ static bool succeeded(struct job *job, struct end *end, ncclResult_t result, con
     return false;
 }
 
-static char *slot_of(const struct end *end, unsigned message)
+static char *slot_of(const struct workload_end *end, unsigned message)
 {
     return end->memory + (size_t)(message % SLOTS) * SLOT_BYTES;
 }
 
-static void poison(struct job *job, char *slot)
+static void poison(struct workload_job *job, char *slot)
 {
     for (size_t at = 0; at < SLOT_BYTES; at += POISONED_EVERY)
         rank_write(job->rank, job->kind, slot + at, &(uint64_t){POISON_KEY}, 8);
 }
 
-static void expect_poison(struct job *job, const char *slot)
+static void expect_poison(struct workload_job *job, const char *slot)
 {
     for (uint64_t at = 0, found; at < SLOT_BYTES; at += POISONED_EVERY) {
         rank_read(job->rank, job->kind, &found, slot + at, 8);
@@ -96,7 +97,8 @@ static void expect_poison(struct job *job, const char *slot)
     }
 }
 
-static void post(struct job *job, struct end *end, enum direction direction)
+static void post(struct workload_job *job, struct workload_end *end,
+                 enum traffic_direction direction)
 {
     void *slot = slot_of(end, end->posted), **request = &end->requests[end->posted % SLOTS];
     size_t size = size_of(job, end->posted);
@@ -115,14 +117,14 @@ static void post(struct job *job, struct end *end, enum direction direction)
     (direction == OUT ? audit_send_posted : audit_receive_posted)(end->id, end->posted++, size);
 }
 
-static void fill(struct job *job, struct end *end, unsigned message)
+static void fill(struct workload_job *job, struct workload_end *end, unsigned message)
 {
     size_t size = size_of(job, message);
     payload_fill(job->scratch, size, end->key + message, 0);
     rank_write(job->rank, job->kind, slot_of(end, message), job->scratch, size);
 }
 
-static void verify(struct job *job, struct end *end)
+static void verify(struct workload_job *job, struct workload_end *end)
 {
     size_t size = size_of(job, end->finished);
     char *slot = slot_of(end, end->finished);
@@ -134,7 +136,8 @@ static void verify(struct job *job, struct end *end)
     poison(job, slot);
 }
 
-static void test_oldest(struct job *job, struct end *end, enum direction direction)
+static void test_oldest(struct workload_job *job, struct workload_end *end,
+                        enum traffic_direction direction)
 {
     void *slot = slot_of(end, end->finished), **request = &end->requests[end->finished % SLOTS];
     int done = 0, size = 0;
@@ -173,11 +176,11 @@ static void test_oldest(struct job *job, struct end *end, enum direction directi
 }
 
 /* Returns whether there is more to do. */
-static bool step(struct job *job, struct end *ends, unsigned total)
+static bool step(struct workload_job *job, struct workload_end *ends, unsigned total)
 {
     bool busy = false;
-    for (enum direction direction = OUT; direction <= IN; direction++) {
-        struct end *end = &ends[direction];
+    for (enum traffic_direction direction = OUT; direction <= IN; direction++) {
+        struct workload_end *end = &ends[direction];
         if (!end->failed && end->posted < total && end->posted - end->finished < SLOTS)
             post(job, end, direction);
         if (!end->failed && end->finished < end->posted)
@@ -187,10 +190,10 @@ static bool step(struct job *job, struct end *ends, unsigned total)
     return busy;
 }
 
-static void close_ends(struct job *job, struct end *ends)
+static void close_ends(struct workload_job *job, struct workload_end *ends)
 {
-    for (enum direction direction = OUT; direction <= IN; direction++) {
-        struct end *end = &ends[direction];
+    for (enum traffic_direction direction = OUT; direction <= IN; direction++) {
+        struct workload_end *end = &ends[direction];
         if (!end->comm)
             continue;
         if (ends == job->aborted)
@@ -206,7 +209,8 @@ static void close_ends(struct job *job, struct end *ends)
     }
 }
 
-static void equip(struct job *job, struct end *end, enum direction direction, unsigned key)
+static void equip(struct workload_job *job, struct workload_end *end,
+                  enum traffic_direction direction, unsigned key)
 {
     int ranks = rank_count(job->rank);
     end->key = key;
@@ -224,7 +228,7 @@ static void equip(struct job *job, struct end *end, enum direction direction, un
 }
 
 /* As NCCL's abort does, one rank's error reaches the others out of band. */
-static bool is_over(struct job *job, bool connected)
+static bool is_over(struct workload_job *job, bool connected)
 {
     for (int other = 0; job->may_fail && other < rank_count(job->rank); other++) {
         ssize_t heard = rank_try_receive(job->rank, other, &(char){0}, 1);
@@ -234,13 +238,13 @@ static bool is_over(struct job *job, bool connected)
     return job->failed;
 }
 
-static void tell_failure(struct job *job)
+static void tell_failure(struct workload_job *job)
 {
     for (int other = 0; job->failed && other < rank_count(job->rank); other++)
         rank_send(job->rank, other, "", 1);
 }
 
-static bool all_are_well(struct job *job)
+static bool all_are_well(struct workload_job *job)
 {
     bool well[3];
     tell_failure(job);
@@ -250,7 +254,7 @@ static bool all_are_well(struct job *job)
     return !job->failed;
 }
 
-static void connect_ends(struct job *job, struct end *ends, unsigned key)
+static void connect_ends(struct workload_job *job, struct workload_end *ends, unsigned key)
 {
     char mine[128] = "", handles[3][128];
     void *listener = NULL;
@@ -274,12 +278,12 @@ static void connect_ends(struct job *job, struct end *ends, unsigned key)
     }
     if (listener)
         plugin_close_listen(job->plugin, listener);
-    for (enum direction direction = OUT; direction <= IN && !job->failed; direction++)
+    for (enum traffic_direction direction = OUT; direction <= IN && !job->failed; direction++)
         equip(job, &ends[direction], direction, key);
     all_are_well(job);
 }
 
-static void stream(struct job *job, unsigned total)
+static void stream(struct workload_job *job, unsigned total)
 {
     uint64_t patience = mix(rank_seed(job->rank), 10 + rank_index(job->rank)) % 60;
     unsigned rounds = 0;
@@ -295,13 +299,13 @@ static void stream(struct job *job, unsigned total)
     all_are_well(job);
 }
 
-static void expect_untouched(struct job *job, const struct end *end)
+static void expect_untouched(struct workload_job *job, const struct workload_end *end)
 {
     for (unsigned slot = 0; end->memory && slot < SLOTS; slot++)
         expect_poison(job, slot_of(end, slot));
 }
 
-static void live(struct job *job)
+static void live(struct workload_job *job)
 {
     uint64_t seed = rank_seed(job->rank), steps = 0;
     unsigned total = seed ? 4 + mix(seed, 1) % 20 : 6;
@@ -321,7 +325,7 @@ static void live(struct job *job)
 }
 
 /* Under a fatal fault it may say how many messages which peer never confirmed. */
-static void finalize(struct job *job)
+static void finalize(struct workload_job *job)
 {
     ncclResult_t result = plugin_finalize(job->plugin, job->context);
     const char *warning = plugin_last_warning(job->plugin);
@@ -334,7 +338,7 @@ static void finalize(struct job *job)
 
 static void run_rank(struct rank *rank, void *argument)
 {
-    struct job *job = calloc(1, sizeof *job);
+    struct workload_job *job = calloc(1, sizeof *job);
     struct plugin_properties properties = {0};
     struct error error;
     char path[PATH_MAX];
@@ -360,7 +364,7 @@ static void run_rank(struct rank *rank, void *argument)
     free(job);
 }
 
-static void print_failure(const struct trial *trial, const struct world_outcome *outcome)
+static void print_failure(const struct workload_trial *trial, const struct world_outcome *outcome)
 {
     printf("\nTRIAL='%s %s %" PRIu64 " %s' %s on rank %d: expected %s; observed %s\n",
            trial->transport, trial->profile, trial->seed, trial->faults,
@@ -374,7 +378,7 @@ static void print_failure(const struct trial *trial, const struct world_outcome 
     fflush(stdout);
 }
 
-struct trial_result trial_run(const struct trial *trial)
+struct trial_result trial_run(const struct workload_trial *trial)
 {
     char transport[64], reason[FAULT_ERROR_MAX];
     snprintf(transport, sizeof transport, "RAILYARD_TRANSPORT=%s", trial->transport);
@@ -418,7 +422,7 @@ struct trial_result trial_run(const struct trial *trial)
 bool trial_run_named(void)
 {
     const char *text = getenv("TRIAL");
-    struct trial trial;
+    struct workload_trial trial;
     char seed[32];
     if (!text)
         return false;

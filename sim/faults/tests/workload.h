@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct trial {
+struct workload_trial {
     char transport[16], profile[16];
     uint64_t seed; /* also decides the traffic; 0 is a fixed short exchange */
     char faults[256];
@@ -20,7 +20,7 @@ struct trial_result {
 };
 
 /* A failure is printed, with the TRIAL= that repeats it. */
-struct trial_result trial_run(const struct trial *trial);
+struct trial_result trial_run(const struct workload_trial *trial);
 /* Runs the one that TRIAL names, if it is set. */
 bool trial_run_named(void);
 

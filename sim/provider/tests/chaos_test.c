@@ -10,9 +10,9 @@ enum {
     SLOT = 70000, /* each operation has its own bytes at both ends */
 };
 
-struct player {
-    struct side *side;
-    struct player *other;
+struct chaos_player {
+    struct rig_side *side;
+    struct chaos_player *other;
     bool outstanding[STEPS];
 
     size_t fenced; /* the slots below belonged to an endpoint that has closed */
@@ -20,8 +20,8 @@ struct player {
 };
 
 struct game {
-    struct rig *rig;
-    struct player players[2];
+    struct provider_rig *rig;
+    struct chaos_player players[2];
     unsigned short random[3];
     size_t step;
 };
@@ -31,7 +31,7 @@ static size_t below(struct game *game, size_t bound)
     return (size_t)nrand48(game->random) % bound;
 }
 
-static uint64_t sum(const struct player *player)
+static uint64_t sum(const struct chaos_player *player)
 {
     uint64_t total = 0;
     for (size_t slot = 0; slot < player->fenced; slot++)
@@ -40,9 +40,9 @@ static uint64_t sum(const struct player *player)
     return total;
 }
 
-static void reap(struct player *player)
+static void reap(struct chaos_player *player)
 {
-    struct side *side = player->side;
+    struct rig_side *side = player->side;
     struct fi_cq_err_entry entry = {0};
     ssize_t count = fi_cq_read(side->cq, &entry, 1);
     if (count == -FI_EAVAIL)
@@ -54,10 +54,10 @@ static void reap(struct player *player)
     player->outstanding[step] = false;
 }
 
-static void post(struct game *game, struct player *player)
+static void post(struct game *game, struct chaos_player *player)
 {
     static const size_t sizes[] = {0, 1, 100, 8000, SLOT};
-    struct side *side = player->side;
+    struct rig_side *side = player->side;
     size_t offset = game->step * SLOT, length = sizes[below(game, 5)];
     size_t message = strcmp(game->rig->profile, "efa-direct") ? length : length % 8001;
     ssize_t status;
@@ -83,9 +83,9 @@ static void post(struct game *game, struct player *player)
     player->outstanding[game->step] = !status;
 }
 
-static void reopen(struct game *game, struct player *player)
+static void reopen(struct game *game, struct chaos_player *player)
 {
-    struct side *side = player->side;
+    struct rig_side *side = player->side;
     CHECK(sum(player) == player->fenced_sum);
     side_close_endpoint(side);
     player->fenced = game->step;
@@ -109,18 +109,18 @@ static void disturb(struct game *game)
     inject(spec);
 }
 
-static void play(struct rig *rig)
+static void play(struct provider_rig *rig)
 {
     struct game game = {rig, .random = {rank_seed(rig->rank), rank_seed(rig->rank) >> 16}};
-    game.players[0] = (struct player){&rig->a, .other = &game.players[1]};
-    game.players[1] = (struct player){&rig->b, .other = &game.players[0]};
+    game.players[0] = (struct chaos_player){&rig->a, .other = &game.players[1]};
+    game.players[1] = (struct chaos_player){&rig->b, .other = &game.players[0]};
     rig->hints->tx_attr->msg_order =
         strcmp(rig->profile, "efa-direct") != 0 && below(&game, 2) ? FI_ORDER_SAS : 0;
     rig->hints->mode |= below(&game, 2) ? FI_RX_CQ_DATA : 0;
     inject("random");
     rig_open(rig);
     for (; game.step < STEPS; game.step++) {
-        struct player *player = &game.players[below(&game, 2)];
+        struct chaos_player *player = &game.players[below(&game, 2)];
         size_t choice = below(&game, 100);
         if (choice < 2)
             reopen(&game, player);

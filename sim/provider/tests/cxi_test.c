@@ -5,32 +5,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void ask_as_for_cxi(struct rig *rig, int keys)
+static void ask_as_for_cxi(struct provider_rig *rig, int keys)
 {
     rig->hints->caps |= FI_HMEM;
     rig->hints->addr_format = FI_ADDR_CXI;
     rig->hints->domain_attr->mr_mode = FI_MR_ENDPOINT | FI_MR_ALLOCATED | keys;
 }
 
-static void open_with(struct rig *rig, int keys)
+static void open_with(struct provider_rig *rig, int keys)
 {
     ask_as_for_cxi(rig, keys);
     rig_open(rig);
 }
 
-static void bind_memory(struct side *side)
+static void bind_memory(struct rig_side *side)
 {
     CHECK_EQUAL(fi_mr_bind(side->mr, &side->ep->fid, 0), 0);
     CHECK_EQUAL(fi_mr_enable(side->mr), 0);
 }
 
-static ssize_t write_plainly(struct rig *rig)
+static ssize_t write_plainly(struct provider_rig *rig)
 {
     return fi_write(rig->a.ep, rig->a.memory, 4096, NULL, rig->a.peer, 8, fi_mr_key(rig->b.mr),
                     fresh(&rig->a));
 }
 
-static void it_demands_endpoint_registration(struct rig *rig)
+static void it_demands_endpoint_registration(struct provider_rig *rig)
 {
     struct fi_info *list;
     ask_as_for_cxi(rig, FI_MR_VIRT_ADDR | FI_MR_HMEM | FI_MR_LOCAL);
@@ -44,7 +44,7 @@ static void it_demands_endpoint_registration(struct rig *rig)
                 -FI_ENODATA);
 }
 
-static void a_write_lands_at_an_offset_once_enabled(struct rig *rig)
+static void a_write_lands_at_an_offset_once_enabled(struct provider_rig *rig)
 {
     open_with(rig, FI_MR_PROV_KEY);
     CHECK(fi_mr_key(rig->b.mr) == FI_KEY_NOTAVAIL);
@@ -59,7 +59,7 @@ static void a_write_lands_at_an_offset_once_enabled(struct rig *rig)
     CHECK(entry.data == 64 && entry.len == 100);
 }
 
-static void only_a_long_send_waits_and_it_needs_no_calls(struct rig *rig)
+static void only_a_long_send_waits_and_it_needs_no_calls(struct provider_rig *rig)
 {
     open_with(rig, 0);
     CHECK_EQUAL(side_send(&rig->a, 0, 16384), 0);
@@ -72,7 +72,7 @@ static void only_a_long_send_waits_and_it_needs_no_calls(struct rig *rig)
     CHECK(!memcmp(rig->b.memory, rig->a.memory, 16384 + 16385));
 }
 
-static void device_memory_needs_no_registration(struct rig *rig)
+static void device_memory_needs_no_registration(struct provider_rig *rig)
 {
     char *device = rank_alloc(rig->rank, RANK_DEVICE, 64), back[64];
     open_with(rig, 0);
@@ -83,34 +83,34 @@ static void device_memory_needs_no_registration(struct rig *rig)
     CHECK(!memcmp(back, rig->a.memory, 64));
 }
 
-static void unbound_target(struct rig *rig)
+static void unbound_target(struct provider_rig *rig)
 {
     open_with(rig, 0);
     write_plainly(rig);
     side_next(&rig->a, NULL);
 }
 
-static void endpoint_closed_first(struct rig *rig)
+static void endpoint_closed_first(struct provider_rig *rig)
 {
     open_with(rig, 0);
     bind_memory(&rig->b);
     fi_close(&rig->b.ep->fid);
 }
 
-static void completion_data_unasked(struct rig *rig)
+static void completion_data_unasked(struct provider_rig *rig)
 {
     open_with(rig, FI_MR_PROV_KEY);
     bind_memory(&rig->b);
     side_write(&rig->a, &rig->b, 0, 8);
 }
 
-static void wide_tag(struct rig *rig)
+static void wide_tag(struct provider_rig *rig)
 {
     open_with(rig, 0);
     fi_tsend(rig->a.ep, rig->a.memory, 8, NULL, rig->a.peer, 1ULL << 48, fresh(&rig->a));
 }
 
-static void wide_key(struct rig *rig)
+static void wide_key(struct provider_rig *rig)
 {
     struct fid_mr *region;
     open_with(rig, 0);

@@ -9,12 +9,12 @@
 #define A (&rig->a)
 #define B (&rig->b)
 
-static int set_option(struct side *side, int name, bool value)
+static int set_option(struct rig_side *side, int name, bool value)
 {
     return fi_setopt(&side->ep->fid, FI_OPT_ENDPOINT, name, &value, sizeof value);
 }
 
-static int lookup(struct rig *rig, struct fi_info **list)
+static int lookup(struct provider_rig *rig, struct fi_info **list)
 {
     return rig->libfabric->getinfo(rig_version(rig), NULL, NULL, 0, rig->hints, list);
 }
@@ -24,7 +24,7 @@ static int lookup(struct rig *rig, struct fi_info **list)
     if (rig->release && rig->release < FI_VERSION(major, minor))                                   \
     return
 
-static void discovery(struct rig *rig)
+static void discovery(struct provider_rig *rig)
 {
     struct fi_info *list;
     CHECK_EQUAL(lookup(rig, &list), 0);
@@ -46,7 +46,7 @@ static void discovery(struct rig *rig)
     CHECK_EQUAL(lookup(rig, &list), rig->hints->caps & FI_HMEM ? -FI_ENODATA : 0);
 }
 
-static void features(struct rig *rig)
+static void features(struct provider_rig *rig)
 {
     struct abi_efa_features *ops;
     SINCE(2, 6);
@@ -56,7 +56,7 @@ static void features(struct rig *rig)
     CHECK(!ops->query("another") && !ops->query(NULL));
 }
 
-static void hardware_needs_no_calls(struct rig *rig)
+static void hardware_needs_no_calls(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK_EQUAL(fi_writedata(A->ep, A->memory, 700000, A->desc, 0x1deadbeef, A->peer,
@@ -75,7 +75,7 @@ static void hardware_needs_no_calls(struct rig *rig)
     CHECK_EQUAL(fi_cancel(&A->ep->fid, NULL), -FI_ENOSYS);
 }
 
-static bool arrive_in_order(struct rig *rig)
+static bool arrive_in_order(struct provider_rig *rig)
 {
     bool ordered = true;
     for (size_t i = 0; i < 200; i++)
@@ -90,20 +90,20 @@ static bool arrive_in_order(struct rig *rig)
     return ordered;
 }
 
-static void unordered_by_default(struct rig *rig)
+static void unordered_by_default(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK(!arrive_in_order(rig));
 }
 
-static void ordered_on_request(struct rig *rig)
+static void ordered_on_request(struct provider_rig *rig)
 {
     rig->hints->tx_attr->msg_order = rig->hints->rx_attr->msg_order = FI_ORDER_SAS;
     rig_open(rig);
     CHECK(arrive_in_order(rig));
 }
 
-static void starvation_is_silent(struct rig *rig)
+static void starvation_is_silent(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK(!side_send(A, 0, 8) && side_is_quiet(A, B));
@@ -113,7 +113,7 @@ static void starvation_is_silent(struct rig *rig)
     CHECK_EQUAL(side_next(A, NULL).err, FI_ENOTCONN);
 }
 
-static void retries_can_be_limited(struct rig *rig)
+static void retries_can_be_limited(struct provider_rig *rig)
 {
     rig_create(rig);
     CHECK(!fi_setopt(&A->ep->fid, FI_OPT_ENDPOINT, OPTION_EFA_RNR_RETRY, &(size_t){2}, 8));
@@ -121,14 +121,14 @@ static void retries_can_be_limited(struct rig *rig)
     CHECK(!side_send(A, 0, 8) && side_next(A, NULL).err == FI_ENORX);
 }
 
-static void a_short_receive_fails_both(struct rig *rig)
+static void a_short_receive_fails_both(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK(!side_receive(B, 0, 8) && !side_send(A, 0, 9));
     CHECK(side_next(A, NULL).err == FI_EMSGSIZE && side_next(B, NULL).err == FI_EMSGSIZE);
 }
 
-static void a_target_must_know_the_initiator(struct rig *rig)
+static void a_target_must_know_the_initiator(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK_EQUAL(fi_av_remove(B->av, &B->peer, 1, 0), 0);
@@ -137,7 +137,7 @@ static void a_target_must_know_the_initiator(struct rig *rig)
     CHECK(!fi_av_insert(B->av, junk, 1, &B->peer, 0, NULL) && B->peer == FI_ADDR_NOTAVAIL);
 }
 
-static void writes_may_consume_receives(struct rig *rig)
+static void writes_may_consume_receives(struct provider_rig *rig)
 {
     SINCE(2, 5);
     rig->hints->mode |= FI_RX_CQ_DATA;
@@ -146,7 +146,7 @@ static void writes_may_consume_receives(struct rig *rig)
     CHECK(!side_receive(B, 0, 0) && side_next(B, NULL).op_context == B->contexts);
 }
 
-static void the_transmit_queue_empties_by_reading(struct rig *rig)
+static void the_transmit_queue_empties_by_reading(struct provider_rig *rig)
 {
     SINCE(2, 6); /* before it, the size asked for is ignored */
     rig->hints->tx_attr->size = 32;
@@ -158,7 +158,7 @@ static void the_transmit_queue_empties_by_reading(struct rig *rig)
     CHECK(side_is_quiet(A, NULL) && !side_send(A, 0, 8));
 }
 
-static void an_overrun_is_silent(struct rig *rig)
+static void an_overrun_is_silent(struct provider_rig *rig)
 {
     rig->cq_size = 4;
     rig_open(rig);
@@ -170,7 +170,7 @@ static void an_overrun_is_silent(struct rig *rig)
     CHECK(read < 5 && side_is_quiet(B, NULL));
 }
 
-static void numbers_are_reused_under_new_keys(struct rig *rig)
+static void numbers_are_reused_under_new_keys(struct provider_rig *rig)
 {
     enum {
         GID_AND_NUMBER = 18
@@ -189,7 +189,7 @@ static void numbers_are_reused_under_new_keys(struct rig *rig)
     CHECK(!side_receive(B, 0, 8) && !side_send(A, 0, 8) && side_next(A, NULL).err == FI_ENOTCONN);
 }
 
-static void nothing_is_buffered_before_the_first_read(struct rig *rig)
+static void nothing_is_buffered_before_the_first_read(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK(!fi_tsend(A->ep, A->memory, 8, A->desc, A->peer, 77, fresh(A)) && side_is_quiet(A, NULL));
@@ -197,7 +197,7 @@ static void nothing_is_buffered_before_the_first_read(struct rig *rig)
     CHECK(!sent.err && sent.tag == 77 && sent.len == 8);
 }
 
-static void nothing_follows_a_missing_send(struct rig *rig)
+static void nothing_follows_a_missing_send(struct provider_rig *rig)
 {
     rig_connect(rig);
     side_is_quiet(A, B);
@@ -208,7 +208,7 @@ static void nothing_follows_a_missing_send(struct rig *rig)
     CHECK(side_is_quiet(B, A) && !B->memory[0]);
 }
 
-static void writes_must_consume_receives(struct rig *rig)
+static void writes_must_consume_receives(struct provider_rig *rig)
 {
     struct fi_info *list;
     rig->hints->fabric_attr->name = strdup("efa-direct");
@@ -216,7 +216,7 @@ static void writes_must_consume_receives(struct rig *rig)
     writes_may_consume_receives(rig);
 }
 
-static void closing_fences_the_target_only(struct rig *rig)
+static void closing_fences_the_target_only(struct provider_rig *rig)
 {
     SINCE(1, 18); /* before it, writes were sends */
     rig_connect(rig);
@@ -230,7 +230,7 @@ static void closing_fences_the_target_only(struct rig *rig)
     CHECK_EQUAL(side_next(B, NULL).err, FI_ENOTCONN);
 }
 
-static void closing_a_registration_fails_a_write(struct rig *rig)
+static void closing_a_registration_fails_a_write(struct provider_rig *rig)
 {
     SINCE(1, 18);
     rig_connect(rig);
@@ -241,7 +241,7 @@ static void closing_a_registration_fails_a_write(struct rig *rig)
     CHECK(side_next(A, NULL).err == FI_EINVAL && !B->memory[0]);
 }
 
-static void rma_waits_for_a_handshake(struct rig *rig)
+static void rma_waits_for_a_handshake(struct provider_rig *rig)
 {
     SINCE(1, 22);
     rig_open(rig);
@@ -250,7 +250,7 @@ static void rma_waits_for_a_handshake(struct rig *rig)
     CHECK(side_is_quiet(A, NULL) && !side_next(A, B).err && !side_write(A, B, 0, 8));
 }
 
-static void homogeneous_peers_need_none(struct rig *rig)
+static void homogeneous_peers_need_none(struct provider_rig *rig)
 {
     SINCE(2, 2);
     rig_create(rig);
@@ -260,7 +260,7 @@ static void homogeneous_peers_need_none(struct rig *rig)
     CHECK(!side_write(A, B, 0, 8) && !side_next(A, NULL).err);
 }
 
-static void only_short_sends_finish_unmatched(struct rig *rig)
+static void only_short_sends_finish_unmatched(struct provider_rig *rig)
 {
     rig_connect(rig);
     CHECK(!side_send(A, 0, 8) && !side_next(A, NULL).err);
@@ -272,7 +272,7 @@ static void only_short_sends_finish_unmatched(struct rig *rig)
     CHECK(side_next(B, A).len == 900000 && !memcmp(B->memory, A->memory + 5, 900000));
 }
 
-static void a_full_receiver_causes_refusals(struct rig *rig)
+static void a_full_receiver_causes_refusals(struct provider_rig *rig)
 {
     rig_connect(rig);
     size_t accepted = 0;
@@ -286,7 +286,7 @@ static void a_full_receiver_causes_refusals(struct rig *rig)
 }
 
 /* Looks as NCCL's LL reader would: how far into a block do the first bytes to land begin? */
-static size_t tear_in_block(struct rig *rig, bool sends)
+static size_t tear_in_block(struct provider_rig *rig, bool sends)
 {
     inject("tear");
     CHECK(sends ? !side_receive(B, 0, 1024) && !side_send(A, 0, 1024) : !side_write(A, B, 0, 1024));
@@ -299,19 +299,19 @@ static size_t tear_in_block(struct rig *rig, bool sends)
     return first % 128;
 }
 
-static void placement_is_unkind(struct rig *rig)
+static void placement_is_unkind(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK_EQUAL(tear_in_block(rig, false), 64);
 }
 
-static void software_places_anyhow(struct rig *rig)
+static void software_places_anyhow(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK_EQUAL(tear_in_block(rig, true), 4);
 }
 
-static void placement_by_block(struct rig *rig)
+static void placement_by_block(struct provider_rig *rig)
 {
     rig_create(rig);
     CHECK_EQUAL(set_option(A, OPTION_EFA_WRITE_IN_ORDER, true), 0);
@@ -319,7 +319,7 @@ static void placement_by_block(struct rig *rig)
     CHECK_EQUAL(tear_in_block(rig, false), 0);
 }
 
-static void device_memory_by_dmabuf(struct rig *rig)
+static void device_memory_by_dmabuf(struct provider_rig *rig)
 {
     if (!(rig->hints->caps & FI_HMEM))
         return;
@@ -347,7 +347,7 @@ static void device_memory_by_dmabuf(struct rig *rig)
     CHECK(!memcmp(seen, A->memory, 8));
 }
 
-static void writes_are_emulated(struct rig *rig)
+static void writes_are_emulated(struct provider_rig *rig)
 {
     bool emulated = false;
     rig->hints->caps &= ~FI_HMEM;
@@ -369,7 +369,7 @@ static void older_nics(void)
     rig_agrees_on(options, writes_are_emulated);
 }
 
-static void blocks_stay_whole_without_the_option(struct rig *rig)
+static void blocks_stay_whole_without_the_option(struct provider_rig *rig)
 {
     rig_create(rig);
     CHECK_EQUAL(set_option(A, OPTION_EFA_WRITE_IN_ORDER, true), -FI_EOPNOTSUPP);
@@ -409,7 +409,7 @@ static void the_fake_is_harsher(void)
     rig_passes("efa", unordered_by_default);
 }
 
-static void wait_in_vain(struct rig *rig)
+static void wait_in_vain(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK_EQUAL(side_send(A, 0, 8), 0);

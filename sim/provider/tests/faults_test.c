@@ -7,7 +7,7 @@
 #define A (&rig->a)
 #define B (&rig->b)
 
-static uint64_t time_write(struct rig *rig, size_t length)
+static uint64_t time_write(struct provider_rig *rig, size_t length)
 {
     uint64_t start = rank_now_ns(rig->rank);
     CHECK(!side_write(A, B, 0, length) && !side_next(B, A).err);
@@ -16,7 +16,7 @@ static uint64_t time_write(struct rig *rig, size_t length)
     return elapsed;
 }
 
-static void delays(struct rig *rig)
+static void delays(struct provider_rig *rig)
 {
     rig_connect(rig);
     uint64_t usual = time_write(rig, 2 << 20);
@@ -38,7 +38,7 @@ static void delays(struct rig *rig)
     CHECK(time_write(rig, 8) < MS);
 }
 
-static void threads_starve(struct rig *rig)
+static void threads_starve(struct provider_rig *rig)
 {
     uint64_t longest = 0;
     inject("starve:by=100ms:for=10s");
@@ -60,7 +60,7 @@ static struct {
 
 static void take_turns(void *argument)
 {
-    struct side *side = argument;
+    struct rig_side *side = argument;
     for (int i = 0; i < 200; i++) {
         char name[64];
         fi_getname(&side->ep->fid, name, &(size_t){sizeof name});
@@ -69,7 +69,7 @@ static void take_turns(void *argument)
     }
 }
 
-static int count_switches(struct rig *rig)
+static int count_switches(struct provider_rig *rig)
 {
     turns.last = NULL;
     turns.switches = 0;
@@ -79,7 +79,7 @@ static int count_switches(struct rig *rig)
     return turns.switches;
 }
 
-static void threads_run_by_priority(struct rig *rig)
+static void threads_run_by_priority(struct provider_rig *rig)
 {
     rig_connect(rig);
     CHECK(count_switches(rig) > 10);
@@ -93,7 +93,7 @@ static void threads_run_by_priority(struct rig *rig)
     CHECK(switches > 50 && switches <= 50 + 19);
 }
 
-static void refusals(struct rig *rig)
+static void refusals(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("eagain:call=recv:after=2:count=3");
@@ -109,7 +109,7 @@ static void refusals(struct rig *rig)
     }
 }
 
-static void slow_queues(struct rig *rig)
+static void slow_queues(struct provider_rig *rig)
 {
     struct fi_cq_tagged_entry entries[2];
     struct fi_cq_err_entry error = {0};
@@ -131,7 +131,7 @@ static void slow_queues(struct rig *rig)
     CHECK(fi_cq_read(A->cq, entries, 2) == -FI_EAVAIL && side_is_quiet(A, NULL));
 }
 
-static void only_tcp_reports_an_overrun(struct rig *rig)
+static void only_tcp_reports_an_overrun(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("overrun:rail=0");
@@ -139,7 +139,7 @@ static void only_tcp_reports_an_overrun(struct rig *rig)
     CHECK_EQUAL(side_next(A, B).err, strcmp(rig->profile, "tcp") ? 0 : FI_EOVERRUN);
 }
 
-static void an_error_may_hide_a_delivery(struct rig *rig)
+static void an_error_may_hide_a_delivery(struct provider_rig *rig)
 {
     size_t delivered = 0;
     rig_connect(rig);
@@ -151,7 +151,7 @@ static void an_error_may_hide_a_delivery(struct rig *rig)
     CHECK(delivered > 0 && delivered < 20);
 }
 
-static void a_later_one_fails_and_the_first_never_ends(struct rig *rig)
+static void a_later_one_fails_and_the_first_never_ends(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("lose,error:after=1");
@@ -159,14 +159,14 @@ static void a_later_one_fails_and_the_first_never_ends(struct rig *rig)
     CHECK(side_next(A, B).op_context == &A->contexts[A->contexts_used - 1] && side_is_quiet(A, B));
 }
 
-static void a_receive_fails(struct rig *rig)
+static void a_receive_fails(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("error:call=recv");
     CHECK(!side_receive(B, 0, 8) && !side_send(A, 0, 8) && side_next(B, A).err == FI_EIO);
 }
 
-static void sends_wait_for_their_match(struct rig *rig)
+static void sends_wait_for_their_match(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("rendezvous");
@@ -174,7 +174,7 @@ static void sends_wait_for_their_match(struct rig *rig)
     CHECK(!side_receive(B, 0, 8) && !side_next(A, B).err);
 }
 
-static void writes_wait_for_the_target(struct rig *rig)
+static void writes_wait_for_the_target(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("lazy");
@@ -182,7 +182,7 @@ static void writes_wait_for_the_target(struct rig *rig)
     CHECK(!side_next(B, NULL).err && B->memory[0]);
 }
 
-static void a_rail_goes_down_and_returns(struct rig *rig)
+static void a_rail_goes_down_and_returns(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("rail-down:rail=1");
@@ -193,7 +193,7 @@ static void a_rail_goes_down_and_returns(struct rig *rig)
     CHECK(!side_next(B, A).err && B->memory[0]);
 }
 
-static void a_nic_reaches_itself_without_its_rail(struct rig *rig)
+static void a_nic_reaches_itself_without_its_rail(struct provider_rig *rig)
 {
     rig_open(rig);
     side_meet(A, A);
@@ -202,7 +202,7 @@ static void a_nic_reaches_itself_without_its_rail(struct rig *rig)
     CHECK(!side_next(A, NULL).err && !side_next(A, NULL).err);
 }
 
-static void a_nic_goes_and_returns(struct rig *rig)
+static void a_nic_goes_and_returns(struct provider_rig *rig)
 {
     struct fid_mr *mr;
     struct fid_ep *endpoint;
@@ -221,7 +221,7 @@ static void a_nic_goes_and_returns(struct rig *rig)
     CHECK(!side_next(B, A).err && B->memory[0]);
 }
 
-static void a_closed_socket_gives_up_on_a_closed_window(struct rig *rig)
+static void a_closed_socket_gives_up_on_a_closed_window(struct provider_rig *rig)
 {
     rig_connect(rig);
     CHECK(!side_send(A, 0, 2 << 20) && !side_next(A, NULL).err);
@@ -230,7 +230,7 @@ static void a_closed_socket_gives_up_on_a_closed_window(struct rig *rig)
     CHECK(!side_receive(B, 0, 2 << 20) && side_next(B, NULL).err);
 }
 
-static void a_rail_falls_silent(struct rig *rig)
+static void a_rail_falls_silent(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("rail-silent:rail=0:after=2");
@@ -240,7 +240,7 @@ static void a_rail_falls_silent(struct rig *rig)
     CHECK(side_is_quiet(A, B) && !B->memory[8]);
 }
 
-static void a_rail_delivers_late(struct rig *rig)
+static void a_rail_delivers_late(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("rail-late:rail=0:for=1s");
@@ -250,7 +250,7 @@ static void a_rail_delivers_late(struct rig *rig)
     CHECK(!side_next(B, NULL).err && B->memory[0] == 1 && rank_now_ns(rig->rank) > 1000 * MS);
 }
 
-static void set_up_fails(struct rig *rig)
+static void set_up_fails(struct provider_rig *rig)
 {
     struct fid_mr *mr;
     rig_open(rig);
@@ -265,7 +265,7 @@ static void set_up_fails(struct rig *rig)
     CHECK_EQUAL(side_send(A, 0, 8), -FI_EIO);
 }
 
-static void unchecked_gives_plain_errors(struct rig *rig)
+static void unchecked_gives_plain_errors(struct provider_rig *rig)
 {
     rig_connect(rig);
     inject("unchecked");
@@ -310,7 +310,7 @@ static void each_fault(void)
             (all[i].fake_only ? rig_passes : rig_agrees)(*profile, all[i].function);
 }
 
-static void open_towards_peer(struct rig *rig, struct rank *rank)
+static void open_towards_peer(struct provider_rig *rig, struct rank *rank)
 {
     char names[2][32];
     rig_start(rig, rank, "efa");
@@ -325,7 +325,7 @@ static void open_towards_peer(struct rig *rig, struct rank *rank)
 static void stall_then_kill(struct rank *rank, void *argument)
 {
     (void)argument;
-    struct rig own, *rig = &own;
+    struct provider_rig own, *rig = &own;
     open_towards_peer(rig, rank);
     while (rank_index(rank) == 1)
         CHECK(!side_receive(A, 0, 8) && !side_next(A, NULL).err &&
@@ -348,7 +348,7 @@ static void ranks_stall_and_die(void)
 }
 
 /* Sends and writes of many sizes, all in flight together, under the seed's survivable faults. */
-static void traffic(struct rig *rig)
+static void traffic(struct provider_rig *rig)
 {
     enum {
         COUNT = 24,

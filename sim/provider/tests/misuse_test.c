@@ -8,61 +8,61 @@
 /* 1 steps over the line that a scenario stands at. */
 static int over;
 
-static void no_descriptor(struct rig *rig)
+static void no_descriptor(struct provider_rig *rig)
 {
     fi_send(A->ep, A->memory, 64, over ? NULL : A->desc, A->peer, fresh(A));
 }
 
-static void foreign_descriptor(struct rig *rig)
+static void foreign_descriptor(struct provider_rig *rig)
 {
     fi_recv(A->ep, A->memory, 64, over ? B->desc : A->desc, FI_ADDR_UNSPEC, fresh(A));
 }
 
-static void handle_for_descriptor(struct rig *rig)
+static void handle_for_descriptor(struct provider_rig *rig)
 {
     fi_send(A->ep, A->memory, 64, over ? A->mr : A->desc, A->peer, fresh(A));
 }
 
-static void local_bounds(struct rig *rig)
+static void local_bounds(struct provider_rig *rig)
 {
     side_send(A, SIDE_BYTES - 64, 64 + over);
 }
 
-static void local_access(struct rig *rig)
+static void local_access(struct provider_rig *rig)
 {
     struct fid_mr *mr = side_register(A, A->memory, 64, over ? FI_SEND : FI_RECV);
     fi_recv(A->ep, A->memory, 64, fi_mr_desc(mr), FI_ADDR_UNSPEC, fresh(A));
 }
 
-static void write_to(struct rig *rig, size_t offset, size_t length, uint64_t key)
+static void write_to(struct provider_rig *rig, size_t offset, size_t length, uint64_t key)
 {
     fi_write(A->ep, A->memory, length, A->desc, A->peer, side_address(B, offset), key, fresh(A));
     side_next(A, B);
     side_is_quiet(B, A);
 }
 
-static void remote_bounds(struct rig *rig)
+static void remote_bounds(struct provider_rig *rig)
 {
     write_to(rig, SIDE_BYTES - 8 + over, 8, fi_mr_key(B->mr));
 }
 
-static void remote_bounds_of_nothing(struct rig *rig)
+static void remote_bounds_of_nothing(struct provider_rig *rig)
 {
     write_to(rig, -over, 0, fi_mr_key(B->mr));
 }
 
-static void remote_key(struct rig *rig)
+static void remote_key(struct provider_rig *rig)
 {
     write_to(rig, 0, 8, fi_mr_key(B->mr) + over);
 }
 
-static void remote_access(struct rig *rig)
+static void remote_access(struct provider_rig *rig)
 {
     write_to(rig, 0, 8,
              fi_mr_key(side_register(B, B->memory, 8, over ? FI_RECV : FI_REMOTE_WRITE)));
 }
 
-static void context_reused(struct rig *rig)
+static void context_reused(struct provider_rig *rig)
 {
     void *context = fresh(A);
     side_receive(B, 0, 8);
@@ -72,14 +72,14 @@ static void context_reused(struct rig *rig)
     fi_recv(A->ep, A->memory, 8, A->desc, FI_ADDR_UNSPEC, context);
 }
 
-static void context_too_small(struct rig *rig)
+static void context_too_small(struct provider_rig *rig)
 {
     side_write(A, B, 0, 8);
     ((char *)&A->contexts[A->contexts_used])[-over] = 0;
     side_next(A, B);
 }
 
-static void context_after_close(struct rig *rig)
+static void context_after_close(struct provider_rig *rig)
 {
     void *context = fresh(A);
     fi_recv(A->ep, A->memory, 8, A->desc, FI_ADDR_UNSPEC, context);
@@ -88,14 +88,14 @@ static void context_after_close(struct rig *rig)
     fi_recv(B->ep, B->memory, 8, B->desc, FI_ADDR_UNSPEC, context);
 }
 
-static void buffer_reused(struct rig *rig)
+static void buffer_reused(struct provider_rig *rig)
 {
     side_write(A, B, 0, 100);
     A->memory[100 - over]++;
     side_next(A, B);
 }
 
-static void receive_deregistered(struct rig *rig)
+static void receive_deregistered(struct provider_rig *rig)
 {
     struct fid_mr *mr = side_register(B, B->memory, 8, FI_RECV);
     fi_recv(B->ep, B->memory, 8, fi_mr_desc(mr), FI_ADDR_UNSPEC, fresh(B));
@@ -105,19 +105,19 @@ static void receive_deregistered(struct rig *rig)
     side_next(B, A);
 }
 
-static void inject_size(struct rig *rig)
+static void inject_size(struct provider_rig *rig)
 {
     fi_inject(A->ep, A->memory, A->info->tx_attr->inject_size + over, A->peer);
 }
 
-static void message_size(struct rig *rig)
+static void message_size(struct provider_rig *rig)
 {
     size_t most;
     fi_getopt(&A->ep->fid, FI_OPT_ENDPOINT, OPTION_MAX_MSG_SIZE, &most, &(size_t){sizeof most});
     side_send(A, 0, most + over);
 }
 
-static void removed_address(struct rig *rig)
+static void removed_address(struct provider_rig *rig)
 {
     fi_av_remove(A->av, &A->peer, 1, 0);
     if (!over)
@@ -125,27 +125,27 @@ static void removed_address(struct rig *rig)
     side_send(A, 0, 8);
 }
 
-static void closing_order(struct rig *rig)
+static void closing_order(struct provider_rig *rig)
 {
     if (!over)
         side_close_endpoint(A);
     fi_close(&A->cq->fid);
 }
 
-static void use_after_close(struct rig *rig)
+static void use_after_close(struct provider_rig *rig)
 {
     fi_close(over ? &A->ep->fid : &B->ep->fid);
     side_send(A, 0, 8);
 }
 
-static void leak(struct rig *rig)
+static void leak(struct provider_rig *rig)
 {
     if (!over)
         rig_close(rig);
     CHECK_EQUAL(counter("leaked_objects"), 0);
 }
 
-static void stale_error_entry(struct rig *rig)
+static void stale_error_entry(struct provider_rig *rig)
 {
     inject("error:count=2");
     struct fi_cq_err_entry entry = {0};
@@ -158,7 +158,7 @@ static void stale_error_entry(struct rig *rig)
     }
 }
 
-static void device_as_host(struct rig *rig)
+static void device_as_host(struct provider_rig *rig)
 {
     struct iovec iov = {rank_alloc(rig->rank, RANK_DEVICE, 64), 64};
     struct fi_mr_attr attr = {.mr_iov = &iov,
@@ -173,7 +173,7 @@ static void poll_a_while(void *side)
     side_is_quiet(side, NULL);
 }
 
-static void unserialised_threads(struct rig *rig)
+static void unserialised_threads(struct provider_rig *rig)
 {
     struct rank_thread *thread = rank_thread_start(rig->rank, poll_a_while, over ? A : B);
     poll_a_while(A);
@@ -182,7 +182,7 @@ static void unserialised_threads(struct rig *rig)
 
 static scenario *current;
 
-static void run_current(struct rig *rig)
+static void run_current(struct provider_rig *rig)
 {
     rig_connect(rig);
     current(rig);

@@ -5,19 +5,19 @@
 #define A (&rig->a)
 #define B (&rig->b)
 
-static ssize_t send_tag(struct side *side, size_t length, uint64_t tag)
+static ssize_t send_tag(struct rig_side *side, size_t length, uint64_t tag)
 {
     return fi_tsend(side->ep, side->memory + tag, length, NULL, side->peer, tag, fresh(side));
 }
 
-static void receive_tag(struct side *side, size_t length, uint64_t tag, uint64_t ignore)
+static void receive_tag(struct rig_side *side, size_t length, uint64_t tag, uint64_t ignore)
 {
     CHECK_EQUAL(
         fi_trecv(side->ep, side->memory, length, NULL, FI_ADDR_UNSPEC, tag, ignore, fresh(side)),
         0);
 }
 
-static void attributes(struct rig *rig)
+static void attributes(struct provider_rig *rig)
 {
     rig_open(rig);
     const struct fi_info *info = A->info;
@@ -39,7 +39,7 @@ static void attributes(struct rig *rig)
         -FI_ENOPROTOOPT);
 }
 
-static void first_send_is_refused_until_the_peer_polls(struct rig *rig)
+static void first_send_is_refused_until_the_peer_polls(struct provider_rig *rig)
 {
     rig_open(rig);
     for (int i = 0; i < 10; i++) {
@@ -50,7 +50,7 @@ static void first_send_is_refused_until_the_peer_polls(struct rig *rig)
     INSIST(rig, side_send(A, 0, 8));
 }
 
-static void messages_keep_their_order_and_size(struct rig *rig)
+static void messages_keep_their_order_and_size(struct provider_rig *rig)
 {
     static const size_t sizes[] = {0, 1, 128, 129, 9000, 300000, 8};
     rig_connect(rig);
@@ -67,7 +67,7 @@ static void messages_keep_their_order_and_size(struct rig *rig)
     CHECK_EQUAL(side_next(A, B).flags & ~FI_COMPLETION, FI_MSG | FI_SEND);
 }
 
-static void vectors_gather_and_scatter(struct rig *rig)
+static void vectors_gather_and_scatter(struct provider_rig *rig)
 {
     rig_connect(rig);
     struct iovec from[] = {{A->memory + 100, 3}, {A->memory, 7}};
@@ -78,7 +78,7 @@ static void vectors_gather_and_scatter(struct rig *rig)
     CHECK(!memcmp(B->memory, "\x65\x66\x67\1\2", 6) && !memcmp(B->memory + 50, "\3\4\5\6\7", 6));
 }
 
-static void inject_copies_and_has_no_completion(struct rig *rig)
+static void inject_copies_and_has_no_completion(struct provider_rig *rig)
 {
     char text[] = "lent briefly";
     rig_connect(rig);
@@ -90,7 +90,7 @@ static void inject_copies_and_has_no_completion(struct rig *rig)
     CHECK(!strcmp(B->memory, "lent briefly") && side_is_quiet(A, B));
 }
 
-static void tags_match_under_their_mask(struct rig *rig)
+static void tags_match_under_their_mask(struct provider_rig *rig)
 {
     rig_connect(rig);
     INSIST(rig, send_tag(A, 8, 0x11));
@@ -103,7 +103,7 @@ static void tags_match_under_their_mask(struct rig *rig)
     CHECK_EQUAL(side_next(B, A).tag, 0x11);
 }
 
-static void unmatched_tags_block_the_stream(struct rig *rig)
+static void unmatched_tags_block_the_stream(struct provider_rig *rig)
 {
     rig_connect(rig);
     for (int i = 0; i < 8; i++)
@@ -119,7 +119,7 @@ static void unmatched_tags_block_the_stream(struct rig *rig)
         CHECK_EQUAL(side_next(B, A).tag, i < 8 ? 1 : 2);
 }
 
-static void cancel_returns_a_posted_receive(struct rig *rig)
+static void cancel_returns_a_posted_receive(struct provider_rig *rig)
 {
     rig_connect(rig);
     receive_tag(B, 8, 5, 0);
@@ -132,7 +132,7 @@ static void cancel_returns_a_posted_receive(struct rig *rig)
     CHECK_EQUAL(fi_cq_readerr(B->cq, &(struct fi_cq_err_entry){0}, 0), -FI_EAGAIN);
 }
 
-static void a_short_receive_fails(struct rig *rig)
+static void a_short_receive_fails(struct provider_rig *rig)
 {
     rig_connect(rig);
     CHECK_EQUAL(side_receive(B, 0, 8), 0);
@@ -140,7 +140,7 @@ static void a_short_receive_fails(struct rig *rig)
     CHECK(side_next(B, A).err == FI_ETRUNC && !B->memory[8]);
 }
 
-static void a_write_lands_only_in_the_targets_calls(struct rig *rig)
+static void a_write_lands_only_in_the_targets_calls(struct provider_rig *rig)
 {
     rig_connect(rig);
     INSIST(rig, side_write(A, B, 64, 100));
@@ -153,7 +153,7 @@ static void a_write_lands_only_in_the_targets_calls(struct rig *rig)
     CHECK(!entry.len || A->info->fabric_attr->prov_version >= FI_VERSION(120, 0));
 }
 
-static void a_read_needs_the_targets_calls(struct rig *rig)
+static void a_read_needs_the_targets_calls(struct provider_rig *rig)
 {
     rig_connect(rig);
     INSIST(rig, fi_read(B->ep, B->memory, 500000, NULL, B->peer, 7, fi_mr_key(A->mr), fresh(B)));
@@ -162,7 +162,7 @@ static void a_read_needs_the_targets_calls(struct rig *rig)
     CHECK(!memcmp(B->memory, A->memory + 7, 500000));
 }
 
-static void transmit_complete_waits_for_the_peer(struct rig *rig)
+static void transmit_complete_waits_for_the_peer(struct provider_rig *rig)
 {
     rig_connect(rig);
     struct fi_msg message = {&(struct iovec){A->memory, 8}, NULL, 1, A->peer, .context = fresh(A)};
@@ -172,7 +172,7 @@ static void transmit_complete_waits_for_the_peer(struct rig *rig)
     CHECK_EQUAL(side_next(A, B).err, 0);
 }
 
-static void a_key_is_taken_once(struct rig *rig)
+static void a_key_is_taken_once(struct provider_rig *rig)
 {
     struct fid_mr *mr;
     rig_open(rig);
@@ -181,7 +181,7 @@ static void a_key_is_taken_once(struct rig *rig)
         -FI_ENOKEY);
 }
 
-static void a_stale_key_loses_the_next_message_too(struct rig *rig)
+static void a_stale_key_loses_the_next_message_too(struct provider_rig *rig)
 {
     rig_connect(rig);
     struct fid_mr *mr = side_register(B, B->memory, 64, FI_REMOTE_WRITE);
@@ -195,7 +195,7 @@ static void a_stale_key_loses_the_next_message_too(struct rig *rig)
 }
 
 /* Far more than any socket holds. */
-static struct fid_mr *begin_long_write(struct rig *rig)
+static struct fid_mr *begin_long_write(struct provider_rig *rig)
 {
     rig_connect(rig);
     A->memory[SIDE_BYTES - 1] = 9;
@@ -208,13 +208,13 @@ static struct fid_mr *begin_long_write(struct rig *rig)
     return mr;
 }
 
-static void closing_a_registration_does_not_stop_a_write(struct rig *rig)
+static void closing_a_registration_does_not_stop_a_write(struct provider_rig *rig)
 {
     CHECK_EQUAL(fi_close(&begin_long_write(rig)->fid), 0);
     CHECK(!side_next(B, A).err && B->memory[SIDE_BYTES - 1] == 9);
 }
 
-static void closing_the_endpoint_does(struct rig *rig)
+static void closing_the_endpoint_does(struct provider_rig *rig)
 {
     struct fid_mr *mr = begin_long_write(rig);
     side_close_endpoint(B);
@@ -222,7 +222,7 @@ static void closing_the_endpoint_does(struct rig *rig)
     CHECK_EQUAL(fi_close(&mr->fid), 0);
 }
 
-static size_t receive_until_quiet(struct rig *rig, struct side *sender)
+static size_t receive_until_quiet(struct provider_rig *rig, struct rig_side *sender)
 {
     size_t received = 0;
     for (; !side_is_quiet(B, sender); received++)
@@ -230,7 +230,7 @@ static size_t receive_until_quiet(struct rig *rig, struct side *sender)
     return received;
 }
 
-static void a_completed_send_may_need_more_calls(struct rig *rig)
+static void a_completed_send_may_need_more_calls(struct provider_rig *rig)
 {
     rig_connect(rig);
     size_t completed = 0;
@@ -244,7 +244,7 @@ static void a_completed_send_may_need_more_calls(struct rig *rig)
         CHECK(!side_next(B, A).err && !side_receive(B, 0, 48));
 }
 
-static void a_clean_close_delivers_what_was_sent(struct rig *rig)
+static void a_clean_close_delivers_what_was_sent(struct provider_rig *rig)
 {
     rig_connect(rig);
     INSIST(rig, side_send(A, 0, 8));
@@ -254,7 +254,7 @@ static void a_clean_close_delivers_what_was_sent(struct rig *rig)
     CHECK_EQUAL(side_next(B, NULL).len, 8);
 }
 
-static size_t survivors_of_a_reset(struct rig *rig, size_t length)
+static size_t survivors_of_a_reset(struct provider_rig *rig, size_t length)
 {
     size_t received = 0;
     rig_connect(rig);
@@ -271,7 +271,7 @@ static size_t survivors_of_a_reset(struct rig *rig, size_t length)
     return received;
 }
 
-static void closing_with_unread_input_loses_unsent_output(struct rig *rig)
+static void closing_with_unread_input_loses_unsent_output(struct provider_rig *rig)
 {
     CHECK(survivors_of_a_reset(rig, 64 << 10) < 8);
     rig_close(rig);
@@ -279,7 +279,7 @@ static void closing_with_unread_input_loses_unsent_output(struct rig *rig)
 }
 
 /* A closes with eight completed sends that B has not read. B then sends so many messages. */
-static size_t survivors_of_a_close(struct rig *rig, size_t length, int replies)
+static size_t survivors_of_a_close(struct provider_rig *rig, size_t length, int replies)
 {
     size_t received = 0;
     rig_connect(rig);
@@ -304,19 +304,19 @@ static size_t survivors_of_a_close(struct rig *rig, size_t length, int replies)
     return received;
 }
 
-static void a_closed_socket_sends_until_a_byte_reaches_it(struct rig *rig)
+static void a_closed_socket_sends_until_a_byte_reaches_it(struct provider_rig *rig)
 {
     CHECK_EQUAL(survivors_of_a_close(rig, 64 << 10, 0), 8);
     rig_close(rig);
     CHECK(survivors_of_a_close(rig, 64 << 10, 1) < 8);
 }
 
-static void a_reset_socket_keeps_what_it_had_received(struct rig *rig)
+static void a_reset_socket_keeps_what_it_had_received(struct provider_rig *rig)
 {
     CHECK_EQUAL(survivors_of_a_close(rig, 4000, 2), 8);
 }
 
-static void a_dead_peer_only_shows_as_refusal(struct rig *rig)
+static void a_dead_peer_only_shows_as_refusal(struct provider_rig *rig)
 {
     rig_connect(rig);
     CHECK_EQUAL(side_receive(A, 0, 8), 0);
@@ -329,7 +329,7 @@ static void a_dead_peer_only_shows_as_refusal(struct rig *rig)
     }
 }
 
-static void an_endpoint_reaches_itself(struct rig *rig)
+static void an_endpoint_reaches_itself(struct provider_rig *rig)
 {
     rig_open(rig);
     side_meet(A, A);
@@ -338,7 +338,7 @@ static void an_endpoint_reaches_itself(struct rig *rig)
     CHECK(side_next(A, NULL).len == 7 && !strcmp(A->memory + 1000, "myself"));
 }
 
-static void both_may_connect_at_once(struct rig *rig)
+static void both_may_connect_at_once(struct provider_rig *rig)
 {
     rig_open(rig);
     CHECK(!side_receive(A, 0, 8) && !side_receive(B, 0, 8));
@@ -349,7 +349,7 @@ static void both_may_connect_at_once(struct rig *rig)
     CHECK(A->memory[0] == 'b' && B->memory[0] == 'a');
 }
 
-static void one_buffer_takes_many_messages(struct rig *rig)
+static void one_buffer_takes_many_messages(struct provider_rig *rig)
 {
     rig->hints->caps |= FI_MULTI_RECV;
     rig_create(rig);
@@ -368,7 +368,7 @@ static void one_buffer_takes_many_messages(struct rig *rig)
     CHECK(side_is_quiet(B, A) && !memcmp(B->memory, A->memory, 120) && !B->memory[120]);
 }
 
-static void receives_know_their_source(struct rig *rig)
+static void receives_know_their_source(struct provider_rig *rig)
 {
     rig->hints->caps |= FI_SOURCE | FI_DIRECTED_RECV;
     rig_connect(rig);
@@ -384,7 +384,7 @@ static void receives_know_their_source(struct rig *rig)
     CHECK(entry.op_context == wanted && source == sender);
 }
 
-static void a_blocking_read_ends_with_an_entry_or_in_time(struct rig *rig)
+static void a_blocking_read_ends_with_an_entry_or_in_time(struct provider_rig *rig)
 {
     struct fi_cq_tagged_entry entry;
     rig->wait = FI_WAIT_UNSPEC;
@@ -429,7 +429,7 @@ static void run_all(struct rank *rank, void *argument)
         UNIT(receives_know_their_source),
         UNIT(a_blocking_read_ends_with_an_entry_or_in_time),
     };
-    struct rig rig;
+    struct provider_rig rig;
     rig_start(&rig, rank, "tcp");
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         rank_label(rank, all[i].name);

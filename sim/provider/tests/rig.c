@@ -15,14 +15,15 @@ void check_equal(int64_t value, int64_t wanted, const char *text, int line)
         rank_fail(rank_current(), text, "%lld at line %d", (long long)value, line);
 }
 
-void rig_start(struct rig *rig, struct rank *rank, const char *profile)
+void rig_start(struct provider_rig *rig, struct rank *rank, const char *profile)
 {
     struct error error;
     char path[PATH_MAX];
     CHECK(locate_library("test/provider-entry.so", path, &error));
     void *entry = rank_library_open(rank, path, &error);
     CHECK(entry);
-    *rig = (struct rig){rank, rank_library_symbol(rank, entry, "libfabric"), .profile = profile};
+    *rig = (struct provider_rig){rank, rank_library_symbol(rank, entry, "libfabric"),
+                                 .profile = profile};
     bool direct = !strcmp(profile, "efa-direct"), efa = !strncmp(profile, "efa", 3);
     struct fi_info *hints = rig->hints = rig->libfabric->dupinfo(NULL);
     hints->caps = FI_MSG | FI_RMA | (direct ? 0 : FI_TAGGED) | (efa ? FI_HMEM : 0);
@@ -34,7 +35,7 @@ void rig_start(struct rig *rig, struct rank *rank, const char *profile)
         FI_MR_LOCAL | FI_MR_HMEM | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 }
 
-struct plan {
+struct rig_plan {
     const char *profile;
     scenario *function;
     bool is_real;
@@ -42,8 +43,8 @@ struct plan {
 
 static void run_plan(struct rank *rank, void *argument)
 {
-    const struct plan *plan = argument;
-    struct rig rig;
+    const struct rig_plan *plan = argument;
+    struct provider_rig rig;
     rig_start(&rig, rank, plan->profile);
     rank_label(rank, plan->profile);
     if (plan->is_real) {
@@ -71,7 +72,7 @@ struct world_outcome rig_run(struct world_options options, scenario *function)
     struct world_outcome outcome;
     struct error error;
     CU_ASSERT_FATAL(world_run(&options, run_plan,
-                              &(struct plan){options.provider, function, options.libfabric},
+                              &(struct rig_plan){options.provider, function, options.libfabric},
                               &outcome, &error));
     return outcome;
 }
@@ -112,7 +113,7 @@ void rig_agrees_on(struct world_options options, scenario *function)
         return;
     char *libraries = strdup(getenv("TEST_LIBFABRIC") ?: installed_libfabric()), *rest = libraries;
     while ((options.libfabric = strsep(&rest, ":"))) {
-        struct plan plan = {options.provider, function, true};
+        struct rig_plan plan = {options.provider, function, true};
         struct error error;
         if (!world_run(&options, run_plan, &plan, &outcome, &error)) {
             CU_ASSERT(strstr(error.text, "has no efa-direct") != NULL);
@@ -136,7 +137,7 @@ void rig_misuses(const char *profile, scenario *function, const char *text)
     judge(&outcome, outcome.verdict == WORLD_MISUSED && strstr(outcome.observed, text));
 }
 
-static struct fi_info *find_info(struct rig *rig, int nic)
+static struct fi_info *find_info(struct provider_rig *rig, int nic)
 {
     struct fi_info *list, *info;
     bool simulated = rank_is_simulated(rig->rank);
@@ -154,7 +155,7 @@ static struct fi_info *find_info(struct rig *rig, int nic)
     return info;
 }
 
-struct fid_mr *side_register(struct side *side, void *memory, size_t length, uint64_t access)
+struct fid_mr *side_register(struct rig_side *side, void *memory, size_t length, uint64_t access)
 {
     static uint64_t key;
     struct fid_mr *mr;
@@ -162,9 +163,9 @@ struct fid_mr *side_register(struct side *side, void *memory, size_t length, uin
     return mr;
 }
 
-void side_create(struct rig *rig, struct side *side, int nic)
+void side_create(struct provider_rig *rig, struct rig_side *side, int nic)
 {
-    *side = (struct side){.info = find_info(rig, nic)};
+    *side = (struct rig_side){.info = find_info(rig, nic)};
     struct fi_cq_attr cq = {.format = strcmp(side->info->fabric_attr->name, "efa-direct")
                                           ? FI_CQ_FORMAT_TAGGED
                                           : FI_CQ_FORMAT_DATA,
@@ -185,7 +186,7 @@ void side_create(struct rig *rig, struct side *side, int nic)
     side->desc = fi_mr_desc(side->mr);
 }
 
-void rig_create(struct rig *rig)
+void rig_create(struct provider_rig *rig)
 {
     side_create(rig, &rig->a, 0);
     side_create(rig, &rig->b, 1);
@@ -193,21 +194,21 @@ void rig_create(struct rig *rig)
         rig->a.memory[i] = (char)(1 + i % 251);
 }
 
-void side_enable(struct side *side)
+void side_enable(struct rig_side *side)
 {
     CHECK_EQUAL(fi_ep_bind(side->ep, &side->cq->fid, FI_TRANSMIT | FI_RECV), 0);
     CHECK_EQUAL(fi_ep_bind(side->ep, &side->av->fid, 0), 0);
     CHECK_EQUAL(fi_enable(side->ep), 0);
 }
 
-void side_meet(struct side *side, const struct side *other)
+void side_meet(struct rig_side *side, const struct rig_side *other)
 {
     char name[64];
     CHECK_EQUAL(fi_getname(&other->ep->fid, name, &(size_t){sizeof name}), 0);
     CHECK_EQUAL(fi_av_insert(side->av, name, 1, &side->peer, 0, NULL), 1);
 }
 
-void rig_open(struct rig *rig)
+void rig_open(struct provider_rig *rig)
 {
     if (!rig->a.ep)
         rig_create(rig);
@@ -217,11 +218,11 @@ void rig_open(struct rig *rig)
     side_meet(&rig->b, &rig->a);
 }
 
-void rig_connect(struct rig *rig)
+void rig_connect(struct provider_rig *rig)
 {
     rig_open(rig);
-    for (struct side *from = &rig->a; from <= &rig->b; from++) {
-        struct side *to = from == &rig->a ? &rig->b : &rig->a;
+    for (struct rig_side *from = &rig->a; from <= &rig->b; from++) {
+        struct rig_side *to = from == &rig->a ? &rig->b : &rig->a;
         CHECK_EQUAL(side_receive(to, 0, 0), 0);
         INSIST(rig, side_send(from, 0, 0));
         CHECK_EQUAL(side_next(to, from).err, 0);
@@ -229,16 +230,16 @@ void rig_connect(struct rig *rig)
     }
 }
 
-void side_close_endpoint(struct side *side)
+void side_close_endpoint(struct rig_side *side)
 {
     if (side->ep)
         CHECK_EQUAL(fi_close(&side->ep->fid), 0);
     side->ep = NULL;
 }
 
-void rig_close(struct rig *rig)
+void rig_close(struct provider_rig *rig)
 {
-    for (struct side *side = &rig->a; side <= &rig->b && side->domain; side++) {
+    for (struct rig_side *side = &rig->a; side <= &rig->b && side->domain; side++) {
         side_close_endpoint(side);
         CHECK(!side->eq || !fi_close(&side->eq->fid));
         struct fid *rest[] = {&side->mr->fid, &side->av->fid, &side->cq->fid, &side->domain->fid,
@@ -247,45 +248,46 @@ void rig_close(struct rig *rig)
             CHECK_EQUAL(fi_close(rest[i]), 0);
         rig->libfabric->freeinfo(side->info);
         rank_free(rig->rank, RANK_HOST, side->memory, SIDE_BYTES);
-        *side = (struct side){0};
+        *side = (struct rig_side){0};
     }
 }
 
-void *fresh(struct side *side)
+void *fresh(struct rig_side *side)
 {
     return &side->contexts[side->contexts_used++ % SIDE_CONTEXTS];
 }
 
-uint64_t side_address(const struct side *side, size_t offset)
+uint64_t side_address(const struct rig_side *side, size_t offset)
 {
     bool is_virtual = side->info->domain_attr->mr_mode & FI_MR_VIRT_ADDR;
     return (is_virtual ? (uintptr_t)side->memory : 0) + offset;
 }
 
-ssize_t side_send(struct side *side, size_t offset, size_t length)
+ssize_t side_send(struct rig_side *side, size_t offset, size_t length)
 {
     return fi_send(side->ep, side->memory + offset, length, side->desc, side->peer, fresh(side));
 }
 
-ssize_t side_receive(struct side *side, size_t offset, size_t length)
+ssize_t side_receive(struct rig_side *side, size_t offset, size_t length)
 {
     return fi_recv(side->ep, side->memory + offset, length, side->desc, FI_ADDR_UNSPEC,
                    fresh(side));
 }
 
-ssize_t side_write(struct side *side, const struct side *target, size_t offset, size_t length)
+ssize_t side_write(struct rig_side *side, const struct rig_side *target, size_t offset,
+                   size_t length)
 {
     return fi_writedata(side->ep, side->memory + offset, length, side->desc, offset, side->peer,
                         side_address(target, offset), fi_mr_key(target->mr), fresh(side));
 }
 
-void side_progress(struct side *side)
+void side_progress(struct rig_side *side)
 {
     if (side && side->ep)
         fi_cq_read(side->cq, NULL, 0);
 }
 
-static bool await(struct side *side, struct side *other, uint64_t patience,
+static bool await(struct rig_side *side, struct rig_side *other, uint64_t patience,
                   struct fi_cq_err_entry *entry)
 {
     struct rank *rank = rank_current();
@@ -308,14 +310,14 @@ static bool await(struct side *side, struct side *other, uint64_t patience,
     return false;
 }
 
-struct fi_cq_err_entry side_next_at(struct side *side, struct side *other, int line)
+struct fi_cq_err_entry side_next_at(struct rig_side *side, struct rig_side *other, int line)
 {
     struct fi_cq_err_entry entry;
     check_equal(await(side, other, 10000 * MS, &entry), true, "a completion", line);
     return entry;
 }
 
-bool side_is_quiet(struct side *side, struct side *other)
+bool side_is_quiet(struct rig_side *side, struct rig_side *other)
 {
     return !await(side, other, 20 * MS, &(struct fi_cq_err_entry){0});
 }

@@ -21,7 +21,7 @@ struct libfabric {
     __typeof__(fi_version) *version;
 };
 
-struct side {
+struct rig_side {
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -37,7 +37,7 @@ struct side {
     size_t contexts_used;
 };
 
-struct rig {
+struct provider_rig {
     struct rank *rank;
     const struct libfabric *libfabric;
     const char *profile;
@@ -45,15 +45,15 @@ struct rig {
     struct fi_info *hints;
     size_t cq_size;
     enum fi_wait_obj wait;
-    struct side a, b;
+    struct rig_side a, b;
 };
 
-static inline uint32_t rig_version(const struct rig *rig)
+static inline uint32_t rig_version(const struct provider_rig *rig)
 {
     return rig->release ?: FI_VERSION(1, 20);
 }
 
-typedef void scenario(struct rig *rig);
+typedef void scenario(struct provider_rig *rig);
 
 /* Runs it on one simulated rank. rig_passes prints and counts a failure, misuse included. */
 struct world_outcome rig_run(struct world_options options, scenario *function);
@@ -65,7 +65,7 @@ void rig_agrees_on(struct world_options options, scenario *function);
 /* The first misuse that it reports holds this text. */
 void rig_misuses(const char *profile, scenario *function, const char *text);
 /* For a world that the test makes itself. */
-void rig_start(struct rig *rig, struct rank *rank, const char *profile);
+void rig_start(struct provider_rig *rig, struct rank *rank, const char *profile);
 void rig_expect_passed(struct world_outcome *outcome);
 struct world_options rig_options(const char *profile, uint64_t seed);
 
@@ -75,31 +75,32 @@ struct world_options rig_options(const char *profile, uint64_t seed);
 void check_equal(int64_t value, int64_t wanted, const char *text, int line);
 
 /* rig_open is these three steps; change the hints before it, or set options between them. */
-void rig_create(struct rig *rig);
-void side_enable(struct side *side);
-void side_meet(struct side *side, const struct side *other);
-void rig_open(struct rig *rig);
+void rig_create(struct provider_rig *rig);
+void side_enable(struct rig_side *side);
+void side_meet(struct rig_side *side, const struct rig_side *other);
+void rig_open(struct provider_rig *rig);
 /* Also exchanges a message each way, which makes connections and handshakes. */
-void rig_connect(struct rig *rig);
-void rig_close(struct rig *rig);
-void side_create(struct rig *rig, struct side *side, int nic);
-void side_close_endpoint(struct side *side);
+void rig_connect(struct provider_rig *rig);
+void rig_close(struct provider_rig *rig);
+void side_create(struct provider_rig *rig, struct rig_side *side, int nic);
+void side_close_endpoint(struct rig_side *side);
 
-void *fresh(struct side *side); /* a context */
-struct fid_mr *side_register(struct side *side, void *memory, size_t length, uint64_t access);
-uint64_t side_address(const struct side *side, size_t offset); /* as a peer names it */
-ssize_t side_send(struct side *side, size_t offset, size_t length);
-ssize_t side_receive(struct side *side, size_t offset, size_t length);
+void *fresh(struct rig_side *side); /* a context */
+struct fid_mr *side_register(struct rig_side *side, void *memory, size_t length, uint64_t access);
+uint64_t side_address(const struct rig_side *side, size_t offset); /* as a peer names it */
+ssize_t side_send(struct rig_side *side, size_t offset, size_t length);
+ssize_t side_receive(struct rig_side *side, size_t offset, size_t length);
 /* To the same offset of the other's memory, with the offset as completion data. */
-ssize_t side_write(struct side *side, const struct side *target, size_t offset, size_t length);
+ssize_t side_write(struct rig_side *side, const struct rig_side *target, size_t offset,
+                   size_t length);
 
 /* Lets the provider work, and takes no completion. */
-void side_progress(struct side *side);
+void side_progress(struct rig_side *side);
 /* The next completion or error, within ten seconds; `other`, if any, makes progress meanwhile. */
 #define side_next(side, other) side_next_at(side, other, __LINE__)
-struct fi_cq_err_entry side_next_at(struct side *side, struct side *other, int line);
+struct fi_cq_err_entry side_next_at(struct rig_side *side, struct rig_side *other, int line);
 /* Whether none comes for 20 ms. */
-bool side_is_quiet(struct side *side, struct side *other);
+bool side_is_quiet(struct rig_side *side, struct rig_side *other);
 uint64_t counter(const char *name);
 void inject(const char *fault);
 

@@ -1,6 +1,6 @@
 /* The addresses that a port knows. Providers differ on inserting one twice, so we count uses. */
-#ifndef RAILYARD_CORE_FABRIC_ADDRESS_BOOK_H
-#define RAILYARD_CORE_FABRIC_ADDRESS_BOOK_H
+#ifndef RAILYARD_CORE_FABRIC_ADDRESS_VECTOR_H
+#define RAILYARD_CORE_FABRIC_ADDRESS_VECTOR_H
 
 #include "core/base/list.h"
 #include "core/fabric/nic.h"
@@ -31,9 +31,9 @@ struct destination {
     bool replaced; /* a later one has come, so its queue pair is gone */
 };
 
-struct address_book {
+struct address_vector {
     struct nic *nic;
-    struct fid_av *vector;
+    struct fid_av *handle;
     void *tree;
     void *latest; /* a tree of the last destination of each queue-pair number; on EFA only */
     struct list unused;
@@ -42,16 +42,16 @@ struct address_book {
     bool is_efa, remembers_peers;
 };
 
-int address_book_open(struct address_book *book, struct nic *nic, struct cause *cause);
+int address_vector_open(struct address_vector *vector, struct nic *nic, struct cause *cause);
 /* Forgets every destination, used or not. */
-void address_book_close(struct address_book *book);
+void address_vector_close(struct address_vector *vector);
 
-int address_book_acquire(struct address_book *book, const struct address *address,
-                         struct destination **destination, struct cause *cause);
-void address_book_release(struct address_book *book, struct destination *destination);
-void address_book_describe(const struct address_book *book, const struct destination *destination,
-                           char *text, size_t size);
+int address_vector_acquire(struct address_vector *vector, const struct address *address,
+                           struct destination **destination, struct cause *cause);
+void address_vector_release(struct address_vector *vector, struct destination *destination);
+void address_vector_describe(const struct address_vector *vector,
+                             const struct destination *destination, char *text, size_t size);
 /* Forgets the destinations that nobody has used since the sweep before, if that is safe. */
-void address_book_sweep(struct address_book *book);
+void address_vector_sweep(struct address_vector *vector);
 
 #endif
