@@ -73,7 +73,7 @@ check 1 second-bug --case random-calls --without small --brief --no-shrink --tra
 [[ $(cat "$trace") == edited ]] || fail "a saved scenario was overwritten"
 
 # A plugin that insists on CUDA starts live without it, whether it opens the runtime or holds one.
-if ! ldconfig -p | grep -q libcuda.so.1; then
+if ! ldconfig -p | grep libcuda.so.1 >/dev/null; then
     check 0 needs-cuda --case listen-alone --on live
     expect_output 'a stand-in tells it that there is no GPU'
 fi

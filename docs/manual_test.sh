@@ -9,7 +9,7 @@ for page in README.md docs/*.md; do
         target=$page
         [[ -z $file ]] || target=$(dirname "$page")/$file
         [[ -e $target ]] || fail "$page links to $file, which does not exist"
-        [[ -z $anchor ]] || grep '^#' "$target" | tr -d '`,:' | tr 'A-Z ' 'a-z-' | grep -qE -- "^#+-$anchor$" ||
+        [[ -z $anchor ]] || grep '^#' "$target" | tr -d '`,:' | tr 'A-Z ' 'a-z-' | grep -E -- "^#+-$anchor$" >/dev/null ||
             fail "$page links to $file#$anchor, which is no heading"
     done < <(grep -oP '\]\(\K(?!https?:)[^)]+' "$page")
 done

@@ -36,7 +36,7 @@ container_bridge() {
     ip -n "$1" address add "$3" dev "$2"
 }
 
-is_settled() { ! ip -n "$1" -oneline link show up | grep -qE 'state (DOWN|LOWERLAYERDOWN)|veth.*UNKNOWN'; }
+is_settled() { ! ip -n "$1" -oneline link show up | grep -E 'state (DOWN|LOWERLAYERDOWN)|veth.*UNKNOWN' >/dev/null; }
 has_no_tentative_address() { [[ -z $(ip -n "$1" -6 -oneline address show tentative) ]]; }
 
 # job STATUS: runs a rank on each host, through the command in $enter if there is one.

@@ -27,7 +27,7 @@ all 0 1 2 3 >"$input"; finds 'stall - -'
 all 1 2 3 >"$input"; finds 'stall 0 -'
 { dumps 0 31 30 && dumps 1 30 30 && dumps 2 33 30; } >"$input"; finds 'stall 1 -'
 # A line that is wrapped, or joined to another, is no silence.
-{ all 0 1 3 && all 2 | head -n 1 | fold -w 135; } >"$input"; finds 'stall - -'
+{ all 0 1 3 && all 2 | sed -n 1p | fold -w 135; } >"$input"; finds 'stall - -'
 { all 0 1 && all 2 3 | grep Watchdog | tr -d '\n' && echo && all 4; } >"$input"; finds 'stall - -'
 all 3 6 >"$input"; finds 'stall - -'
 all 8 9 10 11 12 13 14 15 >"$input"; finds 'stall - -'
