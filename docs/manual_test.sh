@@ -28,13 +28,14 @@ railyard() {
 cd "$scratch"
 ln -s "$root/examples" "$root/traces" .
 ln -s "$BUILD" build
+ln -s "$(pkg-config --variable=libdir libfabric)/libfabric.so.1" .
 plugin=$BUILD/lib/libnccl-net-railyard.so
 railyard generate all_reduce --ranks 4 --bytes 1M -o ring.jsonl >/dev/null
 cp ring.jsonl job.trace
 export PATH=$BUILD/bin:$PATH LD_LIBRARY_PATH=$BUILD/lib NCCL_NET_PLUGIN=$plugin NCCL_SOCKET_IFNAME=lo
 
 declare -A needs=(
-    ['torchrun|--nccl |--memory gpu.*live|live.*--memory gpu']='a GPU or NCCL'
+    ['torchrun|--nccl |bench --net |--memory gpu.*live|live.*--memory gpu']='a GPU or NCCL'
     ['slurm-|dumps/|\.lttng|nccl-tests.*\.(log|txt)']="the reader's own logs"
     ['=NAME |--abi 13']='code that the page has the reader write'
     ['=PROTOCOL | CASE ']="a build of another plugin"

@@ -72,7 +72,8 @@ static ncclResult_t init(ncclDebugLogger_t logger)
         for (int port = 1; port <= device.phys_port_cnt; port++)
             add_port(context, port);
     }
-    ibv_free_device_list(list);
+    if (list)
+        ibv_free_device_list(list);
     return nic_count ? ncclSuccess : specimen_failure("finding a device");
 }
 
