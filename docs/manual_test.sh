@@ -50,7 +50,7 @@ while IFS=: read -r page line; do
         echo "skip  $page: '${line:0:60}' needs ${needs[$pattern]}"
         continue 2
     done
-    line=$(sed -E "s|[^ ]*(libnccl-net[^ ]*\|PLUGIN)\.so|$plugin|g; s|libnccl\.so\.2|$BUILD/test/libnccl.so.2|; s|--seeds [0-9]+|--seeds 2|; s|--explore [0-9a-z]+|--explore 1ms|" <<<"$line")
+    line=$(sed -E "s|[^ ]*(libnccl-net[^ ]*\|PLUGIN)\.so|$plugin|g; s|--libfabric /[^ ]*|--libfabric libfabric.so.1|; s|libnccl\.so\.2|$BUILD/test/libnccl.so.2|; s|--seeds [0-9]+|--seeds 2|; s|--explore [0-9a-z]+|--explore 1ms|" <<<"$line")
     (eval "$line") </dev/null >"$scratch/output" 2>&1 ||
         fail "$page: '$line' failed: $(tail -n 20 "$scratch/output")"
     ran=$((ran + 1))
