@@ -1,6 +1,7 @@
 /* A real libfabric, whose efa provider finds the simulated device behind libibverbs and libefa. */
 #include "sim/face.h"
 
+#include "sim/guest/guest.h"
 #include "sim/guest/loader/loader.h"
 #include "sim/verbs/libfabric/tap.h"
 #include "sim/verbs/library/objects.h"
@@ -60,6 +61,15 @@ static void prepare(void)
     setenv("FI_MR_CACHE_MONITOR", "disabled", true);
 }
 
+/* The provider opens this for each NIC in case getrandom should fail, which here it never does. */
+static bool open_unread_file(const char *path, int *descriptor)
+{
+    if (!tapped_thread()->depth || strcmp(path, "/dev/urandom") != 0)
+        return false;
+    *descriptor = guest_file_saying("%s", "");
+    return true;
+}
+
 static void start(void)
 {
     const struct sim_symbol *tables[] = {device_verbs, memory_verbs, cq_verbs, qp_verbs};
@@ -68,6 +78,8 @@ static void start(void)
     bindings_stand_in(
         " libibverbs libefa librdmacm libpsm2 libpsm_infinipath libnl-3 libnl-route-3 ",
         " ibv efadv rdma psm psm2 nl nla nlmsg ");
+    static const struct guest_files files = {.open = open_unread_file};
+    guests_answer_files(&files);
     resources_start();
     taps_start();
     libfabric_start();

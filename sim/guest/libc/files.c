@@ -165,7 +165,7 @@ static char *fake_realpath(const char *path, char *resolved)
     if (!path || !is_hardware(path))
         return realpath(path, resolved);
     char own[PATH_MAX];
-    if (face_files && face_files->resolve(path, own))
+    if (face_files && face_files->resolve && face_files->resolve(path, own))
         return resolved ? memcpy(resolved, own, strlen(own) + 1) : strdup(own);
     if (!function_named(path, &function)) {
         errno = ENOENT;
