@@ -2,6 +2,6 @@ TOOL_SOURCES += $(call sources,bench)
 PRODUCTS += $(BUILD)/lib/railyard/librailyard-bare.so
 
 $(BUILD)/lib/railyard/librailyard-bare.so: $(call objects,bench/bare/bare.c core/base/cause.c \
-		$(call sources,core/ip))
+		core/base/first_line.c $(call sources,core/ip))
 	@mkdir -p $(@D)
 	$(CC) $(LINK) -shared -o $@ $^ -lfabric

@@ -1,7 +1,7 @@
 # PMIx and CUDA are opened at run time, so only PMIx's header is needed.
 INCLUDES += $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags-only-I pmix))
 
-HARNESS_OBJECTS := $(call objects,core/base/cause.c $(call sources,harness harness/runtime core/ip))
+HARNESS_OBJECTS := $(call objects,core/base/cause.c core/base/first_line.c $(call sources,harness harness/runtime core/ip))
 HARNESS_LIBS := -ldl -ldw -lelf
 
 $(eval $(call unit_tests,harness,$(HARNESS_OBJECTS) $(COMMON_OBJECTS),$(HARNESS_LIBS)))

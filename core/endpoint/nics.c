@@ -109,10 +109,9 @@ static void fall_silent(struct endpoint *endpoint)
 
 /* The efa fabric receives into buffers of its own, so such a receive fails outside any operation.
  * Whatever else an error cost, the peers that it concerns find out by their own evidence. */
-static void log_provider_errors(struct endpoint *endpoint, unsigned index)
+static void log_provider_errors(struct endpoint *endpoint, struct nic *nic)
 {
-    struct nic *nic = &endpoint->domain.nics[index];
-    const char *name = device_nic_name(endpoint->domain.device, index);
+    const char *name = nic->info->domain_attr->name;
     unsigned count = 0;
     int last = 0;
     bool is_local;
@@ -137,8 +136,8 @@ void nics_tick(struct endpoint *endpoint)
             fall_silent(endpoint);
         return;
     }
-    for (unsigned nic = 0; nic < domain->nic_count; nic++)
-        log_provider_errors(endpoint, nic);
+    for (struct nic **nic = domain->open; *nic; nic++)
+        log_provider_errors(endpoint, *nic);
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
         if (!(endpoint->rails_up & 1U << rail))
             continue;

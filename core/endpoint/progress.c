@@ -197,7 +197,7 @@ static inline bool turn(struct endpoint *endpoint)
         if (count > 0)
             completed = true;
         else if (count < 0)
-            nics_give_up(endpoint, (unsigned)(*nic - domain->nics), "the completion queue", count);
+            nics_give_up(endpoint, domain_number_of(domain, *nic), "the completion queue", count);
     }
     /* After the poll, so that nothing is called silent whose answer was waiting to be read. */
     if (atomic_load_explicit(&endpoint->thread.tick_due, memory_order_relaxed))

@@ -18,7 +18,11 @@ static void list_open_nics(struct domain *domain)
         if (domain->rails & 1U << nic)
             domain->open[count++] = &domain->nics[nic];
     }
-    while (count < RAILS_MAX)
+    for (unsigned annex = RAILS_MAX; annex < 2 * RAILS_MAX; annex++) {
+        if (domain->nics[annex].queue)
+            domain->open[count++] = &domain->nics[annex];
+    }
+    while (count < 2 * RAILS_MAX)
         domain->open[count++] = NULL;
 }
 
@@ -42,5 +46,20 @@ void domain_close_nic(struct domain *domain, unsigned nic)
         region_leave_nic(domain, region, nic);
     domain->rails &= ~domain_rails_of(domain, nic);
     nic_close(&domain->nics[nic]);
+    list_open_nics(domain);
+}
+
+int domain_open_annex(struct domain *domain, unsigned rail, struct nic **annex, struct cause *cause)
+{
+    const struct nic *like = domain_nic(domain, rail);
+    *annex = &domain->nics[RAILS_MAX + rail];
+    int error = nic_open(*annex, like->provider, like->info, like->written, like->context, cause);
+    list_open_nics(domain);
+    return error;
+}
+
+void domain_close_annex(struct domain *domain, unsigned rail)
+{
+    nic_close(&domain->nics[RAILS_MAX + rail]);
     list_open_nics(domain);
 }

@@ -9,11 +9,11 @@
 /* A NIC's number is also that of its first rail. */
 struct domain {
     const struct device *device;
-    unsigned nic_count; /* open or not */
-    unsigned rails;     /* of those that are open, as a mask */
-    struct nic nics[RAILS_MAX];
-    struct nic *open[RAILS_MAX + 1]; /* to poll; ends with NULL */
-    struct port *targets[RAILS_MAX]; /* by rail, the port that regions are bound to, or NULL */
+    unsigned nic_count;                  /* open or not */
+    unsigned rails;                      /* of those that are open, as a mask */
+    struct nic nics[2 * RAILS_MAX];      /* then the rails' annexes */
+    struct nic *open[2 * RAILS_MAX + 1]; /* to poll; ends with NULL */
+    struct port *targets[RAILS_MAX];     /* by rail, the port that regions are bound to, or NULL */
     uint32_t next_key;
     struct region_cache regions;
     struct list all_regions;
@@ -28,6 +28,19 @@ int domain_open_nic(struct domain *domain, unsigned nic, nic_write_handler *writ
                     struct cause *cause);
 /* Its ports must be closed. Regions stay valid on the other NICs. Harmless if it is not open. */
 void domain_close_nic(struct domain *domain, unsigned nic);
+
+/* The rail's NIC once more, for one port and to be closed with it, unpolled. It takes the regions'
+ * descriptors, since where it is needed all domains of a NIC share their keys. */
+int domain_open_annex(struct domain *domain, unsigned rail, struct nic **annex,
+                      struct cause *cause);
+/* Harmless if it is not open. */
+void domain_close_annex(struct domain *domain, unsigned rail);
+
+/* Of an annex too. */
+static inline unsigned domain_number_of(const struct domain *domain, const struct nic *nic)
+{
+    return (unsigned)(nic - domain->nics) % RAILS_MAX % domain->nic_count;
+}
 
 static inline struct nic *domain_nic(struct domain *domain, unsigned rail)
 {

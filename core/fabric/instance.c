@@ -1,8 +1,9 @@
 #include "core/fabric/instance.h"
 
+#include "core/base/first_line.h"
+
 #include <fnmatch.h>
 #include <stdio.h>
-#include <string.h>
 
 enum {
     DIRECT = INSTANCE_GPU_DIRECT | INSTANCE_LARGE_BUFFERS,
@@ -41,11 +42,7 @@ struct instance instance_named(const char *name)
 
 struct instance instance_of_host(void)
 {
-    char name[64] = "";
-    FILE *file = fopen("/sys/devices/virtual/dmi/id/product_name", "re");
-    if (file && fgets(name, sizeof name, file))
-        name[strcspn(name, "\n")] = '\0';
-    if (file)
-        fclose(file);
+    char name[64];
+    first_line(name, sizeof name, "/sys/devices/virtual/dmi/id/product_name");
     return instance_named(name);
 }

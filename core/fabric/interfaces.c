@@ -1,5 +1,6 @@
 #include "core/fabric/interfaces.h"
 
+#include "core/base/first_line.h"
 #include "core/ip/interface.h"
 
 #include <glob.h>
@@ -147,12 +148,8 @@ int interfaces_choose(struct provider *provider, struct fi_info *offered, const 
 
 static bool is_active_port(const char *state_path)
 {
-    char state[32] = "";
-    FILE *file = fopen(state_path, "re");
-    bool active = file && fgets(state, sizeof state, file) && strstr(state, "ACTIVE");
-    if (file)
-        fclose(file);
-    return active;
+    char state[32];
+    return strstr(first_line(state, sizeof state, "%s", state_path), "ACTIVE");
 }
 
 static void warn_of_idle_rdma(const struct provider *provider, const struct logger *logger)

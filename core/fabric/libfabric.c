@@ -12,6 +12,7 @@ static struct {
     __typeof__(fi_freeinfo) *freeinfo;
     __typeof__(fi_fabric) *fabric;
     __typeof__(fi_strerror) *strerror;
+    __typeof__(fi_tostr_r) *tostr;
     int error;
     struct cause cause;
 } libfabric;
@@ -41,6 +42,7 @@ static void open_library(void)
     libfabric.freeinfo = function_of(library, "fi_freeinfo");
     libfabric.fabric = function_of(library, "fi_fabric");
     libfabric.strerror = function_of(library, "fi_strerror");
+    libfabric.tostr = function_of(library, "fi_tostr_r");
 }
 
 int libfabric_load(struct cause *cause)
@@ -76,6 +78,11 @@ void fi_freeinfo(struct fi_info *info)
 int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
     return libfabric.fabric(attr, fabric, context);
+}
+
+char *fi_tostr_r(char *text, size_t size, const void *data, enum fi_type type)
+{
+    return libfabric.tostr(text, size, data, type);
 }
 
 const char *fi_strerror(int errnum)

@@ -73,15 +73,30 @@ static int enable(struct port *port, const char **step)
     return error;
 }
 
+/* Before 1.18, efa frees memory twice if the NIC refuses fi_endpoint, as one that has died does. */
+static int check_nic(const struct nic *nic)
+{
+    if (!nic->provider->is_efa || FI_VERSION_GE(fi_version(), FI_VERSION(1, 18)))
+        return 0;
+    char byte = 0;
+    struct fid_mr *region;
+    return fi_mr_reg(nic->domain, &byte, 1, FI_RECV, 0, 0, 0, &region, NULL)
+               ?: fi_close(&region->fid);
+}
+
 static int open_handle(struct port *port, uint32_t traffic_class, const char **step)
 {
     struct fi_info info = *port->nic->info;
     struct fi_tx_attr sending = *info.tx_attr;
     sending.tclass = traffic_class;
     info.tx_attr = &sending;
+    *step = "fi_mr_reg";
+    int error = check_nic(port->nic);
+    if (error)
+        return error;
     *step = "fi_endpoint";
-    int error = fi_endpoint(port->nic->domain, traffic_class ? &info : port->nic->info,
-                            &port->handle, NULL);
+    error = fi_endpoint(port->nic->domain, traffic_class ? &info : port->nic->info, &port->handle,
+                        NULL);
     if (error)
         port->handle = NULL;
     return error ? error : enable(port, step);

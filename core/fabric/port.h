@@ -86,6 +86,27 @@ static inline int port_receive_tagged(struct port *port, struct span into, uint6
                          FI_ADDR_UNSPEC, tag, 0, nic_long_context(port->nic, operation));
 }
 
+/* Completes only once the target can see the bytes. With `completion_data`, it is told. */
+static inline int port_write_visibly(struct port *port, const struct destination *to,
+                                     struct span data, struct remote_span target,
+                                     const uint64_t *completion_data, struct operation *operation)
+{
+    struct iovec local = {data.start, data.size};
+    struct fi_rma_iov remote = {target.address, data.size, target.key};
+    void *descriptor = port_descriptor(port, data);
+    struct fi_msg_rma message = {&local,
+                                 &descriptor,
+                                 1,
+                                 to->index,
+                                 &remote,
+                                 1,
+                                 nic_long_context(port->nic, operation),
+                                 completion_data ? *completion_data : 0};
+    return (int)fi_writemsg(port->handle, &message,
+                            FI_DELIVERY_COMPLETE | FI_COMPLETION |
+                                (completion_data ? FI_REMOTE_CQ_DATA : 0));
+}
+
 static inline int port_write(struct port *port, const struct destination *to, struct span data,
                              struct remote_span target, uint64_t completion_data,
                              struct operation *operation)
@@ -95,21 +116,19 @@ static inline int port_write(struct port *port, const struct destination *to, st
                                     target.address, target.key, completion_data, operation};
         return worker_write(port->nic->worker, &order, to->accepts);
     }
+    /* The provider refuses that kind until it has heard from the peer. */
+    if (port->nic->provider->assumes_reads && !to->accepts)
+        return port_write_visibly(port, to, data, target, &completion_data, operation);
     return (int)fi_writedata(port->handle, data.start, data.size, port_descriptor(port, data),
                              completion_data, to->index, target.address, target.key,
                              nic_long_context(port->nic, operation));
 }
 
-/* Completes only once the target can see the bytes, and does not tell the target. */
 static inline int port_write_plain(struct port *port, const struct destination *to,
                                    struct span data, struct remote_span target,
                                    struct operation *operation)
 {
-    struct iovec local = {data.start, data.size};
-    struct fi_rma_iov remote = {target.address, data.size, target.key};
-    void *descriptor = port_descriptor(port, data);
-    struct fi_msg_rma message = {&local, &descriptor, 1, to->index, &remote, 1, operation, 0};
-    return (int)fi_writemsg(port->handle, &message, FI_DELIVERY_COMPLETE | FI_COMPLETION);
+    return port_write_visibly(port, to, data, target, NULL, operation);
 }
 
 static inline int port_read(struct port *port, const struct destination *from, struct span into,

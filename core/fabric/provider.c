@@ -9,6 +9,7 @@
 #include "core/fabric/newer_api.h"
 #include "core/fabric/port.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,7 +128,7 @@ static struct fi_info *ask_once(const struct query *query, int *failure)
 static struct fi_info *ask(struct query query, int *failure)
 {
     struct fi_info *offered = ask_once(&query, failure);
-    if (offered || !query.candidate.fabric)
+    if (offered || *failure || !query.candidate.fabric)
         return offered;
     query.offer_receives = true;
     return ask_once(&query, failure);
@@ -141,6 +142,16 @@ static void shorten_queues(struct fi_info *infos)
         info->tx_attr->size = smaller(info->tx_attr->size, EFA_SEND_QUEUE);
         info->rx_attr->size = smaller(info->rx_attr->size, EFA_RECEIVE_QUEUE);
     }
+}
+
+/* The defect is that of 1.22 to 2.1, and older releases take the same way round it. Amazon's 2.1
+ * is mended from its third edition on, and there a descriptor is good for one domain only. */
+static bool efa_keeps_closed_sends(void)
+{
+    char release[64] = "";
+    return FI_VERSION_LT(fi_version(), FI_VERSION(2, 2)) &&
+           fnmatch("2.1.*amzn[3-9]*", fi_tostr_r(release, sizeof release, release, FI_TYPE_VERSION),
+                   0) != 0;
 }
 
 static void describe(struct provider *provider, const struct query *query,
@@ -171,6 +182,8 @@ static void describe(struct provider *provider, const struct query *query,
     snprintf(provider->name, sizeof provider->name, "%s", query->candidate.name);
     if (provider->is_efa)
         provider->instance = instance_of_host();
+    provider->keeps_closed_sends = provider->remembers_peers && efa_keeps_closed_sends();
+    provider->assumes_reads = provider->is_efa && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18));
 }
 
 /* Only an open port tells these, and NCCL asks before the first connection. */
@@ -204,6 +217,13 @@ static bool tells_size_of_writes(const struct fi_info *info)
            FI_VERSION_GE(fi_version(), FI_VERSION(1, 18));
 }
 
+static int cannot_ask(const struct query *query, int failure, struct cause *cause)
+{
+    return cause_set(cause, -EIO, "cannot look for provider %s%s: fi_getinfo: %s",
+                     query->candidate.name, query->device_memory ? " with GPU memory" : "",
+                     nic_error_text(failure));
+}
+
 /* -ENOENT if the library has no such provider, as against none that will do. */
 static int find_candidate(struct provider *provider, struct query query,
                           const struct settings *settings, struct cause *cause)
@@ -214,9 +234,8 @@ static int find_candidate(struct provider *provider, struct query query,
                           strcmp(query.candidate.name, "efa-direct") == 0;
     int failure = 0;
     struct fi_info *infos = ask(query, &failure);
-    if (!infos && failure)
-        return cause_set(cause, -EIO, "cannot look for provider %s: fi_getinfo: %s",
-                         query.candidate.name, nic_error_text(failure));
+    if (failure)
+        return cannot_ask(&query, failure, cause);
     if (!infos)
         return -ENOENT;
     if (query.feature == FEATURE_WRITES && !tells_size_of_writes(infos)) {
@@ -230,6 +249,10 @@ static int find_candidate(struct provider *provider, struct query query,
     if (!interface_uses_sockets(infos) && settings->gpu_direct && cuda_device_count() > 0) {
         query.device_memory = true;
         struct fi_info *better = ask(query, &failure);
+        if (failure) {
+            fi_freeinfo(infos);
+            return cannot_ask(&query, failure, cause);
+        }
         query.device_memory = better != NULL;
         if (better) {
             fi_freeinfo(infos);

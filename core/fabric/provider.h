@@ -35,6 +35,11 @@ struct provider {
     /* Both ends of a pair of addresses share state, such as message numbers. If one end removed the
      * other's address, what they sent afterwards would be dropped, or abort the process. */
     bool remembers_peers;
+    /* A domain keeps a long send whose port has closed, and the next poll of it crashes. So a port
+     * for those needs an annex: see domain_open_annex. */
+    bool keeps_closed_sends;
+    /* Until it has heard from a peer, it has that peer's NIC read a long write, able or not. */
+    bool assumes_reads;
     bool sends_when_polled; /* a post only queues, and each poll sends one message */
     bool direct_access;     /* its NICs serve reads and writes by themselves, and that is wanted */
     bool device_memory;

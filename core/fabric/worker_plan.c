@@ -1,11 +1,10 @@
 #include "core/fabric/worker_plan.h"
 
+#include "core/base/first_line.h"
 #include "core/base/numbers.h"
 
 #include <hwloc.h>
-#include <limits.h>
 #include <rdma/fabric.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,24 +14,12 @@ enum {
     SPEED_LEAST_MBPS = 10000, /* one core fills a slower link */
 };
 
-static bool read_line(const char *folder, const char *name, char *line, int size)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    bool read = file && fgets(line, size, file);
-    if (file)
-        fclose(file);
-    return read;
-}
-
 /* A container may see every processor, and be allowed the time of a few. */
 static size_t processors_of_host(void)
 {
     size_t online = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     char line[64], *end;
-    if (!read_line("/sys/fs/cgroup", "cpu.max", line, sizeof line))
-        return online;
+    first_line(line, sizeof line, "/sys/fs/cgroup/cpu.max");
     size_t quota = strtoul(line, &end, 10), period = strtoul(end, NULL, 10);
     return quota && period ? smaller(online, quota / period) : online;
 }
@@ -55,8 +42,7 @@ static void keep_near_nic(struct worker_plan *plan, const struct device *device)
     hwloc_bitmap_t local = hwloc_bitmap_alloc();
     cpu_set_t near = plan->cpus;
     if (local && device->pci_path &&
-        read_line(device->pci_path, "local_cpulist", line, sizeof line)) {
-        line[strcspn(line, "\n")] = '\0';
+        *first_line(line, sizeof line, "%s/local_cpulist", device->pci_path)) {
         hwloc_bitmap_list_sscanf(local, line);
         for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++) {
             if (!hwloc_bitmap_isset(local, cpu))

@@ -1,5 +1,6 @@
 #include "core/ip/interface.h"
 
+#include "core/base/first_line.h"
 #include "core/base/numbers.h"
 #include "core/ip/netlink.h"
 
@@ -70,13 +71,9 @@ static enum ip_standing judge(const struct interface_survey *survey,
 
 static int read_speed_mbps(const char *name)
 {
-    char path[64], text[32] = "";
-    snprintf(path, sizeof path, "/sys/class/net/%.*s/speed", (int)strcspn(name, ":"), name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    long speed = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
-    fclose(file);
+    char text[32];
+    first_line(text, sizeof text, "/sys/class/net/%.*s/speed", (int)strcspn(name, ":"), name);
+    long speed = strtol(text, NULL, 10);
     return speed > 0 && speed < INT_MAX / PREFERRED_MAX ? (int)speed : 0;
 }
 

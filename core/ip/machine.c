@@ -1,20 +1,18 @@
 #include "core/ip/machine.h"
 
+#include "core/base/first_line.h"
 #include "core/base/hash.h"
 
 #include <limits.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static uint64_t hash_boot(void)
 {
-    char id[40] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    size_t size = file ? fread(id, 1, sizeof id, file) : 0;
-    if (file)
-        fclose(file);
-    return hash_add(HASH_START, id, size);
+    char id[40];
+    first_line(id, sizeof id, "/proc/sys/kernel/random/boot_id");
+    return hash_add(HASH_START, id, strlen(id));
 }
 
 uint64_t machine_host_id(void)

@@ -1,5 +1,6 @@
 #include "core/nccl/topology_file.h"
 
+#include "core/base/first_line.h"
 #include "core/base/numbers.h"
 #include "core/fabric/topology.h"
 
@@ -28,15 +29,9 @@ struct pci_place {
 
 static double read_number(const struct device *device, const char *leaf, double otherwise)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", device->pci_path, leaf);
-    double value;
-    FILE *file = fopen(path, "re");
-    if (!file || fscanf(file, "%lf", &value) != 1)
-        value = otherwise;
-    if (file)
-        fclose(file);
-    return value;
+    char line[64], *end;
+    double value = strtod(first_line(line, sizeof line, "%s/%s", device->pci_path, leaf), &end);
+    return end == line ? otherwise : value;
 }
 
 /* The end of a path such as /sys/devices/pci0000:10/0000:10:00.0/0000:11:00.0, or NULL. */

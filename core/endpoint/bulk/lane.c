@@ -31,6 +31,7 @@ int lane_ensure_open(struct lane *lane, struct endpoint *endpoint, unsigned rail
     if (2 * rail + inbound < endpoint->workers.count)
         supply.own_nic = worker_open(domain_nic(&endpoint->domain, rail), &endpoint->workers.cpus);
     supply.for_bulk = true;
+    supply.in_annex = !inbound && provider->keeps_closed_sends;
     int error = rx_port_open(&lane->rx, endpoint, rail, supply, cause);
     if (error || !inbound)
         return error;

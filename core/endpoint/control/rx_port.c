@@ -159,6 +159,13 @@ bool rx_port_reserve(struct rx_port *rx, size_t count)
     return count <= rx->count;
 }
 
+static void close_port(struct rx_port *rx)
+{
+    port_close(&rx->port);
+    if (rx->supply.in_annex)
+        domain_close_annex(&rx->endpoint->domain, rx->port.rail);
+}
+
 int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
                  struct rx_supply supply, struct cause *cause)
 {
@@ -173,11 +180,13 @@ int rx_port_open(struct rx_port *rx, struct endpoint *endpoint, unsigned rail,
     *rx = (struct rx_port){.endpoint = endpoint, .supply = supply};
     list_init(&rx->batches);
     list_init(&rx->unposted);
-    int error = port_open(&rx->port, nic, rail, traffic_class, cause);
-    if (!error)
-        error = add_receives(rx, supply.count, cause);
+    int error = supply.in_annex ? domain_open_annex(&endpoint->domain, rail, &nic, cause) : 0;
     if (error)
-        port_close(&rx->port);
+        return error;
+    error = port_open(&rx->port, nic, rail, traffic_class, cause)
+                ?: add_receives(rx, supply.count, cause);
+    if (error)
+        close_port(rx);
     return error;
 }
 
@@ -201,12 +210,13 @@ void rx_port_close(struct rx_port *rx)
         worker_stop(rx->port.nic->worker);
     tcp_hang_up(&rx->port);
     port_stop(&rx->port);
-    nic_drain(rx->port.nic);
+    if (!rx->supply.in_annex)
+        nic_drain(rx->port.nic);
     rx_port_abandon(rx);
 }
 
 void rx_port_abandon(struct rx_port *rx)
 {
-    port_close(&rx->port);
+    close_port(rx);
     free_receives(rx);
 }

@@ -15,6 +15,7 @@ struct rx_supply {
     rx_handler *received; /* NULL if only writes consume the receives */
     struct nic *own_nic;  /* a worker's, or NULL for the rail's */
     bool for_bulk;
+    bool in_annex;
 };
 
 struct rx_port {
