@@ -1,6 +1,6 @@
 #include "sim/provider/objects/object.h"
 
-#include <stdarg.h>
+#include "sim/nic/misuse.h"
 
 static struct rank_state *ranks;
 
@@ -137,31 +137,12 @@ int call_setup(const struct object *object, struct exclusion *exclusion, const c
     return setup_refusal(object->site, call);
 }
 
-static bool is_news(struct rank_state *rank, const char *call, const char *format)
-{
-    for (size_t i = 0; i < sizeof rank->reported / sizeof *rank->reported; i++) {
-        if (rank->reported[i].call == call && rank->reported[i].format == format)
-            return false;
-        if (!rank->reported[i].call) {
-            rank->reported[i].call = call;
-            rank->reported[i].format = format;
-            return true;
-        }
-    }
-    return false;
-}
-
 int misuse(int rank, int error, const char *call, const char *page, const char *format, ...)
 {
-    if (fault_state(FAULT_UNCHECKED, (struct fault_site){rank, -1}) ||
-        !is_news(&ranks[rank], call, format))
-        return -error;
-    char text[512];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    misuse_tell(rank, call, page, format, arguments);
     va_end(arguments);
-    sim_misuse(rank, "%s: %s (%s)", call, text, page);
     return -error;
 }
 

@@ -22,9 +22,6 @@ struct object {
 
 struct rank_state {
     STAILQ_HEAD(, object) objects;
-    struct {
-        const char *call, *format;
-    } reported[16];           /* each kind of misuse is told once */
     struct sim_random random; /* for junk, and for what the manual leaves to the provider */
 };
 

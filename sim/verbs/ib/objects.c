@@ -5,10 +5,10 @@
 #include "sim/engine/map.h"
 #include "sim/engine/thread.h"
 #include "sim/nic/counters.h"
+#include "sim/nic/misuse.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -23,7 +23,7 @@ struct ib_event {
 static const char *const kind_names[] = {"device context", "protection domain", "memory region",
                                          "completion queue", "queue pair"};
 
-static struct map by_handle, reported;
+static struct map by_handle;
 static SLIST_HEAD(, ib_object) * by_rank;
 
 void ib_open(struct ib_object *object, enum ib_kind kind, struct ib_context *context,
@@ -105,16 +105,12 @@ int ib_command(struct ib_context *context, enum fault_call call)
 
 int ib_misuse(int rank, int error, const char *call, const char *format, ...)
 {
-    uint64_t key = (uintptr_t)format * 4099 + (uintptr_t)call * 31 + rank;
-    if (fault_state(FAULT_UNCHECKED, (struct fault_site){rank, -1}) || map_get(&reported, key))
-        return error;
-    map_put(&reported, key, &reported);
-    char text[512];
+    char page[64];
+    snprintf(page, sizeof page, "%s(3)", call);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    misuse_tell(rank, call, page, format, arguments);
     va_end(arguments);
-    sim_misuse(rank, "%s: %s (%s(3))", call, text, call);
     return error;
 }
 
