@@ -98,14 +98,6 @@ static void *clear_lazily(char *memory, int byte, size_t size)
     return byte || !tapped_thread()->depth ? memset(memory, byte, size) : guest_clear(memory, size);
 }
 
-/* Closing an endpoint of the efa fabric waits by reading its rings, with no call in which virtual
- * time could pass. Refused the rings, it polls through libibverbs, as it does on the oldest NICs.
- */
-static int query_cq(struct verbs_cq *cq, void *attributes, uint32_t size)
-{
-    return tapped_thread()->opens_direct_cq ? verbs_query_cq(cq, attributes, size) : EOPNOTSUPP;
-}
-
 /* None of these takes more than seven words, or returns more than one. */
 #define FORWARDED(X)                                                                               \
     X(fi_version)                                                                                  \
@@ -124,6 +116,5 @@ FORWARDED(DEFINE_FORWARD)
 const struct sim_symbol libfabric_symbols[] = {{"fi_getinfo", get_info},
                                                {"fi_fabric", open_fabric},
                                                {"memset", clear_lazily},
-                                               {"efadv_query_cq", query_cq},
                                                {"fi_fabric2", open_fabric_by_info},
                                                FORWARDED(LIST_FORWARD){NULL, NULL}};

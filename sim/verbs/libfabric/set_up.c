@@ -6,6 +6,7 @@
 #include <rdma/fi_domain.h>
 #include <string.h>
 
+#define DOORBELL_PERIOD (50 * SIM_US)
 #define REAL(tap, table, type) ((const struct type *)(tap)->real[table])
 
 /* An EFA address is a GID, then the queue pair's number and key. */
@@ -38,11 +39,25 @@ static int leave(int status)
     return status;
 }
 
+/* An endpoint of the efa fabric closes in a loop that writes and reads the rings, and makes no call.
+ * Time passes there as in any spin, and the device has to look at the doorbells by itself. */
+static void watch_doorbells(struct sim_timer *timer)
+{
+    const struct tap *tap = SIM_CONTAINER(timer, struct tap, closing);
+    if (tap->qp->destroyed)
+        return;
+    srd_answer_doorbells(tap->qp);
+    sim_timer_start(timer, DOORBELL_PERIOD, watch_doorbells);
+}
+
 static int close_object(struct fid *fid)
 {
     struct tap *tap = tap_of(fid);
     tap_enter(0);
+    if (tap->qp)
+        sim_timer_start(&tap->closing, DOORBELL_PERIOD, watch_doorbells);
     int status = REAL(tap, TAP_OBJECT, fi_ops)->close(fid);
+    sim_timer_stop(&tap->closing);
     if (!status)
         tap_close(tap);
     return leave(status);
@@ -173,7 +188,6 @@ static int open_cq(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_c
     enum entry entry = enter(domain, FAULT_CALL_CQ_OPEN);
     if (entry == FAILS)
         return -FI_ENOMEM;
-    tapped_thread()->opens_direct_cq = domain->is_direct;
     int status = REAL(domain, TAP_OWN, fi_ops_domain)->cq_open(fid, attr, result, context);
     struct tap *tap = adopt(entry, status, result, domain->end);
     if (tap)
@@ -233,7 +247,6 @@ static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_
     struct tap *tap = end.nic ? adopt(entry, status, result, end) : NULL;
     if (tap) {
         struct fi_ops_domain *ops = tap_overlay(tap, TAP_OWN, &(*result)->ops);
-        tap->is_direct = !strcmp(info->fabric_attr->name, "efa-direct");
         ops->av_open = open_av;
         ops->cq_open = open_cq;
         ops->endpoint = open_endpoint;

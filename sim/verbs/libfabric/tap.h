@@ -23,12 +23,12 @@ struct tap {
     struct nic_end end; /* a fabric has no NIC */
     const void *real[TAP_TABLES];
     size_t class;
-    bool is_direct; /* a domain of efa-direct */
     sim_time opened;
     struct efa_qp *qp;    /* an enabled endpoint's */
     struct map addresses; /* those that an address vector holds */
     size_t address_count;
     bool withheld, announced; /* a completion queue's, under faults */
+    struct sim_timer closing;
     TAILQ_ENTRY(tap) of_rank;
 };
 
@@ -47,7 +47,6 @@ void tap_leave(void);
 
 struct tapped_thread {
     unsigned depth; /* of tapped calls */
-    bool opens_direct_cq;
 };
 
 /* The calling thread's; valid until it may switch. */

@@ -30,7 +30,7 @@ struct ibv_cq_ex *verbs_create_cq(struct ibv_context *context, struct ibv_cq_ini
     return &cq->ibv;
 }
 
-int verbs_query_cq(struct verbs_cq *cq, void *attributes, uint32_t size)
+static int fake_efadv_query_cq(struct verbs_cq *cq, void *attributes, uint32_t size)
 {
     struct efa_cq_attributes own = {0, cq->device.ring, sizeof *cq->device.ring, cq->device.entries,
                                     &cq->device.doorbell};
@@ -54,6 +54,7 @@ static int fake_ibv_destroy_cq(struct verbs_cq *cq)
 const struct sim_symbol cq_verbs[] = {
     {"efadv_create_cq", (void *)verbs_create_cq},
     VERB(efadv_cq_from_ibv_cq_ex),
+    VERB(efadv_query_cq),
     VERB(ibv_destroy_cq),
     {NULL, NULL},
 };

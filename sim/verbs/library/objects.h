@@ -85,7 +85,6 @@ static inline bool verbs_command(const struct ibv_context *context)
 }
 
 struct ibv_cq_ex *verbs_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
-int verbs_query_cq(struct verbs_cq *cq, void *attributes, uint32_t size);
 
 /* data_path.c: for callers that leave the rings to the library. */
 void data_path_attach_cq(struct verbs_cq *cq);
