@@ -146,6 +146,7 @@ void cli_print_outcome(FILE *out, const struct world_outcome *outcome)
     print_field(out, "expected", no_verdict ? "" : outcome->expected);
     print_field(out, no_verdict ? "because" : "observed", outcome->observed);
     print_field(out, "detail", outcome->detail);
+    print_field(out, "harsher", world_outcome_setting(outcome, "harsher") ?: "");
     print_entries(out, outcome, WORLD_MISUSE, "misuse");
     print_entries(out, outcome, WORLD_LOG, "warned");
     print_entries(out, outcome, WORLD_ECHO, "echoes");

@@ -112,6 +112,9 @@ static void gather_detail(const struct world_outcome *outcome, struct case_findi
             APPEND(finding->detail, "rank %d warned: %.240s\n", entry->rank, entry->text);
     if (finding->misuse_count)
         APPEND(finding->detail, "misuse: %.300s\n", finding->misuses[0].text);
+    const char *harshness = world_outcome_setting(outcome, "harsher");
+    if (harshness)
+        APPEND(finding->detail, "the fake was harsh on purpose: %s\n", harshness);
     if (*outcome->detail)
         APPEND(finding->detail, "%s\n", outcome->detail);
     if (outcome->verdict == WORLD_CRASHED)

@@ -33,6 +33,7 @@ bool efa_admit(struct peer_link *link, bool is_rma);
 void efa_start(struct fake_operation *operation);
 void efa_note_missing(const struct packet *packet);
 bool efa_follows_missing(const struct packet *packet);
+void efa_note_arrival(const struct packet *packet);
 void efa_leave_gap(struct peer_link *link, bool silently);
 void efa_pump(struct fake_endpoint *endpoint);
 void efa_give_up(struct sim_timer *timer);

@@ -191,6 +191,7 @@ static void arrived_at_target(struct packet *packet)
     if (packet->type == PACKET_DATA &&
         packet->wire.offset + packet->wire.length == operation->length)
         operation_check_unchanged(operation);
+    efa_note_arrival(packet);
     const struct failure *failure = packet->failure ? packet->failure : check_addresses(operation);
     if (operation->work.fate == FATE_FAILS)
         failure = &efa_unresponsive;

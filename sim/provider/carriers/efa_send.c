@@ -110,6 +110,16 @@ bool efa_follows_missing(const struct packet *packet)
     return missing && opens_message(packet) && packet->operation->number > missing;
 }
 
+void efa_note_arrival(const struct packet *packet)
+{
+    if (!opens_message(packet) || packet->wire.ordered)
+        return;
+    if (packet->operation->number < packet->link->datagram.last_arrived)
+        note_harshness("a send overtook another, as FI_ORDER_SAS was not asked for; the real efa "
+                       "keeps their order all the same, as --libfabric will show");
+    packet->link->datagram.last_arrived = packet->operation->number;
+}
+
 static struct packet *next_packet(struct fake_operation *operation)
 {
     bool reads = operation->work.kind == FAULT_CALL_READ;

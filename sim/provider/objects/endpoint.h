@@ -55,6 +55,7 @@ struct peer_link {
         struct {
             bool hello_sent, greeted, answered;
             uint64_t sends, first_missing; /* on efa: their numbers; 0 while none is missing */
+            uint64_t last_arrived;
             bool gap, gap_is_silent; /* an ordered send is missing, so no later one can match */
             unsigned unbuffered;     /* packets for which the receiver was not ready */
             sim_time backoff_until;

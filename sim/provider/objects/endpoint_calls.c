@@ -218,6 +218,9 @@ int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **
                                     .atomic = &atomic_ops};
     endpoint->alive = true;
     configure(endpoint, info);
+    if (!profile_is_efa(domain->profile))
+        note_harshness("completions hold junk where fi_cq(3) defines nothing: in a transmit's len "
+                       "and tag, in buf, and in data without FI_REMOTE_CQ_DATA");
     object_open(&endpoint->object, &endpoint->fid.fid, domain->object.site);
     domain->object.users++;
     counters_of(domain->object.site.rank)->live_endpoints++;

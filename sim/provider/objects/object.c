@@ -146,6 +146,14 @@ int misuse(int rank, int error, const char *call, const char *page, const char *
     return -error;
 }
 
+void note_harshness(const char *words)
+{
+    static bool noted;
+    if (!noted)
+        sim_report(SIM_REPORT_SETTING, -1, 0, "harsher=%s", words);
+    noted = true;
+}
+
 void unsupported(const char *feature)
 {
     sim_fail(SIM_UNSUPPORTED, "the simulated provider lacks %s; run with --on live", feature);

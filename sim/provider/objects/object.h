@@ -58,6 +58,9 @@ int call_setup(const struct object *object, struct exclusion *exclusion, const c
 /* Reports the call and the manual page whose rule it broke. If the run goes on, returns -error. */
 int misuse(int rank, int error, const char *call, const char *page, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
+/* The fake has just been harsher than the real provider, in these words. A failure's report gives
+ * the first such of its run. */
+void note_harshness(const char *words);
 /* For what libfabric offers and the fake does not: the run ends without a verdict. */
 _Noreturn void unsupported(const char *feature);
 

@@ -400,13 +400,23 @@ static void overruns(void)
     rig_misuses("efa-direct", an_overrun_is_silent, "its 4 completions were left unread");
 }
 
-/* The manual allows each of these, and the real provider does not do it.
- */
+static void says_it_was_harsh(const char *profile, scenario *function, const char *words)
+{
+    struct world_outcome outcome = rig_run(rig_options(profile, 1), function);
+    const char *said = world_outcome_setting(&outcome, "harsher");
+    CU_ASSERT(words ? said && strstr(said, words) : !said);
+    rig_expect_passed(&outcome);
+}
+
+/* The manual allows each of these, and the real provider does not do it. */
 static void the_fake_is_harsher(void)
 {
-    rig_passes("efa-direct", placement_is_unkind);
+    says_it_was_harsh("efa-direct", placement_is_unkind, "128-byte blocks");
+    says_it_was_harsh("efa-direct", placement_by_block, NULL);
     rig_passes("efa", software_places_anyhow);
-    rig_passes("efa", unordered_by_default);
+    says_it_was_harsh("efa", unordered_by_default, "FI_ORDER_SAS");
+    says_it_was_harsh("efa", ordered_on_request, NULL);
+    says_it_was_harsh("tcp", rig_open, "junk");
 }
 
 static void wait_in_vain(struct provider_rig *rig)

@@ -86,6 +86,11 @@ static void placed(struct nic_packet *wire, bool whole)
 {
     static const struct failure interrupted = {FI_EINVAL, "its buffer went away as it was landing"};
     struct packet *packet = packet_of(wire);
+    const struct platform *platform = &sim_config()->platform;
+    if (wire->placement.torn && profile_is_efa(packet->link->to->profile) && platform->rdma_write &&
+        grain_of(packet->operation) == GRAIN_CACHE_LINE)
+        note_harshness("it split 128-byte blocks, as the in-order option was not set; the device "
+                       "behind --libfabric keeps them whole all the same");
     if (!whole)
         packet->failure = &interrupted;
     packet->landed(packet);

@@ -39,8 +39,8 @@ static int leave(int status)
     return status;
 }
 
-/* An endpoint of the efa fabric closes in a loop that writes and reads the rings, and makes no call.
- * Time passes there as in any spin, and the device has to look at the doorbells by itself. */
+/* An endpoint of the efa fabric closes in a loop that writes and reads the rings, and makes no
+ * call. Time passes there as in any spin, and the device has to look at the doorbells by itself. */
 static void watch_doorbells(struct sim_timer *timer)
 {
     const struct tap *tap = SIM_CONTAINER(timer, struct tap, closing);
