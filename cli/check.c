@@ -35,6 +35,8 @@ static const struct cli_option options[] = {
     {"explore", "TIME",
      "go on until so much time has passed, with runs bred from those that reach new code",
      .duration = &check.explore_ns, .min = 1000000},
+    {"cpu-time", NULL, "count that time on the processors, so that a busy machine searches as far",
+     .flag = &check.counts_cpu},
     {"vary", "NAME=A,B",
      "also check with each value of a variable, of platform or of provider; may be repeated",
      .list = &vary},

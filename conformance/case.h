@@ -82,6 +82,7 @@ enum case_flag {
     CASE_CALLERS =
         1 << 16, /* a round for each call path: goes on while its caller= fault strikes */
     CASE_SETTINGS = 1 << 17, /* runs again with each likely value of each variable that was read */
+    CASE_GARBLES = 1 << 18,  /* injects `garble`, so that only a crash counts */
 };
 
 struct check_case {
@@ -138,6 +139,7 @@ _Noreturn void trial_blame(struct rank *rank, const char *rule, const char *expe
 /* Starts the notes that are meant for the runner. */
 #define TRIAL_SLIP "@slip "
 #define TRIAL_FINISHED "@finished"
+#define TRIAL_WARNED "@warned" /* a call that logged a warning has succeeded */
 
 /* Charges another rule that holds everywhere, and lets the case go on. */
 void trial_slip(struct rank *rank, const char *rule, const char *expected, const char *observed);

@@ -101,9 +101,9 @@ static void each_caller(struct rank *rank, const struct trial *trial)
 {
     static const char *const faults[] = {
         [CALLER_REFUSED] = "eagain:count=3",
-        [CALLER_FAILS] = "fail:call=setup+transfer+cuda",
+        [CALLER_FAILS] = "fail:call=setup+transfer+cuda+option+cq_read",
         [CALLER_GETS_AN_ERROR] = "error:call=transfer",
-        [CALLER_GETS_NO_MEMORY] = "fail:call=memory",
+        [CALLER_GETS_NO_MEMORY] = "fail:call=memory+file",
     };
     struct trial struck = *trial;
     struck.may_fail = trial->check->variant != CALLER_REFUSED;
@@ -116,6 +116,21 @@ static void each_caller(struct rank *rank, const struct trial *trial)
     driver->tolerant = struck.may_fail;
     if (link_carry_everything(link_new(driver, 0, 1)))
         link_carry_everything(link_new(driver, 1, 0));
+    driver_finish(driver);
+}
+
+static void garbled_message(struct rank *rank, const struct trial *trial)
+{
+    struct trial struck = *trial;
+    struck.may_fail = true;
+    struct driver *driver = driver_start(rank, &struck, 0);
+    struct random random = random_seeded(rank_seed(rank), 0);
+    uint64_t after = random_below(&random, 1 << random_below(&random, 6));
+    if (driver->index == 0)
+        driver_inject(driver, "garble:call=send+write:after=%lu:byte=%lu", after,
+                      random_below(&random, 16 << random_below(&random, 5)));
+    driver->tolerant = true;
+    link_carry_everything(link_new(driver, 0, 1));
     driver_finish(driver);
 }
 
@@ -233,6 +248,9 @@ static const struct rule rules[] = {
     {"ERR-3", RULE_UNSPECIFIED, "noticing a dead peer", "Many plugins wait for ever."},
     {"ERR-4", RULE_PROMISE, "receives that keep failing are reported",
      "They are not retried in silence until the peer is blamed: the rank where they fail says so."},
+    {"ERR-5", RULE_PROMISE, "a damaged message crashes nothing",
+     "With a byte of a message changed, or a registration that has no key, work may fail, wait or "
+     "give wrong bytes. The process goes on."},
     {0},
 };
 
@@ -263,8 +281,9 @@ static const struct check_case cases[] = {
     {"ERR-1", "error-for-each-caller", "Completes with an error what each place has posted.",
      each_caller, EACH_CALLER, .first_abi = 5, .variant = CALLER_GETS_AN_ERROR,
      .includes = "CLOSE-3"},
-    {"ERR-1", "starve-each-caller", "Fails an allocation from each place that makes one.",
-     each_caller, EACH_CALLER | CASE_LONG, .first_abi = 5, .variant = CALLER_GETS_NO_MEMORY,
+    {"ERR-1", "starve-each-caller",
+     "Fails an allocation, or the opening of a file, from each place that makes one.", each_caller,
+     EACH_CALLER | CASE_LONG, .first_abi = 5, .variant = CALLER_GETS_NO_MEMORY,
      .includes = "CLOSE-3"},
     {"FAULT-1", "refuse-each-caller", "Refuses three posts from each place that makes one.",
      each_caller, EACH_CALLER, .first_abi = 5, .variant = CALLER_REFUSED},
@@ -280,6 +299,8 @@ static const struct check_case cases[] = {
     {"ERR-4", "receives-end-in-error", "Completes each of its later receives with an error.",
      receives_keep_failing, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS,
      .variant = COMPLETED_IN_ERROR},
+    {"ERR-5", "garbled-message", "Inverts one byte of one message, both chosen by the seed.",
+     garbled_message, CASE_SIMULATED | CASE_ONCE | CASE_GARBLES, .first_abi = 5},
     {0},
 };
 

@@ -99,9 +99,19 @@ void driver_finish(struct driver *driver)
     free(driver);
 }
 
+bool driver_succeeded(struct driver *driver, ncclResult_t result)
+{
+    unsigned warnings = plugin_warning_count(driver->plugin);
+    if (result == ncclSuccess && warnings != driver->survived_warnings) {
+        driver->survived_warnings = warnings;
+        rank_note(driver->rank, TRIAL_WARNED);
+    }
+    return result == ncclSuccess;
+}
+
 void driver_require(struct driver *driver, ncclResult_t result, const char *call)
 {
-    if (result == ncclSuccess)
+    if (driver_succeeded(driver, result))
         return;
     if (driver->trial->may_fail)
         rank_skip(driver->rank, "a fatal fault ended it: %s returned %s", call,

@@ -44,7 +44,7 @@ struct driver {
     void *context;
     int device_count;
     struct plugin_properties properties; /* of device 0 */
-    unsigned start_warnings;
+    unsigned start_warnings, survived_warnings;
     int max_group; /* maxRecvs, up to MAX_GROUP */
 
     struct driven_link *links; /* the open ones, newest first */
@@ -70,6 +70,8 @@ void driver_finish(struct driver *driver);
 void driver_unload(struct driver *driver);
 void driver_reload(struct driver *driver);
 
+/* Whether it did. If so, what the call warned of is no cause of a later error. */
+bool driver_succeeded(struct driver *driver, ncclResult_t result);
 /* Fails the case unless the call succeeded. */
 void driver_require(struct driver *driver, ncclResult_t result, const char *call);
 

@@ -77,7 +77,7 @@ void end_record_done(struct end *end, uint32_t id)
 
 bool end_check(struct end *end, ncclResult_t result, const char *call)
 {
-    if (result == ncclSuccess)
+    if (driver_succeeded(end->driver, result))
         return true;
     struct driver *driver = end->driver;
     trial_narrate(driver->rank, driver->trial, "%s: %s", call, plugin_result_name(result));

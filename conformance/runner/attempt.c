@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum {
     MOST_VARIABLES = 16
@@ -17,6 +18,14 @@ enum {
 bool attempt_is_simulated(const struct check_plan *plan, const struct attempt *attempt)
 {
     return plan_is_simulated(plan) && !(attempt->job.check->flags & CASE_LIVE);
+}
+
+bool attempt_is_garbled(const struct attempt *attempt)
+{
+    bool garbled = attempt->job.check->flags & CASE_GARBLES;
+    for (size_t i = 0; i < attempt->faults.count; i++)
+        garbled |= attempt->faults.faults[i].kind == FAULT_GARBLE;
+    return garbled;
 }
 
 void attempt_prepare(const struct check_plan *plan, const struct case_run *job,
@@ -91,6 +100,8 @@ struct world_options attempt_world(const struct check_plan *plan, const struct a
                          : attempt->impatient   ? SECOND
                                                 : 8 * SECOND;
     world.spin_ns = world.stall_ns ? world.stall_ns : real_time;
+    /* One endless run must not take the rest of a search's time. */
+    world.wall_ns = attempt->job.origin == RUN_PLANNED ? 0 : world.spin_ns + 8 * SECOND;
     /* Under a fatal fault our own transport is held to an error, which its time-outs may bring. */
     uint64_t time_outs = plan->file.is_railyard && may_fail(plan, attempt) ? 50 * SECOND : 0;
     /* A queue pair gives up after 34 s with NCCL's settings. */
@@ -153,6 +164,8 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
         reach_watch(&world);
     audit_begin();
     bool ran = world_run(&world, run_case, &trial, &outcome, &error);
+    if (ran && outcome.verdict == WORLD_HUNG && strstr(outcome.observed, "passed its limit"))
+        outcome.verdict = WORLD_SKIPPED;
     audit_end(ran ? &outcome : NULL, plan->file.is_railyard ? NULL : job->check->rule);
     finding->novelties = reach_novelties(ran ? &outcome : NULL);
     if (!ran) {
@@ -166,9 +179,23 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
     if (outcome.verdict == WORLD_HUNG && job->check->flags & CASE_SETTINGS && job->setup.each[1])
         finding->id = signature_of_hang_with(job->setup.each[1]->text);
     verdict_on_run(plan, &trial, &outcome, finding);
+    if (!attempt_is_garbled(attempt))
+        finding->novelties += reach_defect(finding->id.signature);
     if (story)
         story_end(story, &outcome);
     world_outcome_free(&outcome);
+}
+
+static uint64_t cpu_ns(void)
+{
+    struct rusage both[2];
+    getrusage(RUSAGE_SELF, &both[0]);
+    getrusage(RUSAGE_CHILDREN, &both[1]);
+    uint64_t sum = 0;
+    for (const struct rusage *usage = both; usage < both + 2; usage++)
+        sum += (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * SECOND +
+               (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * MICROSECOND;
+    return sum;
 }
 
 void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
@@ -177,10 +204,11 @@ void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
     *finding = (struct case_finding){.status = STATUS_SKIP, .verdict = WORLD_SKIPPED};
     char complaint[FAULT_ERROR_MAX];
     const char *reason = obstacle(plan, attempt, complaint);
-    uint64_t start = monotonic_ns();
+    uint64_t start = monotonic_ns(), cpu = cpu_ns();
     if (reason)
         APPEND(finding->observed, "%s", reason);
     else
         run_in_world(plan, attempt, finding, story);
     finding->wall_ns = monotonic_ns() - start;
+    finding->cpu_ns = cpu_ns() - cpu;
 }

@@ -20,6 +20,7 @@ void attempt_run(const struct check_plan *plan, const struct attempt *attempt,
                  struct case_finding *finding, struct story *story);
 /* Without its faults and variations. */
 struct world_options attempt_world(const struct check_plan *plan, const struct attempt *attempt);
+bool attempt_is_garbled(const struct attempt *attempt);
 bool attempt_is_simulated(const struct check_plan *plan, const struct attempt *attempt);
 
 #endif

@@ -1,97 +1,32 @@
 #include "conformance/runner/corpus.h"
 
 #include "common/units.h"
+#include "conformance/runner/aims.h"
+#include "conformance/runner/lists.h"
+#include "conformance/runner/tours.h"
 
-#include <err.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 enum {
     CONTESTANTS = 3,
-    MOST_FAULTS = 8,
-    MOST_BRED_MESSAGES = 300,
-    MOST_TOURED_MESSAGES = 3000,
-    CALLERS = 24, /* that a bred fault chooses among */
-    MANY_CALLERS = 100,
-    MACHINE_WORTH = 40,
-    WORTH_A_SWEEP = 200 /* of every caller, which takes as long as all other cases */
+    MOST_BRED_MESSAGES = 300
 };
 
 struct corpus_entry {
     struct attempt attempt;
-    uint64_t wall_ns, children;
+    uint64_t cpu_ns, children;
+    struct sim_site *sites;
+    size_t site_count;
 };
 
-struct tour {
-    struct setup setup;
-    uint64_t worth;
-    size_t next; /* among the plan's fixed runs */
-};
-
-static void *grown(void *list, size_t count, size_t size)
+void corpus_add(struct corpus *corpus, const struct attempt *attempt, uint64_t cpu_ns,
+                const struct sim_sites *sites)
 {
-    list = reallocarray(list, count + 1, size);
-    if (!list)
-        err(2, "no memory for the search");
-    return list;
-}
-
-static void offer_tour(struct corpus *corpus, const struct setup *setup, uint64_t worth)
-{
-    for (size_t i = 0; i < corpus->tour_count; i++)
-        if (memcmp(&corpus->tours[i].setup, setup, sizeof *setup) == 0)
-            return;
-    corpus->tours = grown(corpus->tours, corpus->tour_count, sizeof *corpus->tours);
-    corpus->tours[corpus->tour_count++] = (struct tour){*setup, worth, 0};
-}
-
-void corpus_offer(struct corpus *corpus, const struct attempt *attempt,
-                  const struct case_finding *finding)
-{
-    const struct case_run *job = &attempt->job;
-    *(job->origin == RUN_TOURED ? &corpus->toured_ns : &corpus->bred_ns) +=
-        job->origin == RUN_PLANNED ? 0 : finding->wall_ns;
-    /* A setup under which nothing works would make every case fail alike. */
-    bool only_machine = job->setup.each[0] && !job->setup.each[1];
-    if (job->check->flags & CASE_SETTINGS && finding->verdict != WORLD_PASSED &&
-        !finding->only_unflushed)
-        return;
-    if (job->check->flags & CASE_SETTINGS && *setup_text(&job->setup).text &&
-        (finding->novelties || only_machine))
-        offer_tour(corpus, &job->setup, finding->novelties + only_machine * MACHINE_WORTH);
-    if (!finding->novelties || !case_can_be_varied(job->check) ||
-        job->check->flags & (CASE_NO_FAULTS | CASE_LONG))
-        return;
-    corpus->entries = grown(corpus->entries, corpus->count, sizeof *corpus->entries);
-    corpus->entries[corpus->count++] = (struct corpus_entry){*attempt, finding->wall_ns, 0};
-}
-
-/* Each case's run at its newest version. Those of the native API read no plugin's settings. */
-static bool is_a_stop(const struct case_run *job)
-{
-    return job->newest && job->abi && !*setup_text(&job->setup).text &&
-           case_can_be_varied(job->check) && !(job->check->flags & (CASE_LONG | CASE_SETTINGS));
-}
-
-static bool take_tour(struct corpus *corpus, const struct check_plan *plan, struct attempt *attempt)
-{
-    for (;;) {
-        struct tour *best = NULL;
-        for (struct tour *tour = corpus->tours; tour < corpus->tours + corpus->tour_count; tour++)
-            if (tour->next < plan->fixed_count && (!best || tour->worth > best->worth))
-                best = tour;
-        if (!best)
-            return false;
-        struct case_run job = plan->fixed[best->next++];
-        if (!is_a_stop(&job) || (job.check->flags & CASE_CALLERS && best->worth < WORTH_A_SWEEP))
-            continue;
-        job.origin = RUN_TOURED;
-        job.setup = best->setup;
-        job.messages = MIN(job.messages, MOST_TOURED_MESSAGES);
-        attempt_prepare(plan, &job, attempt);
-        return true;
-    }
+    struct sim_site *copy = list_new(sites->count, sizeof *copy);
+    memcpy(copy, sites->each, sites->count * sizeof *copy);
+    *APPENDED(corpus->entries, corpus->count) =
+        (struct corpus_entry){*attempt, cpu_ns, 0, copy, sites->count};
 }
 
 /* Of a few, the one on which the least time has been spent. */
@@ -100,51 +35,69 @@ static struct corpus_entry *choose_parent(struct corpus *corpus)
     struct corpus_entry *best = NULL;
     for (int i = 0; i < CONTESTANTS; i++) {
         struct corpus_entry *entry = &corpus->entries[random_below(&corpus->random, corpus->count)];
-        if (!best || entry->wall_ns * (entry->children + 1) < best->wall_ns * (best->children + 1))
+        if (!best || entry->cpu_ns * (entry->children + 1) < best->cpu_ns * (best->children + 1))
             best = entry;
     }
     best->children++;
     return best;
 }
 
-static void add_fault(struct random *random, const struct check_plan *plan, struct attempt *attempt)
+/* At a place that the parent reached, on some later visit, and perhaps for good. Most places are
+ * those of a plugin's start, which are visited once, so those of transfers get a second chance. */
+static bool aim_fault(struct random *random, const struct check_plan *plan,
+                      const struct corpus_entry *parent, struct fault *fault)
 {
-    static const char *const aimed[] = {"eagain:count=3",      "eagain:count=1",
-                                        "fail:call=transfer",  "fail:call=setup+cuda",
-                                        "error:call=transfer", "fail:call=memory"};
-    /* Few plugins survive the last everywhere, and it would crowd out what was asked for. */
-    size_t aims = COUNT_OF(aimed) - !plan_covers(plan, rule_find("ERR-1"));
-    static const char *const others[] = {"random", "random", "random-fatal", "random-rail",
-                                         "priorities:depth=3"};
-    struct phrase spec = phrase("%s", others[random_below(random, COUNT_OF(others))]);
-    if (random_chance(random, 0.6)) {
-        const char *aim = aimed[random_below(random, aims)];
-        uint64_t callers = strstr(aim, "setup") || strstr(aim, "memory") ? MANY_CALLERS : CALLERS;
-        uint64_t after = random_below(random, 1 << random_below(random, 6));
-        spec = phrase("%s:after=%lu:caller=%lu", aim, after, 1 + random_below(random, callers));
-        /* Or a resource runs out for good, somewhere in the middle. */
-        if (callers == MANY_CALLERS && random_chance(random, 0.5))
-            spec = phrase("%s:at=%luus:count=all", aim,
-                          100 + random_below(random, 256 << random_below(random, 7)));
+    const struct sim_site *site = NULL;
+    for (int tries = 0; parent->site_count && tries < 3; tries++)
+        if (!site || !(site->call & FAULT_CALL_TRANSFER))
+            site = &parent->sites[random_below(random, parent->site_count)];
+    if (!site || site->kind == FAULT_GARBLE || !site_is_wanted(plan, site))
+        return false;
+    *fault = fault_aimed_at(site);
+    fault->after = random_below(random, 1 << random_below(random, 7));
+    if (site->kind == FAULT_EAGAIN) {
+        fault->count = 1 << random_below(random, 9);
+    } else if (random_chance(random, 0.4)) {
+        fault->count = FAULT_FOREVER;
+        fault->caller = 0;
+        fault->after = random_below(random, 8 << random_below(random, 7));
     }
-    struct fault_list drawn = {0};
-    char ignored[FAULT_ERROR_MAX];
-    fault_list_parse(&drawn, spec.text, ignored);
-    fault_list_choose(&drawn, random_next(random), attempt->job.ranks,
-                      plan_rails(plan, &attempt->job));
-    if (drawn.count && attempt->faults.count < MOST_FAULTS)
+    return true;
+}
+
+static void add_fault(struct random *random, const struct check_plan *plan,
+                      const struct corpus_entry *parent, struct attempt *attempt)
+{
+    static const char *const words[] = {
+        "random",      "random",     "random-fatal",
+        "random-rail", "priorities", "odd:trait=bound-regions,odd:trait=old-library"};
+    struct fault_list drawn = {.count = 1};
+    if (random_chance(random, 0.5) || !aim_fault(random, plan, parent, drawn.faults)) {
+        char ignored[FAULT_ERROR_MAX];
+        const char *word = words[random_below(random, COUNT_OF(words))];
+        bool of_verbs = *word == 'o' && plan->options.world.interface == SIM_VERBS;
+        drawn.count = 0;
+        fault_list_parse(&drawn, of_verbs ? "random-device" : word, ignored);
+        fault_list_choose(&drawn, random_next(random), attempt->job.ranks,
+                          plan_rails(plan, &attempt->job));
+    }
+    if (drawn.count && attempt->faults.count < MOST_BRED_FAULTS)
         attempt->faults.faults[attempt->faults.count++] =
             drawn.faults[random_below(random, drawn.count)];
 }
 
-/* Keeps the setup and the faults. */
-static void change_case(struct random *random, const struct check_plan *plan, struct case_run *job)
+/* Keeps the setup and the faults, unless they hold things up for longer than other cases allow. */
+static void change_case(struct random *random, const struct check_plan *plan,
+                        struct attempt *attempt)
 {
+    struct case_run *job = &attempt->job;
+    if (fault_list_delay_ns(&attempt->faults) > SECOND)
+        return;
     struct case_run other = plan->fixed[random_below(random, plan->fixed_count)];
-    for (int tries = 0; tries < 100 && !(is_a_stop(&other) && other.check->flags & CASE_SEEDED);
+    for (int tries = 0; tries < 100 && !(job_is_a_stop(&other) && other.check->flags & CASE_SEEDED);
          tries++)
         other = plan->fixed[random_below(random, plan->fixed_count)];
-    if (!is_a_stop(&other) || other.check->flags & CASE_NO_FAULTS || other.ranks < job->ranks)
+    if (!job_is_a_stop(&other) || other.check->flags & CASE_NO_FAULTS || other.ranks < job->ranks)
         return;
     other.setup = job->setup;
     other.seed = job->seed;
@@ -152,7 +105,7 @@ static void change_case(struct random *random, const struct check_plan *plan, st
 }
 
 static void change_one_thing(struct random *random, const struct check_plan *plan,
-                             struct attempt *attempt)
+                             const struct corpus_entry *parent, struct attempt *attempt)
 {
     struct case_run *job = &attempt->job;
     int abis[PLUGIN_MAX_VERSIONS] = {job->abi};
@@ -165,14 +118,14 @@ static void change_one_thing(struct random *random, const struct check_plan *pla
         job->without ^= job->check->flags & CASE_SWARM ? 1U << random_below(random, FEATURES) : 0;
         break;
     case 2:
-        change_case(random, plan, job);
+        change_case(random, plan, attempt);
         break;
     case 3:
         if (attempt->faults.count)
             fault_list_remove(&attempt->faults, random_below(random, attempt->faults.count));
         break;
     default:
-        add_fault(random, plan, attempt);
+        add_fault(random, plan, parent, attempt);
     }
 }
 
@@ -188,27 +141,29 @@ static bool add_setting(struct random *random, const struct check_plan *plan, st
     return true;
 }
 
-void corpus_breed(struct corpus *corpus, const struct check_plan *plan, struct attempt *attempt)
+bool corpus_breed(struct corpus *corpus, const struct check_plan *plan, struct attempt *attempt)
 {
     struct random *random = &corpus->random;
-    if (corpus->toured_ns <= corpus->bred_ns && take_tour(corpus, plan, attempt))
-        return;
-    *attempt = choose_parent(corpus)->attempt;
+    if (!corpus->count)
+        return false;
+    const struct corpus_entry *parent = choose_parent(corpus);
+    *attempt = parent->attempt;
     struct case_run *job = &attempt->job;
     if (add_setting(random, plan, job))
         attempt->faults.count = 0;
     else
         for (uint64_t changes = 1 + random_below(random, 3); changes > 0; changes--)
-            change_one_thing(random, plan, attempt);
-    job->origin = RUN_BRED;
+            change_one_thing(random, plan, parent, attempt);
     job->thorough = plan->options.long_run;
     job->seed = random_chance(random, 0.5) ? random_below(random, UINT32_MAX) : job->seed;
     job->messages = MIN(job->messages, job->check->flags & CASE_SWARM ? MOST_BRED_MESSAGES
                                                                       : job_default_messages(job));
+    return true;
 }
 
 void corpus_release(struct corpus *corpus)
 {
+    for (size_t i = 0; i < corpus->count; i++)
+        free(corpus->entries[i].sites);
     free(corpus->entries);
-    free(corpus->tours);
 }

@@ -2,8 +2,8 @@
 
 #include "common/terminal.h"
 #include "common/units.h"
-#include "conformance/runner/corpus.h"
 #include "conformance/runner/preload.h"
+#include "conformance/runner/search.h"
 
 #include <err.h>
 #include <errno.h>
@@ -47,16 +47,22 @@ struct crew {
         uint64_t order;
     } * follow_ups; /* a stack */
     size_t follow_up_count;
-    struct corpus corpus;
-    uint64_t search_end_ns;
+    struct search search;
+    uint64_t start_ns, cpu_ns;
+};
+
+struct crew_reply {
+    struct case_finding finding;
+    struct sim_sites sites;
 };
 
 static bool take_bred_job(struct crew *crew, struct crew_member *worker)
 {
     struct scorecard *scorecard = crew->scorecard;
-    if (!crew->corpus.count || monotonic_ns() >= crew->search_end_ns)
+    const struct check_options *options = &scorecard->plan->options;
+    uint64_t used_ns = options->counts_cpu ? crew->cpu_ns : monotonic_ns() - crew->start_ns;
+    if (used_ns >= options->explore_ns || !search_next(&crew->search, &worker->attempt))
         return false;
-    corpus_breed(&crew->corpus, scorecard->plan, &worker->attempt);
     worker->order = (crew->total + scorecard->bred_runs++) << FOLLOW_UP_BITS;
     scorecard->planned_runs++;
     return true;
@@ -109,16 +115,18 @@ static void follow_up(struct crew *crew, const struct crew_member *worker,
 }
 
 static void take_finding(struct crew *crew, const struct crew_member *worker,
-                         const struct case_finding *finding)
+                         const struct crew_reply *reply)
 {
+    const struct case_finding *finding = &reply->finding;
     struct scorecard *scorecard = crew->scorecard;
     const struct check_options *options = &scorecard->plan->options;
     scorecard->runs++;
+    crew->cpu_ns += finding->cpu_ns;
     bool failed = scorecard_add(scorecard, worker->order, &worker->attempt, finding);
     crew->failures += failed && !options->accepting;
     follow_up(crew, worker, finding);
     if (options->explore_ns)
-        corpus_offer(&crew->corpus, &worker->attempt, finding);
+        search_learn(&crew->search, &worker->attempt, finding, &reply->sites);
     if (world_cluster_failure())
         scorecard->stopped = world_cluster_failure();
     if (failed && options->fail_fast)
@@ -133,16 +141,23 @@ static void take_finding(struct crew *crew, const struct crew_member *worker,
         scorecard->stopped = "too many cases hung; choose rules with --rule, or use --long";
 }
 
+static void work(const struct check_plan *plan, const struct attempt *attempt,
+                 struct crew_reply *reply)
+{
+    attempt_run(plan, attempt, &reply->finding, NULL);
+    reach_take_sites(&reply->sites);
+}
+
 static _Noreturn void serve(const struct check_plan *plan, int socket)
 {
     struct attempt attempt;
-    struct case_finding finding;
+    static struct crew_reply reply;
     while (TEMP_FAILURE_RETRY(recv(socket, &attempt, sizeof attempt, 0)) == sizeof attempt) {
         unsigned flags = attempt.job.check->flags;
         if (!(flags & CASE_COLD) || (plan->file.is_railyard && !(flags & CASE_UNLOADED)))
             preload_apply();
-        attempt_run(plan, &attempt, &finding, NULL);
-        TEMP_FAILURE_RETRY(send(socket, &finding, sizeof finding, MSG_NOSIGNAL));
+        work(plan, &attempt, &reply);
+        TEMP_FAILURE_RETRY(send(socket, &reply, sizeof reply, MSG_NOSIGNAL));
     }
     _exit(0);
 }
@@ -216,14 +231,14 @@ static bool supervise(struct crew *crew, struct error *error)
             name_slow_cases(crew);
         for (size_t i = 0; i < crew->size; i++) {
             struct crew_member *worker = &crew->workers[i];
-            struct case_finding finding;
+            static struct crew_reply reply;
             if (!waits[i].revents)
                 continue;
-            if (recv(worker->socket, &finding, sizeof finding, 0) != sizeof finding)
+            if (recv(worker->socket, &reply, sizeof reply, 0) != sizeof reply)
                 return error_set(error, "a worker was killed during case %s",
                                  worker->attempt.job.check->name);
             worker->busy = false;
-            take_finding(crew, worker, &finding);
+            take_finding(crew, worker, &reply);
         }
     }
     return true;
@@ -232,10 +247,10 @@ static bool supervise(struct crew *crew, struct error *error)
 static void work_alone(struct crew *crew)
 {
     struct crew_member *self = &crew->workers[0];
-    struct case_finding finding;
+    static struct crew_reply reply;
     while (take_job(crew, self)) {
-        attempt_run(crew->scorecard->plan, &self->attempt, &finding, NULL);
-        take_finding(crew, self, &finding);
+        work(crew->scorecard->plan, &self->attempt, &reply);
+        take_finding(crew, self, &reply);
     }
 }
 
@@ -260,10 +275,10 @@ bool crew_run(struct scorecard *scorecard, struct error *error)
     static struct crew crew;
     crew = (struct crew){.scorecard = scorecard, .total = plan_job_count(scorecard->plan)};
     scorecard->planned_runs = crew.total;
-    uint64_t start = monotonic_ns();
+    crew.start_ns = monotonic_ns();
     const struct check_options *options = &scorecard->plan->options;
-    crew.search_end_ns = start + options->explore_ns;
-    crew.corpus.random = random_seeded(options->world.seed, 0);
+    crew.search.plan = scorecard->plan;
+    crew.search.corpus.random = random_seeded(options->world.seed, 0);
     if (options->covering)
         reach_start(scorecard->plan->file.path);
     size_t size = wanted_size(&crew);
@@ -275,11 +290,11 @@ bool crew_run(struct scorecard *scorecard, struct error *error)
     good = good && supervise(&crew, error);
     dismiss(&crew);
     free(crew.follow_ups);
-    scorecard->kept_runs = crew.corpus.count;
-    corpus_release(&crew.corpus);
+    scorecard->kept_runs = crew.search.corpus.count;
+    search_release(&crew.search);
     if (options->covering)
         scorecard->reach = reach_end();
     progress_clear();
-    scorecard->wall_ns = monotonic_ns() - start;
+    scorecard->wall_ns = monotonic_ns() - crew.start_ns;
     return good;
 }

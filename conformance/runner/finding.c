@@ -36,6 +36,11 @@ void text_append(char *text, size_t size, const char *format, ...)
             *end = isspace((unsigned char)*end) ? ' ' : '?';
 }
 
+bool finding_shows_traffic(const struct case_finding *finding)
+{
+    return finding->verdict == WORLD_PASSED || finding->only_unflushed;
+}
+
 static void one_line(char *text)
 {
     while ((text = strchr(text, '\n')))

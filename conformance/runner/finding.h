@@ -38,7 +38,7 @@ struct case_finding {
     enum world_verdict verdict;
     bool inexcusable;    /* a crash, or a call that never returned */
     bool only_unflushed; /* it failed on GPU memory that a flush did not make visible */
-    uint64_t digest, wall_ns;
+    uint64_t digest, wall_ns, cpu_ns;
     uint64_t novelties;  /* in a search: what no run had reached before */
     uint64_t next_round; /* of a sweep that has more to try, or 0 */
     struct defect_id id;
@@ -64,6 +64,9 @@ void text_append(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3
 /* Fills in all but the status and the rule charged. */
 void finding_describe(struct case_finding *finding, const struct check_case *check,
                       const struct world_outcome *outcome);
+
+/* Whether messages got through, so that other cases are worth running in the same setup. */
+bool finding_shows_traffic(const struct case_finding *finding);
 
 /* "pass", "fail", "skip", "waived" or "note". */
 const char *status_name(enum status status);

@@ -200,7 +200,8 @@ static bool repeats_for_seeds(const struct check_plan *plan, const struct case_r
 {
     const struct check_case *check = job->check;
     const struct rule *rule = rule_find(check->rule);
-    if (!plan->options.seeds || (check->flags & CASE_SIMULATED && !plan_is_simulated(plan)))
+    if (!(plan->options.seeds || plan->options.explore_ns) ||
+        (check->flags & CASE_SIMULATED && !plan_is_simulated(plan)))
         return false;
     return (is_narrowed(&plan->options) && !job->borrowed) ||
            (check->flags & CASE_SEEDED && plan_binds(plan, rule));
@@ -354,6 +355,8 @@ static bool list_variations(struct check_plan *plan, struct error *error)
                                            NULL};
     const struct check_options *options = &plan->options;
     const struct platform *hardware = plan_is_simulated(plan) ? &plan->hardware : NULL;
+    if (options->counts_cpu && !options->explore_ns)
+        return error_set(error, "--cpu-time needs --explore");
     if (options->covering && !hardware)
         return error_set(error, "--explore and --coverage need the simulator");
     if (!variations_read(&plan->varied, options->vary, hardware, error))
@@ -426,7 +429,7 @@ int plan_follow_ups(const struct check_plan *plan, const struct case_run *job, b
                     uint64_t next_round, struct case_run follow_ups[MOST_FOLLOW_UPS])
 {
     int count = 0;
-    if (plan->options.world.debug || job->origin == RUN_BRED)
+    if (plan->options.world.debug || job->origin > RUN_TOURED)
         return 0;
     if (next_round > job->first_round && !plan->options.first_round) {
         follow_ups[count] = *job;

@@ -23,8 +23,20 @@ struct check_options {
     uint64_t first_round;
     unsigned without;
     bool brief, long_run, fail_fast, own_cases;
-    bool covering;  /* what the runs reach is wanted */
-    bool accepting; /* failures are about to be waived */
+    bool counts_cpu; /* in explore_ns */
+    bool covering;   /* what the runs reach is wanted */
+    bool accepting;  /* failures are about to be waived */
+};
+
+/* All but the first are a search's. */
+enum run_origin {
+    RUN_PLANNED,
+    RUN_TOURED,
+    RUN_AIMED,
+    RUN_SEEDED,
+    RUN_BRED,
+    RUN_GARBLED,
+    RUN_ORIGINS
 };
 
 /* One run of one case. */
@@ -37,11 +49,7 @@ struct case_run {
     struct setup setup;
     int ranks;
     unsigned without;
-    enum {
-        RUN_PLANNED,
-        RUN_TOURED, /* by a search, as is the next */
-        RUN_BRED
-    } origin;
+    enum run_origin origin;
     bool random_faults, thorough;
     bool newest;   /* of the versions at which its case runs */
     bool borrowed; /* its own rule is not selected, but it can break one that is */

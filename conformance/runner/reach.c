@@ -9,11 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 static _Atomic uint8_t *seen; /* a bit for each size of count, shared by the workers */
 static struct code_line *lines;
 static size_t line_count;
 static struct sim_coverage blank, *present; /* of this worker's run */
+static struct sim_sites last_sites;
 
 static void *shared_memory(size_t size)
 {
@@ -41,16 +43,31 @@ void reach_watch(struct world_options *world)
     if (!seen)
         return;
     world->coverage = present = shared_memory(sizeof *present);
-    *present = blank;
+    memcpy(present, &blank, offsetof(struct sim_coverage, cells));
+}
+
+static size_t cell_of(const char *signature)
+{
+    uint64_t hash = 0;
+    for (const char *at = signature; *at; at++)
+        hash = random_mix(hash, *at);
+    return hash % SIM_COVERAGE_CELLS;
 }
 
 static void count_warning(const char *text)
 {
-    struct defect_id id = signature_of_text("warning", text);
-    uint64_t hash = 0;
-    for (const char *at = id.signature; *at; at++)
-        hash = random_mix(hash, *at);
-    present->cells[hash % SIM_COVERAGE_CELLS] = 1;
+    present->cells[cell_of(signature_of_text("warning", text).signature)] = 1;
+}
+
+uint64_t reach_defect(const char *signature)
+{
+    return seen && *signature && !(atomic_fetch_or(&seen[cell_of(signature)], 1) & 1);
+}
+
+void reach_take_sites(struct sim_sites *sites)
+{
+    *sites = last_sites;
+    last_sites.count = 0;
 }
 
 uint64_t reach_novelties(const struct world_outcome *outcome)
@@ -65,6 +82,8 @@ uint64_t reach_novelties(const struct world_outcome *outcome)
         uint8_t count = present->cells[i], size = count < 8 ? 1 : count < UINT8_MAX ? 2 : 4;
         novelties += count && !(atomic_fetch_or(&seen[i], size) & size);
     }
+    last_sites.count = MIN(present->sites.count, SIM_MOST_SITES);
+    memcpy(last_sites.each, present->sites.each, last_sites.count * sizeof *last_sites.each);
     munmap(present, sizeof *present);
     present = NULL;
     return novelties;

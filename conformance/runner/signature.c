@@ -84,12 +84,15 @@ static struct defect_id located(const char *kind, const char *stack, const char 
 }
 
 /* An error is logged on its way out of each function, and the first line is nearest to its cause.
- */
+ * What an earlier call warned of and survived is the cause only if nothing was said since. */
 static const struct world_entry *warning_behind(const struct world_outcome *outcome)
 {
     const struct world_entry *first = NULL;
     for (size_t i = outcome->entry_count; i-- > 0;) {
         const struct world_entry *entry = &outcome->entries[i];
+        if (first && entry->kind == WORLD_NOTE && entry->rank == outcome->rank &&
+            strcmp(entry->text, TRIAL_WARNED) == 0)
+            break;
         if (entry->kind != WORLD_LOG || entry->value != NCCL_LOG_WARN ||
             entry->rank != outcome->rank)
             continue;

@@ -114,7 +114,7 @@ void variations_guess(struct variations *variations, const char *name,
                       const struct world_outcome *probed, bool many)
 {
     static const char *const sizes[] = {"-1", "8192", "0", "128"};
-    static const char *const others[] = {"0", "1", "2", "16"};
+    static const char *const others[] = {"0", "1", "3", "16"};
     size_t before = variations->count;
     for (size_t i = 0; i < probed->entry_count && variations->count < before + MOST_WORDS; i++) {
         const char *word = value_if(probed->entries[i].text, SIM_CHOICE);

@@ -154,9 +154,23 @@ static int charges_by_rule(const struct check_plan *plan, const struct attempt *
     return count;
 }
 
+/* Damaged input excuses all but a crash, whichever case it was in. */
+static int garbled_charge(const struct check_plan *plan, const struct case_finding *finding,
+                          struct charge *charge)
+{
+    *charge = (struct charge){rule_find(GARBLE_RULE), finding->status, *finding};
+    if (finding->verdict == WORLD_CRASHED)
+        charge->status = plan_binds(plan, charge->rule) ? STATUS_FAIL : STATUS_MISSED;
+    else if (finding->verdict != WORLD_SKIPPED)
+        *charge = (struct charge){charge->rule, STATUS_PASS, {.digest = finding->digest}};
+    return 1;
+}
+
 int verdict_charges(const struct check_plan *plan, const struct attempt *attempt,
                     const struct case_finding *finding, struct charge charges[MOST_CHARGES])
 {
+    if (attempt_is_garbled(attempt))
+        return garbled_charge(plan, finding, charges);
     int count = charges_by_rule(plan, attempt, finding, charges), kept = 0;
     if (!setup_is_guessed(&attempt->job.setup))
         return count;

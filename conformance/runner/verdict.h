@@ -7,6 +7,7 @@
 #define MISUSE_RULE "FAB-1"
 #define GIN_MISUSE_RULE "GIN-31"
 #define SETTINGS_RULE "SET-1"
+#define GARBLE_RULE "ERR-5"
 
 /* Sets the status of a described finding, and the rule that it is charged to. */
 void verdict_on_run(const struct check_plan *plan, const struct trial *trial,

@@ -381,23 +381,29 @@ static bool hits(struct injected *injected)
            sim_random_below(&injected->random, 100) < injected->fault.percent;
 }
 
+static bool can_be_aimed(enum fault_kind kind)
+{
+    return kind == FAULT_EAGAIN || kind == FAULT_FAIL || kind == FAULT_ERROR ||
+           kind == FAULT_GARBLE;
+}
+
 static void report_strike(enum fault_kind kind, int rank, enum fault_call call)
 {
     static uint64_t reported[FAULT_KINDS];
-    if ((kind != FAULT_EAGAIN && kind != FAULT_FAIL && kind != FAULT_ERROR) ||
-        reported[kind] & call)
+    if (!can_be_aimed(kind) || reported[kind] & call)
         return;
     reported[kind] |= call;
     static char text[FAULT_TEXT_MAX];
-    struct fault alone = fault_default(kind);
+    struct fault alone = fault_default(FAULT_FAIL);
     alone.calls = call;
     fault_list_print(&(struct fault_list){.count = 1, .faults = {alone}}, text);
     bool is_fabric = sim_config()->interface == SIM_LIBFABRIC && call < FAULT_CALL_CUDA;
     sim_report(SIM_REPORT_STRIKE, rank, 0, "%s%s %s",
                is_fabric ? "fi_" : "call=", strrchr(text, '=') + 1,
-               kind == FAULT_EAGAIN ? is_fabric ? "was refused with -FI_EAGAIN" : "was refused"
-               : kind == FAULT_FAIL ? "was made to fail"
-                                    : "was given an error completion");
+               kind == FAULT_EAGAIN   ? is_fabric ? "was refused with -FI_EAGAIN" : "was refused"
+               : kind == FAULT_FAIL   ? "was made to fail"
+               : kind == FAULT_GARBLE ? "was garbled"
+                                      : "was given an error completion");
 }
 
 const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call)
@@ -414,10 +420,8 @@ const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum
             end(injected);
         found = &injected->fault;
     }
-    /* Every call asks once whether it is to fail. Allocations are too many to count them all. */
-    if (found ? kind == FAULT_FAIL || kind == FAULT_EAGAIN || kind == FAULT_ERROR
-              : kind == FAULT_FAIL && call != FAULT_CALL_MEMORY)
-        sim_cover_call(found ? 1 + kind : 0);
+    if (can_be_aimed(kind) && call)
+        sim_cover_call(kind, call, found);
     return found;
 }
 

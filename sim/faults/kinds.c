@@ -50,6 +50,8 @@ const struct fault_kind_info fault_kinds[FAULT_KINDS] = {
     [FAULT_FAIL] = {"fail", FAULT_FATAL, CALLS, .calls = FAULT_CALL_SETUP, .count = 1},
     [FAULT_OVERRUN] = {"overrun", FAULT_FATAL, HITS, .count = 1},
     [FAULT_PHANTOM_ERROR] = {"phantom-error", FAULT_FATAL, HITS, .count = 1},
+    [FAULT_GARBLE] = {"garble", FAULT_FATAL, CALLS | KEY_BYTE, .calls = FAULT_CALL_SEND,
+                      .count = 1},
     [FAULT_UNCHECKED] = {"unchecked", FAULT_SURVIVABLE, KEY_RANK | KEY_AT | KEY_FOR},
     [FAULT_ODD] = {"odd", FAULT_SURVIVABLE, KEY_RANK | KEY_TRAIT, KEY_TRAIT, .amount = ODD_TRAITS},
     [FAULT_NOTICE] = {"notice", FAULT_SURVIVABLE, HITS, .percent = 5},
@@ -67,7 +69,7 @@ const char *const odd_trait_names[ODD_TRAITS] = {
     "second-port", "two-ports",    "speed",       "mtu",         "ethernet",
     "lid",         "grh",          "sparse-gids", "ipv6-gids",   "high-numbers",
     "old-library", "no-ece",       "no-peermem",  "no-dmabuf",   "no-pci",
-    "routed"};
+    "routed",      "bound-regions"};
 
 struct fault fault_default(enum fault_kind kind)
 {

@@ -23,6 +23,7 @@ enum fault_key {
     KEY_TRAIT = 1 << 14,
     KEY_CALLER = 1 << 15,
     KEY_MANNER = 1 << 16,
+    KEY_BYTE = 1 << 17,
 };
 
 enum {

@@ -36,6 +36,7 @@ static const struct key {
     {"trait", KEY_TRAIT, TRAIT, offsetof(struct fault, amount), 0, 0, NULL},
     {"caller", KEY_CALLER, NUMBER, offsetof(struct fault, caller), 1, FAULT_MOST_CALLERS, NULL},
     {"manner", KEY_MANNER, NUMBER, offsetof(struct fault, amount), 0, 3, NULL},
+    {"byte", KEY_BYTE, NUMBER, offsetof(struct fault, amount), 0, MOST_EVENTS, NULL},
     {"by", KEY_BY, TIME, offsetof(struct fault, amount), 1, HOUR_NS, NULL},
     {"depth", KEY_DEPTH, NUMBER, offsetof(struct fault, amount), 1, 1000000, NULL},
     {"factor", KEY_FACTOR, NUMBER, offsetof(struct fault, amount), 1, 10000, NULL},
@@ -65,6 +66,8 @@ static const struct word calls[] = {
     {"enable", FAULT_CALL_ENABLE},       {"getname", FAULT_CALL_GETNAME},
     {"av_insert", FAULT_CALL_AV_INSERT}, {"mr_reg", FAULT_CALL_MR_REG},
     {"cuda", FAULT_CALL_CUDA},           {"memory", FAULT_CALL_MEMORY},
+    {"option", FAULT_CALL_OPTION},       {"cq_read", FAULT_CALL_CQ_READ},
+    {"file", FAULT_CALL_FILE},
 };
 
 static const char *const random_words[FAULT_RANDOM_WORDS] = {
@@ -104,7 +107,9 @@ static uint64_t calls_allowed(enum fault_kind kind)
 {
     switch (kind) {
     case FAULT_FAIL:
-        return FAULT_CALL_SETUP | FAULT_CALL_TRANSFER | FAULT_CALL_CUDA | FAULT_CALL_MEMORY;
+        return FAULT_CALL_ANY;
+    case FAULT_GARBLE:
+        return FAULT_CALL_SEND | FAULT_CALL_WRITE | FAULT_CALL_MR_REG;
     case FAULT_ERROR:
         return FAULT_CALL_TRANSFER;
     default:

@@ -37,6 +37,7 @@ enum fault_kind {
     FAULT_FAIL,
     FAULT_OVERRUN,
     FAULT_PHANTOM_ERROR,
+    FAULT_GARBLE,
     FAULT_UNCHECKED,
     /* Of verbs devices and sockets: */
     FAULT_ODD,
@@ -76,14 +77,18 @@ enum fault_call {
     FAULT_CALL_GETNAME = 1 << 12,
     FAULT_CALL_AV_INSERT = 1 << 13,
     FAULT_CALL_MR_REG = 1 << 14,
-    FAULT_CALL_CUDA = 1 << 15,   /* those that allocate, flush, export or ask */
+    FAULT_CALL_CUDA = 1 << 15,   /* those that allocate, free, copy, flush, export or ask */
     FAULT_CALL_MEMORY = 1 << 16, /* malloc and its like, and mmap */
+    FAULT_CALL_OPTION = 1 << 17, /* fi_getopt and fi_setopt */
+    FAULT_CALL_CQ_READ = 1 << 18,
+    FAULT_CALL_FILE = 1 << 19, /* those that open a file or flush one */
+    FAULT_CALL_ANY = (1 << 20) - 1,
     FAULT_CALL_TRANSMIT = FAULT_CALL_SEND | FAULT_CALL_WRITE | FAULT_CALL_READ,
     FAULT_CALL_TRANSFER = FAULT_CALL_TRANSMIT | FAULT_CALL_RECV,
     FAULT_CALL_SETUP = (1 << 15) - FAULT_CALL_GETINFO,
 };
 
-/* What is unusual about a host's verbs devices, in an `odd` fault. */
+/* What is unusual about a host's devices, in an `odd` fault. */
 enum odd_trait {
     ODD_ONE_DEVICE,
     ODD_MANY_DEVICES,
@@ -105,7 +110,8 @@ enum odd_trait {
     ODD_NO_PEERMEM,
     ODD_NO_DMABUF,
     ODD_NO_PCI,
-    ODD_ROUTED, /* no seed chooses it, since a transport may leave the GID to its user */
+    ODD_ROUTED,        /* no seed chooses it, since a transport may leave the GID to its user */
+    ODD_BOUND_REGIONS, /* of the fake provider, which also heeds ODD_OLD_LIBRARY */
     ODD_TRAITS
 };
 
@@ -125,7 +131,7 @@ struct fault {
     uint64_t for_ns;     /* and ends after this long, */
     uint64_t count;      /* or after this many hits */
     uint64_t percent;    /* the share of events hit */
-    uint64_t amount;     /* by= in nanoseconds, depth=, factor=, mbps= or trait= */
+    uint64_t amount;     /* by= in nanoseconds, depth=, factor=, mbps=, trait= or byte= */
 };
 
 /* The words that leave the choice to the seed: one for each severity, and three more. */

@@ -128,8 +128,8 @@ static void chosen_lists_survive_printing(void)
     }
     /* The seed chooses no fault of a switch, which most platforms lack. `check` adds priorities. */
     seen |= (1U << (FAULT_SWITCH_DOWN + 1)) - (1U << FAULT_SLOW_UPLINK);
-    seen |= 1U << FAULT_PRIORITIES;
-    CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR | 1U << FAULT_UNCHECKED,
+    seen |= 1U << FAULT_PRIORITIES | 1U << FAULT_GARBLE;
+    CU_ASSERT_EQUAL(seen | 1U << FAULT_LOSE | 1U << FAULT_PHANTOM_ERROR | 1ULL << FAULT_UNCHECKED,
                     (1ULL << FAULT_QP_FATAL) - 1);
 }
 

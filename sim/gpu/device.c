@@ -242,6 +242,8 @@ struct host_allocation *cuda_find_managed(const void *address)
 
 int cuda_free(void *device)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     if (!device)
         return cuda_check_gpu(0);
     if (cuda_find_managed(device))

@@ -323,6 +323,8 @@ static bool is_synchronous(const void *address)
  * One from pageable memory first waits for earlier work. */
 int cuda_copy(void *to, const void *from, size_t size)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     int status = is_pageable(from) ? cuda_stream_synchronize(NULL) : CUDA_OK;
     if (!status)
         status = cuda_copy_async(to, from, size, NULL);

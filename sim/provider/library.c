@@ -13,6 +13,12 @@ static int fabric_open_by_info(struct fi_info *info, struct fid_fabric **result,
     return info && !flags ? fabric_open(info->fabric_attr, result, context) : -FI_EINVAL;
 }
 
+static struct fi_info *duplicate(const struct fi_info *info)
+{
+    struct fault_site site = {sim_rank(), -1};
+    return fault_hit(FAULT_FAIL, site, FAULT_CALL_MEMORY) ? NULL : info_copy(info);
+}
+
 static const char *error_text(int error)
 {
     static const char *const own[] = {
@@ -40,7 +46,7 @@ static const char *error_text(int error)
 
 const struct sim_symbol provider_symbols[] = {
     {"fi_version", version},     {"fi_getinfo", info_get},
-    {"fi_dupinfo", info_copy},   {"fi_freeinfo", info_free},
+    {"fi_dupinfo", duplicate},   {"fi_freeinfo", info_free},
     {"fi_fabric", fabric_open},  {"fi_fabric2", fabric_open_by_info},
     {"fi_strerror", error_text}, {NULL, NULL},
 };

@@ -1,4 +1,5 @@
 /* The files in which a guest looks for its host's hardware. Other paths are the real ones. */
+#include "sim/faults/inject.h"
 #include "sim/guest/internal.h"
 #include "sim/platform/pci.h"
 
@@ -130,10 +131,21 @@ static int open_simulated(const char *path)
     return file_holding(words, sizeof words);
 }
 
+static bool fails_with(int error)
+{
+    if (sim_rank() < 0 ||
+        !fault_hit(FAULT_FAIL, (struct fault_site){sim_rank(), -1}, FAULT_CALL_FILE))
+        return false;
+    errno = error;
+    return true;
+}
+
 /* What is made up for NCCL alone is not there for a plugin that only asks whether it exists. */
 static int open_for_use(const char *path)
 {
     int descriptor;
+    if (fails_with(EMFILE))
+        return -1;
     if (thread_current && sim_config()->idle_kernels && nccl_host_open(path, &descriptor))
         return descriptor;
     return open_simulated(path);
@@ -157,6 +169,21 @@ static FILE *fake_fopen(const char *path, const char *mode)
     if (descriptor == REAL_FILE)
         return fopen(path, mode);
     return descriptor < 0 ? NULL : fdopen(descriptor, mode);
+}
+
+static int fake_memfd_create(const char *name, unsigned flags)
+{
+    return fails_with(EMFILE) ? -1 : memfd_create(name, flags);
+}
+
+static FILE *fake_fdopen(int descriptor, const char *mode)
+{
+    return fails_with(ENOMEM) ? NULL : fdopen(descriptor, mode);
+}
+
+static int fake_fflush(FILE *file)
+{
+    return fails_with(ENOSPC) ? EOF : fflush(file);
 }
 
 static char *fake_realpath(const char *path, char *resolved)
@@ -190,6 +217,9 @@ const struct sim_symbol file_symbols[] = {
     FAKE(access),
     FAKE(fopen),
     FAKE_AS(fopen64, fake_fopen),
+    FAKE(memfd_create),
+    FAKE(fdopen),
+    FAKE(fflush),
     FAKE(realpath),
     FAKE_AS(__realpath_chk, fake_realpath),
     {NULL, NULL},

@@ -93,6 +93,8 @@ static int needed_mr_mode(const struct fake_profile *profile, const struct wishe
     /* cxi finds device memory by itself, and makes the keys of a client that lets it. */
     if (profile->id == PROFILE_CXI)
         return mode | (wishes->domain.mr_mode & FI_MR_PROV_KEY);
+    if (fault_is_odd(FAULT_ANY_RANK, ODD_BOUND_REGIONS))
+        mode |= wishes->domain.mr_mode & FI_MR_ENDPOINT;
     if (granted_caps(profile, wishes) & FI_HMEM)
         mode |= FI_MR_HMEM;
     /* efa holds a client that offers to register local buffers to its word. */

@@ -177,6 +177,8 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t wanted, fi_
 {
     struct cq *cq = (struct cq *)fid;
     call_enter(&cq->object, cq->exclusion, "fi_cq_read", 0);
+    if (fault_hit(FAULT_FAIL, cq->object.site, FAULT_CALL_CQ_READ))
+        return -FI_EIO;
     if (fault_hit(FAULT_PHANTOM_ERROR, cq->object.site, 0))
         return -FI_EAVAIL;
     ssize_t result = poll_once(cq, entries, wanted, sources);
@@ -263,6 +265,8 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
     (void)flags;
     struct cq *cq = (struct cq *)fid;
     call_enter(&cq->object, cq->exclusion, "fi_cq_readerr", 0);
+    if (fault_hit(FAULT_FAIL, cq->object.site, FAULT_CALL_CQ_READ))
+        return -FI_EIO;
     if (!cq->count && cq->overrun) {
         give_error(cq, &(struct completion){.failure = &overrun}, entry);
         return 1;

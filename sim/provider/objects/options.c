@@ -34,14 +34,24 @@ static bool is_multi_receive_option(const struct fake_endpoint *endpoint, int le
            endpoint->profile->caps & FI_MULTI_RECV;
 }
 
+/* Those that libfabric had not got before 1.22. */
+static bool is_too_new(const struct fake_endpoint *endpoint, int name)
+{
+    return limit_of(&(struct limits){0}, name) &&
+           fault_is_odd(endpoint->object.site.rank, ODD_OLD_LIBRARY);
+}
+
 static int get_option(struct fid *fid, int level, int name, void *value, size_t *size)
 {
     struct fake_endpoint *endpoint = (struct fake_endpoint *)fid;
     const struct platform *platform = &sim_config()->platform;
     call_enter(&endpoint->object, NULL, "fi_getopt", 0);
+    if (fault_hit(FAULT_FAIL, endpoint->object.site, FAULT_CALL_OPTION))
+        return -FI_EIO;
     if (is_multi_receive_option(endpoint, level, name))
         return give(value, size, &endpoint->least_multi_receive, sizeof(size_t));
-    if (level != FI_OPT_ENDPOINT || !profile_is_efa(endpoint->profile))
+    if (level != FI_OPT_ENDPOINT || !profile_is_efa(endpoint->profile) ||
+        is_too_new(endpoint, name))
         return -FI_ENOPROTOOPT;
     const size_t *limit = limit_of(&endpoint->limits, name);
     if (limit)
@@ -122,12 +132,15 @@ static int set_option(struct fid *fid, int level, int name, const void *value, s
 {
     struct fake_endpoint *endpoint = (struct fake_endpoint *)fid;
     call_enter(&endpoint->object, NULL, "fi_setopt", 0);
+    if (fault_hit(FAULT_FAIL, endpoint->object.site, FAULT_CALL_OPTION))
+        return -FI_EIO;
     if (is_multi_receive_option(endpoint, level, name) && size == sizeof(size_t)) {
         endpoint->least_multi_receive = *(const size_t *)value;
         return 0;
     }
     bool known_to_cxi = endpoint->profile->id == PROFILE_CXI && name == OPTION_CUDA_API_PERMITTED;
-    if (level != FI_OPT_ENDPOINT || !(profile_is_efa(endpoint->profile) || known_to_cxi))
+    if (level != FI_OPT_ENDPOINT || !(profile_is_efa(endpoint->profile) || known_to_cxi) ||
+        is_too_new(endpoint, name))
         return -FI_ENOPROTOOPT;
     if (name == OPTION_EFA_RNR_RETRY || limit_of(&endpoint->limits, name))
         return size == sizeof(size_t) ? set_size(endpoint, name, *(const size_t *)value)

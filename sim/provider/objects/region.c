@@ -184,6 +184,8 @@ static int region_open(struct fid *fid, const struct fi_mr_attr *attr, uint64_t 
     domain->object.users++;
     if (region->key != FI_KEY_NOTAVAIL)
         map_put(&domain->regions, region->key, region);
+    if (fault_hit(FAULT_GARBLE, domain->object.site, FAULT_CALL_MR_REG))
+        region->fid.key = FI_KEY_NOTAVAIL;
     registration_open(&region->memory);
     *result = &region->fid;
     return 0;

@@ -153,6 +153,20 @@ static struct fake_operation *operation_new(struct peer_link *link,
     return operation;
 }
 
+/* Completion data counts as the first bytes. */
+static void garble(struct fake_operation *operation, size_t byte)
+{
+    size_t of_data =
+        operation->flags & FI_REMOTE_CQ_DATA ? operation->link->from->profile->cq_data_size : 0;
+    if (byte < of_data) {
+        operation->data ^= (uint64_t)UINT8_MAX << 8 * byte;
+    } else if (byte - of_data < operation->length) {
+        if (!operation->copy)
+            operation_copy(operation);
+        operation->copy[byte - of_data] ^= (char)UINT8_MAX;
+    }
+}
+
 static void launch(struct fake_operation *operation)
 {
     struct fake_endpoint *endpoint = operation->link->from;
@@ -166,6 +180,10 @@ static void launch(struct fake_operation *operation)
             operation_copy(operation);
         else
             operation->fingerprint = buffer_fingerprint(&operation->local);
+        const struct fault *fault =
+            fault_hit(FAULT_GARBLE, operation->work.site, operation->work.kind);
+        if (fault)
+            garble(operation, fault->amount);
     }
     endpoint->transmit_used++;
     TAILQ_INSERT_TAIL(&endpoint->outstanding, operation, outstanding_entry);
