@@ -36,7 +36,7 @@ enum {
 
 /* Shared with the ranks' processes. */
 static struct account {
-    _Atomic uint64_t payload, messages, connections, devices, aborts;
+    _Atomic uint64_t payload, messages, connections, devices, aborts, offer;
     _Atomic int64_t early, most_early, failed_ends;
     atomic_bool expects_no_warning, has_lost, flush_failed;
     char lost[256], focus[16];
@@ -50,6 +50,13 @@ void audit_begin(void)
     void *memory =
         mmap(NULL, sizeof *account, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     account = memory == MAP_FAILED ? NULL : memory;
+}
+
+bool audit_offers_alike(uint64_t offer)
+{
+    uint64_t first = 0;
+    return !account || atomic_compare_exchange_strong(&account->offer, &first, offer) ||
+           first == offer;
 }
 
 void audit_connected(int device)

@@ -15,6 +15,9 @@ void audit_begin(void);
  * outcome, which may be NULL, keeps its new texts until the next call. */
 void audit_end(struct world_outcome *outcome, const char *only);
 
+/* Whether the plugin offers this rank what it offered the first. `offer` is not 0. */
+bool audit_offers_alike(uint64_t offer);
+
 /* From inside a rank. A message is named by its connection and its number there. */
 
 void audit_connected(int device);

@@ -35,6 +35,24 @@ check 1 only-narrow-modes --rule SET-1 --rule GRP-3 --brief --explore 300s --fai
 expect_output '^FAIL SET-1 .*with WRAPPER_MODE=narrow$'
 repeats
 
+# It also fails each call that only such a setting makes.
+check 1 only-narrow-modes,trusting --rule SET-1 --explore 60s --cpu-time --fail-fast
+expect_output '^  repeat .*WRAPPER_MODE=narrow .*--fault fail:call=getinfo:caller=1 '
+repeats
+check 2 '' --rule SET-1 --cpu-time
+
+# A garbled message excuses all but a crash, which is a note.
+check 0 '' --case reused-buffers --brief --fault garble:call=send+write:byte=7:after=9:count=all
+expect_json "$json" '.defects == [] and any(.results[]; .rule == "ERR-5" and .status == "pass")'
+check 0 first-bug --case garbled-message
+expect_json "$json" '[.defects[].rules[]] == ["ERR-5"]'
+
+# A warning that an earlier call survived does not change an error's signature.
+check 1 tell-addresses --case listen-alone --no-shrink
+signature=$(jq -r '.defects[0].signature' "$json")
+check 1 tell-addresses,chatty --case listen-alone --no-shrink
+expect_json "$json" ".defects[0].signature == \"$signature\""
+
 # Seeds choose among machines, unless one is named.
 check 1 needs-p5 --rule PROP-1 --seeds 40 --fail-fast
 expect_output '^  repeat .* --(platform p5en|provider cxi) '

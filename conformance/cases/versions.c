@@ -86,7 +86,7 @@ static void wide_lengths(struct rank *rank, const struct trial *trial)
             rank_skip(rank, "regMr refuses %zu bytes here", edge - 1);
         for (size_t size = edge; size <= edge + 4096 && size <= driver->abi->max_register_bytes;
              size += 4096)
-            if (!reaches_the_end(link, size))
+            if (!reaches_the_end(link, size) && !trial->may_fail)
                 rank_fail(rank,
                           phrase("regMr takes %zu bytes, as it took %zu", size, edge - 1).text,
                           "it refused: %s", plugin_last_warning(driver->plugin));

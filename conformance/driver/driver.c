@@ -58,6 +58,11 @@ void driver_init(struct driver *driver)
     driver->max_group = offered < 1 ? 1 : offered > MAX_GROUP ? MAX_GROUP : offered;
     rank_label(driver->rank, "");
     rank_advanced(driver->rank);
+    /* Ranks choose their steps by these, so they would fall out of step. */
+    uint64_t offer =
+        random_mix(random_mix(driver->device_count, driver->max_group), driver_has_gpu(driver)) | 1;
+    if (driver->trial->may_fail && !audit_offers_alike(offer))
+        rank_skip(driver->rank, "a fatal fault left the ranks with unlike devices");
 }
 
 struct driver *driver_start(struct rank *rank, const struct trial *trial, unsigned hostility)
