@@ -2,7 +2,6 @@
 
 #include "conformance/runner/lists.h"
 #include "conformance/runner/verdict.h"
-#include "sim/faults/kinds.h"
 
 #include <search.h>
 

@@ -3,7 +3,6 @@
 #define RAILYARD_CONFORMANCE_AIMS_H
 
 #include "conformance/runner/attempt.h"
-#include "sim/coverage.h"
 
 struct aims {
     struct aim **each;

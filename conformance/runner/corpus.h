@@ -4,7 +4,6 @@
 
 #include "common/random.h"
 #include "conformance/runner/attempt.h"
-#include "sim/coverage.h"
 
 enum {
     MOST_BRED_FAULTS = 12

@@ -4,7 +4,6 @@
 
 #include "harness/lines.h"
 #include "harness/world.h"
-#include "sim/coverage.h"
 
 /* Before the workers are started. Until then, and after reach_end, the next four do nothing. */
 void reach_start(const char *plugin);

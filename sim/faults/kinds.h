@@ -26,10 +26,6 @@ enum fault_key {
     KEY_BYTE = 1 << 17,
 };
 
-enum {
-    FAULT_MOST_CALLERS = 1000
-};
-
 struct fault_kind_info {
     const char *name;
     enum fault_severity severity;

@@ -144,6 +144,7 @@ enum {
 
 enum {
     FAULT_LIST_MAX = 32,
+    FAULT_MOST_CALLERS = 1000,
     FAULT_TEXT_MAX = 8192, /* holds any printed list */
     FAULT_ERROR_MAX = 640,
 };
