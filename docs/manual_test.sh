@@ -18,7 +18,9 @@ done
 railyard() {
     local words=("$@")
     case $1 in
-    check) [[ $* == *--rule* || $* == *--case* ]] || words+=(--rule CONN-3) ;;
+    check) [[ $* == *--rule* || $* == *--case* ]] || words+=(--rule CONN-3) ;;&
+    check | abi) [[ $* == *--abi* ]] || words+=(--abi 12) ;;&
+    check) words+=(--brief) ;;
     bench) words+=(--rounds 1 --time 2ms --connections 20 --large 64K) ;;
     esac
     "$BUILD/bin/railyard" "${words[@]}"

@@ -48,8 +48,6 @@ expect_status 0 install install-plugin DESTDIR="$scratch/node" PREFIX=/usr
     fail "install-plugin installs more than the plugin"
 expect_status 0 install --dry-run --always-make install-plugin
 ! grep -E ' (sim|cli|harness)/|simgrid|jansson' "$scratch/output" || fail "the plugin needs the tools"
-expect_status 0 env -u MAKEFLAGS make -s -j2 plugin TRACEPOINTS=no CFLAGS=-O0 BUILD="$scratch/plain"
-! grep -rl lttng "$scratch/plain" || fail "TRACEPOINTS=no still uses LTTng"
 
 command -v dpkg-shlibdeps >/dev/null || { echo "skip the Debian package: no dpkg-dev" && exit; }
 expect_status 0 install deb

@@ -6,10 +6,22 @@
 #include <string.h>
 
 enum {
-    MOST_TOPICS = 64
+    MOST_TOPICS = 64,
+    MOST_CASES = 1024,
 };
 
 static const struct topic *topics[MOST_TOPICS + 1];
+static const struct check_case *cases[MOST_CASES]; /* of all topics, in their order */
+
+static void list_cases(void)
+{
+    size_t count = 0;
+    for (const struct topic **topic = topics; *topic; topic++)
+        for (const struct check_case *check = (*topic)->cases; check->name; check++) {
+            assert(count < MOST_CASES);
+            cases[count++] = check;
+        }
+}
 
 void topic_register(const struct topic *topic)
 {
@@ -20,6 +32,7 @@ void topic_register(const struct topic *topic)
     for (; place > 0 && topics[place - 1]->order > topic->order; place--)
         topics[place] = topics[place - 1];
     topics[place] = topic;
+    list_cases();
 }
 
 const struct topic *topic_at(size_t index)
@@ -38,11 +51,7 @@ const struct rule *rule_at(size_t index)
 
 const struct check_case *case_at(size_t index)
 {
-    for (const struct topic **topic = topics; *topic; topic++)
-        for (const struct check_case *check = (*topic)->cases; check->name; check++)
-            if (index-- == 0)
-                return check;
-    return NULL;
+    return index < MOST_CASES ? cases[index] : NULL;
 }
 
 /* Counts the rules before `wanted`, or all of them. */

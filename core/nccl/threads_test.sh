@@ -3,9 +3,12 @@
 source scripts/testing.sh
 
 [[ -z ${SANITIZED:-} ]] || skip "two sanitisers do not mix"
+
+# This is also the one build for a node that lacks LTTng's headers.
+tree=$(realpath --relative-to=. "$BUILD")/tsan-untraced
+make -s -j"$(nproc)" plugin BUILD="$tree" SANITIZE=thread CFLAGS='-Og -g1' TRACEPOINTS=no
+! grep -rl lttng "$tree" || fail "TRACEPOINTS=no still uses LTTng"
 setarch -R true || skip "ThreadSanitizer needs address randomisation turned off"
-tree=$(realpath --relative-to=. "$BUILD")/tsan
-make -s -j"$(nproc)" plugin BUILD="$tree" SANITIZE=thread CFLAGS='-O1 -g1'
 
 # Three of the four lanes get a worker, however few processors there are.
 # The command is not instrumented, so its atomic flag around rank_waiting goes unseen. And

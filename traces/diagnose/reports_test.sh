@@ -122,5 +122,5 @@ finds 'unresponsive 3 10.0.0.3'
 { cat traces/import/fixtures/ras.json && raises 'KeyError: 1' 3; } >"$input"; finds 'cut-short 3 10.0.0.2'
 
 # JSON whose keys were sorted, and JSON that was pasted in Markdown.
-jq -S . traces/import/fixtures/ras.json | sed 's/^/[1,0]<stdout>:/' >"$input"; finds 'unresponsive 3 10.0.0.2'
+command jq -S . traces/import/fixtures/ras.json | sed 's/^/[1,0]<stdout>:/' >"$input"; finds 'unresponsive 3 10.0.0.2'
 { echo '```json' && cat traces/import/fixtures/nccl-tests.json && printf '\n```\nThanks\n'; } >"$input"; finds ''

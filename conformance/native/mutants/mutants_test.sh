@@ -22,7 +22,7 @@ hunt() {
     [[ $name != header-* ]] || headers=$scratch/include
     NATIVE_MUTANT=$name RAILYARD_NATIVE_HEADERS=$headers "$BUILD/bin/railyard" check --case "$case" \
         --no-shrink --json - 2>/dev/null |
-        jq -r --arg name "$name" --arg rule "$rule" '[.results[] | select(.rule == $rule and .status == "fail")] |
+        "$JQ" -r --arg name "$name" --arg rule "$rule" '[.results[] | select(.rule == $rule and .status == "fail")] |
             if . == [] then "MISSED \($name)" else "caught \($name): \(.[0].observed)" end'
 }
 export -f hunt
