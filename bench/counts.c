@@ -42,7 +42,7 @@ static void report_each(struct bench_pair *pair, enum bench_test test, const cha
     snprintf(metric.key, sizeof metric.key, "%s_%s", bench_test_name(test), key);
     snprintf(metric.title, sizeof metric.title, "%s for a message of %s, both ends", title,
              size_text(size).text);
-    double both = mine + pair_swap(pair, mine);
+    double both = mine + bench_pair_swap(pair, mine);
     if (pair->leads)
         bench_report(pair->rank, &metric, both);
 }

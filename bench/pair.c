@@ -35,14 +35,14 @@ static void after_poll(struct bench_pair *pair, bool advanced)
     }
 }
 
-uint64_t pair_agree(struct bench_pair *pair, uint64_t value)
+uint64_t bench_pair_agree(struct bench_pair *pair, uint64_t value)
 {
     uint64_t both[2];
     rank_all_gather(pair->rank, &value, sizeof value, both);
     return both[0];
 }
 
-double pair_swap(struct bench_pair *pair, double value)
+double bench_pair_swap(struct bench_pair *pair, double value)
 {
     double both[2];
     rank_all_gather(pair->rank, &value, sizeof value, both);
@@ -57,8 +57,8 @@ static void take_a_cpu(struct bench_pair *pair)
     if (rank_is_simulated(pair->rank) || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return;
     int cpu = MAX(sched_getcpu(), 0);
-    bool same_host = (int)pair_swap(pair, rank_node(pair->rank)) == rank_node(pair->rank);
-    if ((int)pair_swap(pair, cpu) == cpu && same_host) {
+    bool same_host = (int)bench_pair_swap(pair, rank_node(pair->rank)) == rank_node(pair->rank);
+    if ((int)bench_pair_swap(pair, cpu) == cpu && same_host) {
         if (CPU_COUNT(&allowed) < 2)
             return;
         while (!pair->leads && !CPU_ISSET(cpu = (cpu + 1) % CPU_SETSIZE, &allowed))
@@ -232,7 +232,7 @@ static uint64_t cycle_connection(struct bench_pair *pair, size_t size)
     use_once(pair, &lane, size);
     pair->driver->channel_close(lane.channel);
     double spent = (double)(opening + rank_now_ns(pair->rank) - start);
-    double theirs = pair_swap(pair, spent);
+    double theirs = bench_pair_swap(pair, spent);
     return (uint64_t)MAX(spent, theirs);
 }
 
@@ -259,8 +259,8 @@ uint64_t pair_add_connections(struct bench_pair *pair, uint64_t count, size_t si
     return rank_now_ns(pair->rank) - start;
 }
 
-void pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_job *job,
-               size_t largest)
+void bench_pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_job *job,
+                     size_t largest)
 {
     *pair = (struct bench_pair){
         .rank = rank,
@@ -275,7 +275,7 @@ void pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_jo
     pair->in.memory = memset(rank_alloc(rank, RANK_HOST, bytes), 0, bytes);
 }
 
-void pair_connect(struct bench_pair *pair)
+void bench_pair_connect(struct bench_pair *pair)
 {
     for (int sender = 0; sender < 2; sender++) {
         bool sending = rank_index(pair->rank) == sender;

@@ -23,10 +23,10 @@ struct bench_pair {
 };
 
 /* Opens the driver, for messages of up to `largest` bytes. */
-void pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_job *job,
-               size_t largest);
+void bench_pair_open(struct bench_pair *pair, struct rank *rank, const struct bench_job *job,
+                     size_t largest);
 /* Opens a channel each way, which ping-pongs and streams need. */
-void pair_connect(struct bench_pair *pair);
+void bench_pair_connect(struct bench_pair *pair);
 
 /* Both ranks make the same calls. Each returns the nanoseconds that it took on this rank. */
 typedef uint64_t pair_work(struct bench_pair *pair, uint64_t count, size_t size);
@@ -44,8 +44,8 @@ enum {
 }; /* in one call of the last */
 
 /* Rank 0's value, on both. */
-uint64_t pair_agree(struct bench_pair *pair, uint64_t value);
+uint64_t bench_pair_agree(struct bench_pair *pair, uint64_t value);
 /* The other rank's value. */
-double pair_swap(struct bench_pair *pair, double value);
+double bench_pair_swap(struct bench_pair *pair, double value);
 
 #endif

@@ -2,9 +2,9 @@
 #include "bench/counts.h"
 #include "bench/instructions.h"
 #include "bench/pair.h"
+#include "common/descriptors.h"
 #include "common/units.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +34,7 @@ static uint64_t calibrate(struct bench_pair *pair, pair_work *work, size_t size,
     }
     uint64_t wanted = pair->options->time_ns, count = 1, spent;
     work(pair, 1, size); /* the first of a size may open what the others use */
-    while ((spent = pair_agree(pair, work(pair, count, size))) < wanted / 8 && count < most)
+    while ((spent = bench_pair_agree(pair, work(pair, count, size))) < wanted / 8 && count < most)
         count = MIN(2 * count, most);
     double fitting = (double)count * (double)wanted / (double)MAX(spent, 1);
     uint64_t least = most == MAX_MESSAGES ? 2 * BENCH_DEPTH : 1;
@@ -107,9 +107,9 @@ static void sweep_test(struct bench_pair *pair, enum bench_test test)
 static void run_sweep(struct rank *rank, void *argument)
 {
     struct bench_pair pair;
-    pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->large_bytes);
+    bench_pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->large_bytes);
     rank_label(rank, bench_test_name(BENCH_SWEEP));
-    pair_connect(&pair);
+    bench_pair_connect(&pair);
     sweep_test(&pair, BENCH_LATENCY);
     sweep_test(&pair, BENCH_BANDWIDTH);
 }
@@ -119,9 +119,10 @@ static void run_tests(struct rank *rank, void *argument)
     const struct bench_job *job = argument;
     const struct bench_options *options = job->options;
     struct bench_pair pair;
-    pair_open(&pair, rank, job,
-              MAX(options->small_bytes, job->tests & BENCH_BANDWIDTH ? options->large_bytes : 0));
-    pair_connect(&pair);
+    bench_pair_open(
+        &pair, rank, job,
+        MAX(options->small_bytes, job->tests & BENCH_BANDWIDTH ? options->large_bytes : 0));
+    bench_pair_connect(&pair);
     for (unsigned test = 1; test <= job->tests; test <<= 1) {
         if (!(test & job->tests))
             continue;
@@ -145,10 +146,10 @@ static void run_connect_test(struct rank *rank, void *argument)
     static const struct bench_metric beside = {
         "connect_beside", "The same, beside an open connection to that peer", BENCH_MICROSECONDS};
     struct bench_pair pair;
-    pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->small_bytes);
+    bench_pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->small_bytes);
     rank_label(rank, bench_test_name(BENCH_CONNECT));
     report(&pair, alone, cycle_us(&pair));
-    pair_connect(&pair);
+    bench_pair_connect(&pair);
     report(&pair, beside, cycle_us(&pair));
 }
 
@@ -159,7 +160,7 @@ static void count_instructions(struct bench_pair *pair, const char *key, size_t 
     pair->driver = instructions_counted(plain);
     if (!pair->driver)
         rank_skip(pair->rank, "instructions are counted on x86-64 only");
-    uint64_t before = pair_agree(pair, instructions_so_far());
+    uint64_t before = bench_pair_agree(pair, instructions_so_far());
     pair_stream(pair, STEPPED_MESSAGES, size);
     rank_barrier(pair->rank);
     pair->driver = plain;
@@ -176,9 +177,9 @@ static void run_instruction_test(struct rank *rank, void *argument)
 {
     const struct bench_options *options = ((struct bench_job *)argument)->options;
     struct bench_pair pair;
-    pair_open(&pair, rank, argument, MAX(options->small_bytes, options->large_bytes));
+    bench_pair_open(&pair, rank, argument, MAX(options->small_bytes, options->large_bytes));
     rank_label(rank, bench_test_name(BENCH_INSTRUCTIONS));
-    pair_connect(&pair);
+    bench_pair_connect(&pair);
     count_instructions(&pair, "rate_instructions", options->small_bytes);
     count_instructions(&pair, "bandwidth_instructions", options->large_bytes);
 }
@@ -193,22 +194,11 @@ static double resident_bytes(void)
     return second_field ? strtod(second_field, NULL) * getpagesize() : 0;
 }
 
-static double open_descriptors(void)
-{
-    double count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
-}
-
 static void add_idle_connections(struct bench_pair *pair)
 {
     uint64_t wanted = pair->options->idle_connections, spent = 0;
     for (uint64_t made = 0; made < wanted; made += IDLE_BATCH) {
-        if (pair_agree(pair, spent) > IDLE_SET_UP_LIMIT_NS)
+        if (bench_pair_agree(pair, spent) > IDLE_SET_UP_LIMIT_NS)
             rank_skip(pair->rank, "it made only %" PRIu64 " of %" PRIu64 " connections in %s", made,
                       wanted, duration_text(IDLE_SET_UP_LIMIT_NS).text);
         spent += pair_add_connections(pair, MIN(wanted - made, IDLE_BATCH), sizeof(uint64_t));
@@ -217,7 +207,7 @@ static void add_idle_connections(struct bench_pair *pair)
 
 static double on_the_costlier_side(struct bench_pair *pair, double growth)
 {
-    double theirs = pair_swap(pair, growth);
+    double theirs = bench_pair_swap(pair, growth);
     return MAX(growth, theirs) / (double)pair->options->idle_connections;
 }
 
@@ -225,14 +215,14 @@ static double on_the_costlier_side(struct bench_pair *pair, double growth)
 static void run_idle_test(struct rank *rank, void *argument)
 {
     struct bench_pair pair;
-    pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->small_bytes);
+    bench_pair_open(&pair, rank, argument, ((struct bench_job *)argument)->options->small_bytes);
     rank_label(rank, bench_test_name(BENCH_IDLE));
-    pair_connect(&pair);
+    bench_pair_connect(&pair);
     double alone = half_round_trip_us(&pair);
-    double memory = resident_bytes(), descriptors = open_descriptors();
+    double memory = resident_bytes(), descriptors = count_descriptors();
     add_idle_connections(&pair);
     memory = on_the_costlier_side(&pair, resident_bytes() - memory);
-    descriptors = on_the_costlier_side(&pair, open_descriptors() - descriptors);
+    descriptors = on_the_costlier_side(&pair, count_descriptors() - descriptors);
     double crowded = half_round_trip_us(&pair);
 
     struct bench_metric latency = {"idle_latency", .unit = BENCH_MICROSECONDS};

@@ -2,6 +2,7 @@
 #include "doctor/visit.h"
 
 #include "common/units.h"
+#include "harness/plugin_end.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -20,16 +21,16 @@ struct doctor_invitation {
 };
 
 struct doctor_side {
-    bool sends, over;
+    struct plugin_end end;
+    bool over;
     const char *failed_call;
-    void *comm, *registration, *request;
+    void *registration, *request;
     unsigned char *buffer;
 };
 
 struct doctor_exchange {
     struct visit *visit;
     int device;
-    void *listener;
     struct doctor_invitation next;
     struct doctor_side sender, receiver;
 };
@@ -43,20 +44,13 @@ static bool succeeded(struct doctor_side *side, const char *call, ncclResult_t r
     return result == ncclSuccess;
 }
 
-static void try_to_open(struct doctor_exchange *exchange, struct doctor_side *side)
+static void try_to_open(struct plugin *plugin, struct doctor_side *side)
 {
-    struct plugin *plugin = exchange->visit->started;
-    ncclNetDeviceHandle_t *offload = NULL;
-    if (side->sends)
-        succeeded(side, "connect",
-                  plugin_connect(plugin, exchange->visit->context, exchange->device,
-                                 exchange->next.handle, &side->comm, &offload));
-    else
-        succeeded(side, "accept", plugin_accept(plugin, exchange->listener, &side->comm, &offload));
-    if (side->comm && !side->over)
+    ncclResult_t result = plugin_end_poll(&side->end);
+    if (succeeded(side, side->end.call, result) && side->end.comm)
         succeeded(side, "regMr",
-                  plugin_register(plugin, side->comm, side->buffer, MESSAGE_BYTES, NCCL_PTR_HOST,
-                                  &side->registration));
+                  plugin_register(plugin, side->end.comm, side->buffer, MESSAGE_BYTES,
+                                  NCCL_PTR_HOST, &side->registration));
 }
 
 static void advance(struct doctor_exchange *exchange, struct doctor_side *side)
@@ -67,18 +61,18 @@ static void advance(struct doctor_exchange *exchange, struct doctor_side *side)
     int tag = 0, done = 0, received;
     if (side->over)
         return;
-    if (!side->comm)
-        try_to_open(exchange, side);
+    if (!side->end.comm)
+        try_to_open(plugin, side);
     else if (side->request &&
              succeeded(side, "test", plugin_test(plugin, side->request, &done, &received)))
         side->over = done;
-    else if (!side->request && side->sends)
+    else if (!side->request && side->end.sends)
         succeeded(side, "isend",
-                  plugin_isend(plugin, side->comm, buffer, size, tag, side->registration,
+                  plugin_isend(plugin, side->end.comm, buffer, size, tag, side->registration,
                                &side->request));
     else if (!side->request)
         succeeded(side, "irecv",
-                  plugin_irecv(plugin, side->comm, 1, &buffer, &size, &tag, &side->registration,
+                  plugin_irecv(plugin, side->end.comm, 1, &buffer, &size, &tag, &side->registration,
                                &side->request));
 }
 
@@ -114,14 +108,14 @@ static void run(struct doctor_exchange *exchange)
 static bool judge(const struct doctor_exchange *exchange, const struct doctor_side *side)
 {
     struct visit *visit = exchange->visit;
-    bool intact = !side->buffer || !side->request || side->sends ||
+    bool intact = !side->buffer || !side->request || side->end.sends ||
                   memcmp(side->buffer, exchange->sender.buffer, MESSAGE_BYTES) == 0;
     if (side->over && !side->failed_call && intact)
         return true;
     struct error what = {"the message arrived damaged"};
     if (side->failed_call)
         error_set(&what, "%s failed: %s", side->failed_call, plugin_last_warning(visit->started));
-    else if (!side->over && side->comm)
+    else if (!side->over && side->end.comm)
         error_set(&what, "it connected, but 1 MiB did not pass; do the MTUs agree?");
     else if (!side->over)
         error_set(&what, "no connection came about");
@@ -130,17 +124,18 @@ static bool judge(const struct doctor_exchange *exchange, const struct doctor_si
     state(visit, FINDING_FAILURE, "connections",
           "name a network that the hosts share in NCCL_SOCKET_IFNAME, and open the firewall to it",
           "device %s cannot %s%s: %s", named ? properties.name : "?",
-          side->sends ? "send to " : "receive", side->sends ? exchange->next.host : "", what.text);
+          side->end.sends ? "send to " : "receive", side->end.sends ? exchange->next.host : "",
+          what.text);
     return false;
 }
 
 /* What did not finish is left open: the plugin may still be using it. */
-static void close_side(struct visit *visit, const struct doctor_side *side)
+static void close_side(struct visit *visit, struct doctor_side *side)
 {
-    if (!side->comm || !side->over || side->failed_call)
+    if (!side->end.comm || !side->over || side->failed_call)
         return;
-    plugin_deregister(visit->started, side->comm, side->registration);
-    (side->sends ? plugin_close_send : plugin_close_recv)(visit->started, side->comm);
+    plugin_deregister(visit->started, side->end.comm, side->registration);
+    plugin_end_close(&side->end);
 }
 
 /* The least of every task's `mine`. */
@@ -158,17 +153,19 @@ static int agree(struct rank *rank, int mine)
 static bool try_device(struct visit *visit, int device, struct doctor_invitation *next)
 {
     struct rank *rank = visit->rank;
-    struct doctor_exchange exchange = {visit, device, .sender.sends = true};
+    struct doctor_invitation own = {0};
+    struct doctor_exchange exchange = {
+        visit, device,
+        .sender.end = {visit->started, visit->context, device, true, exchange.next.handle},
+        .receiver.end = {visit->started, visit->context, device, false, own.handle}};
     exchange.sender.buffer = rank_alloc(rank, RANK_HOST, MESSAGE_BYTES);
     exchange.receiver.buffer = rank_alloc(rank, RANK_HOST, MESSAGE_BYTES);
     for (size_t i = 0; i < MESSAGE_BYTES; i++)
         exchange.sender.buffer[i] = (unsigned char)(1 + i % 251);
 
-    struct doctor_invitation own = {0};
     gethostname(own.host, sizeof own.host - 1);
-    own.listening = succeeded(
-        &exchange.receiver, "listen",
-        plugin_listen(visit->started, visit->context, device, own.handle, &exchange.listener));
+    own.listening =
+        succeeded(&exchange.receiver, "listen", plugin_end_listen(&exchange.receiver.end));
     rank_send(rank, visit->previous, &own, sizeof own);
     rank_receive(rank, visit->next, &exchange.next, sizeof exchange.next);
     exchange.sender.over = !exchange.next.listening;
@@ -180,7 +177,6 @@ static bool try_device(struct visit *visit, int device, struct doctor_invitation
         return false;
     close_side(visit, &exchange.sender);
     close_side(visit, &exchange.receiver);
-    plugin_close_listen(visit->started, exchange.listener);
     return true;
 }
 

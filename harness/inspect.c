@@ -96,7 +96,8 @@ static void examine_library(struct rank *rank, void *argument)
     rank_result(rank, file, sizeof *file);
 }
 
-bool plugin_try_loading(struct plugin_file *file, struct error *error)
+/* Before live runs: false with one line if this host cannot load it. */
+static bool plugin_try_loading(struct plugin_file *file, struct error *error)
 {
     struct world_outcome outcome;
     if (!world_run(&(struct world_options){.on = WORLD_LIVE, .ranks = 1}, examine_library, file,

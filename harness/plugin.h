@@ -38,9 +38,7 @@ struct plugin_abi {
     size_t max_message_bytes;  /* that isend's and irecv's integer holds */
     size_t max_register_bytes; /* that regMr's integer holds */
     bool blocking_connect;     /* connect and accept may block; to v4 */
-    bool blocking_flush;       /* to v3: plugin_iflush sets a NULL request */
     bool groups;               /* tags, and several buffers in a receive; from v5 */
-    bool device_handles;       /* from v7 */
     bool optional_completion;  /* from v9 */
     bool contexts;             /* init for each communicator, and finalize; from v11 */
 };
@@ -75,10 +73,8 @@ struct plugin_file {
 bool plugin_inspect(const char *path, struct plugin_file *file, struct error *error);
 /* The same, but a library with only a GIN table or a tuner will do. */
 bool plugin_inspect_any(const char *path, struct plugin_file *file, struct error *error);
-/* Before live runs: false with one line if this host cannot load it. */
-bool plugin_try_loading(struct plugin_file *file, struct error *error);
-/* The same. Then loads its libfabric here, which can take 0.2 s, for every later rank to inherit
- * whatever plugin it runs. */
+/* Before live runs: false with one line if this host cannot load it. Then loads its libfabric here,
+ * which can take 0.2 s, for every later rank to inherit whatever plugin it runs. */
 bool plugin_prepare_live(struct plugin_file *file, struct error *error);
 /* Before runs in that world, of either kind: false with the loader's reason if it does not load. */
 bool plugin_loads_in(struct plugin_file *file, const struct world_options *world,

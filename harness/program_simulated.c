@@ -24,7 +24,7 @@ struct board {
 };
 
 static struct board first_board;
-static struct place {
+static struct program_rank {
     struct board *board;
     bool waits;
 } * places;
@@ -36,7 +36,7 @@ static ry_result gather_on_board(void *argument, const void *mine, void *all, si
     size_t ranks = rank_count(rank);
     if (!places && !(places = calloc(ranks, sizeof *places)))
         return RY_NO_MEMORY;
-    struct place *place = &places[rank_index(rank)];
+    struct program_rank *place = &places[rank_index(rank)];
     if (!place->waits) {
         struct board **next = &(place->board ?: &first_board)->next;
         if (!*next && !(*next = calloc(1, sizeof **next + ranks * length)))

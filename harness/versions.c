@@ -67,8 +67,7 @@ PROPERTIES_READER(12)
                                   : NCCL_NET_MAX_DEVS_PER_NIC_V12,                                 \
         .max_message_bytes = (N) < 9 ? INT_MAX : SIZE_MAX,                                         \
         .max_register_bytes = (N) < 8 ? INT_MAX : SIZE_MAX, .blocking_connect = (N) < 5,           \
-        .blocking_flush = (N) < 4, .groups = (N) >= 5, .device_handles = (N) >= 7,                 \
-        .optional_completion = (N) >= 9, .contexts = (N) >= 11,                                    \
+        .groups = (N) >= 5, .optional_completion = (N) >= 9, .contexts = (N) >= 11,                \
     }
 
 /* A version, those that introduced its set of slots and its properties, and its releases. */

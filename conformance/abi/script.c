@@ -40,7 +40,8 @@ void script_leave(struct script *script)
     rank_skip(script->rank, "the step is over");
 }
 
-void script_start(struct script *script)
+/* Calls init, and asks about every device as NCCL does. */
+static void script_start(struct script *script)
 {
     script_need(script, "init",
                 plugin_init(script->plugin, &script->context, 1, NCCL_NET_TRAFFIC_CLASS_UNDEF));

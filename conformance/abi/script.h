@@ -54,8 +54,6 @@ void script_answer(struct script *script, const char *format, ...) PRINTF_LIKE(2
 void script_need(struct script *script, const char *call, ncclResult_t result);
 /* Ends the run with whatever is under way, and no failure. */
 _Noreturn void script_leave(struct script *script);
-/* Calls init, and asks about every device as NCCL does. */
-void script_start(struct script *script);
 /* If not, it answers the row so. */
 bool script_has_gpu(struct script *script, int kinds);
 

@@ -26,7 +26,7 @@ static bool is_filled(const void *field, size_t size, uint8_t fill)
     }
 
 /* The fields that NCCL reads. */
-static const struct field {
+static const struct property_field {
     const char *label;
     size_t offset, size;
 } fields[] = {
@@ -60,7 +60,8 @@ static void every_field(struct rank *rank, const struct trial *trial)
             ones.members.count = 1;
         }
         struct phrase missing = {""};
-        for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
+        for (const struct property_field *field = fields; field < fields + COUNT_OF(fields);
+             field++)
             if (is_filled((char *)&zeros + field->offset, field->size, 0) &&
                 is_filled((char *)&ones + field->offset, field->size, 0xff))
                 missing = phrase("%s%s%s", missing.text, *missing.text ? ", " : "", field->label);

@@ -1,6 +1,6 @@
+#include "common/descriptors.h"
 #include "conformance/driver/generator.h"
 
-#include <dirent.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -25,17 +25,6 @@ static uint64_t counter(struct rank *rank, const char *name)
     uint64_t value = 0;
     rank_counter(rank, name, &value);
     return value;
-}
-
-static int64_t count_descriptors(void)
-{
-    int64_t count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
 }
 
 static void read_gauges(struct rank *rank, int64_t gauges[GAUGES])

@@ -31,7 +31,7 @@ void stream_check(const struct case_stream *stream, int status, const char *name
                   status);
 }
 
-void stream_open(struct case_stream *stream, struct rig *rig, bool own)
+void cuda_stream_open(struct case_stream *stream, struct rig *rig, bool own)
 {
     if (!(rig->info.capabilities & RY_CAN_STREAMS) || !rank_has_device(rig->rank))
         rank_skip(rig->rank, "there is no GPU");
@@ -55,7 +55,7 @@ void stream_renew_blocking(struct case_stream *stream)
     CUDA(cudaStreamCreate, (ry_stream *), &stream->stream);
 }
 
-void stream_close(struct case_stream *stream)
+void cuda_stream_close(struct case_stream *stream)
 {
     stream_synchronize(stream);
     if (stream->stream)

@@ -15,10 +15,10 @@ struct case_stream {
 };
 
 /* Skips the case without a GPU. `own` is false for the default stream. */
-void stream_open(struct case_stream *stream, struct rig *rig, bool own);
+void cuda_stream_open(struct case_stream *stream, struct rig *rig, bool own);
 /* Replaces its stream by one that waits for the default stream, and the other way round. */
 void stream_renew_blocking(struct case_stream *stream);
-void stream_close(struct case_stream *stream);
+void cuda_stream_close(struct case_stream *stream);
 
 void stream_stall(struct case_stream *stream);
 void stream_unstall(struct case_stream *stream);

@@ -69,7 +69,7 @@ NATIVE_CASE(unwatched_truncation)
 NATIVE_CASE(unwatched_closed_peer)
 {
     struct case_stream stream;
-    stream_open(&stream, rig, true);
+    cuda_stream_open(&stream, rig, true);
     if (rig->me == 0) {
         rig_hear(rig, 1);
         destroy_context(rig, RY_OK);
@@ -82,7 +82,7 @@ NATIVE_CASE(unwatched_closed_peer)
         rig_send(rig, SMALL, 0, 0, 0);
         EXPECT(RY_CLOSED, progress(rig->comm));
     }
-    stream_close(&stream);
+    cuda_stream_close(&stream);
 }
 
 /* The manual's first program, with large messages and a late receiver. */

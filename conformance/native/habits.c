@@ -34,29 +34,29 @@ static void send_after_copies(struct rig *rig, struct case_stream *stream, char 
 NATIVE_CASE(send_after_memcpy)
 {
     struct case_stream stream;
-    stream_open(&stream, rig, true);
+    cuda_stream_open(&stream, rig, true);
     for (int i = 0; i < 4; i++)
         send_after_copies(rig, &stream, rig_device_buffer(rig, SLOW_TO_COPY, 0), i & 1,
                           i & 2 ? LARGE : SMALL);
     send_after_copies(rig, &stream, segments_map(rig->rank, SLOW_TO_COPY, true), true, SMALL);
-    stream_close(&stream);
+    cuda_stream_close(&stream);
 }
 
 /* Apart from the others, since its remedy covers every buffer of the CUDA context. */
 NATIVE_CASE(send_after_pool_memcpy)
 {
     struct case_stream whole, *stream = &whole;
-    stream_open(stream, rig, true);
+    cuda_stream_open(stream, rig, true);
     char *pooled;
     CUDA(cudaMallocAsync, (char **, size_t, ry_stream), &pooled, SLOW_TO_COPY, NULL);
     send_after_copies(rig, stream, pooled, true, SMALL);
-    stream_close(stream);
+    cuda_stream_close(stream);
 }
 
 NATIVE_CASE(access_after_memset)
 {
     struct case_stream whole, *stream = &whole;
-    stream_open(stream, rig, true);
+    cuda_stream_open(stream, rig, true);
     char *memory = rig_device_buffer(rig, SLOW_TO_COPY, 0), *tail = memory + SLOW_TO_COPY - SMALL;
     ry_window *window = NULL;
     for (int round = 1; round <= 2; round++) {
@@ -70,13 +70,13 @@ NATIVE_CASE(access_after_memset)
         CUDA(cudaStreamSynchronize, (ry_stream), NULL);
         rig_device_holds(rig, tail, SMALL, round, "a window that was cleared before the put");
     }
-    stream_close(stream);
+    cuda_stream_close(stream);
 }
 
 NATIVE_CASE(default_stream_waits_for_us)
 {
     struct case_stream stream;
-    stream_open(&stream, rig, false);
+    cuda_stream_open(&stream, rig, false);
     char *out = rig_device_buffer(rig, SMALL, 1), *in = rig_device_buffer(rig, SMALL, 0);
     char *other = rig_device_buffer(rig, SMALL, 3);
     if (rig->me == 0) {
@@ -90,7 +90,7 @@ NATIVE_CASE(default_stream_waits_for_us)
         rig_send(rig, SMALL, 0, 0, 2);
         rig_take(rig, SMALL, 0, 0, 3);
     }
-    stream_close(&stream);
+    cuda_stream_close(&stream);
 }
 
 static void exchange_during_capture(struct rig *rig, struct case_stream *stream, ry_window *window)
@@ -124,7 +124,7 @@ static void traffic_during_capture(struct rank *rank, const struct trial *trial)
     struct rig whole, *rig = &whole;
     struct case_stream stream, blocking;
     rig_open(rig, rank, trial, &options);
-    stream_open(&stream, rig, true);
+    cuda_stream_open(&stream, rig, true);
     char *memory = rig_device_buffer(rig, LARGE, 0);
     ry_window *window = rig_window(rig, memory, LARGE);
     exchange_during_capture(rig, &stream, window);
@@ -133,7 +133,7 @@ static void traffic_during_capture(struct rank *rank, const struct trial *trial)
     blocking = stream;
     stream_renew_blocking(&blocking);
     exchange_during_capture(rig, &blocking, window);
-    stream_close(&stream);
+    cuda_stream_close(&stream);
     rig_close(rig);
 }
 
@@ -161,7 +161,7 @@ NATIVE_CASE(another_current_gpu)
 {
     struct case_stream home, away, *stream = &home;
     int count, own;
-    stream_open(&home, rig, true);
+    cuda_stream_open(&home, rig, true);
     CUDA(cudaGetDeviceCount, (int *), &count);
     if (count < 2)
         rank_skip(rig->rank, "there is only one GPU");
@@ -174,9 +174,9 @@ NATIVE_CASE(another_current_gpu)
     rig_send(rig, SMALL, rig->me, 0, 1);
     echo_on(rig, &home, buffer, 2);
     expect_current(rig, stream, other);
-    stream_open(&away, rig, true);
+    cuda_stream_open(&away, rig, true);
     echo_on(rig, &away, buffer, 3);
-    stream_close(&away);
+    cuda_stream_close(&away);
     CUDA(cudaSetDevice, (int), own);
     echo_on(rig, &home, buffer, 4);
     expect_current(rig, stream, own);
@@ -186,7 +186,7 @@ NATIVE_CASE(another_current_gpu)
         REQUIRE(!active || gpu == own || gpu == other,
                 "no context appears on a GPU that nobody chose", "GPU %d has one", gpu);
     }
-    stream_close(&home);
+    cuda_stream_close(&home);
 }
 
 static void exercise(struct rig *rig, struct case_stream *stream, char *memory)
@@ -218,7 +218,7 @@ static void exercise(struct rig *rig, struct case_stream *stream, char *memory)
 NATIVE_CASE(kinds_of_memory)
 {
     struct case_stream whole, *stream = &whole;
-    stream_open(stream, rig, true);
+    cuda_stream_open(stream, rig, true);
     const size_t size = 2 * (size_t)SEGMENT;
     char *managed;
     CUDA(cudaMallocManaged, (char **, size_t, unsigned), &managed, size, MANAGED_FOR_ALL);
@@ -226,7 +226,7 @@ NATIVE_CASE(kinds_of_memory)
     exercise(rig, stream, segments_map(rig->rank, size, false));
     exercise(rig, stream, segments_map(rig->rank, size, true));
     CUDA(cudaFree, (void *), managed);
-    stream_close(stream);
+    cuda_stream_close(stream);
 }
 
 static const struct rule rules[] = {

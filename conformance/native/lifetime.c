@@ -1,6 +1,6 @@
+#include "common/descriptors.h"
 #include "conformance/native/rig.h"
 
-#include <dirent.h>
 #include <string.h>
 
 #define A_MOMENT RY_MILLISECONDS(2)
@@ -38,23 +38,11 @@ NATIVE_CASE(wait_deadlines)
     rig_finish(rig, barrier, RY_OK);
 }
 
-static int count_entries(const char *path)
-{
-    int count = 0;
-    DIR *folder = opendir(path);
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
-}
-
 /* What a context would leave behind: threads on the simulator, and descriptors outside it. */
 static uint64_t belongings(struct rig *rig)
 {
     uint64_t threads;
-    return rank_counter(rig->rank, "threads", &threads) ? threads
-                                                        : (uint64_t)count_entries("/proc/self/fd");
+    return rank_counter(rig->rank, "threads", &threads) ? threads : (uint64_t)count_descriptors();
 }
 
 struct absent_rank {

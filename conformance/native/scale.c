@@ -122,7 +122,7 @@ NATIVE_CASE(nics_of_the_gpu)
 {
     struct case_stream own, *stream = &own;
     int count;
-    stream_open(stream, rig, false);
+    cuda_stream_open(stream, rig, false);
     CUDA(cudaGetDeviceCount, (int *), &count);
     if (count < 2 || !(rig->info.capabilities & RY_CAN_DEVICE_DIRECT))
         rank_skip(rig->rank, "no GPU has NICs of its own");
@@ -136,7 +136,7 @@ NATIVE_CASE(nics_of_the_gpu)
             "both have %s", info.nic);
     MUST(context_destroy(context));
     CUDA(cudaSetDevice, (int), 0);
-    stream_close(stream);
+    cuda_stream_close(stream);
 }
 
 static const struct rule rules[] = {

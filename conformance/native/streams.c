@@ -29,11 +29,11 @@ static void no_streams(struct rank *rank, const struct trial *trial)
 NATIVE_CASE(default_stream)
 {
     struct case_stream stream;
-    stream_open(&stream, rig, false);
+    cuda_stream_open(&stream, rig, false);
     if (rig->me == 1) {
         rig_take(rig, SMALL, 0, 2, 2);
         rig_take(rig, SMALL, 0, 1, 1);
-        stream_close(&stream);
+        cuda_stream_close(&stream);
         return;
     }
     ry_request *bound;
@@ -43,7 +43,7 @@ NATIVE_CASE(default_stream)
     EXPECT(RY_TIMED_OUT, wait(rig->comm, bound, A_WHILE, NULL));
     stream_unstall(&stream);
     rig_finish(rig, bound, RY_OK);
-    stream_close(&stream);
+    cuda_stream_close(&stream);
 }
 
 /* Before the exchange, the stream fills both buffers; after it, it saves one and wipes the other.
@@ -100,7 +100,7 @@ NATIVE_CASE(stream_order)
     static const size_t sizes[] = {SMALL, PIPELINED};
     struct case_stream stream;
     ry_memory *heap;
-    stream_open(&stream, rig, true);
+    cuda_stream_open(&stream, rig, true);
     MUST(memory_register(rig->context, rig_device_buffer(rig, SMALL, 0), SMALL, &heap));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         exchange_on_stream(rig, &stream, sizes[i], !rig->me);
@@ -108,7 +108,7 @@ NATIVE_CASE(stream_order)
     access_on_stream(rig, &stream, SMALL);
     access_on_stream(rig, &stream, LARGE);
     MUST(memory_deregister(heap));
-    stream_close(&stream);
+    cuda_stream_close(&stream);
 }
 
 /* Device memory on one side only, and no stream. */
@@ -177,7 +177,7 @@ NATIVE_CASE(recycled_events)
         ROUNDS = 8
     };
     struct case_stream stream;
-    stream_open(&stream, rig, true);
+    cuda_stream_open(&stream, rig, true);
     char *buffer = rig_device_buffer(rig, SMALL, 0);
     for (int round = 0; round < ROUNDS; round++) {
         if (rig->me == 1) {
@@ -206,7 +206,7 @@ NATIVE_CASE(recycled_events)
     MUST(context_destroy(rig->context));
     rig->context = NULL;
     rig->comm = NULL;
-    stream_close(&stream);
+    cuda_stream_close(&stream);
 }
 
 NATIVE_CASE(wait_on_stream_in_group)
@@ -214,7 +214,7 @@ NATIVE_CASE(wait_on_stream_in_group)
     struct case_stream stream;
     ry_request *bound;
     int peer = !rig->me;
-    stream_open(&stream, rig, true);
+    cuda_stream_open(&stream, rig, true);
     char *out = rig_device_buffer(rig, LARGE, rig->me), *in = rig_device_buffer(rig, LARGE, 9);
     MUST(group_start(rig->comm));
     MUST(send(rig->comm, out, LARGE, peer, 0, ON(&stream), &bound));
@@ -225,7 +225,7 @@ NATIVE_CASE(wait_on_stream_in_group)
     MUST(recv(rig->comm, in, LARGE, peer, 0, ON(&stream), NULL));
     MUST(group_end(rig->comm));
     rig_finish(rig, bound, RY_OK);
-    stream_close(&stream);
+    cuda_stream_close(&stream);
     rig_device_holds(rig, in, LARGE, peer, "the receive");
 }
 

@@ -53,7 +53,6 @@ void story_end(struct story *story, const struct world_outcome *outcome)
     while (end > STORY_MESSAGES / 4 &&
            outcome->events[end - STORY_MESSAGES / 4].start_ns > last_step)
         end--;
-    story->messages_seen = outcome->event_count;
     story->message_count = MIN(end, STORY_MESSAGES);
     if (story->message_count)
         memcpy(story->messages, outcome->events + end - story->message_count,

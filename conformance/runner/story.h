@@ -22,7 +22,7 @@ struct story {
     int failed_rank; /* or -1 */
     _Atomic size_t steps_told;
     struct story_step steps[STORY_STEPS]; /* a ring */
-    size_t messages_seen, message_count;
+    size_t message_count;
     struct world_event messages[STORY_MESSAGES]; /* the last on the simulated wire */
     bool excuses_errors;
     _Atomic uint32_t calls_made;

@@ -51,7 +51,8 @@ static bool parse_versions(struct waiver *waiver, const char *word, struct error
     return true;
 }
 
-const char *waiver_subject(const struct waiver *waiver)
+/* Its signature, or else its rule. */
+static const char *waiver_subject(const struct waiver *waiver)
 {
     return *waiver->signature ? waiver->signature : waiver->rule->id;
 }

@@ -30,8 +30,6 @@ struct waivers {
 struct waivers *waivers_read(const char *path, struct error *error);
 void waivers_free(struct waivers *waivers);
 
-/* Its signature, or else its rule. */
-const char *waiver_subject(const struct waiver *waiver);
 /* The reason for which this failure is waived, or NULL. */
 const char *waivers_use(struct waivers *waivers, const struct case_run *job,
                         const struct charge *charge);

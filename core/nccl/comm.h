@@ -2,7 +2,7 @@
 #ifndef RAILYARD_CORE_NCCL_COMM_H
 #define RAILYARD_CORE_NCCL_COMM_H
 
-#include "core/endpoint/bulk/flush.h"
+#include "core/endpoint/bulk/gpu_flush.h"
 #include "core/endpoint/bulk/landing.h"
 #include "core/endpoint/bulk/transfer.h"
 #include "core/nccl/channel.h"
@@ -47,7 +47,7 @@ struct request {
     union {
         uint32_t mark;
         struct transfer transfer;
-        struct flush flush;
+        struct gpu_flush flush;
         struct {
             int count, unfilled, staged;
             struct slot_to_fill slots[NET_GROUP_MAX];

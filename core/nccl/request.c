@@ -24,7 +24,7 @@ void requests_abandon(struct comm *comm, const struct registration *registration
             continue;
         in_use = true;
         if (request->kind == REQUEST_FLUSH)
-            flush_cancel(&request->flush);
+            gpu_flush_cancel(&request->flush);
         if (request->kind == REQUEST_FLUSH || (request->kind == REQUEST_RECEIVE && request->staged))
             request->state = REQUEST_FAILED;
     }
@@ -55,7 +55,7 @@ ncclResult_t net_flush(void *receive_comm, int count, void **data, int *sizes, v
     if (request) {
         request->registration = registration;
         TRACE(post_flush, comm->connection, request, buffer.size, count);
-        flush_start(&request->flush, comm->connection, buffer);
+        gpu_flush_start(&request->flush, comm->connection, buffer);
     }
     ncclResult_t result = request ? ncclSuccess : comm_failure(comm);
     endpoint_unlock(comm->endpoint);
@@ -76,7 +76,7 @@ static inline bool has_finished(struct request *request)
         else if (connection->state == CONNECTION_ENDED)
             request->state = REQUEST_FAILED;
     } else if (request->kind == REQUEST_FLUSH) {
-        int error = flush_poll(&request->flush);
+        int error = gpu_flush_poll(&request->flush);
         if (error != -EINPROGRESS)
             request->state = error ? REQUEST_FAILED : REQUEST_DONE;
     }

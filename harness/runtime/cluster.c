@@ -292,6 +292,6 @@ void world_leave_cluster(void)
     struct frame frame;
     const void *data;
     shutdown(leader->fd, SHUT_WR);
-    while (link_await(leader, FRAME_GO, UINT64_MAX, &frame, &data))
+    while (frame_socket_await(leader, FRAME_GO, UINT64_MAX, &frame, &data))
         continue;
 }

@@ -3,7 +3,7 @@
 #define RAILYARD_HARNESS_RUNTIME_CLUSTER_H
 
 #include "common/error.h"
-#include "harness/runtime/link.h"
+#include "harness/runtime/frame_socket.h"
 
 #include <limits.h>
 

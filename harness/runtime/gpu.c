@@ -33,7 +33,7 @@ static void load_runtime(void)
         cuda.devices = 0;
 }
 
-bool gpu_is_present(void)
+bool live_gpu_is_present(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_runtime);
@@ -52,20 +52,20 @@ static void choose_device(void)
     check(cuda.set_device(child.local_index % cuda.devices), "cudaSetDevice");
 }
 
-void *gpu_alloc(size_t size)
+void *live_gpu_alloc(size_t size)
 {
     void *buffer;
     choose_device();
     return cuda.alloc(&buffer, size) == 0 ? buffer : NULL;
 }
 
-void gpu_free(void *buffer)
+void live_gpu_free(void *buffer)
 {
     choose_device();
     check(cuda.free(buffer), "cudaFree");
 }
 
-void gpu_copy(void *to, const void *from, size_t size)
+void live_gpu_copy(void *to, const void *from, size_t size)
 {
     choose_device();
     check(cuda.copy(to, from, size, CUDA_COPY_EITHER_WAY), "cudaMemcpy");
@@ -73,7 +73,7 @@ void gpu_copy(void *to, const void *from, size_t size)
     check(cuda.synchronize(NULL), "cudaStreamSynchronize");
 }
 
-int gpu_export(void *buffer, size_t size)
+int live_gpu_export(void *buffer, size_t size)
 {
     int (*get_handle)(int *fd, void *buffer, size_t size, int type, unsigned long long flags);
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);

@@ -5,12 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-bool gpu_is_present(void);
-void *gpu_alloc(size_t size);
-void gpu_free(void *buffer);
+bool live_gpu_is_present(void);
+void *live_gpu_alloc(size_t size);
+void live_gpu_free(void *buffer);
 /* Either way. Returns when the bytes are in place. */
-void gpu_copy(void *to, const void *from, size_t size);
+void live_gpu_copy(void *to, const void *from, size_t size);
 /* A DMA-BUF descriptor, or -1. */
-int gpu_export(void *buffer, size_t size);
+int live_gpu_export(void *buffer, size_t size);
 
 #endif

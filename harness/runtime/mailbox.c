@@ -2,7 +2,7 @@
 
 #include "common/units.h"
 #include "harness/runtime/child.h"
-#include "harness/runtime/link.h"
+#include "harness/runtime/frame_socket.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -44,8 +44,8 @@ void mailbox_open(void)
 static void post(struct frame frame, const void *data)
 {
     pthread_mutex_lock(&lock);
-    link_send(&supervisor, frame, data);
-    link_drain(&supervisor, UINT64_MAX);
+    frame_socket_send(&supervisor, frame, data);
+    frame_socket_drain(&supervisor, UINT64_MAX);
     pthread_mutex_unlock(&lock);
 }
 
@@ -65,8 +65,8 @@ static void sort_arrivals(void)
 {
     struct frame frame;
     const void *data;
-    link_pump(&supervisor);
-    while (link_next(&supervisor, &frame, &data)) {
+    frame_socket_pump(&supervisor);
+    while (frame_socket_next(&supervisor, &frame, &data)) {
         if (frame.kind == FRAME_GONE) {
             senders[frame.from].gone = true;
             continue;
@@ -100,7 +100,7 @@ ssize_t mailbox_receive(int from, int channel, void *data, size_t capacity, bool
     for (;;) {
         pthread_mutex_lock(&lock);
         ssize_t size = take(&senders[from], channel, data, capacity);
-        struct pollfd interest = link_interest(&supervisor);
+        struct pollfd interest = frame_socket_interest(&supervisor);
         pthread_mutex_unlock(&lock);
         if (size != RANK_NOTHING_YET || !wait)
             return size;

@@ -57,7 +57,8 @@ static void spread_gone(struct supervisor *supervisor, int rank, const struct fr
         supervisor->ledger->slots[rank].state = RANK_RETURNED;
     for (int i = 0; i < link_count(supervisor); i++)
         if (link_at(supervisor, i) != source)
-            link_send(link_at(supervisor, i), (struct frame){FRAME_GONE, .from = rank}, NULL);
+            frame_socket_send(link_at(supervisor, i), (struct frame){FRAME_GONE, .from = rank},
+                              NULL);
 }
 
 static void take_status(struct ledger_slot *slot, const void *data)
@@ -88,8 +89,9 @@ void relay_status(struct supervisor *supervisor)
             status.awaited_since = status.advances;
             status.awaited_peer = -1;
         }
-        link_send(&supervisor->cluster->links[0],
-                  (struct frame){FRAME_STATUS, .from = rank, .size = sizeof status}, &status);
+        frame_socket_send(&supervisor->cluster->links[0],
+                          (struct frame){FRAME_STATUS, .from = rank, .size = sizeof status},
+                          &status);
     }
 }
 
@@ -106,12 +108,12 @@ static void act_on_frames(struct supervisor *supervisor, struct frame_socket *li
     struct frame frame;
     const void *data;
     uint32_t ranks = supervisor->options->ranks;
-    while (!supervisor->stopped && link_next(link, &frame, &data)) {
+    while (!supervisor->stopped && frame_socket_next(link, &frame, &data)) {
         if ((uint32_t)frame.from >= ranks || (uint32_t)frame.to >= ranks ||
             frame.channel >= WORLD_CHANNELS)
             continue;
         if (frame.kind == FRAME_MESSAGE && !supervisor->gone[frame.to])
-            link_send(link_towards(supervisor, frame.to), frame, data);
+            frame_socket_send(link_towards(supervisor, frame.to), frame, data);
         else if (frame.kind == FRAME_GONE)
             spread_gone(supervisor, frame.from, link);
         else if (frame.kind == FRAME_STATUS && frame.size == sizeof(struct status))
@@ -127,12 +129,12 @@ void relay_frames(struct supervisor *supervisor, struct pollfd *interests, uint6
 {
     int count = link_count(supervisor);
     for (int i = 0; i < count; i++)
-        interests[i] = link_interest(link_at(supervisor, i));
+        interests[i] = frame_socket_interest(link_at(supervisor, i));
     ppoll(interests, count, &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
     for (int i = 0; i < count; i++) {
         struct frame_socket *link = link_at(supervisor, i);
         if (interests[i].revents)
-            link_pump(link);
+            frame_socket_pump(link);
         act_on_frames(supervisor, link);
         int task = i - supervisor->process_count;
         if (task >= 0 && task != supervisor->cluster->task && link->fd < 0)
@@ -142,9 +144,9 @@ void relay_frames(struct supervisor *supervisor, struct pollfd *interests, uint6
 
 void relay_departure(struct supervisor *supervisor, struct supervised_process *process)
 {
-    link_pump(&process->link);
+    frame_socket_pump(&process->link);
     act_on_frames(supervisor, &process->link);
-    link_close(&process->link);
+    frame_socket_close(&process->link);
     if (process->rank >= 0)
         spread_gone(supervisor, process->rank, NULL);
 }
@@ -163,8 +165,8 @@ static void ask_to_start(struct cluster *cluster)
     const struct cluster_inputs *inputs = cluster_inputs();
     struct frame frame = {FRAME_READY, .size = sizeof inputs->hashes};
     const void *data;
-    link_send(&cluster->links[0], frame, inputs->hashes);
-    if (link_await(&cluster->links[0], FRAME_GO, UINT64_MAX, &frame, &data))
+    frame_socket_send(&cluster->links[0], frame, inputs->hashes);
+    if (frame_socket_await(&cluster->links[0], FRAME_GO, UINT64_MAX, &frame, &data))
         error_set(&cluster->failure, "%.*s", (int)frame.size, (const char *)data);
     else
         lost(cluster, 0);
@@ -180,7 +182,7 @@ static void decide_on_start(struct cluster *cluster)
     for (int task = 1; hashes && task < cluster->size; task++) {
         struct frame frame;
         const void *data;
-        if (link_await(&cluster->links[task], FRAME_READY, UINT64_MAX, &frame, &data) &&
+        if (frame_socket_await(&cluster->links[task], FRAME_READY, UINT64_MAX, &frame, &data) &&
             frame.size == sizeof *hashes)
             memcpy(hashes[task], data, sizeof *hashes);
         else
@@ -191,7 +193,7 @@ static void decide_on_start(struct cluster *cluster)
     free(hashes);
     struct frame answer = {FRAME_GO, .size = strlen(cluster->failure.text)};
     for (int task = 1; task < cluster->size; task++)
-        link_send(&cluster->links[task], answer, cluster->failure.text);
+        frame_socket_send(&cluster->links[task], answer, cluster->failure.text);
 }
 
 bool relay_start(struct supervisor *supervisor, struct error *error)
@@ -207,7 +209,7 @@ static void collect_journals(struct supervisor *supervisor)
 {
     struct cluster *cluster = supervisor->cluster;
     for (int task = 1; task < cluster->size; task++)
-        link_send(&cluster->links[task], (struct frame){.kind = FRAME_STOP}, NULL);
+        frame_socket_send(&cluster->links[task], (struct frame){.kind = FRAME_STOP}, NULL);
     uint64_t deadline = monotonic_ns() + JOURNAL_WAIT_NS;
     for (int task = 1; task < cluster->size; task++) {
         struct frame_socket *link = &cluster->links[task];
@@ -215,11 +217,11 @@ static void collect_journals(struct supervisor *supervisor)
         const void *data;
         if (supervisor->reported[task])
             continue;
-        if (link_await(link, FRAME_JOURNAL, deadline, &frame, &data)) {
+        if (frame_socket_await(link, FRAME_JOURNAL, deadline, &frame, &data)) {
             take_journal(supervisor, link, data, frame.size);
             continue;
         }
-        link_close(link);
+        frame_socket_close(link);
         lost(cluster, task);
     }
     /* At time 0 it comes before whatever the loss made the other ranks report. */
@@ -235,9 +237,9 @@ static void *trade_with_leader(struct cluster *cluster, void *journal, size_t *s
     struct frame_socket *leader = &cluster->links[0];
     struct frame frame = {FRAME_JOURNAL, .size = *size};
     const void *data;
-    link_send(leader, frame, journal);
+    frame_socket_send(leader, frame, journal);
     free(journal);
-    if (!link_await(leader, FRAME_JOURNAL, UINT64_MAX, &frame, &data)) {
+    if (!frame_socket_await(leader, FRAME_JOURNAL, UINT64_MAX, &frame, &data)) {
         lost(cluster, 0);
         *error = cluster->failure;
         return NULL;
@@ -266,9 +268,9 @@ void *relay_finish(struct supervisor *supervisor, size_t *size, struct error *er
     for (int task = cluster->size - 1; task > 0; task--)
         frame.from = supervisor->reported[task] ? frame.from : task;
     for (int task = 1; task < cluster->size; task++) {
-        link_send(&cluster->links[task], frame, journal);
-        if (!link_drain(&cluster->links[task], monotonic_ns() + JOURNAL_WAIT_NS))
-            link_close(&cluster->links[task]);
+        frame_socket_send(&cluster->links[task], frame, journal);
+        if (!frame_socket_drain(&cluster->links[task], monotonic_ns() + JOURNAL_WAIT_NS))
+            frame_socket_close(&cluster->links[task]);
     }
     return journal;
 }

@@ -54,9 +54,9 @@ static _Noreturn void become_child(struct supervisor *supervisor, pid_t parent, 
     if (getppid() != parent)
         _exit(1);
     for (int i = 0; i < supervisor->process_count; i++)
-        link_close(&supervisor->processes[i].link);
+        frame_socket_close(&supervisor->processes[i].link);
     for (int task = 0; task < supervisor->cluster->size; task++)
-        link_close(&supervisor->cluster->links[task]);
+        frame_socket_close(&supervisor->cluster->links[task]);
 
     if (!supervisor->options->inherit_output) {
         if (!supervisor->options->verbose)
@@ -272,7 +272,7 @@ static void end_processes(struct supervisor *supervisor)
         struct supervised_process *process = &supervisor->processes[i];
         while (process->id && waitpid(process->id, NULL, 0) < 0 && errno == EINTR)
             continue;
-        link_close(&process->link);
+        frame_socket_close(&process->link);
     }
 }
 

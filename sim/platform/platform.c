@@ -25,7 +25,7 @@ enum kind {
     SWEEP,   /* may be repeated */
 };
 
-static const struct key {
+static const struct platform_key {
     const char *name;
     size_t offset, size;
     enum kind kind;
@@ -167,7 +167,8 @@ static const char *find_choice(const char *choices, const char *value)
     return found && strlen(value) + 2 < sizeof padded ? found + 1 : NULL;
 }
 
-static bool read_text(struct reader *reader, const struct key *key, const char *value, char *field)
+static bool read_text(struct reader *reader, const struct platform_key *key, const char *value,
+                      char *field)
 {
     size_t length = strlen(value);
     const char *spelt = key->choices ? find_choice(key->choices, value) : value;
@@ -205,7 +206,7 @@ static bool read_sweep(struct reader *reader, const char *value)
            refuse(reader, "fitted_to is not like 'all_reduce on 2 x 8 ranks, 8 to 4096 bytes'");
 }
 
-static bool read_value(struct reader *reader, const struct key *key, const char *value)
+static bool read_value(struct reader *reader, const struct platform_key *key, const char *value)
 {
     void *field = (char *)reader->platform + key->offset;
     if (!*value)
@@ -438,7 +439,7 @@ static void write_release(int code, FILE *out)
 void platform_write(const struct platform *platform, FILE *out)
 {
     fprintf(out, "version = %d\n", FORMAT_VERSION);
-    for (const struct key *key = keys; key < keys + KEYS; key++) {
+    for (const struct platform_key *key = keys; key < keys + KEYS; key++) {
         const void *field = (const char *)platform + key->offset;
         if (key->kind == NUMBER)
             fprintf(out, "%s = %.9g\n", key->name, *(const double *)field);

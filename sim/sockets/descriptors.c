@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-static struct entry {
+static struct descriptor_slot {
     struct socket_stream *stream;
     int set; /* with `watched` */
     bool watched;
@@ -39,7 +39,7 @@ static void forget(int descriptor)
     struct socket_stream *stream = stream_of(descriptor);
     if (!stream)
         return;
-    table[descriptor] = (struct entry){0};
+    table[descriptor] = (struct descriptor_slot){0};
     if (!--stream->descriptors)
         stream_close(stream);
 }
@@ -124,7 +124,7 @@ static int fake_epoll_ctl(int set, int operation, int descriptor, struct epoll_e
 {
     if (!stream_of(descriptor))
         return epoll_ctl(set, operation, descriptor, event);
-    struct entry *entry = &table[descriptor];
+    struct descriptor_slot *entry = &table[descriptor];
     if (entry->watched && entry->set != set && operation == EPOLL_CTL_ADD)
         sim_fail(SIM_UNSUPPORTED, "it puts one socket in two epoll sets");
     bool member = entry->watched && entry->set == set;
@@ -132,7 +132,7 @@ static int fake_epoll_ctl(int set, int operation, int descriptor, struct epoll_e
         errno = member ? EEXIST : ENOENT;
         return -1;
     }
-    *entry = (struct entry){entry->stream, set, operation != EPOLL_CTL_DEL};
+    *entry = (struct descriptor_slot){entry->stream, set, operation != EPOLL_CTL_DEL};
     if (entry->watched)
         entry->interest = (struct epoll_event){event->events | EPOLLERR | EPOLLHUP, event->data};
     descriptors_changed(sim_rank());
@@ -142,7 +142,7 @@ static int fake_epoll_ctl(int set, int operation, int descriptor, struct epoll_e
 int sockets_epoll(int set, struct epoll_event *events, int most)
 {
     int count = 0;
-    for (struct entry *entry = table; entry < table + capacity && count < most; entry++) {
+    for (struct descriptor_slot *entry = table; entry < table + capacity && count < most; entry++) {
         if (!entry->watched || entry->set != set)
             continue;
         uint32_t wanted = entry->interest.events, ready = stream_readiness(entry->stream) & wanted;
@@ -167,7 +167,8 @@ void sockets_release(int rank)
 void sockets_describe(int rank, FILE *out)
 {
     int lines = 0;
-    for (const struct entry *entry = table; entry < table + capacity && lines < 6; entry++) {
+    for (const struct descriptor_slot *entry = table; entry < table + capacity && lines < 6;
+         entry++) {
         const struct socket_stream *stream = entry->stream;
         if (!stream || stream->site.rank != rank)
             continue;

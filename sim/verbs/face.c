@@ -102,7 +102,7 @@ const struct face verbs_face = {.symbols = libfabric_symbols,
                                 .check = check,
                                 .prepare = prepare,
                                 .start = start,
-                                .start_rank = libfabric_load,
+                                .start_rank = real_libfabric_load,
                                 .release = release,
                                 .describe = describe,
                                 .report_leaks = taps_report_leaks};

@@ -40,7 +40,7 @@ static const struct planned_link *link_of(const struct link_end *port)
     return &port->gpu->plan->links[port->link];
 }
 
-void gpu_open(struct gpu *gpu)
+void gpu_model_open(struct gpu *gpu)
 {
     const struct link_list *list = &gpu->plan->links_of[gpu->rank];
     gpu->port_count = list->count;
@@ -52,7 +52,7 @@ void gpu_open(struct gpu *gpu)
     }
 }
 
-void gpu_close(struct gpu *gpu)
+void gpu_model_close(struct gpu *gpu)
 {
     free(gpu->ports);
 }

@@ -72,8 +72,8 @@ struct gpu {
 };
 
 /* Makes the ports of a GPU whose first six fields are set. */
-void gpu_open(struct gpu *gpu);
-void gpu_close(struct gpu *gpu);
+void gpu_model_open(struct gpu *gpu);
+void gpu_model_close(struct gpu *gpu);
 struct link_end *gpu_port(const struct gpu *gpu, uint32_t link);
 /* Joins the local links of a GPU to those of the others, which are all open. */
 void gpu_join(struct gpu *gpu, struct gpu *(*gpu_of)(void *context, int rank), void *context);

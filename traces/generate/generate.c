@@ -138,7 +138,7 @@ static void add_expert(struct generator *generator, uint64_t bytes)
     }
 }
 
-static const struct pattern {
+static const struct training_pattern {
     const char *name;
     void (*add)(struct generator *generator, uint64_t bytes);
     uint64_t most_ranks; /* its lines grow with their square */
@@ -159,7 +159,7 @@ static bool same_name(const char *typed, const char *known)
     }
 }
 
-static bool look_up(const char *typed, enum trace_op *op, const struct pattern **pattern,
+static bool look_up(const char *typed, enum trace_op *op, const struct training_pattern **pattern,
                     struct error *error)
 {
     struct spelling spelling = {.typed = typed};
@@ -180,7 +180,7 @@ static bool look_up(const char *typed, enum trace_op *op, const struct pattern *
 }
 
 static bool check_options(const struct generate_options *options, enum trace_op op,
-                          const struct pattern *pattern, struct error *error)
+                          const struct training_pattern *pattern, struct error *error)
 {
     bool reduces_all = op == TRACE_ALL_REDUCE || op == TRACE_BARRIER || pattern;
     if (options->root >= options->ranks)
@@ -221,7 +221,7 @@ static void add_declarations(const struct generator *generator)
 bool generate_trace(const char *path, const struct generate_options *options, struct error *error)
 {
     enum trace_op op;
-    const struct pattern *pattern = NULL;
+    const struct training_pattern *pattern = NULL;
     if (!look_up(options->operation, &op, &pattern, error) ||
         !check_options(options, op, pattern, error))
         return false;

@@ -120,7 +120,7 @@ void proxy_open(struct proxy *proxy, struct player *player)
         .rank = player->index,
         .owner = proxy,
     };
-    gpu_open(&proxy->gpu);
+    gpu_model_open(&proxy->gpu);
     lay_wires(proxy);
     proxy->shared_lanes = node_join(player, &proxy->gpu);
     wiring_open(&proxy->wiring);
@@ -130,7 +130,7 @@ void proxy_close(struct proxy *proxy)
 {
     wiring_close(&proxy->wiring);
     node_leave(proxy->wiring.player, proxy->shared_lanes);
-    gpu_close(&proxy->gpu);
+    gpu_model_close(&proxy->gpu);
     free(proxy->active);
     free(proxy->is_active);
 }

@@ -15,7 +15,6 @@ json_t *report_build(const struct job *job, const struct plan *plan,
 
 /* In the manner of nccl-tests. */
 void report_print(FILE *out, const json_t *report);
-void report_print_notes(FILE *out, const json_t *report);
 void report_print_comparison(FILE *out, const json_t *first, const json_t *second);
 /* Reads what `replay --json` wrote for a run that passed. NULL on failure. */
 json_t *report_load(const char *path, struct error *error);

@@ -140,7 +140,7 @@ static void print_rails(FILE *out, const json_t *report)
     print_hosts(out, report);
 }
 
-void report_print_notes(FILE *out, const json_t *report)
+static void report_print_notes(FILE *out, const json_t *report)
 {
     const json_t *line;
     size_t i;

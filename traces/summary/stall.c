@@ -154,10 +154,6 @@ static void gather_waits(struct stall *stall)
             continue;
         bool agreeing = agrees(wait, &entries[i]);
         *vector_push(agreeing ? &wait->entered : &wait->different) = entries[i].rank;
-        if (!agreeing) {
-            wait->different_op = entries[i].op;
-            wait->different_bytes = entries[i].bytes;
-        }
     }
 }
 

@@ -17,11 +17,9 @@ struct wait {
     enum trace_op op;
     struct rank_list entered, absent;
     struct rank_list different; /* entered with another operation or size than most did */
-    enum trace_op different_op;
-    int64_t different_bytes;
-    bool blocks;   /* it is what some rank is blocked by */
-    bool is_cause; /* it lacks a stalled rank */
-    int64_t lead;  /* for the vote on its operation and size */
+    bool blocks;                /* it is what some rank is blocked by */
+    bool is_cause;              /* it lacks a stalled rank */
+    int64_t lead;               /* for the vote on its operation and size */
     bool is_delayed;
 };
 

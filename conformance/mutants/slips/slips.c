@@ -6,7 +6,7 @@
 
 /* A signature, for the versions from `since` until its slot's next one: TYPE=NAME for each
  * argument. */
-static const struct signature {
+static const struct call_shape {
     enum plugin_slot slot;
     int since;
     const char *arguments;
@@ -108,7 +108,7 @@ static size_t list_fields(int version, int index, struct argument *fields)
     return count;
 }
 
-static size_t list_arguments(const struct signature *signature, int version,
+static size_t list_arguments(const struct call_shape *signature, int version,
                              struct argument *arguments)
 {
     size_t count = 0;
@@ -167,7 +167,7 @@ static bool can_swap(const struct slip_target *one, const struct slip_target *ot
     return numbers || (one->type == other->type && neighbours);
 }
 
-static void offer_call(struct slip_generator *from, const struct signature *signature)
+static void offer_call(struct slip_generator *from, const struct call_shape *signature)
 {
     struct argument arguments[SLIP_MOST_ARGUMENTS + COUNT_OF(properties)];
     size_t count = list_arguments(signature, from->slip.version, arguments);
@@ -193,10 +193,10 @@ static void offer_call(struct slip_generator *from, const struct signature *sign
 
 void slips_each(void (*visit)(const struct slip *slip))
 {
-    const struct signature *end = signatures + COUNT_OF(signatures);
+    const struct call_shape *end = signatures + COUNT_OF(signatures);
     for (int version = PLUGIN_OLDEST; version <= PLUGIN_NEWEST; version++)
-        for (const struct signature *signature = signatures; signature < end; signature++) {
-            const struct signature *next = signature + 1;
+        for (const struct call_shape *signature = signatures; signature < end; signature++) {
+            const struct call_shape *next = signature + 1;
             bool outdated = next < end && next->slot == signature->slot && next->since <= version;
             if (signature->since <= version && !outdated &&
                 plugin_version(version)->offsets[signature->slot])

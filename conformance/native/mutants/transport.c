@@ -1,6 +1,6 @@
 /* Defects in the transport under the plugin and the native API. transport.tsv lists them. */
 #include "conformance/native/mutants/mutant.h"
-#include "core/endpoint/bulk/flush.h"
+#include "core/endpoint/bulk/gpu_flush.h"
 #include "core/endpoint/bulk/outlet.h"
 #include "core/endpoint/liveness/silence.h"
 
@@ -51,12 +51,13 @@ int __wrap_nic_open(struct nic *nic, const struct provider *provider, struct fi_
     return __real_nic_open(nic, provider, info, written, context, cause);
 }
 
-WRAP(flush_start);
-void __wrap_flush_start(struct flush *flush, struct connection *connection, struct span buffer)
+WRAP(gpu_flush_start);
+void __wrap_gpu_flush_start(struct gpu_flush *flush, struct connection *connection,
+                            struct span buffer)
 {
     for (unsigned rail = 1; mutant("flush-reads-first-nic") && rail < RAILS_MAX; rail++)
         connection->flushed_stripes[rail] = connection->device_stripes[rail];
-    __real_flush_start(flush, connection, buffer);
+    __real_gpu_flush_start(flush, connection, buffer);
 }
 
 WRAP(outlet_take_error);

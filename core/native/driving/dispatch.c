@@ -120,7 +120,7 @@ bool remote_deliver_own(struct remote *remote)
 
 void remote_close(struct remote *remote)
 {
-    pipelines_cancel_flushes(remote);
+    pipelines_cancel_gpu_flushes(remote);
     remote_end(remote, RY_CLOSED, "the context is closed");
     if (remote->connection)
         connection_close(remote->connection);

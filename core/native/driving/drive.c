@@ -142,7 +142,8 @@ ry_result comm_end_group(ry_comm *comm)
     return result;
 }
 
-bool comm_in_callback(const ry_comm *comm)
+/* Whether this thread is inside one of the context's callbacks. */
+static bool comm_in_callback(const ry_comm *comm)
 {
     list_for_each (calling, &comm->context->comms.in_callback, struct calling_thread, node)
         if (pthread_equal(calling->thread, pthread_self()))

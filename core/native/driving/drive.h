@@ -30,8 +30,6 @@ void comm_poll(ry_comm *comm, const ry_request *awaited);
 /* For a call that has driven, and has no failure of its own to return. */
 ry_result comm_take_unheard(ry_comm *comm);
 
-/* Whether this thread is inside one of the context's callbacks. */
-bool comm_in_callback(const ry_comm *comm);
 ry_result comm_check_may_wait(const ry_comm *comm);
 
 struct wait_kind {

@@ -100,18 +100,18 @@ void pipelines_fail(struct remote *remote)
 static struct pipeline *first_flushing(struct remote *remote)
 {
     list_for_each (pipeline, &remote->pipelines, struct pipeline, of_remote)
-        if (pipeline->flushing == FLUSH_STARTED)
+        if (pipeline->flushing == GPU_FLUSH_STARTED)
             return pipeline;
     return NULL;
 }
 
-void pipelines_cancel_flushes(struct remote *remote)
+void pipelines_cancel_gpu_flushes(struct remote *remote)
 {
     /* Cancelling makes progress, which may change the list. */
     for (struct pipeline *pipeline; (pipeline = first_flushing(remote));) {
         list_remove(&pipeline->chore.node);
-        flush_cancel(&pipeline->flush);
-        pipeline->flushing = FLUSH_NEEDLESS;
+        gpu_flush_cancel(&pipeline->gpu_flush);
+        pipeline->flushing = GPU_FLUSH_NEEDLESS;
         pipeline_note(pipeline, RY_CLOSED);
     }
 }

@@ -4,7 +4,7 @@
 #ifndef RAILYARD_CORE_NATIVE_PIPELINE_PIPELINE_H
 #define RAILYARD_CORE_NATIVE_PIPELINE_PIPELINE_H
 
-#include "core/endpoint/bulk/flush.h"
+#include "core/endpoint/bulk/gpu_flush.h"
 #include "core/endpoint/bulk/landing.h"
 #include "core/endpoint/bulk/transfer.h"
 #include "core/native/base/remote.h"
@@ -46,11 +46,11 @@ struct pipeline {
     struct pull_offer offer;
     size_t asked, arrived;
     enum {
-        FLUSH_NEEDLESS,
-        FLUSH_NEEDED,
-        FLUSH_STARTED
+        GPU_FLUSH_NEEDLESS,
+        GPU_FLUSH_NEEDED,
+        GPU_FLUSH_STARTED
     } flushing;
-    struct flush flush;
+    struct gpu_flush gpu_flush;
 };
 
 struct piece {
@@ -101,7 +101,7 @@ void pipeline_move(struct pipeline *pipeline, const struct extent *buffer);
 uint64_t pipeline_progress(const struct pipeline *pipeline);
 
 void pipelines_fail(struct remote *remote);
-void pipelines_cancel_flushes(struct remote *remote);
+void pipelines_cancel_gpu_flushes(struct remote *remote);
 
 /* The rest is for source.c and sink.c. */
 

@@ -25,7 +25,7 @@ static void landed(struct landing *landing, int error, size_t size)
         piece_destroy(piece); /* the connection is ending, which gives the pipeline its result */
     } else if (!piece->slot) {
         if (pipeline->buffer.on_device)
-            pipeline->flushing = FLUSH_NEEDED;
+            pipeline->flushing = GPU_FLUSH_NEEDED;
         settle(piece, RY_OK);
     } else if (!pipeline->buffer.on_device) {
         memcpy(pipeline->buffer.start + piece->pull.offset, piece->slot->bytes, size);
@@ -91,13 +91,13 @@ static bool ask(struct pipeline *pipeline)
 static bool is_visible(struct pipeline *pipeline)
 {
     struct remote *remote = pipeline->remote;
-    if (pipeline->flushing == FLUSH_NEEDED && !pipeline->result) {
-        flush_start(
-            &pipeline->flush, remote->connection,
+    if (pipeline->flushing == GPU_FLUSH_NEEDED && !pipeline->result) {
+        gpu_flush_start(
+            &pipeline->gpu_flush, remote->connection,
             (struct span){pipeline->buffer.start, pipeline->buffer.length, pipeline->region});
-        pipeline->flushing = FLUSH_STARTED;
+        pipeline->flushing = GPU_FLUSH_STARTED;
     }
-    int error = pipeline->flushing == FLUSH_STARTED ? flush_poll(&pipeline->flush) : 0;
+    int error = pipeline->flushing == GPU_FLUSH_STARTED ? gpu_flush_poll(&pipeline->gpu_flush) : 0;
     if (error == -EINPROGRESS) {
         chore_poll(remote->context, &pipeline->chore);
         return false;

@@ -18,13 +18,13 @@ struct module {
     uint64_t serial;
 };
 
-struct key {
+struct thread_key {
     void (*destructor)(void *);
     uint64_t serial; /* 0 once deleted */
 };
 
 struct keys {
-    struct key *keys;
+    struct thread_key *keys;
     unsigned count;
 };
 
@@ -110,12 +110,12 @@ static int fake_pthread_key_create(pthread_key_t *key, void (*destructor)(void *
 {
     struct keys *keys = &keys_by_rank[sim_rank()];
     keys->keys = sim_resize(keys->keys, (keys->count + 1) * sizeof *keys->keys);
-    keys->keys[keys->count] = (struct key){destructor, ++serials};
+    keys->keys[keys->count] = (struct thread_key){destructor, ++serials};
     *key = keys->count++;
     return 0;
 }
 
-static struct key *live_key(pthread_key_t key)
+static struct thread_key *live_key(pthread_key_t key)
 {
     struct keys *keys = &keys_by_rank[sim_rank()];
     return key < keys->count && keys->keys[key].serial ? &keys->keys[key] : NULL;

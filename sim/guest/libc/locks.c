@@ -26,14 +26,14 @@ static void after_unlocking(const void *lock)
 }
 
 /* How long a caller will wait: not at all, for ever, or until a deadline. */
-struct limit {
+struct wait_limit {
     const char *call;
     bool try;
     clockid_t clock;
     const struct timespec *deadline;
 };
 
-static int wait_for(const void *address, struct limit limit)
+static int wait_for(const void *address, struct wait_limit limit)
 {
     if (limit.try) {
         sim_idle();
@@ -49,15 +49,15 @@ static int wait_for(const void *address, struct limit limit)
 #define WAYS_TO_LOCK(take, plain, trying, timed, clocked)                                          \
     static int fake_##plain(void *lock)                                                            \
     {                                                                                              \
-        return take(lock, (struct limit){.call = #plain});                                         \
+        return take(lock, (struct wait_limit){.call = #plain});                                    \
     }                                                                                              \
     static int fake_##trying(void *lock)                                                           \
     {                                                                                              \
-        return take(lock, (struct limit){.try = true});                                            \
+        return take(lock, (struct wait_limit){.try = true});                                       \
     }                                                                                              \
     static int fake_##clocked(void *lock, clockid_t clock, const struct timespec *deadline)        \
     {                                                                                              \
-        return take(lock, (struct limit){#timed, false, clock, deadline});                         \
+        return take(lock, (struct wait_limit){#timed, false, clock, deadline});                    \
     }                                                                                              \
     static int fake_##timed(void *lock, const struct timespec *deadline)                           \
     {                                                                                              \
@@ -69,7 +69,7 @@ static int mutex_kind(const pthread_mutex_t *mutex)
     return mutex->__data.__kind & 3;
 }
 
-static int take_mutex(pthread_mutex_t *mutex, struct limit limit)
+static int take_mutex(pthread_mutex_t *mutex, struct wait_limit limit)
 {
     before_locking();
     bool again = mutex->__data.__owner == sim_thread_id();
@@ -118,7 +118,7 @@ static int fake_pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_
         return error;
     notify(mutex, INT_MAX);
     thread_current->locks_held -= thread_current->locks_held > 0;
-    error = wait_for(condition, (struct limit){"pthread_cond_wait", false, clock, deadline});
+    error = wait_for(condition, (struct wait_limit){"pthread_cond_wait", false, clock, deadline});
     fake_pthread_mutex_lock(mutex);
     return error;
 }
@@ -151,7 +151,7 @@ static int fake_pthread_cond_broadcast(pthread_cond_t *condition)
 }
 
 /* Readers count up from 0, and a writer makes it -1. Spin locks are the same with no readers. */
-static int take_counter(int *holders, bool shared, struct limit limit)
+static int take_counter(int *holders, bool shared, struct wait_limit limit)
 {
     before_locking();
     while (shared ? *holders < 0 : *holders != 0) {
@@ -171,12 +171,12 @@ static int release_counter(int *holders)
     return 0;
 }
 
-static int take_shared(int *holders, struct limit limit)
+static int take_shared(int *holders, struct wait_limit limit)
 {
     return take_counter(holders, true, limit);
 }
 
-static int take_alone(int *holders, struct limit limit)
+static int take_alone(int *holders, struct wait_limit limit)
 {
     return take_counter(holders, false, limit);
 }
@@ -193,11 +193,11 @@ static int fake_pthread_spin_init(int *holders)
 
 static int fake_pthread_spin_lock(int *holders)
 {
-    return take_alone(holders, (struct limit){.call = "pthread_spin_lock"});
+    return take_alone(holders, (struct wait_limit){.call = "pthread_spin_lock"});
 }
 
 /* The C library keeps a semaphore's value in its first word too. */
-static int take_semaphore(int *value, struct limit limit)
+static int take_semaphore(int *value, struct wait_limit limit)
 {
     before_locking();
     while (!*value) {

@@ -124,8 +124,8 @@ struct fake_endpoint {
     TAILQ_HEAD(, peer_link) due_links; /* streams with work to resume */
 };
 
-int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
-                  void *context);
+int fake_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **result,
+                       void *context);
 /* Not yet alive. */
 struct fake_endpoint *endpoint_new(struct fake_domain *domain, struct endpoint_name address);
 /* Never null: an address that nobody has stands for an endpoint that is dead. */

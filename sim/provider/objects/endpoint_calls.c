@@ -196,8 +196,8 @@ static void configure(struct fake_endpoint *endpoint, const struct fi_info *info
     endpoint->least_multi_receive = 16384;
 }
 
-int endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
-                  void *context)
+int fake_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
+                       void *context)
 {
     struct fake_domain *domain = (struct fake_domain *)fid;
     int refusal =

@@ -23,7 +23,7 @@ static void *real_function(const char *name)
 
 #define REAL(function) ((typeof(&(function)))real_function(#function))
 
-void libfabric_load(void)
+void real_libfabric_load(void)
 {
     copies[sim_rank()] = library_open_from(sim_config()->libfabric, NULL, false);
     if (!copies[sim_rank()])

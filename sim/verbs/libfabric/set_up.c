@@ -16,14 +16,14 @@ struct efa_name {
     uint8_t rest[14];
 };
 
-enum entry {
+enum tapped_entry {
     FROM_PROVIDER,
     FROM_CLIENT,
     FAILS
 };
 
 /* Unless the call fails, tap_leave must follow. */
-static enum entry enter(const struct tap *tap, enum fault_call call)
+static enum tapped_entry enter(const struct tap *tap, enum fault_call call)
 {
     if (!tap_enter(0))
         return FROM_PROVIDER;
@@ -64,7 +64,7 @@ static int close_object(struct fid *fid)
 }
 
 /* Null unless the client has opened it. */
-static struct tap *adopt(enum entry entry, int status, void *result, struct nic_end end)
+static struct tap *adopt(enum tapped_entry entry, int status, void *result, struct nic_end end)
 {
     if (status || entry != FROM_CLIENT)
         return NULL;
@@ -111,7 +111,7 @@ static int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fi
                          void *context)
 {
     const struct tap *domain = tap_of(fid);
-    enum entry entry = enter(domain, FAULT_CALL_ENDPOINT);
+    enum tapped_entry entry = enter(domain, FAULT_CALL_ENDPOINT);
     if (entry == FAILS)
         return -FI_ENOMEM;
     int status = REAL(domain, TAP_OWN, fi_ops_domain)->endpoint(fid, info, result, context);
@@ -166,7 +166,7 @@ static int open_av(struct fid_domain *fid, struct fi_av_attr *attr, struct fid_a
                    void *context)
 {
     const struct tap *domain = tap_of(fid);
-    enum entry entry = enter(domain, FAULT_CALL_AV_OPEN);
+    enum tapped_entry entry = enter(domain, FAULT_CALL_AV_OPEN);
     if (entry == FAILS)
         return -FI_ENOMEM;
     int status = REAL(domain, TAP_OWN, fi_ops_domain)->av_open(fid, attr, result, context);
@@ -185,7 +185,7 @@ static int open_cq(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_c
                    void *context)
 {
     const struct tap *domain = tap_of(fid);
-    enum entry entry = enter(domain, FAULT_CALL_CQ_OPEN);
+    enum tapped_entry entry = enter(domain, FAULT_CALL_CQ_OPEN);
     if (entry == FAILS)
         return -FI_ENOMEM;
     int status = REAL(domain, TAP_OWN, fi_ops_domain)->cq_open(fid, attr, result, context);
@@ -197,7 +197,7 @@ static int open_cq(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_c
 
 #define REGISTER(form, ...)                                                                        \
     const struct tap *domain = tap_of(fid);                                                        \
-    enum entry entry = enter(domain, FAULT_CALL_MR_REG);                                           \
+    enum tapped_entry entry = enter(domain, FAULT_CALL_MR_REG);                                    \
     if (entry == FAILS)                                                                            \
         return -FI_ENOMEM;                                                                         \
     int status = REAL(domain, TAP_REGIONS, fi_ops_mr)->form(fid, __VA_ARGS__);                     \
@@ -240,7 +240,7 @@ static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_
                        void *context)
 {
     struct nic_end end = end_of(info);
-    enum entry entry = enter(&(struct tap){end}, FAULT_CALL_DOMAIN);
+    enum tapped_entry entry = enter(&(struct tap){end}, FAULT_CALL_DOMAIN);
     if (entry == FAILS)
         return -FI_ENOMEM;
     int status = REAL(tap_of(fid), TAP_OWN, fi_ops_fabric)->domain(fid, info, result, context);

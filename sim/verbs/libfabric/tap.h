@@ -63,6 +63,6 @@ void tap_completions(struct tap *tap, struct fid_cq *cq);
 extern const struct sim_symbol libfabric_symbols[];
 void libfabric_start(void);
 /* Gives the calling rank its copy. */
-void libfabric_load(void);
+void real_libfabric_load(void);
 
 #endif

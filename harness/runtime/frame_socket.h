@@ -1,6 +1,6 @@
 /* Frames over a stream socket, buffered without limit in both directions so that none blocks. */
-#ifndef RAILYARD_HARNESS_RUNTIME_LINK_H
-#define RAILYARD_HARNESS_RUNTIME_LINK_H
+#ifndef RAILYARD_HARNESS_RUNTIME_FRAME_SOCKET_H
+#define RAILYARD_HARNESS_RUNTIME_FRAME_SOCKET_H
 
 #include <poll.h>
 #include <stdbool.h>
@@ -35,19 +35,19 @@ struct frame_socket {
     struct link_buffer in, out;
 };
 
-void link_close(struct frame_socket *link);
+void frame_socket_close(struct frame_socket *link);
 /* Sends what the socket takes now, and keeps the rest. */
-void link_send(struct frame_socket *link, struct frame frame, const void *data);
+void frame_socket_send(struct frame_socket *link, struct frame frame, const void *data);
 /* Sends and reads whatever can be without waiting. */
-void link_pump(struct frame_socket *link);
-struct pollfd link_interest(const struct frame_socket *link);
+void frame_socket_pump(struct frame_socket *link);
+struct pollfd frame_socket_interest(const struct frame_socket *link);
 /* Takes a frame that has been read. Its data, unaligned, lasts until the next pump. */
-bool link_next(struct frame_socket *link, struct frame *frame, const void **data);
+bool frame_socket_next(struct frame_socket *link, struct frame *frame, const void **data);
 
 /* These wait. False when the link has closed or the monotonic clock passes the deadline. */
-bool link_drain(struct frame_socket *link, uint64_t deadline_ns);
+bool frame_socket_drain(struct frame_socket *link, uint64_t deadline_ns);
 /* Drops frames of other kinds. */
-bool link_await(struct frame_socket *link, enum task_frame_kind kind, uint64_t deadline_ns,
-                struct frame *frame, const void **data);
+bool frame_socket_await(struct frame_socket *link, enum task_frame_kind kind, uint64_t deadline_ns,
+                        struct frame *frame, const void **data);
 
 #endif

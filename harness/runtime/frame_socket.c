@@ -1,4 +1,4 @@
-#include "harness/runtime/link.h"
+#include "harness/runtime/frame_socket.h"
 
 #include "common/units.h"
 
@@ -20,7 +20,7 @@ static void hang_up(struct frame_socket *link)
     link->fd = -1;
 }
 
-void link_close(struct frame_socket *link)
+void frame_socket_close(struct frame_socket *link)
 {
     hang_up(link);
     free(link->in.bytes);
@@ -60,7 +60,7 @@ static void flush(struct frame_socket *link)
     }
 }
 
-void link_send(struct frame_socket *link, struct frame frame, const void *data)
+void frame_socket_send(struct frame_socket *link, struct frame frame, const void *data)
 {
     struct link_buffer *out = &link->out;
     if (link->fd < 0 || !reserve(out, sizeof frame + frame.size)) {
@@ -74,7 +74,7 @@ void link_send(struct frame_socket *link, struct frame frame, const void *data)
     flush(link);
 }
 
-void link_pump(struct frame_socket *link)
+void frame_socket_pump(struct frame_socket *link)
 {
     struct link_buffer *in = &link->in;
     flush(link);
@@ -91,12 +91,12 @@ void link_pump(struct frame_socket *link)
     }
 }
 
-struct pollfd link_interest(const struct frame_socket *link)
+struct pollfd frame_socket_interest(const struct frame_socket *link)
 {
     return (struct pollfd){link->fd, POLLIN | (link->out.start < link->out.end ? POLLOUT : 0), 0};
 }
 
-bool link_next(struct frame_socket *link, struct frame *frame, const void **data)
+bool frame_socket_next(struct frame_socket *link, struct frame *frame, const void **data)
 {
     struct link_buffer *in = &link->in;
     if (in->end - in->start < sizeof *frame)
@@ -113,13 +113,13 @@ static bool wait_and_pump(struct frame_socket *link, uint64_t deadline_ns)
 {
     if (link->fd < 0 || monotonic_ns() > deadline_ns)
         return false;
-    struct pollfd interest = link_interest(link);
+    struct pollfd interest = frame_socket_interest(link);
     poll(&interest, 1, WAIT_MS);
-    link_pump(link);
+    frame_socket_pump(link);
     return true;
 }
 
-bool link_drain(struct frame_socket *link, uint64_t deadline_ns)
+bool frame_socket_drain(struct frame_socket *link, uint64_t deadline_ns)
 {
     while (link->out.start < link->out.end)
         if (!wait_and_pump(link, deadline_ns))
@@ -127,11 +127,11 @@ bool link_drain(struct frame_socket *link, uint64_t deadline_ns)
     return true;
 }
 
-bool link_await(struct frame_socket *link, enum task_frame_kind kind, uint64_t deadline_ns,
-                struct frame *frame, const void **data)
+bool frame_socket_await(struct frame_socket *link, enum task_frame_kind kind, uint64_t deadline_ns,
+                        struct frame *frame, const void **data)
 {
     do {
-        while (link_next(link, frame, data))
+        while (frame_socket_next(link, frame, data))
             if (frame->kind == kind)
                 return true;
     } while (wait_and_pump(link, deadline_ns));

@@ -1,4 +1,4 @@
-#include "core/endpoint/bulk/flush.h"
+#include "core/endpoint/bulk/gpu_flush.h"
 
 enum {
     READ_SIZE = 4,
@@ -13,8 +13,8 @@ enum {
 static void read_back(struct operation *operation, int error, size_t size)
 {
     (void)size;
-    struct flush_read *read = owner_of(operation, struct flush_read, read.operation);
-    struct flush *flush = read->flush;
+    struct gpu_flush_read *read = owner_of(operation, struct gpu_flush_read, read.operation);
+    struct gpu_flush *flush = read->flush;
     struct connection *connection = flush->connection;
     const struct endpoint *endpoint = connection->endpoint;
     list_remove(&read->read.of_lane);
@@ -37,7 +37,7 @@ static void read_back(struct operation *operation, int error, size_t size)
 }
 
 /* On the inbound lane, whose queue is otherwise idle and which can be closed to stop the read. */
-static int post_read(struct flush *flush, struct flush_read *read)
+static int post_read(struct gpu_flush *flush, struct gpu_flush_read *read)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
     struct lane *lane = &endpoint->inbound[read->nic];
@@ -70,7 +70,7 @@ static int post_read(struct flush *flush, struct flush_read *read)
     return 0;
 }
 
-static void try_read(struct flush *flush, struct flush_read *read)
+static void try_read(struct gpu_flush *flush, struct gpu_flush_read *read)
 {
     int error = post_read(flush, read);
     if (error == -EAGAIN)
@@ -81,7 +81,7 @@ static void try_read(struct flush *flush, struct flush_read *read)
     read->waited = 0;
 }
 
-void flush_start(struct flush *flush, struct connection *connection, struct span buffer)
+void gpu_flush_start(struct gpu_flush *flush, struct connection *connection, struct span buffer)
 {
     const struct endpoint *endpoint = connection->endpoint;
     flush->connection = connection;
@@ -98,11 +98,11 @@ void flush_start(struct flush *flush, struct connection *connection, struct span
     if (!flush->unread)
         flush->unread = 1U << rail_among(endpoint->rails_up & buffer.region->rails, 0);
     for (unsigned nic = 0; nic < endpoint->domain.nic_count; nic++) {
-        struct flush_read *read = &flush->reads[nic];
-        *read = (struct flush_read){.read.operation.complete = read_back,
-                                    .flush = flush,
-                                    .nic = nic,
-                                    .stamp = endpoint->now};
+        struct gpu_flush_read *read = &flush->reads[nic];
+        *read = (struct gpu_flush_read){.read.operation.complete = read_back,
+                                        .flush = flush,
+                                        .nic = nic,
+                                        .stamp = endpoint->now};
         if (flush->unread & 1U << nic)
             try_read(flush, read);
     }
@@ -111,14 +111,14 @@ void flush_start(struct flush *flush, struct connection *connection, struct span
 /* A read waits behind all that the NIC has to send, and pings may pass it, so nothing proves it
  * lost. Only a broken NIC gives no answer at all, and taking the read back makes peers repeat data.
  */
-static bool is_lost(const struct flush *flush, const struct flush_read *read)
+static bool is_lost(const struct gpu_flush *flush, const struct gpu_flush_read *read)
 {
     const struct endpoint *endpoint = flush->connection->endpoint;
     uint64_t timeout = endpoint->network->settings.rail_timeout_ms * MILLISECOND;
     return read->waited >= (endpoint->broken ? 1 : SILENT_TIMEOUTS_MAX) * timeout;
 }
 
-static int advance(struct flush *flush, struct flush_read *read)
+static int advance(struct gpu_flush *flush, struct gpu_flush_read *read)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
     if (read->sink && is_lost(flush, read))
@@ -128,7 +128,7 @@ static int advance(struct flush *flush, struct flush_read *read)
     return read->sink ? 0 : read->error;
 }
 
-static bool holds_reads(const struct flush *flush)
+static bool holds_reads(const struct gpu_flush *flush)
 {
     for (unsigned nic = 0; nic < flush->connection->endpoint->domain.nic_count; nic++) {
         if (flush->reads[nic].sink)
@@ -138,7 +138,7 @@ static bool holds_reads(const struct flush *flush)
 }
 
 /* The answer has to wait until no read is posted, since its storage is the client's. */
-static int give_up(struct flush *flush, const struct flush_read *failed)
+static int give_up(struct gpu_flush *flush, const struct gpu_flush_read *failed)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
     connection_fail(flush->connection, -EIO, "cannot flush GPU memory through %s: %s",
@@ -151,7 +151,7 @@ static int give_up(struct flush *flush, const struct flush_read *failed)
     return holds_reads(flush) ? -EINPROGRESS : -EIO;
 }
 
-int flush_poll(struct flush *flush)
+int gpu_flush_poll(struct gpu_flush *flush)
 {
     const struct endpoint *endpoint = flush->connection->endpoint;
     uint64_t limit =
@@ -160,7 +160,7 @@ int flush_poll(struct flush *flush)
     flush->checked_at = endpoint->now;
     bool failing = false;
     for (unsigned nic = 0; flush->unread >> nic; nic++) {
-        struct flush_read *read = &flush->reads[nic];
+        struct gpu_flush_read *read = &flush->reads[nic];
         if (!(flush->unread & 1U << nic))
             continue;
         if (read->losses >= (endpoint->broken ? 1 : LOSSES_MAX) ||
@@ -173,7 +173,7 @@ int flush_poll(struct flush *flush)
     return flush->unread ? -EINPROGRESS : 0;
 }
 
-void flush_cancel(struct flush *flush)
+void gpu_flush_cancel(struct gpu_flush *flush)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
     uint64_t deadline = clock_now() + CANCEL_TIME;
