@@ -18,9 +18,12 @@ done
 railyard() {
     local words=("$@")
     case $1 in
-    check) [[ $* == *--rule* || $* == *--case* ]] || words+=(--rule CONN-3) ;;&
-    check | abi) [[ $* == *--abi* ]] || words+=(--abi 12) ;;&
-    check) words+=(--brief) ;;
+    check)
+        [[ $* == *--rule* || $* == *--case* ]] || words+=(--rule CONN-3)
+        [[ $* != *"$plugin"* || $* == *--abi* ]] || words+=(--abi 12)
+        words+=(--brief)
+        ;;
+    abi) words=("${words[@]/"$plugin"/$BUILD/test/libnccl-net-mutant.so}") ;; # it has three versions
     bench) words+=(--rounds 1 --time 2ms --connections 20 --large 64K) ;;
     esac
     "$BUILD/bin/railyard" "${words[@]}"

@@ -12,7 +12,14 @@ TMPDIR=$scratch NCCL_SOCKET_IFNAME=admin expect_status 0 "${mpirun[@]}" --host h
 sed -i '$i [ "$host" != host2 ] || mount --bind /dev/null '"$scratch/plugin.so" "$scratch/enter"
 sed -i 's|^#!/bin/sh$|#!/usr/bin/env -S unshare --mount sh|' "$scratch/enter"
 cp "$BUILD/lib/libnccl-net-railyard.so" "$scratch/plugin.so"
-expect_status 2 on_hosts host1,host2 bench "$scratch/plugin.so"
+# mpirun kills all tasks when one fails, so each stays until both have had their say.
+# shellcheck disable=SC2016
+TMPDIR=$scratch NCCL_SOCKET_IFNAME=admin expect_status 2 "${mpirun[@]}" --host host1,host2 sh -c '
+    "$0" bench "$1/plugin.so"
+    status=$?
+    echo >>"$1/ended"
+    until [ "$(wc -l <"$1/ended")" = 2 ]; do sleep 0.05; done
+    exit $status' "$BUILD/bin/railyard" "$scratch"
 expect_output '^railyard bench on host2: .*plugin.so is not a shared library'
 expect_output '^railyard bench: lost contact with task 1 of the cluster, on host2'
 

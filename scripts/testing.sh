@@ -9,10 +9,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 railyard() { "$BUILD/bin/railyard" "$@"; }
 
-# jq 1.6 takes ten times as long as gojq to start, and the tests start it thousands of times.
-JQ=$(type -P gojq || echo jq)
-export JQ
-jq() { command "$JQ" "$@"; }
+jq() { command "${JQ:-jq}" "$@"; }
 
 fail() {
     echo "${BASH_SOURCE[-1]}:${BASH_LINENO[-2]}: $*" >&2

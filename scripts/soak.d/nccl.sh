@@ -7,7 +7,7 @@ source scripts/testing.sh
 for jobs in 1 2; do
     railyard check "$NCCL" --case random-calls --messages 20 --seeds "${SEEDS:-1000}" --no-shrink \
         --jobs "$jobs" --json "$scratch/all.json" | tail -n 2 || (($? == 1))
-    command jq -S '[.results[] | [.rule, (.cases[] | .runs, .failures, .digest_of_all)]]' "$scratch/all.json" \
+    jq -S '[.results[] | [.rule, (.cases[] | .runs, .failures, .digest_of_all)]]' "$scratch/all.json" \
         >"$scratch/$jobs.json"
 done
 expect_json "$scratch/1.json" 'any(.[0] == "SEQ-1" and .[3] != null)'

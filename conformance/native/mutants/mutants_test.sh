@@ -20,9 +20,10 @@ expect_status 0 railyard check --rule MSG --rule RMA --rule STREAM
 hunt() {
     local name=$1 rule=$2 case=$3 headers=$BUILD/include
     [[ $name != header-* ]] || headers=$scratch/include
+    # shellcheck disable=SC2016 # jq expands it
     NATIVE_MUTANT=$name RAILYARD_NATIVE_HEADERS=$headers "$BUILD/bin/railyard" check --case "$case" \
         --no-shrink --json - 2>/dev/null |
-        "$JQ" -r --arg name "$name" --arg rule "$rule" '[.results[] | select(.rule == $rule and .status == "fail")] |
+        "${JQ:-jq}" -r --arg name "$name" --arg rule "$rule" '[.results[] | select(.rule == $rule and .status == "fail")] |
             if . == [] then "MISSED \($name)" else "caught \($name): \(.[0].observed)" end'
 }
 export -f hunt
