@@ -5,6 +5,7 @@
 #include "sim/verbs/library/objects.h"
 
 #include <string.h>
+#include <sys/statvfs.h>
 
 static struct library **copies;
 
@@ -98,6 +99,16 @@ static void *clear_lazily(char *memory, int byte, size_t size)
     return byte || !tapped_thread()->depth ? memset(memory, byte, size) : guest_clear(memory, size);
 }
 
+/* 1.17 opens endpoints of the shm provider although told not to use them, in the real /dev/shm and
+ * under the same names in every run. It does without if there is no room. */
+static int report_no_room(const char *path, struct statvfs *room)
+{
+    int status = statvfs(path, room);
+    if (tapped_thread()->depth)
+        room->f_bavail = 0;
+    return status;
+}
+
 /* None of these takes more than seven words, or returns more than one. */
 #define FORWARDED(X)                                                                               \
     X(fi_version)                                                                                  \
@@ -116,5 +127,7 @@ FORWARDED(DEFINE_FORWARD)
 const struct sim_symbol libfabric_symbols[] = {{"fi_getinfo", get_info},
                                                {"fi_fabric", open_fabric},
                                                {"memset", clear_lazily},
+ {"statvfs", report_no_room},
+ {"statvfs64", report_no_room},
                                                {"fi_fabric2", open_fabric_by_info},
                                                FORWARDED(LIST_FORWARD){NULL, NULL}};
