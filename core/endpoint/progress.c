@@ -100,6 +100,12 @@ void endpoint_submit(struct endpoint *endpoint)
     serve_pending(endpoint);
 }
 
+static bool sweep_addresses(struct rx_port *rx)
+{
+    return rx_port_is_open(rx) && address_vector_sweep(&rx->port.vector);
+}
+
+/* Peers know a control port by its address, so only lanes can be renewed. */
 static void sweep(struct endpoint *endpoint)
 {
     endpoint->swept_at = endpoint->now;
@@ -107,12 +113,13 @@ static void sweep(struct endpoint *endpoint)
     nics_revive(endpoint);
     for (unsigned rail = 0; rail < endpoint->rail_count; rail++) {
         struct control_rail *control = &endpoint->control.rails[rail];
-        struct rx_port *ports[] = {&control->main.rx, &control->spare.rx, &control->will.rx,
-                                   &endpoint->inbound[rail].rx, &endpoint->outbound[rail].rx};
-        for (size_t i = 0; i < COUNT_OF(ports); i++) {
-            if (rx_port_is_open(ports[i]))
-                address_vector_sweep(&ports[i]->port.vector);
-        }
+        sweep_addresses(&control->main.rx);
+        sweep_addresses(&control->spare.rx);
+        sweep_addresses(&control->will.rx);
+        if (sweep_addresses(&endpoint->inbound[rail].rx))
+            inlets_reset_lane(endpoint, rail);
+        if (sweep_addresses(&endpoint->outbound[rail].rx))
+            outlets_close_lane(endpoint, rail);
     }
 }
 

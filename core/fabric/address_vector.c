@@ -9,6 +9,9 @@
 
 enum {
     EXPECTED_ADDRESSES = 64,   /* a hint: vectors grow */
+    UNUSED_KEPT = 64,
+    /* A new port leaves an unused address at each peer, which must not make those renew theirs. */
+    UNUSED_KEPT_PER_USED = 4,
     EFA_QUEUE_PAIR_BYTES = 18, /* the GID and the number; the key follows */
 };
 
@@ -83,6 +86,7 @@ static void discard(struct address_vector *vector, struct destination *destinati
     list_remove(&destination->unused);
     tdelete(destination, &vector->tree, compare_addresses);
     free(destination);
+    vector->count--;
 }
 
 /* Before 2.6, removing an address takes the provider's record of its latest namesake with it, and
@@ -120,6 +124,7 @@ static int add_destination(struct address_vector *vector, const struct address *
         return cause_no_memory(cause);
     *destination = (struct destination){.address = *address};
     list_init(&destination->unused);
+    vector->count++;
     forget_unused_namesakes(vector, address);
     if (!tsearch(destination, &vector->tree, compare_addresses) ||
         (vector->is_efa && !link_namesakes(vector, destination))) {
@@ -189,12 +194,17 @@ void address_vector_describe(const struct address_vector *vector,
     text[size - 1] = '\0';
 }
 
-void address_vector_sweep(struct address_vector *vector)
+bool address_vector_sweep(struct address_vector *vector)
 {
+    size_t unused = 0;
     list_for_each_safe (destination, &vector->unused, struct destination, unused) {
-        if (destination->aged && may_forget(vector, destination))
+        if (destination->aged && may_forget(vector, destination)) {
             forget(vector, destination);
-        else
+        } else {
             destination->aged = true;
+            unused++;
+        }
     }
+    return vector->remembers_peers &&
+           unused > UNUSED_KEPT + UNUSED_KEPT_PER_USED * (vector->count - unused);
 }

@@ -37,6 +37,7 @@ struct address_vector {
     void *tree;
     void *latest; /* a tree of the last destination of each queue-pair number; on EFA only */
     struct list unused;
+    size_t count;
     size_t address_size;
     uint32_t scope; /* of the port's own address, if that is link-local IPv6 */
     bool is_efa, remembers_peers;
@@ -51,7 +52,8 @@ int address_vector_acquire(struct address_vector *vector, const struct address *
 void address_vector_release(struct address_vector *vector, struct destination *destination);
 void address_vector_describe(const struct address_vector *vector,
                              const struct destination *destination, char *text, size_t size);
-/* Forgets the destinations that nobody has used since the sweep before, if that is safe. */
-void address_vector_sweep(struct address_vector *vector);
+/* Forgets the destinations that nobody has used since the sweep before, if that is safe. True if so
+ * many are left that the port should make way for a new one. */
+bool address_vector_sweep(struct address_vector *vector);
 
 #endif
