@@ -10,6 +10,7 @@ enum {
     PERIODS = 4,
     MORE_REFUSALS = 100,
     FLOW_MESSAGES = 100,
+    ABORTS = 100,
 };
 
 enum {
@@ -111,6 +112,31 @@ static void cycles(struct rank *rank, const struct trial *trial)
             rank_fail(rank, "connecting and closing leaves nothing behind",
                       "every %ld cycles add at least %ld %s", period, growth[i], names[i]);
     driver_finish(standing->driver);
+}
+
+/* Only the receiver aborts, so the sender has no cause of its own to start afresh. */
+static void aborted_cycles(struct rank *rank, const struct trial *trial)
+{
+    struct driver *driver = start_connected(rank, trial)->driver;
+    uint64_t before = counter(rank, "live_addresses");
+    for (uint64_t round = 0; round < ABORTS; round++) {
+        struct driven_link *link = link_open(driver, 0, 1);
+        flow_run(flow_uniform(link, 1, 70 * KIB));
+        if (link->receive.local) {
+            transfer_post(transfer_new(link_end(link), 70 * KIB, 70 * KIB));
+            link_destroy(link);
+        }
+        rank_barrier(rank);
+        if (driver->index == 0)
+            link_destroy(link);
+    }
+    for (int second = 0; second < 6; second++)
+        rank_sleep(rank, SECOND);
+    uint64_t after = counter(rank, "live_addresses");
+    if (after >= before + ABORTS / 2)
+        rank_fail(rank, "the addresses of a peer that keeps aborting do not pile up",
+                  "%d aborts left %lu", ABORTS, after - before);
+    driver_finish(driver);
 }
 
 static void soak(struct rank *rank, const struct trial *trial)
@@ -233,6 +259,8 @@ static const struct check_case cases[] = {
     {"RES-1", "refused-cycles",
      "Compares the heap's growth with 1 and with 101 refusals a connection.", refused_cycles,
      .flags = CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS},
+    {"RES-1", "aborted-cycles", "Counts a sender's addresses after its receiver's aborts.",
+     aborted_cycles, .flags = CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS | CASE_LONG},
     {"RES-2", "posted-buffers", "Counts what the provider holds while early messages keep coming.",
      posted_buffers, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .messages = 600},
     {"RES-3", "abort-anywhere", "Aborts after a random number of calls, and unmaps the buffers.",
