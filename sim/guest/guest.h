@@ -31,6 +31,9 @@ void guests_answer_files(const struct guest_files *files);
 /* A descriptor from which that short text can be read. */
 int guest_file_saying(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Faults of memory and files spare a thread while this is true of it. */
+void guests_spare(bool (*is_spared)(void));
+
 /* A thread whose thread-local destructors run when it returns. */
 struct sim_thread *guest_thread_start(void *(*function)(void *), void *argument);
 /* Threads that the rank's guests have started and that have not ended. One that waits in this call

@@ -3,6 +3,7 @@
 #define RAILYARD_SIM_GUEST_INTERNAL_H
 
 #include "sim/engine/thread.h"
+#include "sim/faults/spec.h"
 #include "sim/guest/guest.h"
 #include "sim/guest/loader/loader.h"
 
@@ -46,6 +47,9 @@ struct tls_template {
 extern const struct sim_symbol nccl_host_symbols[];
 /* False unless it is a file that only a whole NCCL opens. */
 bool nccl_host_open(const char *path, int *descriptor);
+
+/* Whether a fault fails this call of the C library; errno is then `error`. */
+bool guest_call_fails(enum fault_call call, int error);
 
 void spins_start(void);
 

@@ -64,7 +64,7 @@ static void prepare(void)
 /* The provider opens this for each NIC in case getrandom should fail, which here it never does. */
 static bool open_unread_file(const char *path, int *descriptor)
 {
-    if (!tapped_thread()->depth || strcmp(path, "/dev/urandom") != 0)
+    if (!tap_is_inside() || strcmp(path, "/dev/urandom") != 0)
         return false;
     *descriptor = guest_file_saying("%s", "");
     return true;
@@ -80,6 +80,8 @@ static void start(void)
         " ibv efadv rdma psm psm2 nl nla nlmsg ");
     static const struct guest_files files = {.open = open_unread_file};
     guests_answer_files(&files);
+    /* What libfabric does without memory is not the plugin's to answer for. */
+    guests_spare(tap_is_inside);
     resources_start();
     taps_start();
     libfabric_start();

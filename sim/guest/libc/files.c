@@ -1,5 +1,4 @@
 /* The files in which a guest looks for its host's hardware. Other paths are the real ones. */
-#include "sim/faults/inject.h"
 #include "sim/guest/internal.h"
 #include "sim/platform/pci.h"
 
@@ -133,11 +132,7 @@ static int open_simulated(const char *path)
 
 static bool fails_with(int error)
 {
-    if (sim_rank() < 0 ||
-        !fault_hit(FAULT_FAIL, (struct fault_site){sim_rank(), -1}, FAULT_CALL_FILE))
-        return false;
-    errno = error;
-    return true;
+    return guest_call_fails(FAULT_CALL_FILE, error);
 }
 
 /* What is made up for NCCL alone is not there for a plugin that only asks whether it exists. */

@@ -2,7 +2,6 @@
  * take from the C library. What comes through another, such as C++'s `new`, is not counted. */
 #include "sim/effect.h"
 #include "sim/engine/map.h"
-#include "sim/faults/inject.h"
 #include "sim/guest/internal.h"
 #include "sim/nic/registration.h"
 
@@ -74,11 +73,7 @@ static void *counted(void *memory)
 
 static bool runs_out(void)
 {
-    if (sim_rank() < 0 ||
-        !fault_hit(FAULT_FAIL, (struct fault_site){sim_rank(), -1}, FAULT_CALL_MEMORY))
-        return false;
-    errno = ENOMEM;
-    return true;
+    return guest_call_fails(FAULT_CALL_MEMORY, ENOMEM);
 }
 
 static void *fake_malloc(size_t size)
@@ -91,7 +86,8 @@ void *guest_clear(char *memory, size_t size)
 {
     size_t page = wants_huge_pages() ? HUGE_PAGE : getpagesize();
     size_t head = -(uintptr_t)memory % page, tail = (size - head) % page;
-    if (size < MAX(LARGE_BLOCK, head + page) || madvise(memory + head, size - head - tail, MADV_DONTNEED))
+    if (size < MAX(LARGE_BLOCK, head + page) ||
+        madvise(memory + head, size - head - tail, MADV_DONTNEED))
         return memset(memory, 0, size);
     memset(memory + size - tail, 0, tail);
     return memset(memory, 0, head);

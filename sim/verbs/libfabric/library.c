@@ -96,7 +96,7 @@ static int open_fabric_by_info(struct fi_info *info, struct fid_fabric **result,
 /* The efa fabric clears some 100 MB of buffers for each endpoint, and a short run uses few. */
 static void *clear_lazily(char *memory, int byte, size_t size)
 {
-    return byte || !tapped_thread()->depth ? memset(memory, byte, size) : guest_clear(memory, size);
+    return byte || !tap_is_inside() ? memset(memory, byte, size) : guest_clear(memory, size);
 }
 
 /* 1.17 opens endpoints of the shm provider although told not to use them, in the real /dev/shm and
@@ -104,7 +104,7 @@ static void *clear_lazily(char *memory, int byte, size_t size)
 static int report_no_room(const char *path, struct statvfs *room)
 {
     int status = statvfs(path, room);
-    if (tapped_thread()->depth)
+    if (tap_is_inside())
         room->f_bavail = 0;
     return status;
 }
@@ -124,10 +124,8 @@ static int report_no_room(const char *path, struct statvfs *room)
 
 FORWARDED(DEFINE_FORWARD)
 
-const struct sim_symbol libfabric_symbols[] = {{"fi_getinfo", get_info},
-                                               {"fi_fabric", open_fabric},
-                                               {"memset", clear_lazily},
- {"statvfs", report_no_room},
- {"statvfs64", report_no_room},
-                                               {"fi_fabric2", open_fabric_by_info},
-                                               FORWARDED(LIST_FORWARD){NULL, NULL}};
+const struct sim_symbol libfabric_symbols[] = {
+    {"fi_getinfo", get_info},           {"fi_fabric", open_fabric},
+    {"memset", clear_lazily},           {"statvfs", report_no_room},
+    {"statvfs64", report_no_room},      {"fi_fabric2", open_fabric_by_info},
+    FORWARDED(LIST_FORWARD){NULL, NULL}};

@@ -4,6 +4,7 @@
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
 #include <string.h>
 
 #define DOORBELL_PERIOD (50 * SIM_US)
@@ -107,6 +108,22 @@ static int get_name(struct fid *fid, void *name, size_t *size)
     return leave(REAL(tap, TAP_OWN, fi_ops_cm)->getname(fid, name, size));
 }
 
+static int get_option(struct fid *fid, int level, int name, void *value, size_t *size)
+{
+    const struct tap *tap = tap_of(fid);
+    if (enter(tap, FAULT_CALL_OPTION) == FAILS)
+        return -FI_EIO;
+    return leave(REAL(tap, TAP_OPTIONS, fi_ops_ep)->getopt(fid, level, name, value, size));
+}
+
+static int set_option(struct fid *fid, int level, int name, const void *value, size_t size)
+{
+    const struct tap *tap = tap_of(fid);
+    if (enter(tap, FAULT_CALL_OPTION) == FAILS)
+        return -FI_EIO;
+    return leave(REAL(tap, TAP_OPTIONS, fi_ops_ep)->setopt(fid, level, name, value, size));
+}
+
 static int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
                          void *context)
 {
@@ -120,6 +137,9 @@ static int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fi
         (*result)->fid.ops->bind = bind_endpoint;
         (*result)->fid.ops->control = control_endpoint;
         ((struct fi_ops_cm *)tap_overlay(tap, TAP_OWN, &(*result)->cm))->getname = get_name;
+        struct fi_ops_ep *options = tap_overlay(tap, TAP_OPTIONS, &(*result)->ops);
+        options->getopt = get_option;
+        options->setopt = set_option;
         tap_transfers(tap, *result);
     }
     return leave(status);

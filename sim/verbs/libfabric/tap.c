@@ -65,18 +65,24 @@ uint64_t taps_report_leaks(int rank)
     return count;
 }
 
-struct tapped_thread *tapped_thread(void)
+/* Of the calling thread's tapped calls; valid until it may switch. */
+static unsigned *depth(void)
 {
-    static struct tapped_thread *by_thread;
+    static unsigned *by_thread;
     static size_t capacity;
     while ((size_t)sim_thread_id() >= capacity)
         by_thread = keep_more(by_thread, &capacity, sizeof *by_thread);
     return &by_thread[sim_thread_id()];
 }
 
+bool tap_is_inside(void)
+{
+    return *depth();
+}
+
 bool tap_enter(sim_time cost)
 {
-    if (tapped_thread()->depth++)
+    if ((*depth())++)
         return false;
     counters_of(sim_rank())->calls++;
     sim_preempt();
@@ -86,6 +92,6 @@ bool tap_enter(sim_time cost)
 
 void tap_leave(void)
 {
-    if (!--tapped_thread()->depth)
+    if (!--*depth())
         srd_answer_rank(sim_rank());
 }

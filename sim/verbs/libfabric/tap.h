@@ -13,6 +13,7 @@ enum tap_table {
     TAP_OBJECT,
     TAP_OWN, /* of a fabric, domain, address vector or completion queue; an endpoint's names */
     TAP_REGIONS,
+    TAP_OPTIONS,
     TAP_MESSAGES,
     TAP_TAGGED,
     TAP_RMA,
@@ -44,13 +45,8 @@ uint64_t taps_report_leaks(int rank);
  * and no fault applies. */
 bool tap_enter(sim_time cost);
 void tap_leave(void);
-
-struct tapped_thread {
-    unsigned depth; /* of tapped calls */
-};
-
-/* The calling thread's; valid until it may switch. */
-struct tapped_thread *tapped_thread(void);
+/* Whether the calling thread is in such a call. */
+bool tap_is_inside(void);
 
 /* set_up.c */
 void tap_fabric(struct fid_fabric *fabric);

@@ -109,6 +109,8 @@ static ssize_t read_from(struct fid_cq *cq, void *entries, size_t count, fi_addr
     ssize_t result;
     if (!tap_enter(0)) {
         result = real->readfrom(cq, entries, count, sources);
+    } else if (fault_hit(FAULT_FAIL, tap->end.site, FAULT_CALL_CQ_READ)) {
+        result = -FI_EIO;
     } else if (fault_hit(FAULT_PHANTOM_ERROR, tap->end.site, 0)) {
         result = -FI_EAVAIL;
     } else if ((result = read_once(tap, cq, entries, count, sources)) > 0) {
