@@ -14,7 +14,8 @@ struct transport {
     size_t state_size;      /* of the endpoint's `transport_state` */
     size_t peer_state_size; /* of `peer_state`, which is zeroed at first */
 
-    /* Posts a stripe on its rail's outbound port. */
+    /* Posts a stripe on its rail's outbound port. -EINPROGRESS has it wait, with those behind it,
+     * until transport_resume. */
     int (*post)(struct stripe *stripe, struct port *port, const struct destination *to);
 
     /* The others may be NULL. */
@@ -44,6 +45,18 @@ extern const struct transport *const transport_table[];
 static inline void transport_want_chore(struct endpoint *endpoint)
 {
     endpoint->chores = true;
+}
+
+static inline void transport_resume(struct connection *connection)
+{
+    peer_assign(connection->peer, DUTY_LANES);
+}
+
+/* The stripe that is to be posted after this queued one, or NULL. */
+static inline struct stripe *transport_next_queued(const struct stripe *stripe)
+{
+    struct list *next = stripe->of_outlet.next;
+    return next == &stripe_outlet(stripe)->queued ? NULL : owner_of(next, struct stripe, of_outlet);
 }
 
 /* Hands the connection's queued records to the provider now. False if it refused. */

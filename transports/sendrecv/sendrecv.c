@@ -1,10 +1,15 @@
 /* The sender announces each stripe in a record, and the receiver then posts a receive for exactly
  * that. So no receive ever has to be cancelled, and no message waits unmatched in the provider,
- * where it would block others, for longer than its announcement takes. */
+ * for longer than its announcement takes.
+ *
+ * On sockets the sender also waits to hear that the receive is posted. There an unmatched message
+ * blocks those behind it, and libfabric 2.1 frees it twice if its port closes meanwhile. */
 #include "transports/sendrecv/sendrecv.h"
 
 enum {
-    RECORD_ANNOUNCE = RECORD_TRANSPORT
+    RECORD_ANNOUNCE = RECORD_TRANSPORT,
+    RECORD_INVITE,        /* repeats the announcement */
+    ANNOUNCED_AHEAD = 64, /* stripes that share the wait for their invitations */
 };
 
 struct announcement {
@@ -53,17 +58,40 @@ static void sendrecv_destroy(struct endpoint *endpoint)
     pool_destroy(&receives_of(endpoint)->pool);
 }
 
+static bool needs_invitation(const struct port *port)
+{
+    return port->nic->provider->uses_sockets;
+}
+
+static struct announcement announcement_of(const struct stripe *stripe)
+{
+    return (struct announcement){stripe->transfer->ticket.landing, (uint32_t)stripe->offset,
+                                 (uint32_t)stripe->size, stripe->index,
+                                 (uint16_t)stripe->transfer->stripe_count};
+}
+
+/* In the order of sending, since the receiver may have room for only some of their receives. */
+static void announce_from(struct stripe *stripe, unsigned most)
+{
+    for (; stripe && most-- > 0 && stripe->notice == NOTICE_NONE;
+         stripe = transport_next_queued(stripe)) {
+        struct announcement announcement = announcement_of(stripe);
+        if (!connection_send(stripe->transfer->connection, RECORD_ANNOUNCE, &announcement,
+                             sizeof announcement))
+            return;
+        stripe->notice = NOTICE_GIVEN;
+    }
+}
+
 static int sendrecv_post(struct stripe *stripe, struct port *port, const struct destination *to)
 {
     struct connection *connection = stripe->transfer->connection;
-    struct announcement announcement = {stripe->transfer->ticket.landing, (uint32_t)stripe->offset,
-                                        (uint32_t)stripe->size, stripe->index,
-                                        (uint16_t)stripe->transfer->stripe_count};
-    if (!stripe->announced)
-        stripe->announced =
-            connection_send(connection, RECORD_ANNOUNCE, &announcement, sizeof announcement);
-    if (!stripe->announced || !transport_submit(connection))
+    announce_from(stripe, needs_invitation(port) ? ANNOUNCED_AHEAD : 1);
+    if (stripe->notice == NOTICE_NONE || !transport_submit(connection))
         return -EAGAIN;
+    if (needs_invitation(port) && stripe->notice != NOTICE_ANSWERED)
+        return -EINPROGRESS;
+    struct announcement announcement = announcement_of(stripe);
     return port_send_tagged(port, to, stripe_data(stripe),
                             tag_of(port, connection->remote_id, &announcement), &stripe->operation);
 }
@@ -104,18 +132,18 @@ static void post_receives(struct endpoint *endpoint)
         if (error)
             connection_fail(landing->connection, -EIO, "cannot post a receive: %s",
                             nic_error_text(error));
+        else if (needs_invitation(port))
+            connection_send(landing->connection, RECORD_INVITE, &receive->stripe,
+                            sizeof receive->stripe);
         list_remove(&receive->node);
         list_append(&receives->posted, &receive->node);
     }
 }
 
-static bool sendrecv_record(struct connection *connection, unsigned type, const void *body,
-                            size_t size)
+static bool take_announcement(struct connection *connection,
+                              const struct announcement *announcement)
 {
     struct endpoint *endpoint = connection->endpoint;
-    const struct announcement *announcement = body;
-    if (type != RECORD_ANNOUNCE || size != sizeof *announcement)
-        return false;
     /* It crossed a reset, and will come again. */
     if (!transport_inbound_port(connection, 0))
         return true;
@@ -138,6 +166,30 @@ static bool sendrecv_record(struct connection *connection, unsigned type, const 
     list_append(&receives->unposted, &receive->node);
     transport_want_chore(endpoint);
     return true;
+}
+
+static bool take_invitation(struct connection *connection, const struct announcement *invited)
+{
+    struct transfer *transfer = transfer_find(connection, invited->landing);
+    for (struct stripe *stripe = transfer ? transfer->stripes : NULL; stripe;
+         stripe = stripe->next) {
+        if (stripe->index != invited->index)
+            continue;
+        if (stripe->notice == NOTICE_GIVEN)
+            stripe->notice = NOTICE_ANSWERED;
+        transport_resume(connection);
+        return true;
+    }
+    return false;
+}
+
+static bool sendrecv_record(struct connection *connection, unsigned type, const void *body,
+                            size_t size)
+{
+    if (size != sizeof(struct announcement))
+        return false;
+    return type == RECORD_ANNOUNCE ? take_announcement(connection, body)
+                                   : type == RECORD_INVITE && take_invitation(connection, body);
 }
 
 static void sendrecv_inbound_closed(struct endpoint *endpoint)

@@ -171,7 +171,7 @@ static void count_failure(struct outlet *outlet, int error)
 static void take_reset_done(struct outlet *outlet, bool asked)
 {
     list_for_each (stripe, &outlet->queued, struct stripe, of_outlet)
-        stripe->announced = false;
+        stripe->notice = NOTICE_NONE;
     if (outlet->state != OUTLET_READY && outlet->state != OUTLET_RESETTING)
         return;
     /* An error is the rail's fault unless the receiver had closed the lane for its own reasons. */
@@ -240,10 +240,13 @@ static bool post_queued(struct outlet *outlet)
     size_t most = larger(lane_of(outlet)->rx.port.send_depth / QUEUE_SHARE, 1);
     for (struct stripe *stripe; outlet->state == OUTLET_READY && outlet->posted < most &&
                                 (stripe = list_first(&outlet->queued, struct stripe, of_outlet));) {
-        if (stripe->transfer->connection->state != CONNECTION_OPEN)
+        if (stripe->transfer->connection->state != CONNECTION_OPEN) {
             stripe_withdraw(stripe);
-        else if (stripe_post(stripe) != 0)
-            return false;
+            continue;
+        }
+        int error = stripe_post(stripe);
+        if (error)
+            return error == -EINPROGRESS;
     }
     return true;
 }
@@ -298,6 +301,9 @@ static bool is_all_confirmed(const struct connection *connection)
 void outlets_take_back(struct connection *connection)
 {
     struct endpoint *endpoint = connection->endpoint;
+    /* Others' stripes may be queued behind one of these, whose answer will not come. */
+    if (!list_empty(&connection->transfers))
+        peer_assign(connection->peer, DUTY_LANES);
     /* A peer may confirm and leave before our completions come. Other peers would repeat data. */
     uint64_t deadline =
         connection->posted > 0 && is_all_confirmed(connection) ? clock_now() + COMPLETION_TIME : 0;

@@ -15,7 +15,8 @@ void stripe_queue(struct stripe *stripe, unsigned rail)
     stripe_withdraw(stripe);
     stripe->state = STRIPE_QUEUED;
     stripe->rail = (uint8_t)rail;
-    stripe->announced = stripe->arrived = false;
+    stripe->notice = NOTICE_NONE;
+    stripe->arrived = false;
     struct outlet *outlet = stripe_outlet(stripe);
     stripe->number = outlet->next_stripe++;
     stamp(stripe, outlet->peer);
@@ -87,6 +88,8 @@ int stripe_post(struct stripe *stripe)
         transport->starting(outlet->peer->transport_state, stripe);
     stripe->operation.complete = completed;
     int error = transport->post(stripe, &lane->rx.port, outlet->receiver);
+    if (error == -EINPROGRESS)
+        return error;
     outlet->receiver->accepts = !error;
     if (error == -EAGAIN) {
         TRACE(retry, connection, landing, stripe->size, stripe->rail);

@@ -16,8 +16,13 @@ struct stripe {
         STRIPE_POSTED,
         STRIPE_SENT /* or withdrawn: it counts in no backlog */
     } state;
-    bool announced; /* for the transport; a reset clears it */
-    bool arrived;   /* the receiver has said so */
+    /* What the transport has told the receiver in advance. A reset undoes it. */
+    enum {
+        NOTICE_NONE,
+        NOTICE_GIVEN,
+        NOTICE_ANSWERED
+    } notice;
+    bool arrived; /* the receiver has said so */
     /* Its place in its outlet's order; and when it was queued or posted, in which round. */
     uint32_t number, round;
     uint64_t stamp;
@@ -46,7 +51,7 @@ static inline void stripe_withdraw(struct stripe *stripe)
 }
 
 void stripe_queue(struct stripe *stripe, unsigned rail);
-/* 0, or -EAGAIN with the stripe still queued. */
+/* 0, or -EAGAIN or -EINPROGRESS with the stripe still queued. */
 int stripe_post(struct stripe *stripe);
 /* The provider no longer holds the stripe. This may finish and free its transfer. */
 void stripe_settle(struct stripe *stripe);

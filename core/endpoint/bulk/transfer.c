@@ -158,17 +158,23 @@ static bool confirm(struct transfer *transfer)
     return true;
 }
 
+struct transfer *transfer_find(const struct connection *connection, uint32_t landing)
+{
+    list_for_each (transfer, &connection->transfers, struct transfer, of_connection) {
+        if (transfer->ticket.landing == landing && !transfer->confirmed)
+            return transfer;
+    }
+    return NULL;
+}
+
 bool transfers_take_confirmation(struct connection *connection, const void *body, size_t size)
 {
     uint32_t landing;
     if (size != sizeof landing)
         return false;
     memcpy(&landing, body, sizeof landing);
-    list_for_each (transfer, &connection->transfers, struct transfer, of_connection) {
-        if (transfer->ticket.landing == landing && !transfer->confirmed)
-            return confirm(transfer);
-    }
-    return false;
+    struct transfer *transfer = transfer_find(connection, landing);
+    return transfer && confirm(transfer);
 }
 
 void transfers_fail(struct connection *connection)

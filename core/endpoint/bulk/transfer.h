@@ -27,8 +27,10 @@ struct transfer {
 int transfer_start(struct transfer *transfer, struct connection *connection,
                    const struct ticket *ticket, struct span data, transfer_callback *finished);
 
-/* The rest is for core/endpoint. */
+/* The rest is for core/endpoint and the transports. */
 
+/* The unconfirmed transfer into that landing of the peer's, or NULL. */
+struct transfer *transfer_find(const struct connection *connection, uint32_t landing);
 /* The usable rails that reach both buffers, as a mask. With none, the connection starts ending. */
 unsigned transfer_rails(struct transfer *transfer);
 /* None of its stripes is posted. */

@@ -229,6 +229,22 @@ static void the_last_confirmation_does_not_wait_for_another_call(void)
     pair_close(&pair);
 }
 
+static void no_tagged_message_enters_a_socket_before_its_receive(void)
+{
+    struct pair pair;
+    struct shipment shipment;
+    pair_open(&pair, "sendrecv", 1);
+    start(&pair, &shipment, 1000);
+    finish(&pair, &shipment, true);
+
+    start(&pair, &shipment, 1000);
+    for (int poll = 0; poll < 50; poll++)
+        endpoint_progress(pair.near);
+    CU_ASSERT(shipment.transfer.stripes->state == STRIPE_QUEUED);
+    finish(&pair, &shipment, true);
+    pair_close(&pair);
+}
+
 static void workers_copy_without_polls(void)
 {
     struct pair pair;
@@ -253,6 +269,7 @@ static void workers_copy_without_polls(void)
 }
 
 UNIT_TESTS(UNIT(workers_copy_without_polls),
+           UNIT(no_tagged_message_enters_a_socket_before_its_receive),
            UNIT(the_last_confirmation_does_not_wait_for_another_call),
            UNIT(stripes_split_at_128_bytes_and_arrive_whole),
            UNIT(an_abort_stops_its_own_data_and_no_other),
