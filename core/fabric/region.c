@@ -121,8 +121,8 @@ static int open_handle(struct domain *domain, struct region *region, unsigned ra
     return error;
 }
 
-/* Only what peers reach needs a port. The provider finds local memory by its address. */
-static bool needs_binding(const struct domain *domain, const struct region *region)
+/* Only that needs a port and a key. Newer providers give none to local memory. */
+static bool peers_reach(const struct domain *domain, const struct region *region)
 {
     return access_bits(domain->device->provider, &region->range) &
            (FI_REMOTE_READ | FI_REMOTE_WRITE);
@@ -131,7 +131,7 @@ static bool needs_binding(const struct domain *domain, const struct region *regi
 static int bind_handle(struct domain *domain, struct region *region, unsigned rail)
 {
     int error = region->handles[rail] ? 0 : open_handle(domain, region, rail);
-    if (error || !domain->targets[rail] || !needs_binding(domain, region))
+    if (error || !domain->targets[rail] || !peers_reach(domain, region))
         return error;
     return fi_mr_bind(region->handles[rail], &domain->targets[rail]->handle->fid, 0)
                ?: fi_mr_enable(region->handles[rail]);
@@ -139,7 +139,7 @@ static int bind_handle(struct domain *domain, struct region *region, unsigned ra
 
 static int open_twin(struct domain *domain, struct region *region, unsigned rail)
 {
-    if (!domain->targets[rail] || !needs_binding(domain, region))
+    if (!domain->targets[rail] || !peers_reach(domain, region))
         return 0;
     struct nic *nic = domain->targets[rail]->nic;
     struct fid_mr *twin;
@@ -171,7 +171,7 @@ static int join_nic(struct domain *domain, struct region *region, unsigned nic)
             error = bind_handle(domain, region, rail);
         } else {
             region->descriptors[rail] = fi_mr_desc(region->handles[nic]);
-            region->keys[rail] = fi_mr_key(region->handles[nic]);
+            region->keys[rail] = peers_reach(domain, region) ? fi_mr_key(region->handles[nic]) : 0;
             error = open_twin(domain, region, rail);
         }
     }
@@ -207,7 +207,7 @@ void regions_unbind(struct domain *domain, unsigned rail)
     list_for_each (region, &domain->all_regions, struct region, of_domain) {
         if (domain->targets[rail]->nic->worker)
             close_twin(domain, region, rail);
-        else if (needs_binding(domain, region))
+        else if (peers_reach(domain, region))
             close_handle(region, rail);
     }
     domain->targets[rail] = NULL;

@@ -44,15 +44,26 @@ static bool shares(const struct region *with, size_t start, size_t size, enum re
 static void only_a_covered_range_shares_a_registration(void)
 {
     open_domain();
-    struct region *outer = acquire(100, 1000, REGION_LOCAL), *other = acquire(90, 20, REGION_LOCAL);
+    struct region *outer = acquire(100, 1000, REGION_LOCAL);
     CU_ASSERT(shares(outer, 100, 1000, REGION_LOCAL));
     CU_ASSERT(shares(outer, 1099, 1, REGION_SOURCE));
     CU_ASSERT(!shares(outer, 99, 1000, REGION_LOCAL));
     CU_ASSERT(!shares(outer, 101, 1000, REGION_LOCAL));
     CU_ASSERT(!shares(outer, 200, 8, REGION_TARGET));
-    CU_ASSERT_NOT_EQUAL(outer->keys[0] >> 16, other->keys[0] >> 16);
-    region_release(&domain, other, 20);
     region_release(&domain, outer, 1000);
+    close_domain();
+}
+
+static void only_what_peers_reach_has_a_key_and_it_is_random(void)
+{
+    open_domain();
+    struct region *one = acquire(0, 8, REGION_TARGET), *other = acquire(8, 8, REGION_TARGET);
+    struct region *local = acquire(16, 8, REGION_LOCAL);
+    CU_ASSERT_NOT_EQUAL(one->keys[0] >> 16, other->keys[0] >> 16);
+    CU_ASSERT_EQUAL(local->keys[0], 0);
+    region_release(&domain, one, 8);
+    region_release(&domain, other, 8);
+    region_release(&domain, local, 8);
     close_domain();
 }
 
@@ -68,4 +79,5 @@ static void a_range_that_may_have_been_remapped_is_not_served(void)
 }
 
 UNIT_TESTS(UNIT(only_a_covered_range_shares_a_registration),
+           UNIT(only_what_peers_reach_has_a_key_and_it_is_random),
            UNIT(a_range_that_may_have_been_remapped_is_not_served));

@@ -117,7 +117,7 @@ static int choose_key(struct fake_region *region, uint64_t requested)
     const struct fake_domain *domain = region->domain;
     bool is_cxi = domain->profile->id == PROFILE_CXI;
     region->fid.key = region->key = FI_KEY_NOTAVAIL;
-    if (is_cxi && !(region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)))
+    if (!profile_is_efa(domain->profile) && !(region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)))
         return 0;
     if (domain->mr_mode & FI_MR_PROV_KEY) {
         /* Scattered, so that neither a neighbouring value nor another rail's key is valid. */

@@ -59,7 +59,7 @@ static void remote_key(struct provider_rig *rig)
 static void remote_access(struct provider_rig *rig)
 {
     write_to(rig, 0, 8,
-             fi_mr_key(side_register(B, B->memory, 8, over ? FI_RECV : FI_REMOTE_WRITE)));
+             fi_mr_key(side_register(B, B->memory, 8, over ? FI_REMOTE_READ : FI_REMOTE_WRITE)));
 }
 
 static void context_reused(struct provider_rig *rig)
