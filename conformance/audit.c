@@ -196,8 +196,6 @@ static bool leaves_no_sign(const struct fault *fault)
     switch (fault->kind) {
     case FAULT_LOSE:
         return true;
-    case FAULT_FAIL: /* a peer that never gets memory again cannot say so */
-        return fault->calls & FAULT_CALL_MEMORY && fault->count == FAULT_FOREVER;
     case FAULT_UPLINK_DOWN:
         return fault->percent == 100 && fault->for_ns == FAULT_FOREVER;
     case FAULT_STALL:

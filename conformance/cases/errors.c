@@ -53,10 +53,6 @@ static void transfer_errors(struct rank *rank, const struct trial *trial)
     }
     if (driver->index == 0)
         inject_errors(driver, variant);
-    /* Where messages keep their order, all that follows a lost one is lost too. A plugin may take
-     * that for a paused peer, and ours gives a peer 120 s. */
-    if (variant == LATER_REQUEST_FAILS && driver->index == 0)
-        flow_run_for(flow, 150 * SECOND);
     if (variant == BURST_OF_ERRORS) {
         /* The errors pile up, so that one poll meets them all. */
         flow->untested = true;

@@ -9,6 +9,8 @@ expect_json "$scratch/json" '[.results[] | select(.transport == "rdma" and .stat
     contains(["FLUSH-1", "MR-5", "CLOSE-2", "SURV-3"])'
 expect_status 0 railyard check --provider cxi --abi 12 --rule CONN-3 --brief --verbose
 expect_output 'rdma transport on provider cxi.* host and GPU memory'
+# A lost frame holds up all later ones from its port.
+RAILYARD_TRANSPORT=sendrecv expect_status 0 railyard check --provider cxi --abi 12 --case later-request-fails
 
 [[ -z ${SANITIZED:-} ]] || exit 0 # a preloaded library would come before the sanitiser's
 # What verbs;ofi_rxm offers: NICs with IP addresses, each listed more than once.

@@ -92,8 +92,13 @@ struct buffer *buffer_take(struct buffers *buffers, size_t capacity)
     struct buffer_class *kind = buffers->classes;
     while (kind->capacity < capacity)
         kind++;
-    if (list_empty(&kind->free) && !grow(buffers, kind))
-        return NULL;
+    /* A larger one will do, so that a process without memory can still tell its peers. */
+    if (list_empty(&kind->free) && !grow(buffers, kind)) {
+        while (list_empty(&kind->free)) {
+            if (++kind == buffers->classes + BUFFER_CLASSES)
+                return NULL;
+        }
+    }
     struct buffer *buffer = owner_of(kind->free.next, struct buffer, node);
     list_remove(&buffer->node);
     buffer->holders = 1;

@@ -84,10 +84,15 @@ static void release(struct control_send *send)
     pool_return(&port->rx.endpoint->control.sends, send);
 }
 
+static void block(const struct control_send *send)
+{
+    send->destination->blocked = send->port->blocked = true;
+}
+
 static void note_gap(const struct control_send *send)
 {
     if (send->port->rx.endpoint->network->provider.remembers_peers)
-        send->destination->blocked = send->port->blocked = true;
+        block(send);
 }
 
 /* By a message of an earlier tick that is still missing. Only an acknowledgement can tell then. */
@@ -199,6 +204,11 @@ static bool is_spoilt(struct control_port *port)
             break;
         if (send->destination->completed_stamp >= send->stamp + PROBE_PERIOD)
             note_gap(send);
+        /* Where the NIC keeps the order, none behind a lost send completes. The peer says so. */
+        if (send->peer && send->peer->evidence.unreached_for >= CLOG_TIME &&
+            port->rx.endpoint->now - send->stamp >= CLOG_TIME &&
+            !port->rx.endpoint->network->provider.is_efa)
+            block(send);
     }
     return port->blocked || is_clogged(port) || !rx_port_is_open(&port->rx);
 }
@@ -223,7 +233,7 @@ static void renew_spare(struct endpoint *endpoint, unsigned rail)
 
 int control_tick(struct endpoint *endpoint, unsigned rail)
 {
-    if (endpoint->network->provider.is_efa)
+    if (endpoint->network->provider.sends_datagrams)
         renew_spare(endpoint, rail);
     struct control_rail *ports = &endpoint->control.rails[rail];
     return rx_port_tick(&ports->main.rx) ?: rx_port_tick(&ports->will.rx);

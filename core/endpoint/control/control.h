@@ -17,9 +17,9 @@ struct control_port {
 
 struct control_rail {
     struct control_port main; /* its address is the rail's */
-    /* On EFA, lost sends can fill a port's queue for good, and on the efa fabric one blocks all
-     * later ones to its peer. The main port must keep its address, so frames then leave by this
-     * one, which is replaced whenever the same befalls it. */
+    /* Lost datagrams can fill a port's queue for good, and on efa and cxi one blocks all later
+     * ones to its peer. The main port must keep its address, so frames then leave by this one,
+     * which is replaced whenever the same befalls it. */
     struct control_port spare;
     unsigned renewals; /* in a row */
     uint64_t renew_from;
