@@ -1,5 +1,6 @@
 #include "bench/bench.h"
 
+#include "common/quantile.h"
 #include "common/terminal.h"
 #include "common/units.h"
 
@@ -135,26 +136,14 @@ bool bench_run(struct bench_sheet *sheet, struct error *error)
     return runnable;
 }
 
-static int compare_doubles(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-/* Sorts the finite values to the front, and counts them. */
-static int sort_finite(double *values, int count)
+/* Moves the finite values to the front, and counts them. */
+static int keep_finite(double *values, int count)
 {
     int kept = 0;
     for (int i = 0; i < count; i++)
         if (isfinite(values[i]))
             values[kept++] = values[i];
-    qsort(values, kept, sizeof *values, compare_doubles);
     return kept;
-}
-
-static double median_of(const double *sorted, int count)
-{
-    return count ? (sorted[(count - 1) / 2] + sorted[count / 2]) / 2 : NAN;
 }
 
 struct bench_summary bench_summarise(const struct bench_sheet *sheet, int metric, int subject)
@@ -163,16 +152,16 @@ struct bench_summary bench_summarise(const struct bench_sheet *sheet, int metric
     int rounds = (int)sheet->options.rounds;
     struct bench_summary summary = {.ratio = NAN};
     struct bench_row row = rows[0];
-    while (summary.baseline < subject && sort_finite(row.samples, rounds) == 0)
+    while (summary.baseline < subject && keep_finite(row.samples, rounds) == 0)
         row = rows[++summary.baseline];
 
     for (int round = 0; round < rounds; round++)
         row.samples[round] = rows[summary.baseline].samples[round] / rows[subject].samples[round];
     if (summary.baseline != subject)
-        summary.ratio = median_of(row.samples, sort_finite(row.samples, rounds));
+        summary.ratio = median_of(row.samples, keep_finite(row.samples, rounds));
 
     row = rows[subject];
-    summary.count = sort_finite(row.samples, rounds);
+    summary.count = keep_finite(row.samples, rounds);
     summary.median = median_of(row.samples, summary.count);
     summary.least = row.samples[0];
     summary.most = row.samples[summary.count ? summary.count - 1 : 0];

@@ -66,23 +66,7 @@ static void transfer_errors(struct rank *rank, const struct trial *trial)
 
 static void setup_errors(struct rank *rank, const struct trial *trial)
 {
-    struct driver *driver = driver_start(rank, trial, 0);
-    driver->tolerant = true;
-    for (uint64_t round = trial->first_round; round < trial->messages; round++) {
-        trial_round(rank, round);
-        if (driver->index == (int)(round % 2))
-            driver_inject(driver, "fail:rank=%d:after=%lu", driver->index, round / 2);
-        struct driven_link *link = link_new(driver, 0, 1);
-        link_listen(link);
-        if (!links_establish_or_abort(&link, 1)) {
-            struct flow *flow = flow_uniform(link, 1, MEDIUM);
-            flows_drain_or_abort(&flow, 1);
-        }
-        rank_stop_faults(rank);
-        link_destroy(link);
-        rank_barrier(rank);
-    }
-    driver_finish(driver);
+    strike_each_step(rank, trial, "fail", 1);
 }
 
 enum {

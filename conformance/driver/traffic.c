@@ -214,3 +214,24 @@ bool link_carry_everything(struct driven_link *link)
     }
     return true;
 }
+
+void strike_each_step(struct rank *rank, const struct trial *trial, const char *fault, size_t sends)
+{
+    struct driver *driver = driver_start(rank, trial, 0);
+    driver->tolerant = true;
+    for (uint64_t round = trial->first_round; round < trial->messages; round++) {
+        trial_round(rank, round);
+        if (driver->index == (int)(round % 2))
+            driver_inject(driver, "%s:rank=%d:after=%lu", fault, driver->index, round / 2);
+        struct driven_link *link = link_new(driver, 0, 1);
+        link_listen(link);
+        if (!links_establish_or_abort(&link, 1)) {
+            struct flow *flow = flow_uniform(link, sends, MEDIUM);
+            flows_drain_or_abort(&flow, 1);
+        }
+        rank_stop_faults(rank);
+        link_destroy(link);
+        rank_barrier(rank);
+    }
+    driver_finish(driver);
+}

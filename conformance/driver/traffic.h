@@ -38,4 +38,8 @@ bool flows_drain_or_abort(struct flow *const *flows, size_t count);
 /* Connects, and sends each kind of message from each kind of memory. False after an error. */
 bool link_carry_everything(struct driven_link *link);
 
+/* A whole case. Each round connects and sends, and the fault strikes one end a step later. */
+void strike_each_step(struct rank *rank, const struct trial *trial, const char *fault,
+                      size_t sends);
+
 #endif

@@ -3,6 +3,7 @@
 #include "common/spelling.h"
 
 #include <assert.h>
+#include <search.h>
 #include <string.h>
 
 enum {
@@ -12,6 +13,12 @@ enum {
 
 static const struct topic *topics[MOST_TOPICS + 1];
 static const struct check_case *cases[MOST_CASES]; /* of all topics, in their order */
+static void *rules_by_id;
+
+static int by_id(const void *left, const void *right)
+{
+    return strcasecmp(((const struct rule *)left)->id, ((const struct rule *)right)->id);
+}
 
 static void list_cases(void)
 {
@@ -33,6 +40,8 @@ void topic_register(const struct topic *topic)
         topics[place] = topics[place - 1];
     topics[place] = topic;
     list_cases();
+    for (const struct rule *rule = topic->rules; rule->id; rule++)
+        tsearch(rule, &rules_by_id, by_id);
 }
 
 const struct topic *topic_at(size_t index)
@@ -85,11 +94,8 @@ const struct topic *rule_topic(const struct rule *rule)
 
 const struct rule *rule_find(const char *id)
 {
-    for (const struct topic **topic = topics; *topic; topic++)
-        for (const struct rule *rule = (*topic)->rules; rule->id; rule++)
-            if (strcasecmp(rule->id, id) == 0)
-                return rule;
-    return NULL;
+    const struct rule **found = tfind(&(struct rule){.id = id}, &rules_by_id, by_id);
+    return found ? *found : NULL;
 }
 
 const struct check_case *case_find(const char *name)

@@ -1,7 +1,7 @@
 #include "traces/diagnose/outliers.h"
 
+#include "common/quantile.h"
 #include "traces/summary/timings.h"
-#include "traces/text/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ static void weigh(struct candidate *candidate, int64_t windows)
     size_t count = windows - FIRST_WINDOW;
     double sorted[TIMINGS_MAX_WINDOWS], squares = 0;
     memcpy(sorted, candidate->excess_ns + FIRST_WINDOW, count * sizeof *sorted);
-    double median = quantile_of(sorted, count, 0.5);
+    double median = median_of(sorted, count);
     /* An eighth at each end counts as the nearest value within, so that a pause is no jitter. */
     size_t end = (count + 2) / 8;
     for (size_t i = 0; i < count; i++)

@@ -2,8 +2,8 @@
  * different connections. */
 #include "traces/diagnose/checks.h"
 
+#include "common/quantile.h"
 #include "traces/diagnose/paths.h"
-#include "traces/text/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -141,8 +141,7 @@ static void survey_groups(struct diagnosis *diagnosis, bool benchmarks)
                             .lone_threshold = benchmarks ? 1.5 : 0};
     for (size_t i = 0; i < table_count(&groups.sets); i++) {
         struct host_set *set = table_value(&groups.sets, i);
-        struct network_path path = {.slowness =
-                                        quantile_of(set->ratios.items, set->ratios.count, 0.5),
+        struct network_path path = {.slowness = median_of(set->ratios.items, set->ratios.count),
                                     .bandwidth = set->bandwidth};
         for (size_t j = 0; set->ratios.count && j < set->hosts.count; j++)
             *vector_push(&path.places) =

@@ -5,8 +5,8 @@
  * waited elsewhere has that wait in its own total. A slow network adds to everybody's alike. */
 #include "traces/diagnose/checks.h"
 
+#include "common/quantile.h"
 #include "traces/diagnose/outliers.h"
-#include "traces/text/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -50,8 +50,8 @@ static void compare_peers(struct lateness_comparison *comparison, const struct r
     for (int64_t window = 0; window < timings->windows; window++) {
         for (size_t i = 0; i < peers->count; i++)
             column[i] = timings->ranks[peers->items[i]].occupied_ns[window];
-        comparison->occupied_ns += quantile_of(column, peers->count, 0.5) * (double)peers->count /
-                                   (double)timings->windows;
+        comparison->occupied_ns +=
+            median_of(column, peers->count) * (double)peers->count / (double)timings->windows;
         for (size_t i = 0; i < peers->count; i++) {
             double own = timings->ranks[peers->items[i]].occupied_ns[window];
             comparison->excess_ns[peers->items[i]][window] =

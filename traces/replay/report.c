@@ -1,18 +1,13 @@
 #include "traces/replay/report.h"
 
+#include "common/quantile.h"
 #include "common/units.h"
 #include "traces/text/json.h"
-#include "traces/text/quantile.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-double median_of(double *values, size_t count)
-{
-    return quantile_of(values, count, 0.5);
-}
 
 /* Shapes that differ only in their ranks share a row. */
 struct row {

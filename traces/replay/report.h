@@ -2,6 +2,7 @@
 #ifndef RAILYARD_TRACES_REPLAY_REPORT_H
 #define RAILYARD_TRACES_REPLAY_REPORT_H
 
+#include "common/quantile.h"
 #include "traces/replay/replay.h"
 
 #include <jansson.h>
@@ -22,9 +23,6 @@ json_t *report_load(const char *path, struct error *error);
 /* Writes the job's collectives with the times that the run measured. */
 bool report_save_trace(const char *path, const struct plan *plan,
                        const struct replay_result *result, struct error *error);
-
-/* Sorts the values. NAN if there are none. */
-double median_of(double *values, size_t count);
 
 /* For a live run: takes the list of its real hosts, which then count as its nodes. */
 void report_place_on_hosts(json_t *report, json_t *hosts);

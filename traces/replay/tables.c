@@ -1,7 +1,7 @@
 #include "traces/replay/report.h"
 
+#include "common/quantile.h"
 #include "common/units.h"
-#include "traces/text/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "traces/show/bandwidth.h"
 
+#include "common/quantile.h"
 #include "traces/collective/tuning.h"
-#include "traces/text/quantile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +53,7 @@ struct bandwidths bandwidths_of(const struct diagnosis *diagnosis)
         struct bandwidth row = all.items[first];
         for (; end < all.count && by_kind_and_size(&row, &all.items[end]) == 0; end++)
             times[end - first] = all.items[end].time_ns;
-        row.time_ns = quantile_of(times, end - first, 0.5);
+        row.time_ns = median_of(times, end - first);
         row.bus_gbps = (double)row.bytes / row.time_ns * bus_factor(row.op, row.members);
         all.items[kept++] = row;
     }

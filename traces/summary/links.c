@@ -1,6 +1,6 @@
 #include "traces/summary/links.h"
 
-#include "traces/text/quantile.h"
+#include "common/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>

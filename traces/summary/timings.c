@@ -1,9 +1,9 @@
 #include "traces/summary/timings.h"
 
+#include "common/quantile.h"
 #include "common/random.h"
 #include "traces/import/names.h"
 #include "traces/summary/steps.h"
-#include "traces/text/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -172,7 +172,7 @@ static void time_operation(struct timings *timings, const struct sample *members
         durations[i] = (double)members[i].duration_ns;
         last = members[i].duration_ns < last->duration_ns ? &members[i] : last;
     }
-    double usual = quantile_of(durations, count, 0.5), network = durations[0];
+    double usual = median_of(durations, count), network = durations[0];
     /* A root or a sender may leave before the data has arrived. */
     if (op_has_root(members->op))
         network = usual;
@@ -262,7 +262,7 @@ static double add_up(struct timings *timings, const struct sample *first, const 
     for (int64_t i = 1; i < timings->windows; i++)
         if (starts[i - 1] > 0 && starts[i] > starts[i - 1])
             lengths[count++] = (double)(starts[i] - starts[i - 1]);
-    return quantile_of(lengths, count, 0.5);
+    return median_of(lengths, count);
 }
 
 static void time_ranks(struct timings *timings)
@@ -287,7 +287,7 @@ static void time_ranks(struct timings *timings)
         if (length > 0)
             *vector_push(&lengths) = length;
     }
-    timings->window_ns = lengths.count ? quantile_of(lengths.items, lengths.count, 0.5) : 0;
+    timings->window_ns = lengths.count ? median_of(lengths.items, lengths.count) : 0;
     free(lengths.items);
 }
 
@@ -302,6 +302,6 @@ void timings_finish(struct timings *timings)
     timings->samples = (__typeof__(timings->samples)){0};
     for (size_t i = 0; i < table_count(&timings->speeds); i++) {
         struct speed *speed = table_value(&timings->speeds, i);
-        speed->time_ns = quantile_of(speed->times_ns.items, speed->times_ns.count, 0.5);
+        speed->time_ns = median_of(speed->times_ns.items, speed->times_ns.count);
     }
 }

@@ -1,4 +1,4 @@
-#include "traces/text/quantile.h"
+#include "common/quantile.h"
 
 #include <math.h>
 #include <stdlib.h>
