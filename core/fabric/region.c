@@ -16,13 +16,22 @@ enum {
     KEY_DRAWS_MAX = 8
 };
 
+/* EFA lets peers read whatever may be sent, so that right is asked for only where it is used. */
+static uint64_t sending_bits(const struct provider *provider, const struct memory_range *range)
+{
+    bool writes = provider->feature == FEATURE_WRITES;
+    bool nic_writes = writes && provider->is_efa && !provider->emulates_writes;
+    /* NCCL shares only a GPU's registrations between its two directions. */
+    bool is_sink = range->access == REGION_TARGET && !range->on_device && provider->remembers_peers;
+    if (range->only_receives || is_sink)
+        return 0;
+    return (nic_writes && range->access != REGION_LOCAL ? 0 : FI_SEND) | (writes ? FI_WRITE : 0);
+}
+
 static uint64_t access_bits(const struct provider *provider, const struct memory_range *range)
 {
     bool writes = provider->feature == FEATURE_WRITES;
-    /* EFA lets peers read whatever may be sent. Where the NIC does the writing, only frames are. */
-    bool nic_writes = writes && provider->is_efa && !provider->remembers_peers;
-    uint64_t bits =
-        (nic_writes && range->access != REGION_LOCAL ? 0 : FI_SEND) | (writes ? FI_WRITE : 0);
+    uint64_t bits = sending_bits(provider, range);
     if (range->access >= REGION_LOCAL)
         bits |= FI_RECV | (provider->device_memory || provider->direct_access ? FI_READ : 0);
     if (range->access == REGION_TARGET)
@@ -265,7 +274,8 @@ int region_acquire(struct domain *domain, const struct memory_range *range,
                          domain->device->provider->name);
 
     struct region *region = region_cache_find(&domain->regions, range);
-    if (!region) {
+    const struct provider *provider = domain->device->provider;
+    if (!region || (sending_bits(provider, range) && !sending_bits(provider, &region->range))) {
         int error = region_create(domain, range, &region, cause);
         if (error)
             return error;

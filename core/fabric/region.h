@@ -27,6 +27,7 @@ struct memory_range {
     void *start;
     size_t size;
     enum region_access access;
+    bool only_receives; /* nothing is sent from it, whatever `access` allows */
     bool on_device;
     bool by_dma_buf;
     int dma_buf;

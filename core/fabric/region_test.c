@@ -67,6 +67,18 @@ static void only_what_peers_reach_has_a_key_and_it_is_random(void)
     close_domain();
 }
 
+static void nothing_is_sent_from_what_only_receives(void)
+{
+    open_domain();
+    struct memory_range range = {memory, 100, REGION_LOCAL, .only_receives = true};
+    struct region *inbox;
+    struct cause cause;
+    CU_ASSERT_FATAL(region_acquire(&domain, &range, &inbox, &cause) == 0);
+    CU_ASSERT(!shares(inbox, 0, 100, REGION_SOURCE));
+    region_release(&domain, inbox, 100);
+    close_domain();
+}
+
 static void a_range_that_may_have_been_remapped_is_not_served(void)
 {
     open_domain();
@@ -80,4 +92,5 @@ static void a_range_that_may_have_been_remapped_is_not_served(void)
 
 UNIT_TESTS(UNIT(only_a_covered_range_shares_a_registration),
            UNIT(only_what_peers_reach_has_a_key_and_it_is_random),
+           UNIT(nothing_is_sent_from_what_only_receives),
            UNIT(a_range_that_may_have_been_remapped_is_not_served));

@@ -16,7 +16,8 @@ enum {
     SLAB_SIZE_MOST = 1024 * 1024,
 };
 
-int slab_open(struct slab *slab, struct domain *domain, size_t size, struct cause *cause)
+int slab_open(struct slab *slab, struct domain *domain, size_t size, bool only_receives,
+              struct cause *cause)
 {
     /* Whole pages of our own: registration pins pages, and may keep them from a forked child. */
     void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -24,7 +25,8 @@ int slab_open(struct slab *slab, struct domain *domain, size_t size, struct caus
         return cause_no_memory(cause);
     struct region *region = NULL;
     if (domain->device->provider->needs_descriptors) {
-        struct memory_range range = {.start = start, .size = size, .access = REGION_LOCAL};
+        struct memory_range range = {
+            .start = start, .size = size, .access = REGION_LOCAL, .only_receives = only_receives};
         int error = region_acquire(domain, &range, &region, cause);
         if (error) {
             munmap(start, size);
@@ -70,7 +72,7 @@ static bool grow(struct buffers *buffers, struct buffer_class *kind)
     size_t count =
         larger(smaller(larger(kind->bytes, SLAB_SIZE_LEAST), SLAB_SIZE_MOST) / stride, 2);
     struct slab *slab = malloc(sizeof *slab);
-    if (!slab || slab_open(slab, buffers->domain, count * stride, &buffers->failure) != 0) {
+    if (!slab || slab_open(slab, buffers->domain, count * stride, false, &buffers->failure) != 0) {
         if (!slab)
             cause_write(&buffers->failure, "out of memory");
         free(slab);

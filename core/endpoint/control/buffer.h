@@ -46,7 +46,8 @@ struct slab {
     struct region *region;
 };
 
-int slab_open(struct slab *slab, struct domain *domain, size_t size, struct cause *cause);
+int slab_open(struct slab *slab, struct domain *domain, size_t size, bool only_receives,
+              struct cause *cause);
 void slab_close(struct slab *slab, struct domain *domain);
 
 void buffers_init(struct buffers *buffers, struct domain *domain, size_t largest);

@@ -127,7 +127,7 @@ static int add_receives(struct rx_port *rx, size_t wanted, struct cause *cause)
     if (!batch)
         return cause_no_memory(cause);
     struct slab *slab = &batch->slab;
-    int error = slab_open(slab, domain, count * rx->supply.size, cause);
+    int error = slab_open(slab, domain, count * rx->supply.size, true, cause);
     if (!error && !(region_rails(domain, slab->region) & 1U << rx->port.rail)) {
         error = cause_set(cause, -EIO, "%s", domain->refusal.text);
         slab_close(slab, domain);
