@@ -48,7 +48,7 @@ endif
 include $(filter-out cli/build.mk,$(wildcard */build.mk */*/build.mk)) $(wildcard cli/build.mk)
 
 ifneq ($(SIMULATOR),yes)
-PRODUCTS := $(filter-out $(SIM_LIBRARY),$(PRODUCTS))
+PRODUCTS := $(filter-out $(SIM_LIBRARY) $(FLOWS_LIBRARY),$(PRODUCTS))
 TEST_PRODUCTS := $(filter-out $(BUILD)/test/sim/% $(BUILD)/test/harness/sim/%,$(TEST_PRODUCTS))
 endif
 

@@ -9,6 +9,7 @@
 #include "harness/world.h"
 
 #define WORLD_SIM_LIBRARY "librailyard-sim.so"
+#define WORLD_FLOWS_LIBRARY "librailyard-flows.so"
 #define WORLD_SIM_SYMBOL "railyard_sim_backend"
 
 enum {

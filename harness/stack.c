@@ -67,9 +67,10 @@ void stack_capture(char stack[STACK_TEXT_MAX], const ucontext_t *interrupted)
 bool code_is_under_test(const char *path)
 {
     static const char *const others[] = {
-        WORLD_SIM_LIBRARY, "libc.so",    "libm.so",  "libpthread.so", "libdl.so",   "ld-linux",
-        "libstdc++.so",    "libgcc_s.",  "libasan.", "libubsan.",     "libfabric.", "libhwloc.",
-        "libsimgrid.",     "libboost_c", "libnuma.", "linux-vdso"};
+        WORLD_SIM_LIBRARY, "libc.so",          "libm.so",     "libpthread.so", "libdl.so",
+        "ld-linux",        "libstdc++.so",     "libgcc_s.",   "libasan.",      "libubsan.",
+        "libfabric.",      "libhwloc.",        "libsimgrid.", "libboost_c",    "libnuma.",
+        "linux-vdso",      WORLD_FLOWS_LIBRARY};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (strncmp(basename(path), others[i], strlen(others[i])) == 0)
             return false;

@@ -198,7 +198,7 @@ static _Noreturn void run_ranks(void)
 void child_main(void)
 {
     environment_apply(child.host.options);
-    variables_watch();
+    variables_watch(child.host.options->on == WORLD_SIM ? child.backend->current_rank : NULL);
     if (child.host.options->on != WORLD_SIM)
         run_ranks();
     addresses_run_afresh(child.host.options->seed, run_ranks);

@@ -25,9 +25,11 @@ static struct variables {
 } * seen;
 
 static bool watching;
+static int (*running_rank)(void);
 
-void variables_watch(void)
+void variables_watch(int (*simulated_rank)(void))
 {
+    running_rank = simulated_rank;
     watching = true;
 }
 
@@ -58,7 +60,8 @@ bool world_variable_was_read(const char *setting)
 static void note(const char *name, const void *caller)
 {
     Dl_info file;
-    if (!seen || !watching || strncmp(name, "HWLOC_", 6) == 0 || world_variable_was_read(name) ||
+    if (!seen || !watching || (running_rank && running_rank() < 0) ||
+        strncmp(name, "HWLOC_", 6) == 0 || world_variable_was_read(name) ||
         !dladdr(caller, &file) || !code_is_under_test(file.dli_fname))
         return;
     size_t index = seen->count++;

@@ -1,5 +1,10 @@
 SIM_LIBRARY := $(BUILD)/lib/railyard/librailyard-sim.so
-PRODUCTS += $(SIM_LIBRARY)
+FLOWS_LIBRARY := $(BUILD)/lib/railyard/librailyard-flows.so
+PRODUCTS += $(SIM_LIBRARY) $(FLOWS_LIBRARY)
+
+$(FLOWS_LIBRARY): $(call objects,sim/net/flows.cpp)
+	@mkdir -p $(@D)
+	$(CXX) $(LINK) -shared -o $@ $^ -lsimgrid
 
 $(SIM_LIBRARY): $(SIM_OBJECTS) $(call objects,$(call sources,harness/sim))
 	@mkdir -p $(@D)

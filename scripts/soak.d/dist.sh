@@ -16,7 +16,7 @@ while read -r file; do
     path=$(patchelf --print-rpath "$file")
     [[ -z $path || $path == \$ORIGIN/* && $path != *:* ]] || fail "$file searches $path"
 done < <(find "$tree/bin/railyard" "$tree/lib" -type f ! -name '*.pc' ! -name '*.cmake')
-expect_status 0 ldd "$tree/lib/railyard/librailyard-sim.so"
+expect_status 0 ldd "$tree/lib/railyard/librailyard-flows.so"
 expect_output 'libsimgrid.* => .*/a folder/'
 expect_status 0 "$tree/bin/railyard" check --on live --rule CONN-3 --abi 12
 

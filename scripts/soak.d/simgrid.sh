@@ -19,7 +19,7 @@ for prefix in $SIMGRID_PREFIXES; do
     rm "$scratch/tree/obj/sim/net/flows.o"
     expect_status 0 make -s all "$scratch/tree/test/sim/net/net_test" BUILD="$scratch/tree" WERROR=-Werror \
         CPPFLAGS="-isystem $prefix/include" LDFLAGS="-L$prefix/lib -Wl,-rpath,$prefix/lib"
-    expect_status 0 ldd "$scratch/tree/lib/railyard/librailyard-sim.so"
+    expect_status 0 ldd "$scratch/tree/lib/railyard/librailyard-flows.so"
     expect_output "$prefix/lib/libsimgrid"
     expect_status 0 "$scratch/tree/test/sim/net/net_test"
     time=$(simulated_ns "$scratch/tree")

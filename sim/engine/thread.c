@@ -45,6 +45,7 @@ void threads_start(void (*release)(int rank))
         processes[rank] = (struct sim_process){.rank = rank,
                                                .environment = copy_environment(),
                                                .random = sim_random_stream("threads", rank)};
+    environ = copy_environment(); /* a guest's setenv may free the array that was there */
     turns = sim_random_stream("turns", 0);
     exceptions = __cxa_get_globals();
 }

@@ -1,4 +1,6 @@
+#pragma GCC visibility push(default)
 #include "sim/net/flows.h"
+#pragma GCC visibility pop
 
 #include <simgrid/s4u.hpp>
 #include <simgrid/version.h>
