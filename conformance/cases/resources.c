@@ -11,6 +11,7 @@ enum {
     MORE_REFUSALS = 100,
     FLOW_MESSAGES = 100,
     ABORTS = 100,
+    LARGEST_POOL = 32 << 20,
 };
 
 enum {
@@ -185,6 +186,10 @@ static void posted_buffers(struct rank *rank, const struct trial *trial)
         rank_fail(rank, "the number of posted receive buffers settles",
                   "with every %lu early messages it rose: %lu, %lu, %lu, %lu", trial->messages,
                   held[0], held[1], held[2], held[3]);
+    uint64_t pool = counter(rank, "largest_pool_bytes");
+    if (pool > LARGEST_POOL)
+        rank_fail(rank, "endpoints ask for queues that keep the provider's own buffers small",
+                  "one queue takes %lu MiB", pool / MIB);
     driver_finish(driver);
 }
 

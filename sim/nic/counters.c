@@ -26,6 +26,7 @@ static const struct counter {
     SUM("live_registrations", live_registrations),
     MOST("last_registered_bytes", last_registered_bytes),
     MOST("largest_registered_bytes", largest_registered_bytes),
+    MOST("largest_pool_bytes", largest_pool_bytes),
     SUM("posted_receives", posted_receives),
     MOST("peak_posted_receives", peak_posted_receives),
     SUM("live_endpoints", live_endpoints),

@@ -18,6 +18,7 @@ struct nic_counters {
     uint64_t registrations; /* ever made */
     uint64_t live_registrations;
     uint64_t last_registered_bytes, largest_registered_bytes;
+    uint64_t largest_pool_bytes; /* that the real provider would register for one queue */
 
     uint64_t posted_receives; /* held by the provider now */
     uint64_t peak_posted_receives;

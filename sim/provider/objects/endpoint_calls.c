@@ -196,6 +196,18 @@ static void configure(struct fake_endpoint *endpoint, const struct fi_info *info
     endpoint->least_multi_receive = 16384;
 }
 
+/* The efa fabric has a packet's buffer for each place in its queues. */
+static void count_pools(const struct fake_endpoint *endpoint)
+{
+    enum {
+        BUFFER_BYTES = 9088
+    };
+    uint64_t *largest = &counters_of(endpoint->object.site.rank)->largest_pool_bytes;
+    if (endpoint->profile->id == PROFILE_EFA)
+        *largest =
+            MAX(*largest, MAX(endpoint->transmit_depth, endpoint->receive_depth) * BUFFER_BYTES);
+}
+
 int fake_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **result,
                        void *context)
 {
@@ -224,6 +236,7 @@ int fake_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_
     object_open(&endpoint->object, &endpoint->fid.fid, domain->object.site);
     domain->object.users++;
     counters_of(domain->object.site.rank)->live_endpoints++;
+    count_pools(endpoint);
     *result = &endpoint->fid;
     return 0;
 }

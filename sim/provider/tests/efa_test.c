@@ -197,6 +197,13 @@ static void nothing_is_buffered_before_the_first_read(struct provider_rig *rig)
     CHECK(!sent.err && sent.tag == 77 && sent.len == 8);
 }
 
+static void an_endpoint_takes_memory(struct provider_rig *rig)
+{
+    rig_connect(rig);
+    CHECK_EQUAL(
+        counter(rig->release ? "largest_registered_bytes" : "largest_pool_bytes") / 10000000, 7);
+}
+
 static void nothing_follows_a_missing_send(struct provider_rig *rig)
 {
     rig_connect(rig);
@@ -469,6 +476,7 @@ static void efa(void)
 {
     scenario *const all[] = {ordered_on_request,
                              nothing_is_buffered_before_the_first_read,
+                             an_endpoint_takes_memory,
                              nothing_follows_a_missing_send,
                              rma_waits_for_a_handshake,
                              homogeneous_peers_need_none,
