@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <string.h>
 
 static int notify(const void *address, int most)
 {
@@ -123,12 +124,21 @@ static int fake_pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_
     return error;
 }
 
+/* The C library would note the clock in a field that has moved between its releases. */
+static int fake_pthread_cond_init(pthread_cond_t *condition, const pthread_condattr_t *attributes)
+{
+    clockid_t clock = CLOCK_REALTIME;
+    if (attributes)
+        pthread_condattr_getclock(attributes, &clock);
+    memset(condition, 0, sizeof(pthread_cond_t));
+    condition->__align = clock;
+    return 0;
+}
+
 static int fake_pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                                        const struct timespec *deadline)
 {
-    bool monotonic = condition->__data.__wrefs & 2; /* as pthread_cond_init noted */
-    return fake_pthread_cond_clockwait(condition, mutex,
-                                       monotonic ? CLOCK_MONOTONIC : CLOCK_REALTIME, deadline);
+    return fake_pthread_cond_clockwait(condition, mutex, (clockid_t)condition->__align, deadline);
 }
 
 static int fake_pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
@@ -298,6 +308,7 @@ const struct sim_symbol lock_symbols[] = {
     FAKE(pthread_mutex_timedlock),
     FAKE(pthread_mutex_clocklock),
     FAKE(pthread_mutex_unlock),
+    FAKE(pthread_cond_init),
     FAKE(pthread_cond_wait),
     FAKE(pthread_cond_timedwait),
     FAKE(pthread_cond_clockwait),
