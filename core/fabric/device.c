@@ -32,9 +32,12 @@ static int find_speed_mbps(const struct provider *provider, const struct fi_info
                            unsigned place)
 {
     const struct fi_link_attr *link = nic->nic ? nic->nic->link_attr : NULL;
-    if (link && link->speed >= 1000000)
-        return (int)larger(link->speed / 1000000, provider->instance.nic_mbps);
-    int speed = provider->interfaces ? provider->interfaces->items[place].speed_mbps : 0;
+    int speed = link ? (int)(link->speed / 1000000) : 0;
+    /* Old drivers say 100 Gbit/s of any EFA, and old libraries nothing of a faster one. */
+    if (speed == 0 || speed == 100000)
+        speed = (int)larger(speed, provider->instance.nic_mbps);
+    if (!speed && provider->interfaces)
+        speed = provider->interfaces->items[place].speed_mbps;
     return speed ? speed : ASSUMED_SPEED_MBPS;
 }
 

@@ -22,7 +22,7 @@ static const struct {
     {"p5.*", SINCE_P5, 75},
     {"p5e.*", SINCE_P5, 75},
     {"p5en.*", SINCE_P5 | INSTANCE_WRITES_IN_ORDER | INSTANCE_ONE_NIC_A_GPU, 35, 200000},
-    {"p6-b200.*", SINCE_P5 | INSTANCE_ONE_NIC_A_GPU, 35},
+    {"p6-b200.*", SINCE_P5 | INSTANCE_ONE_NIC_A_GPU, 35, 400000},
     {"p[6-9]*", SINCE_P5, 35},
     {"g7e.8xlarge", INSTANCE_LARGE_BUFFERS, 35},
     {"g7e.[1-9][0-9]xlarge", DIRECT, 35},

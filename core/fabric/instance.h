@@ -18,7 +18,7 @@ struct instance {
     char name[64];
     unsigned traits;
     int latency_us; /* with which NCCL chooses well; more than the wire's */
-    int nic_mbps;   /* where old drivers report less; else 0 */
+    int nic_mbps;   /* where old drivers or libraries report less; else 0 */
 };
 
 /* For a product name such as "p5.48xlarge". One that is not known gets no traits. */

@@ -13,6 +13,10 @@ enum efa_capability {
     TAKES_UNSOLICITED_WRITES = 1 << 4,
 };
 
+enum {
+    EIGHT_LANES = 4
+};
+
 struct efa_device_attributes {
     uint64_t comp_mask;
     uint32_t send_depth, receive_descriptors;
@@ -114,7 +118,11 @@ static int fake_ibv_query_port(struct ibv_context *context, uint8_t number,
     port->gid_tbl_len = port->pkey_tbl_len = port->max_vl_num = 1;
     port->max_msg_sz = EFA_PACKET_BYTES;
     port->link_layer = IBV_LINK_LAYER_UNSPECIFIED;
-    describe_link(port, (double)verbs_end_of(context).nic->bits_per_second / 1e9);
+    /* From 400 Gbit/s the driver tells eight lanes, and not four faster ones. */
+    double gbps = (double)verbs_end_of(context).nic->bits_per_second / 1e9;
+    describe_link(port, gbps < 400 ? gbps : gbps / 2);
+    if (gbps >= 400)
+        port->active_width = EIGHT_LANES;
     return number == 1 ? 0 : EINVAL;
 }
 
