@@ -12,6 +12,11 @@ expect_output 'rdma transport on provider cxi.* host and GPU memory'
 # A lost frame holds up all later ones from its port.
 RAILYARD_TRANSPORT=sendrecv expect_status 0 railyard check --provider cxi --abi 12 --case later-request-fails
 
+# The second question is for GPU memory. If it fails, host memory is no answer.
+RAILYARD_TRANSPORT=rdma railyard check --case every-call --abi 12 --no-shrink --verbose \
+    --fault fail:call=getinfo:after=1:rank=0 >"$scratch/output" 2>&1 || true
+expect_output 'cannot look for provider efa-direct with GPU memory: fi_getinfo'
+
 [[ -z ${SANITIZED:-} ]] || exit 0 # a preloaded library would come before the sanitiser's
 # What verbs;ofi_rxm offers: NICs with IP addresses, each listed more than once.
 cc -shared -fPIC -x c - -o "$scratch/verbs.so" -ldl <<'END'
