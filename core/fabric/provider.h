@@ -40,6 +40,7 @@ struct provider {
     bool keeps_closed_sends;
     /* Until it has heard from a peer, it has that peer's NIC read a long write, able or not. */
     bool assumes_reads;
+    bool keeps_order;       /* of datagrams, so one that is lost holds up all behind it */
     bool sends_when_polled; /* a post only queues, and each poll sends one message */
     bool direct_access;     /* its NICs serve reads and writes by themselves, and that is wanted */
     bool device_memory;

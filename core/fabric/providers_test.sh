@@ -10,7 +10,8 @@ expect_json "$scratch/json" '[.results[] | select(.transport == "rdma" and .stat
 expect_status 0 railyard check --provider cxi --abi 12 --rule CONN-3 --brief --verbose
 expect_output 'rdma transport on provider cxi.* host and GPU memory'
 # A lost frame holds up all later ones from its port.
-RAILYARD_TRANSPORT=sendrecv expect_status 0 railyard check --provider cxi --abi 12 --case later-request-fails
+RAILYARD_TRANSPORT=sendrecv expect_status 0 railyard check --provider cxi --abi 12 \
+    --case later-request-fails --case error-for-each-caller
 
 # The second question is for GPU memory. If it fails, host memory is no answer.
 RAILYARD_TRANSPORT=rdma railyard check --case every-call --abi 12 --no-shrink --verbose \

@@ -84,15 +84,10 @@ static void release(struct control_send *send)
     pool_return(&port->rx.endpoint->control.sends, send);
 }
 
-static void block(const struct control_send *send)
-{
-    send->destination->blocked = send->port->blocked = true;
-}
-
 static void note_gap(const struct control_send *send)
 {
-    if (send->port->rx.endpoint->network->provider.remembers_peers)
-        block(send);
+    if (send->port->rx.endpoint->network->provider.keeps_order)
+        send->destination->blocked = send->port->blocked = true;
 }
 
 /* By a message of an earlier tick that is still missing. Only an acknowledgement can tell then. */
@@ -206,9 +201,8 @@ static bool is_spoilt(struct control_port *port)
             note_gap(send);
         /* Where the NIC keeps the order, none behind a lost send completes. The peer says so. */
         if (send->peer && send->peer->evidence.unreached_for >= CLOG_TIME &&
-            port->rx.endpoint->now - send->stamp >= CLOG_TIME &&
-            !port->rx.endpoint->network->provider.is_efa)
-            block(send);
+            port->rx.endpoint->now - send->stamp >= CLOG_TIME)
+            note_gap(send);
     }
     return port->blocked || is_clogged(port) || !rx_port_is_open(&port->rx);
 }
