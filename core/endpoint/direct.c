@@ -24,7 +24,7 @@ struct direct_stripe {
     unsigned rail;
     size_t size; /* 0 for a flush */
     uint64_t stamp;
-    uint32_t round; /* of probing, when it was last known to be merely waiting its turn */
+    uint32_t round; /* the last round of pings in which it was merely queued */
 };
 
 void direct_open(struct direct *direct, struct endpoint *endpoint, void (*changed)(struct direct *))

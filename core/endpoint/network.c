@@ -35,7 +35,7 @@ static int try_provider(struct network *network, const char *name, struct cause 
         network->transport = *transport;
         int error = provider_find(&network->provider, name, (*transport)->feature,
                                   &network->settings, cause);
-        /* They cost the target a copy, or a read by its NIC, and promise no order. */
+        /* Emulated writes cost the target a copy or a read, and promise no order. */
         if (!error && network->provider.emulates_writes && !*network->settings.transport)
             provider_release(&network->provider);
         else if (error != -ENOENT)

@@ -202,7 +202,7 @@ static ry_result close_checked(ry_context *context, int64_t timeout_ns, int64_t 
     return RY_OK;
 }
 
-/* Each was logged when it was kept. */
+/* The first failure that no caller has heard of. The others are dropped: all are in the log. */
 static ry_result first_unheard(ry_context *context)
 {
     ry_result first = RY_OK;

@@ -83,8 +83,8 @@ static inline bool has_finished(struct request *request)
     return request->state != REQUEST_WAITING;
 }
 
-/* As little as will do. A send that is done touches nothing, so that the sends posted after it go
- * on sharing a frame; a receive lets its adverts and credits go. */
+/* Makes no more progress than the request needs. A send that is done touches nothing, so that the
+ * sends posted after it go on sharing a frame; a receive lets its adverts and credits go. */
 static void drive(struct request *request)
 {
     struct comm *comm = request->comm;

@@ -6,7 +6,7 @@ source scripts/testing.sh
 
 # This is also the one build for a node that lacks LTTng's headers.
 tree=$(realpath --relative-to=. "$BUILD")/tsan-untraced
-make -s -j"$(nproc)" plugin BUILD="$tree" SANITIZE=thread CFLAGS='-Og -g1' TRACEPOINTS=no
+make -s -j"$(nproc)" plugin BUILD="$tree" SANITIZE=thread CFLAGS='-O0 -g1' TRACEPOINTS=no
 ! grep -rl lttng "$tree" || fail "TRACEPOINTS=no still uses LTTng"
 setarch -R true || skip "ThreadSanitizer needs address randomisation turned off"
 

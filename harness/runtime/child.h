@@ -45,8 +45,8 @@ _Noreturn void child_refuse(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Before the first fork: makes the table of the variables that code under test reads. */
 void variables_share(void);
-/* In a process of ranks: starts to fill it. */
-/* With `simulated_rank`, what is read outside any rank is the simulator's own, and not noted. */
+/* In a process of ranks: starts to fill it. With `simulated_rank`, what is read outside any rank is
+ * the simulator's own, and not noted. */
 void variables_watch(int (*simulated_rank)(void));
 
 /* Turns fatal signals and calls to exit into verdicts. */

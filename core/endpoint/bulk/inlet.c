@@ -31,7 +31,7 @@ bool inlet_take_record(struct peer *peer, unsigned type, const void *body, size_
     size_t expected = type == RECORD_LANE_OPEN    ? sizeof(struct rail_address)
                       : type == RECORD_LANE_QUERY ? sizeof(struct lane_query)
                                                   : sizeof(struct lane_reset);
-    /* Each of them starts with its rail. */
+    /* Each of these records starts with its rail. */
     if (size != expected || *(const uint32_t *)body >= endpoint->rail_count)
         return false;
     unsigned rail = *(const uint32_t *)body;
@@ -44,7 +44,7 @@ bool inlet_take_record(struct peer *peer, unsigned type, const void *body, size_
     } else if (type == RECORD_LANE_QUERY) {
         answer_query(peer, *(const struct lane_query *)body);
     } else if (inlet->sender) {
-        /* Otherwise the lane has been reset already, and word of that is on its way. */
+        /* With no sender, the lane has been reset already, and the peer will hear of that. */
         inlet->reset_asked = endpoint->inbound[rail].reset_due = endpoint->chores = true;
     }
     return true;

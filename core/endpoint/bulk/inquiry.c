@@ -115,12 +115,12 @@ static bool is_lost(const struct outlet *outlet)
     if (inquiry->overtaken_by > 2 * larger(inquiry->backlog, inquiry->size))
         return inquiry->strikes > rounds;
     rounds *= endpoint->network->provider.sends_datagrams ? PATIENCE : PATIENCE_OVER_SOCKETS;
-    /* Growing, so that a network that is slower still gets through in the end. */
+    /* Patience grows with each failure, so that even a very slow network gets through. */
     size_t strikes = inquiry->strikes / (1 + outlet->failures / 2);
     return strikes > rounds && strikes > rounds + bytes_in_the_way(outlet) / BYTES_IN_A_ROUND;
 }
 
-/* Returns whether that is news. */
+/* Returns whether more has arrived since the last report. */
 static bool note_arrivals(struct outlet *outlet, struct stripe *doubted, uint32_t arrived)
 {
     bool news = arrived != outlet->inquiry.arrived;

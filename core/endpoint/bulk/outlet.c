@@ -188,7 +188,7 @@ bool outlet_take_record(struct peer *peer, unsigned type, const void *body, size
     size_t expected = type == RECORD_LANE_READY     ? sizeof(struct rail_address)
                       : type == RECORD_LANE_REFUSED ? sizeof(struct lane_refusal)
                                                     : sizeof(struct lane_reset);
-    /* Each of them starts with its rail. */
+    /* Each of these records starts with its rail. */
     if (size != expected || *(const uint32_t *)body >= peer->endpoint->rail_count)
         return false;
     struct outlet *outlet = &peer->outlets[*(const uint32_t *)body];
@@ -304,7 +304,8 @@ void outlets_take_back(struct connection *connection)
     /* Others' stripes may be queued behind one of these, whose answer will not come. */
     if (!list_empty(&connection->transfers))
         peer_assign(connection->peer, DUTY_LANES);
-    /* A peer may confirm and leave before our completions come. Other peers would repeat data. */
+    /* A peer may confirm and leave before our completions come. Wait a little for them, since
+     * closing the lane would make other peers' stripes go again. */
     uint64_t deadline =
         connection->posted > 0 && is_all_confirmed(connection) ? clock_now() + COMPLETION_TIME : 0;
     for (unsigned rail = 0; connection->posted > 0 && rail < endpoint->rail_count; rail++) {

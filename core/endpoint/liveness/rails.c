@@ -134,7 +134,8 @@ bool rail_is_draining(const struct endpoint *endpoint, unsigned rail, uint64_t s
     return false;
 }
 
-/* In rounds. The peer sees a stripe arrive only when all of it has. */
+/* How many rounds of pings a rail may stay silent. The peer sees a stripe only once all of it has
+ * arrived, so a backlog adds to that. */
 static size_t patience_with(const struct peer *peer, unsigned rail)
 {
     const struct endpoint *endpoint = peer->endpoint;
@@ -147,7 +148,7 @@ static size_t patience_with(const struct peer *peer, unsigned rail)
            (next ? next->size / BYTES_IN_A_ROUND : 0);
 }
 
-/* If it is the last in use, those that were barred and answer get their place back. */
+/* If `rail` is the last in use, rails that were set aside but answer come back first. */
 static bool displace(struct peer *peer, unsigned rail, int error)
 {
     for (unsigned other = 0; other < RAILS_MAX && peer->usable == 1U << rail; other++) {

@@ -4,7 +4,7 @@
 #include "core/native/context.h"
 
 enum {
-    LOSSES_MAX = 8 /* that every rank looks into; past that the job is ending */
+    LOSSES_MAX = 8 /* lost ranks that are passed on; past that the job is ending */
 };
 
 void relay_send(struct remote *from, enum native_record type, const void *body, size_t size)
@@ -36,7 +36,7 @@ static void spread(struct remote *from, const struct gone_record *news)
                    (lost ? relay->losses < LOSSES_MAX : !relay->heard_of_close);
     if (!is_news)
         return;
-    /* A lost rank is the likelier cause, and one that closed its echo. */
+    /* Blame a lost rank first: one that closed was probably reacting to it. */
     const struct gone_record *cause = lost && broken->result != RY_PEER_LOST ? news : broken;
     *broken =
         (struct gone_record){cause->rank, cause->result, smaller(news->barriers, broken->barriers),

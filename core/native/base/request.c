@@ -240,7 +240,8 @@ bool request_awaits_children(const ry_request *request)
 
 bool request_abort_parent(ry_request *request, ry_result result)
 {
-    /* Held meanwhile, so that its last child does not finish it. Last first, for a copy's sake. */
+    /* Held meanwhile, so that its last child does not finish it. The children end last first, since
+     * ending a copy's get would also end its put. */
     request->state = REQUEST_HELD;
     for (struct list *node = request->children.previous, *previous; node != &request->children;
          node = previous) {

@@ -31,8 +31,8 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* NCCL drives a context all the time, or never as a target, or leaves it unused for good. So this
- * keeps out of its way, and naps longer the longer nothing has happened. */
+/* NCCL may drive a context all the time, or never, as for a mere target or an unused one. So this
+ * thread works only while NCCL does not, and naps longer the longer nothing has happened. */
 static void *stand_by(void *argument)
 {
     ry_context *context = argument;

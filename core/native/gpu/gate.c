@@ -121,7 +121,8 @@ static ry_result refuse_capture(const ry_context *context, ry_stream stream)
     return gpu_check(context, status, "cuStreamIsCapturing");
 }
 
-/* Leaves one last in the pool. An event can be recorded only in the CUDA context that made it. */
+/* Readies the pool's last free gate for this stream. An event can be recorded only in the CUDA
+ * context that made it. */
 static ry_result prepare_gate(ry_context *context, struct gate_stream on)
 {
     const struct cuda_driver *cuda = context->gpu.cuda;

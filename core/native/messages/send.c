@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Sends to one peer with no drive between them share frames, after the first few. The next drive
- * submits them, or failing that the endpoint's housekeeper. */
+ * submits them, or failing that the endpoint's progress thread. */
 enum {
     BURST_AT_ONCE = 2,
     BURST_LARGEST = 1024,

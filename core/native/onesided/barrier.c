@@ -54,7 +54,7 @@ static const struct remote *missing_for_good(const ry_context *context, uint64_t
     const struct remote *missing = NULL;
     for (int rank = 0; context->remotes.gone && rank < context->ranks; rank++) {
         const struct remote *remote = remote_of(context, rank);
-        /* A lost rank is the likelier cause, and one that closed its echo. */
+        /* Blame a lost rank first: one that closed was probably reacting to it. */
         if (remote->gone && remote->accesses.barriers < number &&
             (!missing || remote->gone == RY_PEER_LOST))
             missing = remote;

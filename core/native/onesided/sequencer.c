@@ -557,7 +557,7 @@ static void write_off_puts(struct remote *remote)
 {
     size_t count = puts_undelivered(remote);
     remote->accesses.puts_confirmed = remote->accesses.puts;
-    /* A flush that is under way tells of them itself. */
+    /* A ry_flush that is under way reports those puts itself. */
     const ry_request *last = list_empty(&remote->accesses.awaiting)
                                  ? NULL
                                  : owner_of(remote->accesses.awaiting.previous, ry_request, queue);

@@ -12,7 +12,8 @@ enum {
     ANCESTORS_MAX = 64
 };
 
-/* Where the process tree cannot tell which of two launchers is inside, the higher one is. */
+/* Where the process tree cannot tell which of two launchers is inside, the later in this list is.
+ */
 enum standing {
     SCHEDULER,
     LAUNCHER,
