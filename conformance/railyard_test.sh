@@ -24,11 +24,12 @@ passes() {
     expect_json "$json" '[.results[] | select(.status == "pass").transport] | unique == ["rdma", "sendrecv"]'
 }
 
-# The live checks mostly wait, so they run beside the others.
-passes tcp --on live --provider tcp "${live[@]}" &
-tcp=$!
-passes sockets --on live --provider sockets "${live[@]}" &
-sockets=$!
+# The live checks mostly wait, so they run beside the simulated ones. They take turns with each
+# other, since one could be given the port of a rank that the other has just killed.
+for provider in tcp sockets; do
+    passes "$provider" --on live --provider "$provider" "${live[@]}"
+done &
+live_checks=$!
 passes simulated "${simulated[@]}"
 passes seeds --abi all --brief --case random-calls --seeds "$seeds"
 passes survival --abi 12 --brief --case lose-rail-anywhere --case abort-anywhere --case one-error \
@@ -38,8 +39,7 @@ passes load --abi 12 --brief --platform tcp --case random-load --case random-nat
     --fault random,random-load --seeds $((seeds / 10 + 1))
 RAILYARD_WORKERS=4 passes workers --abi 12 --brief --platform tcp --case random-load --case abort-anywhere \
     --fault random --seeds $((seeds / 25 + 1))
-wait "$tcp"
-wait "$sockets"
+wait "$live_checks"
 
 expect_json "$scratch/seeds.json" ".runs >= 2 * $seeds"
 [[ ${SANITIZED:-} ]] && exit

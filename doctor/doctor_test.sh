@@ -106,7 +106,7 @@ finds ok bootstrap 'on admin .* reached host2'
 finds ok connections 'carried 1 MiB to host2'
 for host in host1 host2; do
     ip link add name "$host-pods" up type veth peer name ibridge netns $host
-    ip -n $host address add 10.88.0.1/16 dev ibridge && ip -n $host link set ibridge up
+    ip -n $host address add 10.88.0.1/16 dev ibridge; ip -n $host link set ibridge up
 done
 is_up() { [[ $(ip -n "$1" -brief link show ibridge) == *' UP '* ]]; }
 eventually is_up host1 && eventually is_up host2

@@ -2,6 +2,6 @@
 # The manual lists exactly the settings that the table declares.
 source scripts/testing.sh
 
-diff <(grep -oP '^    \{"\KRAILYARD_\w+' core/base/settings.c | sort) \
-    <(sed -n '/^## Transport/,/^## [^T]/p' docs/settings.md | grep -oP '^\| .\KRAILYARD_\w+' | sort) ||
-    fail "docs/settings.md and core/base/settings.c differ"
+grep -oP '^    \{"\KRAILYARD_\w+' core/base/settings.c | sort >"$scratch/declared"
+sed -n '/^## Transport/,/^## [^T]/p' docs/settings.md | grep -oP '^\| .\KRAILYARD_\w+' | sort |
+    diff "$scratch/declared" - || fail "docs/settings.md and core/base/settings.c differ"

@@ -46,7 +46,7 @@ job() {
         eventually is_settled "$host"
         eventually has_no_tentative_address "$host"
     done
-    rm -rf "$here/meet" && mkdir "$here/meet"
+    rm -rf "$here/meet"; mkdir "$here/meet"
     for host in "$a" "$b"; do
         ip netns exec "$host" timeout 120 ${enter:+"$enter"} "$BUILD/test/core/ip/two-hosts" "$rank" \
             "$here/meet" >"$here/$rank.log" 2>&1 &
@@ -87,7 +87,7 @@ case_a_bridge_is_the_only_way() {
     cable port
     both link add lan up type bridge
     both link set port master lan
-    a address add 192.0.2.1/24 dev lan && b address add 192.0.2.2/24 dev lan
+    a address add 192.0.2.1/24 dev lan; b address add 192.0.2.2/24 dev lan
     dead_end "$a" vpn 10.8.0.1/32
     job 0
     says '^devices: vpn$'
@@ -95,7 +95,7 @@ case_a_bridge_is_the_only_way() {
 
 case_one_of_two_networks_is_cut() {
     cable eth1 192.0.2.1/24 192.0.2.2/24
-    dead_end "$a" eth0 10.9.0.1/24 && dead_end "$b" eth0 10.9.0.2/24
+    dead_end "$a" eth0 10.9.0.1/24; dead_end "$b" eth0 10.9.0.2/24
     RAILYARD_CONNECT_TIMEOUT_MS=2000 job 0
     says '^WARN.*from eth0 \(10.9.0.1\) to 10.9.0.2 port [0-9]+: no answer'
     says '^railyard: rank 0: eth0 does not reach rank 1 .* uses eth1'
@@ -112,7 +112,7 @@ case_devices_cross_under_a_strict_reverse_path_filter() {
 
 case_ipv6_beside_a_dead_end_with_ipv4() {
     cable eth0 2001:db8::1/64 2001:db8::2/64
-    dead_end "$a" podman0 10.88.0.1/16 && dead_end "$b" podman0 10.88.0.1/16
+    dead_end "$a" podman0 10.88.0.1/16; dead_end "$b" podman0 10.88.0.1/16
     job 0
 }
 
@@ -126,8 +126,8 @@ case_ipv6_link_local_only() {
 
 case_addresses_on_loopback_over_unnumbered_links() {
     cable eth0 fe80::1/64 fe80::2/64
-    a address add 10.0.0.1/32 dev lo && b address add 10.0.0.2/32 dev lo
-    a route add 10.0.0.2 via inet6 fe80::2 dev eth0 && b route add 10.0.0.1 via inet6 fe80::1 dev eth0
+    a address add 10.0.0.1/32 dev lo; b address add 10.0.0.2/32 dev lo
+    a route add 10.0.0.2 via inet6 fe80::2 dev eth0; b route add 10.0.0.1 via inet6 fe80::1 dev eth0
     job 0
     says '^devices: lo$'
     is_quiet
@@ -136,14 +136,14 @@ case_addresses_on_loopback_over_unnumbered_links() {
 case_one_address_on_two_unnumbered_links() {
     cable eth0 10.0.0.1/32 10.0.0.2/32
     cable eth1 10.0.0.1/32 10.0.0.2/32
-    a route add 10.0.0.2 dev eth1 && b route add 10.0.0.1 dev eth1
+    a route add 10.0.0.2 dev eth1; b route add 10.0.0.1 dev eth1
     job 0
     is_quiet
 }
 
 case_a_router_knows_only_the_addresses_on_loopback() {
     local router=$a-router n=0 host
-    new_host "$router" && set_sysctl "$router" ipv4/ip_forward 1
+    new_host "$router"; set_sysctl "$router" ipv4/ip_forward 1
     for host in "$a" "$b"; do
         n=$((n + 1))
         ip -n "$host" link add eth0 up type veth peer name "port$n" netns "$router"
@@ -166,7 +166,7 @@ case_two_nics_on_one_subnet() {
 
     # What docs/networks.md advises.
     both route add 192.0.2.0/24 dev fast0 table 100
-    a rule add from 192.0.2.11 table 100 && b rule add from 192.0.2.12 table 100
+    a rule add from 192.0.2.11 table 100; b rule add from 192.0.2.12 table 100
     job 0
     is_quiet
     (($(sent_by fast0) > 1 << 20)) || fail "the payload did not leave by fast0"
@@ -175,7 +175,7 @@ case_two_nics_on_one_subnet() {
 case_the_settings_of_nccl_and_libfabric() {
     cable eth0 192.0.2.1/24 192.0.2.2/24
     cable eth1 198.51.100.1/24 198.51.100.2/24
-    a address add 2001:db8::1/64 dev eth1 && b address add 2001:db8::2/64 dev eth1
+    a address add 2001:db8::1/64 dev eth1; b address add 2001:db8::2/64 dev eth1
     export BEFORE_CLOSING='ss --listening --tcp --numeric --no-header'
     NCCL_SOCKET_FAMILY=AF_INET6 job 0
     says '^devices: eth1$'
@@ -195,8 +195,8 @@ case_the_settings_of_nccl_and_libfabric() {
 }
 
 case_nothing_reaches_the_peer() {
-    dead_end "$a" eth0 192.0.2.1/24 && dead_end "$b" eth0 192.0.2.2/24
-    dead_end "$a" eth1 10.88.0.1/16 && dead_end "$b" eth1 10.88.0.1/16
+    dead_end "$a" eth0 192.0.2.1/24; dead_end "$b" eth0 192.0.2.2/24
+    dead_end "$a" eth1 10.88.0.1/16; dead_end "$b" eth1 10.88.0.1/16
     export RAILYARD_CONNECT_TIMEOUT_MS=500
     job 1
     says '^WARN.*NCCL_SOCKET_IFNAME.*from eth1 .*that address too; from eth0 .*no answer'
@@ -225,7 +225,7 @@ for name in $(compgen -A function "case_${ONLY:-}"); do
     number=${#pids[@]}
     (
         a=a$number b=b$number here=$scratch/$name
-        mkdir "$here" && new_host "$a" && new_host "$b"
+        mkdir "$here"; new_host "$a"; new_host "$b"
         for host in "$a" "$b"; do set_sysctl "$host" ipv6/conf/default/accept_dad 0; done
         "$name"
     ) >"$scratch/$name.log" 2>&1 &

@@ -34,7 +34,7 @@ finds 'wrong-values - -'
 # Rank 2 has no part in the first split, so only the count tells which split is its first.
 splits() { informs "$1" "ncclCommSplit comm 0xb$3 rank $2 nranks 2 cudaDev $(($1 % 2)) parent 0xa0 childCount $3 color 0 - Init COMPLETE"; }
 {
-    starts 4 && splits 0 0 1 && splits 1 1 1 && splits 1 0 2 && splits 2 1 2
+    starts 4; splits 0 0 1; splits 1 1 1; splits 1 0 2; splits 2 1 2
     issues 0 0 AllGather 1024
     informs 0 'AllGather: 4096 Bytes -> Algo RING proto LL channel{Lo..Hi}={0..3}'
     issues 0 1 PutSignal 1024

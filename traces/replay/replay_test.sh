@@ -91,10 +91,10 @@ calls() {
 LINES
 }
 printf 'version = 1\nbase = p5\nlatency_us = 20\n' >"$scratch/far.platform"
-calls 8 '' && passes "$trace" --platform "$scratch/far.platform"
+calls 8 ''; passes "$trace" --platform "$scratch/far.platform"
 expect_output 'lacks their other half: 1'
 apart=$(jq .time_us "$result")
-calls 8 0 && passes "$trace" --platform "$scratch/far.platform"
+calls 8 0; passes "$trace" --platform "$scratch/far.platform"
 expect_json "$result" ".messages == 2 and .time_us > $apart + 10"
 
 # Bad input.

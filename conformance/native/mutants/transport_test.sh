@@ -5,6 +5,7 @@ source scripts/testing.sh
 plugin=$BUILD/test/libnccl-net-railyard-mutant.so
 export RAILYARD_TRANSPORT=rdma RAILYARD_NATIVE_LIBRARY=$BUILD/test/librailyard-mutant.so
 
+rows=$(tail -n +2 conformance/native/mutants/transport.tsv)
 while IFS=$'\t' read -r name rule words _; do
     read -ra options <<<"$words"
     [[ $rule == LOAD-[67] ]] || options+=("$plugin" --abi 12)
@@ -15,7 +16,7 @@ while IFS=$'\t' read -r name rule words _; do
     expect_json "$scratch/hunt.json" "any(.results[]; .rule == \"$rule\" and .status == \"fail\")"
     jq -r --arg name "$name" '"caught \($name): \(first(.results[] | select(.status == "fail")).observed)"' \
         "$scratch/hunt.json"
-done < <(tail -n +2 conformance/native/mutants/transport.tsv)
+done <<<"$rows"
 
 "$BUILD/test/backwards-copy-mutant" >"$scratch/output" || true
 grep -a '^skip' "$scratch/output" || expect_output 'no_flag_is_stored_before_its_data \.\.\.FAILED'
