@@ -52,15 +52,17 @@ static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
 {
     struct driven_link *link = open_for_gpu(rank, trial);
     struct driver *driver = link->driver;
-    int rail = trial->check->variant ? trial->rails - 1 : 0;
+    int rail = trial->check->variant == 1 ? trial->rails - 1 : 0;
+    bool fails_late = trial->check->variant == 2;
     run_on_gpu(flow_uniform(link, 2, MIB), 1);
     if (driver->index == 1)
-        driver_inject(driver, "fail:rank=1:rail=%d:call=read:count=all", rail);
+        driver_inject(driver, "%s:rank=1:rail=%d:call=read:count=all",
+                      fails_late ? "error" : "fail", rail);
     uint64_t before = driver_rail_bytes(driver, rail);
     struct flow *flow = flow_uniform(link, 1, MIB);
     flow_use_gpu(flow);
     driver->tolerant = true;
-    flow_run_for(flow, 40 * SECOND);
+    flow_run_for(flow, 9 * SECOND);
     bool carried =
         driver_any(driver, link->send.local && driver_rail_bytes(driver, rail) > before + 32 * KIB);
     if (!carried)
@@ -68,7 +70,7 @@ static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
     if (link->receive.local && !link_failed(link))
         rank_fail(rank, "a flush fails when a NIC that carried its data cannot be read",
                   "with every read on rail %d failing, it %s", rail,
-                  flow_is_over(flow) ? "succeeded" : "is not done after 40 s");
+                  flow_is_over(flow) ? "succeeded" : "is not done after 9 s");
     driver_finish(driver);
 }
 
@@ -119,7 +121,10 @@ static const struct check_case cases[] = {
      flush_without_a_nic, CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = false,
      .includes = "FLUSH-1"},
     {"FLUSH-4", "last-nic-unread", "Fails every read of the last rail's NIC.", flush_without_a_nic,
-     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = true, .includes = "FLUSH-1"},
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 1, .includes = "FLUSH-1"},
+    {"FLUSH-4", "reads-come-back-failed",
+     "The first NIC takes the reads, and completes them with errors.", flush_without_a_nic,
+     CASE_SIMULATED | CASE_ONCE | CASE_NO_FAULTS, .variant = 2, .includes = "FLUSH-1"},
     {0},
 };
 

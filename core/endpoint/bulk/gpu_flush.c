@@ -118,14 +118,13 @@ static bool is_lost(const struct gpu_flush *flush, const struct gpu_flush_read *
     return read->waited >= (endpoint->broken ? 1 : SILENT_TIMEOUTS_MAX) * timeout;
 }
 
-static int advance(struct gpu_flush *flush, struct gpu_flush_read *read)
+static void advance(struct gpu_flush *flush, struct gpu_flush_read *read)
 {
     struct endpoint *endpoint = flush->connection->endpoint;
     if (read->sink && is_lost(flush, read))
         read->lost = endpoint->inbound[read->nic].reset_due = endpoint->chores = true;
     else if (!read->sink && (!read->error || endpoint->now - read->stamp >= RETRY_TIME))
         try_read(flush, read);
-    return read->sink ? 0 : read->error;
 }
 
 static bool holds_reads(const struct gpu_flush *flush)
@@ -167,7 +166,8 @@ int gpu_flush_poll(struct gpu_flush *flush)
             (read->error && (flush->failing_for >= limit || endpoint->broken)))
             return give_up(flush, read);
         read->waited += elapsed;
-        failing |= advance(flush, read) != 0;
+        failing |= !read->sink && read->error;
+        advance(flush, read);
     }
     flush->failing_for += failing ? elapsed : 0;
     return flush->unread ? -EINPROGRESS : 0;
