@@ -19,13 +19,19 @@ static void audit_link(const struct peer *peer)
         HOLDS((frame == link->unarrived) == (sequence == link->first_unarrived));
         held += frame->kind->capacity;
         sent_size += sent ? sizeof(uint64_t) + frame->size : 0;
-        if (sequence_before(sequence++, link->first_unsafe))
+        if (sequence_before(sequence, link->first_unsafe) &&
+            !sequence_before(sequence, link->first_unarrived))
             safe_size += sizeof(uint64_t) + frame->size;
+        sequence++;
         resends += frame->resend;
     }
     HOLDS(sequence == link->next_sequence || peer->state == PEER_ENDED);
     HOLDS(held == link->held && resends == link->resends);
     HOLDS(sent_size == link->sent_size && safe_size == link->safe_size);
+    unsigned promises = 0;
+    for (size_t i = 0; !link->unarrived && i < LINK_SAFE_FRAMES; i++)
+        promises += link->promises[i];
+    HOLDS(promises == 0 || peer->state == PEER_ENDED);
     HOLDS(safe_size <= peer->endpoint->control.will_room);
     HOLDS(link->first_unsent - link->first_unacknowledged <= LINK_WINDOW);
 }

@@ -95,8 +95,12 @@ static inline bool connection_claim_delivery(struct connection *connection, uint
     struct link *link = &connection->peer->link;
     if (!sequence_before(link->first_unarrived, mark))
         return true;
-    if (sequence_before(link->first_unsafe, mark) && !link_fits_will(connection->peer, mark))
-        return link_has_arrived(connection->peer, mark);
+    if (sequence_before(link->first_unsafe, mark)) {
+        if (link_has_arrived(connection->peer, mark)) /* which may also make room in the will */
+            return true;
+        if (!link_fits_will(connection->peer, mark))
+            return false;
+    }
     link->promises[(mark - 1) % LINK_SAFE_FRAMES]++;
     return true;
 }

@@ -67,7 +67,14 @@ bool link_fits_will(struct peer *peer, uint32_t mark)
 static void note_arrival(struct peer *peer)
 {
     struct link *link = &peer->link;
-    link->unarrived = frame_after(link, link->unarrived);
+    struct buffer *frame = link->unarrived;
+    link->unarrived = frame_after(link, frame);
+    if (frame == link->unsafe) {
+        link->unsafe = link->unarrived;
+        link->first_unsafe++;
+    } else {
+        link->safe_size -= willed_size(frame);
+    }
     link->promises[link->first_unarrived++ % LINK_SAFE_FRAMES] = 0;
     peer->moved_at = peer->endpoint->now;
 }
@@ -94,7 +101,7 @@ void link_discard(struct peer *peer)
 {
     struct link *link = &peer->link;
     link_has_arrived(peer, link->next_sequence);
-    link->first_unsafe = link->first_unacknowledged;
+    link->first_unsafe = link->first_unarrived;
     buffer_release_all(&link->frames);
     buffer_release_all(&link->early);
     link->unsent = link->unsafe = link->unarrived = link->open = NULL;
@@ -272,7 +279,8 @@ static bool post_resends(struct peer *peer)
     return true;
 }
 
-/* Asks early enough that a steady stream of small messages never runs out of safe room. */
+/* Asks early enough that a steady stream of small messages never runs out of safe room. Where a
+ * completion shows arrival, it makes room as soon as an answer could. */
 static void ask_for_ack_if_needed(struct link *link, struct buffer *frame)
 {
     size_t size = link->sent_size + willed_size(frame);
@@ -294,7 +302,7 @@ bool link_submit(struct peer *peer)
         return false;
     for (struct buffer *frame;
          (frame = link->unsent) && frame->sequence - link->first_unacknowledged < LINK_WINDOW;) {
-        if (link->safe_room > 0 || !peer->endpoint->control.arrives_on_completion)
+        if (!peer->endpoint->control.arrives_on_completion)
             ask_for_ack_if_needed(link, frame);
         if (!post_records(peer, frame))
             return false;
@@ -311,12 +319,6 @@ static void release_oldest(struct peer *peer)
 {
     struct link *link = &peer->link;
     struct buffer *frame = owner_of(link->frames.next, struct buffer, node);
-    if (frame == link->unsafe) {
-        link->unsafe = frame_after(link, frame);
-        link->first_unsafe++;
-    } else {
-        link->safe_size -= willed_size(frame);
-    }
     link->sent_size -= willed_size(frame);
     link->held -= frame->kind->capacity;
     link->resends -= frame->resend;
