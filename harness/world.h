@@ -35,6 +35,10 @@ struct world_options {
     const char *const *faults; /* simulated only: specifications, ending with NULL */
     int ranks;                 /* 2; on a cluster, the number of tasks; more are dealt in blocks */
     int ranks_per_node;        /* simulated only: 1 */
+    /* Simulated only, and optional: all pairs of ranks that use the network. It makes a large run
+     * quicker. Between any other pair, a packet may be up to 12 latencies late. */
+    const int (*pairs)[2];
+    size_t pair_count;
     /* NAME=VALUE sets and NAME unsets, for the ranks only; ends with NULL. */
     const char *const *environment;
 

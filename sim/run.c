@@ -1,5 +1,6 @@
 /* Puts the simulator's parts together for one run. */
 #include "sim/engine/events.h"
+#include "sim/engine/lookahead.h"
 #include "sim/engine/thread.h"
 #include "sim/face.h"
 #include "sim/faults/inject.h"
@@ -39,6 +40,7 @@ static void *rank_main(void *unused)
     if (face_of_run()->start_rank)
         face_of_run()->start_rank();
     sim_config()->run_rank(sim_rank());
+    sim_await_order();
     guest_exit();
 }
 
@@ -58,6 +60,9 @@ void sim_start(const struct sim_config *config)
     events_start();
     threads_start(release);
     net_start();
+    /* Switches and the other faces let one host act on another at once. */
+    if (face_of_run() == &provider_face && !net_switches()->tiers)
+        lookahead_start(sim_latency(sim_nic(0, 0), sim_nic(0, 0)));
     counters_start();
     packets_start();
     guests_start(face_of_run()->symbols);

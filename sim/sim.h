@@ -64,6 +64,8 @@ struct sim_config {
     uint64_t seed;
     int ranks;
     int ranks_per_host;
+    const int (*pairs)[2]; /* of ranks: all that use the network, if that is known */
+    size_t pair_count;
     sim_time longest_loop; /* processor time that a thread may keep its rank's others waiting */
     bool debug;            /* a debugger is to find the guests' symbols */
     bool idle_kernels;     /* a whole NCCL can start, and its kernels run nothing */

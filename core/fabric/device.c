@@ -49,7 +49,8 @@ static void add_device(struct device_list *list, const struct provider *provider
     *device = (struct device){
         .provider = provider,
         .pci_path = find_pci_path(nics[first]),
-        .guid = machine_host_id() << 16 | index, /* NCCL joins hosts that share NVLink */
+        /* NCCL joins hosts that share NVLink. */
+        .guid = (index ? list->items[0].guid : machine_host_id() << 16) | index,
         .rail_count = rails,
         .nic_count = nic_count,
         .first_nic = first,

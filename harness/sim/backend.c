@@ -108,6 +108,8 @@ static bool configure(const struct world_host *given, struct error *error)
                                  .seed = options->seed,
                                  .ranks = options->ranks,
                                  .ranks_per_host = options->ranks_per_node ?: 1,
+                                 .pairs = options->pairs,
+                                 .pair_count = options->pair_count,
                                  .longest_loop = options->spin_ns / 2,
                                  .debug = options->debug,
                                  .idle_kernels = options->idle_kernels,

@@ -1,5 +1,6 @@
 #include "harness/sim/mail.h"
 
+#include "sim/engine/lookahead.h"
 #include "sim/engine/thread.h"
 
 #include <limits.h>
@@ -18,6 +19,7 @@ struct box {
 };
 
 static struct box **boxes_by_rank;
+static bool is_polled_for;
 
 void mail_start(void)
 {
@@ -33,6 +35,7 @@ static struct box *box_of(int from, int to, int channel)
 
 void mail_send(int to, int channel, const void *data, size_t size)
 {
+    sim_await_order();
     struct box *box = box_of(sim_rank(), to, channel);
     struct simulated_letter *letter = sim_resize(NULL, sizeof *letter + size);
     *letter = (struct simulated_letter){box->newest ? box->newest->next : letter, size};
@@ -42,10 +45,13 @@ void mail_send(int to, int channel, const void *data, size_t size)
         box->newest->next = letter;
     box->newest = letter;
     thread_notify(process_of(to), box, INT_MAX);
-    sim_wake(to);
+    /* A rank that is not looking for mail may be ahead, and must not feel it. */
+    if (is_polled_for || !lookahead_is_on())
+        sim_wake(to);
+    sim_release_order();
 }
 
-ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wait)
+static ssize_t take(int from, int channel, void *data, size_t capacity, bool wait)
 {
     struct box *box = box_of(from, sim_rank(), channel);
     while (!box->newest) {
@@ -55,6 +61,8 @@ ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wa
             thread_wait(box, NULL, SIM_FOREVER);
             continue;
         }
+        is_polled_for = true;
+        sim_hold_order(); /* for good */
         sim_idle();
         return RANK_NOTHING_YET;
     }
@@ -67,6 +75,14 @@ ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wa
         memcpy(data, oldest->bytes, size < capacity ? size : capacity);
     free(oldest);
     return (ssize_t)size;
+}
+
+ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wait)
+{
+    sim_await_order();
+    ssize_t size = take(from, channel, data, capacity, wait);
+    sim_release_order();
+    return size;
 }
 
 void mail_rank_ended(int rank)

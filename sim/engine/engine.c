@@ -5,24 +5,39 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-static const struct sim_config *config;
+enum {
+    RANKS_WORTH_HUGE_PAGES = 64,
+    /* The C library gives a thread aligned heaps of this size, each new one lower down. */
+    HEAP_BYTES = 64 << 20,
+    SURELY_IN_A_HEAP = 4096
+};
+
+const struct sim_config *engine_config;
 struct sim_thread *thread_current;
 
 void engine_configure(const struct sim_config *given)
 {
-    config = given;
+    engine_config = given;
 }
 
-const struct sim_config *sim_config(void)
+void sim_prefer_huge_pages(void *start, size_t size)
 {
-    return config;
+    if (engine_config->ranks >= RANKS_WORTH_HUGE_PAGES)
+        madvise(start, size, MADV_HUGEPAGE);
 }
 
 static void *enough(void *memory, size_t size)
 {
+    static uintptr_t newest_heap = UINTPTR_MAX;
     if (!memory)
         sim_fail(SIM_UNSUPPORTED, "the simulator is out of memory (%zu more bytes)", size);
+    uintptr_t heap = (uintptr_t)memory / HEAP_BYTES * HEAP_BYTES;
+    if (heap < newest_heap && engine_config && size <= SURELY_IN_A_HEAP) {
+        newest_heap = heap;
+        sim_prefer_huge_pages((void *)heap, HEAP_BYTES);
+    }
     return memory;
 }
 
@@ -48,12 +63,12 @@ int sim_thread_id(void)
 
 int sim_host_of(int rank)
 {
-    return rank / config->ranks_per_host;
+    return rank / engine_config->ranks_per_host;
 }
 
 int sim_host_count(void)
 {
-    return sim_host_of(config->ranks - 1) + 1;
+    return sim_host_of(engine_config->ranks - 1) + 1;
 }
 
 void sim_report(enum sim_report_kind kind, int rank, uint64_t value, const char *format, ...)
@@ -63,7 +78,7 @@ void sim_report(enum sim_report_kind kind, int rank, uint64_t value, const char 
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    config->report(kind, rank, value, text);
+    engine_config->report(kind, rank, value, text);
 }
 
 void sim_fail(enum sim_outcome outcome, const char *format, ...)
@@ -73,5 +88,5 @@ void sim_fail(enum sim_outcome outcome, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    config->end(outcome, sim_rank(), text);
+    engine_config->end(outcome, sim_rank(), text);
 }

@@ -10,23 +10,46 @@
 #define SIM_CONTAINER(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 void engine_configure(const struct sim_config *config);
-const struct sim_config *sim_config(void);
-sim_time sim_now(void);
+
+/* For the next two functions, which nearly every call into the simulator needs. */
+extern const struct sim_config *engine_config __attribute__((visibility("hidden")));
+extern sim_time timers_now __attribute__((visibility("hidden")));
+
+static inline const struct sim_config *sim_config(void)
+{
+    return engine_config;
+}
+
+static inline sim_time sim_now(void)
+{
+    return timers_now;
+}
 
 /* Zeroed memory. Running out of it ends the run, as a limit of the simulator. */
 void *sim_alloc(size_t size);
 void *sim_resize(void *memory, size_t size);
+/* For densely used memory. A large run would otherwise spend a sixth of its time in page walks. */
+void sim_prefer_huge_pages(void *start, size_t size);
 
 /* Embed a zeroed timer in its object. Timers fire outside any thread, by time and then in the order
  * in which they were started; they must not call what may switch. */
 struct sim_timer {
     void (*fire)(struct sim_timer *timer);
-    size_t slot;
+    struct timer_heap *heap;
     sim_time due; /* while it runs */
+    uint32_t slot;
+    int host;
+};
+
+enum {
+    SIM_NO_HOST = -1
 };
 
 /* Starting a running timer moves it; stopping a stopped one does nothing. */
 void sim_timer_start(struct sim_timer *timer, sim_time delay, void (*fire)(struct sim_timer *));
+/* For a timer that may act on another host than its starter's: see lookahead.h. */
+void sim_timer_start_on(int host, struct sim_timer *timer, sim_time delay,
+                        void (*fire)(struct sim_timer *));
 void sim_timer_stop(struct sim_timer *timer);
 
 static inline bool sim_timer_running(const struct sim_timer *timer)

@@ -16,13 +16,14 @@ struct history {
 
 /* A history for each pair, so that a busy connection does not push out a stuck one's. */
 struct rank_histories {
+    uint64_t digest; /* its own, since the order among hosts that run ahead means nothing */
     struct history all;
     struct history **by_peer;
 };
 
 static struct rank_histories *histories;
 static struct sim_event first_fault;
-static uint64_t digest, recorded, marks;
+static uint64_t rankless_digest, recorded, marks;
 
 void events_start(void)
 {
@@ -61,8 +62,9 @@ void sim_record(const struct sim_event *given)
     struct sim_event event = *given;
     event.time = sim_now();
     uint64_t who = (uint64_t)event.rank << 40 ^ (uint64_t)event.peer << 16 ^ (uint16_t)event.nic;
-    digest = random_scramble(digest + event.time) ^ hash_text(event.what);
-    digest = random_scramble(random_scramble(digest + who) + event.bytes) + event.detail;
+    uint64_t *digest = is_rank(event.rank) ? &histories[event.rank].digest : &rankless_digest;
+    *digest = random_scramble(*digest + event.time) ^ hash_text(event.what);
+    *digest = random_scramble(random_scramble(*digest + who) + event.bytes) + event.detail;
     recorded++;
 
     if (event.fault && !first_fault.what)
@@ -100,6 +102,9 @@ const struct sim_event *events_first_fault(void)
 
 uint64_t events_digest(void)
 {
+    uint64_t digest = rankless_digest;
+    for (int rank = 0; histories && rank < sim_config()->ranks; rank++)
+        digest = random_mix(digest, histories[rank].digest);
     return random_mix(digest, sim_now());
 }
 

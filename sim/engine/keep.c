@@ -20,6 +20,7 @@ void *keep(size_t size)
         next = mmap(NULL, left, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (next == MAP_FAILED)
             sim_fail(SIM_UNSUPPORTED, "the simulator is out of memory");
+        sim_prefer_huge_pages(next, left);
     }
     next += size;
     left -= size;

@@ -1,4 +1,4 @@
-/* uthash, from numbers to pointers, in kept memory. A zeroed map is empty. */
+/* From numbers to pointers, in kept memory. A zeroed map is empty. */
 #ifndef RAILYARD_SIM_ENGINE_MAP_H
 #define RAILYARD_SIM_ENGINE_MAP_H
 
@@ -6,6 +6,7 @@
 
 struct map {
     struct map_item *items;
+    uint32_t count, capacity;
 };
 
 void *map_get(const struct map *map, uint64_t key);

@@ -20,13 +20,9 @@ enum {
     PREEMPTION_NS = 1000,
 };
 
-static bool has_rival(const struct sim_thread *self)
+static bool has_rival(void)
 {
-    for (const struct sim_thread *other = self->process->threads; other; other = other->next)
-        if (other != self && (other->state == THREAD_READY || other->state == THREAD_BUSY ||
-                              timers_due(&other->timer) <= sim_now() + PREEMPTION_NS))
-            return true;
-    return false;
+    return thread_rival_due <= sim_now() + PREEMPTION_NS;
 }
 
 /* Switching among a thousand ranks at every call would keep the processor's caches cold. So a
@@ -37,7 +33,7 @@ void sim_spend(sim_time duration)
     struct sim_thread *self = thread_current;
     if (!self || (self->debt += duration) < SMALLEST_DEBT_NS)
         return;
-    if (self->debt >= LARGEST_DEBT_NS || has_rival(self))
+    if (self->debt >= LARGEST_DEBT_NS || has_rival())
         thread_suspend(THREAD_BUSY, self->debt);
 }
 
@@ -129,7 +125,7 @@ void sim_wake(int rank)
 void sim_preempt(void)
 {
     struct sim_thread *self = thread_current;
-    if (!self || !has_rival(self))
+    if (!self || !has_rival())
         return;
     if (self->process->depth) {
         if (priorities_step(self))

@@ -1,10 +1,12 @@
 #include "sim/engine/thread.h"
 
+#include "sim/engine/lookahead.h"
 #include "sim/engine/timers.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define LONGEST_SLICE (3 * SIM_MS)
@@ -17,6 +19,7 @@ struct exceptions {
 struct exceptions *__cxa_get_globals(void);
 
 volatile uint64_t thread_calls;
+sim_time thread_rival_due;
 
 static struct sim_process *processes;
 static int processes_left, threads_made;
@@ -43,6 +46,7 @@ void threads_start(void (*release)(int rank))
     processes = sim_alloc(processes_left * sizeof *processes);
     for (int rank = 0; rank < processes_left; rank++)
         processes[rank] = (struct sim_process){.rank = rank,
+                                               .host = sim_host_of(rank),
                                                .environment = copy_environment(),
                                                .random = sim_random_stream("threads", rank)};
     environ = copy_environment(); /* a guest's setenv may free the array that was there */
@@ -55,13 +59,24 @@ struct sim_process *process_of(int rank)
     return &processes[rank];
 }
 
+static void set_runnable(struct sim_thread *thread, enum thread_state state)
+{
+    thread->state = state;
+    if (thread_current && thread_current != thread && thread_current->process == thread->process)
+        thread_rival_due = 0;
+}
+
 void thread_resume(struct sim_thread *thread)
 {
     if (thread->state == THREAD_READY || thread->state == THREAD_ENDED)
         return;
-    sim_timer_stop(&thread->timer);
-    thread->state = THREAD_READY;
     thread->awaited = NULL;
+    if (!timers_in_step_with(thread->process->host)) {
+        thread_resume_after(thread, 0);
+        return;
+    }
+    sim_timer_stop(&thread->timer);
+    set_runnable(thread, THREAD_READY);
     ready[ready_count++] = thread;
 }
 
@@ -72,8 +87,8 @@ static void resume_now(struct sim_timer *timer)
 
 void thread_resume_after(struct sim_thread *thread, sim_time delay)
 {
-    thread->state = THREAD_BUSY;
-    sim_timer_start(&thread->timer, delay, resume_now);
+    set_runnable(thread, THREAD_BUSY);
+    sim_timer_start_on(thread->process->host, &thread->timer, delay, resume_now);
 }
 
 static void time_out(struct sim_timer *timer)
@@ -226,9 +241,22 @@ static sim_time hold_up(struct sim_thread *thread)
     return wait;
 }
 
+static sim_time rival_due(const struct sim_thread *self)
+{
+    sim_time due = SIM_FOREVER;
+    for (const struct sim_thread *other = self->process->threads; other; other = other->next) {
+        if (other == self)
+            continue;
+        bool is_runnable = other->state == THREAD_READY || other->state == THREAD_BUSY;
+        due = is_runnable ? 0 : MIN(due, timers_due(&other->timer));
+    }
+    return due;
+}
+
 static void run(struct sim_thread *thread)
 {
     struct sim_process *process = thread->process;
+    timers_host = process->host;
     sim_time wait = hold_up(thread);
     if (wait) {
         thread->state = THREAD_STALLED;
@@ -240,6 +268,7 @@ static void run(struct sim_thread *thread)
     char **outside = environ;
     environ = process->environment;
     thread_current = thread;
+    thread_rival_due = rival_due(thread);
     fiber_resume(&thread->fiber);
     thread_current = NULL;
     /* setenv reuses one array for whoever calls it next. */
@@ -251,18 +280,22 @@ static void run(struct sim_thread *thread)
         fiber_release(&thread->fiber);
 }
 
-void threads_run(void)
+void threads_run_ready(void)
 {
-    while (processes_left) {
-        if (!ready_count) {
-            if (!timers_fire_next())
-                sim_fail(SIM_HANG, "every thread is blocked, and nothing is left to happen");
-            continue;
-        }
+    while (ready_count) {
         size_t turn = ready_count > 1 ? sim_random_below(&turns, ready_count) : 0;
         struct sim_thread *thread = ready[turn];
         ready[turn] = ready[--ready_count];
         if (thread->state == THREAD_READY)
             run(thread);
+    }
+}
+
+void threads_run(void)
+{
+    for (threads_run_ready(); processes_left; threads_run_ready()) {
+        lookahead_try();
+        if (!timers_fire_next())
+            sim_fail(SIM_HANG, "every thread is blocked, and nothing is left to happen");
     }
 }

@@ -15,7 +15,7 @@ enum thread_state {
 };
 
 struct sim_process {
-    int rank;
+    int rank, host;
     struct sim_thread *threads; /* those that have not ended */
     char **environment;
     sim_time stalled_until;
@@ -63,7 +63,9 @@ struct sim_thread {
 };
 
 /* Null in a timer. */
-extern struct sim_thread *thread_current;
+extern struct sim_thread *thread_current __attribute__((visibility("hidden")));
+/* When another thread of its rank will next want to run; 0 if one does now. */
+extern sim_time thread_rival_due __attribute__((visibility("hidden")));
 /* Grows at every call into the scheduler, so a watchdog can tell a loop without calls. */
 extern volatile uint64_t thread_calls;
 
@@ -71,6 +73,7 @@ extern volatile uint64_t thread_calls;
 void threads_start(void (*release)(int rank));
 /* Runs threads and timers until every process has ended. */
 void threads_run(void);
+void threads_run_ready(void);
 
 struct sim_process *process_of(int rank);
 /* Stops its threads for good. Does not return when the caller is one of them. */

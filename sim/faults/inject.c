@@ -2,6 +2,7 @@
 
 #include "sim/coverage.h"
 #include "sim/engine/events.h"
+#include "sim/engine/lookahead.h"
 #include "sim/faults/kinds.h"
 #include "sim/faults/switching.h"
 #include "sim/net/net.h"
@@ -29,6 +30,9 @@ struct injected {
 };
 
 TAILQ_HEAD(injected_list, injected);
+
+uint64_t fault_kinds_injected;
+_Static_assert(FAULT_KINDS <= 64, "each has a bit");
 
 static struct injected_list by_kind[FAULT_KINDS];
 static uint64_t steps, struck;
@@ -239,6 +243,8 @@ static void inject(const struct fault *fault)
         injected->paths = sim_alloc(fault->caller * sizeof *injected->paths);
     injected->random = sim_random_stream(fault_kinds[fault->kind].name,
                                          fault->rank << 32 ^ fault->rail << 16 ^ fault->calls);
+    sim_hold_order(); /* for good: a fault counts steps on all hosts, and strikes several at once */
+    fault_kinds_injected |= UINT64_C(1) << fault->kind;
     TAILQ_INSERT_TAIL(&by_kind[fault->kind], injected, entry);
     if (fault->at_ns)
         sim_timer_start(&injected->timer, fault->at_ns, start_counting);
@@ -339,7 +345,7 @@ static bool covers(const struct fault *fault, struct fault_site site)
            (fault->rail == FAULT_ANY || (int)fault->rail == site.rail);
 }
 
-const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
+const struct fault *faults_find_state(enum fault_kind kind, struct fault_site site)
 {
     struct injected *injected;
     TAILQ_FOREACH (injected, &by_kind[kind], entry)
@@ -406,7 +412,8 @@ static void report_strike(enum fault_kind kind, int rank, enum fault_call call)
                                       : "was given an error completion");
 }
 
-const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call)
+const struct fault *faults_find_hit(enum fault_kind kind, struct fault_site site,
+                                    enum fault_call call)
 {
     const struct fault *found = NULL;
     struct injected *injected;

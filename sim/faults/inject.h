@@ -34,11 +34,26 @@ struct fault_site {
     int rank, rail;
 };
 
+/* For the next two functions, which every poll asks: a bit for each kind that was injected. */
+extern uint64_t fault_kinds_injected __attribute__((visibility("hidden")));
+const struct fault *faults_find_hit(enum fault_kind kind, struct fault_site site,
+                                    enum fault_call call);
+const struct fault *faults_find_state(enum fault_kind kind, struct fault_site site);
+
 /* Counts an event, and returns the fault that hits it or null. `call` is 0 for kinds without one.
  */
-const struct fault *fault_hit(enum fault_kind kind, struct fault_site site, enum fault_call call);
+static inline const struct fault *fault_hit(enum fault_kind kind, struct fault_site site,
+                                            enum fault_call call)
+{
+    return call || fault_kinds_injected >> kind & 1 ? faults_find_hit(kind, site, call) : NULL;
+}
+
 /* The fault that holds the site in that state, or null. */
-const struct fault *fault_state(enum fault_kind kind, struct fault_site site);
+static inline const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
+{
+    return fault_kinds_injected >> kind & 1 ? faults_find_state(kind, site) : NULL;
+}
+
 enum {
     FAULT_ANY_RANK = -1
 };

@@ -28,7 +28,7 @@ struct guest_files {
 };
 
 void guests_answer_files(const struct guest_files *files);
-/* A descriptor from which that short text can be read. */
+/* What `open` gives in place of a descriptor, for a file of that short text. */
 int guest_file_saying(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Faults of memory and files spare a thread while this is true of it. */

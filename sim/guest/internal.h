@@ -30,6 +30,8 @@ bool binding_replaces(const char *file);
 bool binding_opens(const char *file);
 /* std::thread and its kin call the C library from inside libstdc++, which ranks share. */
 void bind_cxx_runtime(void);
+/* Whether some guest can ask a stream for its descriptor. */
+bool bindings_have_fileno(void);
 
 void guest_error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void libraries_start(void);

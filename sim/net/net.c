@@ -4,7 +4,7 @@
  * flow, however short. */
 #include "sim/net/net.h"
 
-#include "sim/engine/engine.h"
+#include "sim/engine/lookahead.h"
 #include "sim/engine/timers.h"
 #include "sim/net/flows.h"
 #include "sim/platform/pci.h"
@@ -39,6 +39,7 @@ struct net_port {
     struct sim_timer sender, receiver;
     sim_time last_arrival, occupied_until;
     int flows_in;
+    bool holds_order;             /* with a transfer that may share links */
     struct net_port *sole_sender; /* of a long transfer to here that has not needed to be a flow */
     uint64_t counters[COUNTERS];
 };
@@ -153,11 +154,21 @@ static void receive(struct sim_timer *timer)
     transfer->arrived(transfer);
 }
 
+static void join_receivers_queue(struct sim_timer *timer)
+{
+    struct sim_transfer *transfer = SIM_CONTAINER(timer, struct sim_transfer, timer);
+    struct net_port *to = ports[transfer->to->id];
+    transfer->due = to->last_arrival =
+        later(later(transfer->due, sim_now()), to->last_arrival + transfer->occupancy);
+    if (!to->incoming.head)
+        sim_timer_start(&to->receiver, transfer->due - sim_now(), receive);
+    push(&to->incoming, transfer);
+}
+
 /* `occupancy` is what the transfer takes of the receiver's link, unless SimGrid has shared that. */
 static void leave(struct net_port *port, sim_time occupancy)
 {
     struct sim_transfer *transfer = port->outgoing.head;
-    struct net_port *to = ports[transfer->to->id];
     port->outgoing.head = transfer->next;
 
     sim_time left = sim_now();
@@ -166,12 +177,18 @@ static void leave(struct net_port *port, sim_time occupancy)
     port->counters[BUSY_NS] += left - transfer->started;
     if (platform->stream_gbps > 0)
         left = later(left, transfer->started + wire_time(load_of(transfer), platform->stream_gbps));
-    transfer->due = later(left + sim_latency(&port->nic, &to->nic), to->last_arrival + occupancy);
-    to->last_arrival = transfer->due;
-    if (!to->incoming.head)
-        sim_timer_start(&to->receiver, transfer->due - sim_now(), receive);
-    push(&to->incoming, transfer);
+    sim_time latency = sim_latency(&port->nic, transfer->to);
+    transfer->due = left + latency;
+    transfer->occupancy = occupancy;
+    /* Senders that are out of step must still queue in the order in which they sent. */
+    if (lookahead_is_on())
+        sim_timer_start_on(transfer->to->host, &transfer->timer, latency, join_receivers_queue);
+    else
+        join_receivers_queue(&transfer->timer);
 
+    if (port->holds_order)
+        sim_release_order();
+    port->holds_order = false;
     if (port->outgoing.head)
         send_next(port);
     if (transfer->sent)
@@ -317,19 +334,24 @@ static void send_next(struct net_port *port)
     struct sim_transfer *transfer = port->outgoing.head;
     transfer->started = later(transfer->started, later(sim_now(), port->occupied_until));
     sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
-    if ((load_of(transfer) > LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
-        transfer->from != transfer->to)
+    port->holds_order =
+        (load_of(transfer) > LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
+        transfer->from != transfer->to;
+    if (port->holds_order) {
+        sim_hold_order();
         sim_timer_start(&port->sender, gap, start_long);
-    else
-        sim_timer_start(&port->sender,
-                        gap + wire_time(load_of(transfer), platform->nic_gbps * port->speed),
-                        packet_left);
+    } else {
+        sim_timer_start_on(port->nic.host, &port->sender,
+                           gap + wire_time(load_of(transfer), platform->nic_gbps * port->speed),
+                           packet_left);
+    }
 }
 
 void sim_transfer_start(struct sim_transfer *transfer)
 {
     struct net_port *port = ports[transfer->from->id];
     transfer->started = sim_now() + sim_ahead();
+    transfer->timer = (struct sim_timer){0};
     push(&port->outgoing, transfer);
     if (port->outgoing.head == transfer)
         send_next(port);

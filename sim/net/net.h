@@ -2,8 +2,8 @@
 #ifndef RAILYARD_SIM_NET_H
 #define RAILYARD_SIM_NET_H
 
+#include "sim/engine/engine.h"
 #include "sim/platform/switches.h"
-#include "sim/sim.h"
 
 struct sim_pci {
     uint16_t domain;
@@ -35,7 +35,8 @@ struct sim_transfer {
     void (*arrived)(struct sim_transfer *transfer);
 
     struct sim_transfer *next; /* the network's own */
-    sim_time started, due;
+    sim_time started, due, occupancy;
+    struct sim_timer timer;
 };
 
 /* The transfer is lent until it has arrived. */

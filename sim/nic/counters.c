@@ -38,21 +38,16 @@ enum {
     COUNTERS = sizeof table / sizeof *table
 };
 
-static struct nic_counters *by_rank;
+struct nic_counters *counters_by_rank;
 
 void counters_start(void)
 {
-    by_rank = sim_alloc(sim_config()->ranks * sizeof *by_rank);
-}
-
-struct nic_counters *counters_of(int rank)
-{
-    return &by_rank[rank];
+    counters_by_rank = sim_alloc(sim_config()->ranks * sizeof *counters_by_rank);
 }
 
 static uint64_t value_of(int rank, const struct counter *counter)
 {
-    return *(const uint64_t *)((const char *)&by_rank[rank] + counter->offset);
+    return *(const uint64_t *)((const char *)&counters_by_rank[rank] + counter->offset);
 }
 
 /* A negative rail means all. */
@@ -61,7 +56,7 @@ static uint64_t rail_bytes(int rank, int rail)
     uint64_t bytes = 0;
     for (int nic = 0; nic < sim_config()->platform.nics; nic++)
         if (rail < 0 || faults_rail_of(nic) == rail)
-            bytes += by_rank[rank].nic_bytes[nic];
+            bytes += counters_by_rank[rank].nic_bytes[nic];
     return bytes;
 }
 

@@ -27,8 +27,14 @@ struct nic_counters {
     uint64_t live_objects;   /* fabrics, domains, queues, vectors, endpoints and registrations */
 };
 
+extern struct nic_counters *counters_by_rank __attribute__((visibility("hidden")));
+
+static inline struct nic_counters *counters_of(int rank)
+{
+    return &counters_by_rank[rank];
+}
+
 void counters_start(void);
-struct nic_counters *counters_of(int rank);
 /* False if no counter has that name. */
 bool counter_named(int rank, const char *name, uint64_t *value);
 /* Reports them, summed over the ranks. */

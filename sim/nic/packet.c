@@ -1,6 +1,7 @@
 #include "sim/nic/packet.h"
 
 #include "sim/effect.h"
+#include "sim/engine/lookahead.h"
 
 #include <sys/param.h>
 
@@ -92,8 +93,10 @@ static sim_time straggle(const struct nic_packet *packet)
     const struct fault *reorder = fault_hit(FAULT_REORDER, work->site, work->kind);
     if (reorder)
         delay += fault_random(reorder, reorder->amount);
+    /* A sender's receivers may be out of step, and would draw from its stream in either order. */
+    const struct nic_end *end = lookahead_is_on() ? &packet->path->to : &packet->path->from;
     if (!packet->ordered && !packet->acknowledges)
-        delay += sim_random_below(packets_random(packet->path->from.site.rank), PATH_JITTER_NS);
+        delay += sim_random_below(packets_random(end->site.rank), PATH_JITTER_NS);
     return delay;
 }
 
@@ -133,6 +136,6 @@ void packet_send(struct nic_packet *packet)
 void packet_signal(struct nic_packet *packet)
 {
     const struct nic_path *path = packet->path;
-    sim_timer_start(&packet->timer, sim_latency(path->from.nic, path->to.nic) + straggle(packet),
-                    deliver_now);
+    sim_timer_start_on(path->to.nic->host, &packet->timer,
+                       sim_latency(path->from.nic, path->to.nic) + straggle(packet), deliver_now);
 }

@@ -195,20 +195,23 @@ void buffer_write(const struct nic_buffer *buffer, size_t offset, const void *fr
     in_use = NULL;
 }
 
-/* Fletcher's sums, four words abreast. */
+/* Fletcher's sums, four words abreast, in the two-word registers that every x86-64 has. */
 static uint64_t mix(uint64_t hash, const char *bytes, size_t length)
 {
-    typedef uint64_t words __attribute__((vector_size(32)));
-    words next, sum = {0}, weighted = {0};
-    for (; length >= sizeof next; bytes += sizeof next, length -= sizeof next) {
-        memcpy(&next, bytes, sizeof next);
-        weighted += sum += next;
+    typedef uint64_t words __attribute__((vector_size(16), aligned(1), may_alias));
+    words sum[2] = {0}, weighted[2] = {0}, last[2] = {0};
+    size_t whole = length / sizeof last * sizeof last;
+#pragma GCC unroll 4
+    for (const char *next = bytes; next < bytes + whole; next += sizeof last) {
+        weighted[0] += sum[0] += ((const words *)next)[0];
+        weighted[1] += sum[1] += ((const words *)next)[1];
     }
-    next = (words){0};
-    memcpy(&next, bytes, length);
-    weighted += sum += next;
-    for (size_t i = 0; i < 4; i++)
-        hash = ((hash << 7 | hash >> 57) + sum[i]) * 0x9e3779b97f4a7c15 + weighted[i];
+    memcpy(last, bytes + whole, length - whole);
+    for (size_t i = 0; i < 2; i++) {
+        weighted[i] += sum[i] += last[i];
+        for (size_t j = 0; j < 2; j++)
+            hash = ((hash << 7 | hash >> 57) + sum[i][j]) * 0x9e3779b97f4a7c15 + weighted[i][j];
+    }
     return hash;
 }
 

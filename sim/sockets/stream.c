@@ -2,6 +2,7 @@
 
 #include "sim/engine/events.h"
 #include "sim/engine/keep.h"
+#include "sim/engine/lookahead.h"
 #include "sim/engine/map.h"
 #include "sim/engine/thread.h"
 #include "sim/sockets/sockets.h"
@@ -105,6 +106,7 @@ static struct socket_stream *listener_for(const struct socket_stream *client)
 
 struct socket_stream *stream_open(int rank)
 {
+    sim_hold_order(); /* a window opens at the far end at once */
     struct socket_stream *stream = keep(sizeof *stream);
     stream->site = (struct fault_site){rank, uses_nics() ? 0 : -1};
     stream->address.sin_family = AF_INET;

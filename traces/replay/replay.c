@@ -79,6 +79,17 @@ static void seat_ranks(struct stage *stage, struct world_options *world)
         stage->rank_at[stage->seat_of[i]] = i;
 }
 
+static void *list_pairs(const struct stage *stage, size_t *count)
+{
+    *count = stage->plan ? stage->plan->link_count : 0;
+    int(*pairs)[2] = store_zeroed(*count, sizeof *pairs);
+    for (size_t i = 0; i < *count; i++) {
+        pairs[i][0] = stage->seat_of[stage->plan->links[i].from];
+        pairs[i][1] = stage->seat_of[stage->plan->links[i].to];
+    }
+    return pairs;
+}
+
 static void draw(const struct stage *stage, int index, const struct player_report *record)
 {
     const struct job_rank *rank = &stage->job->ranks[index];
@@ -223,6 +234,8 @@ bool replay_run(const struct job *job, const struct plan *plan,
     world.record_events = options->timeline && world.on == WORLD_SIM;
     world.fail_on_misuse = true;
     seat_ranks(&stage, &world);
+    void *pairs = list_pairs(&stage, &world.pair_count);
+    world.pairs = pairs;
     pattern_init(&stage.pattern);
     stage.shared_source = !options->on_gpu && network_bytes(&stage) > MOST_COPIED;
     if (world.on == WORLD_SIM)
@@ -239,6 +252,7 @@ bool replay_run(const struct job *job, const struct plan *plan,
 
     window_plan_free(&stage.windows, job);
     pattern_free(&stage.pattern);
+    free(pairs);
     free(stage.gpus);
     free(stage.seat_of);
     free(stage.rank_at);

@@ -13,10 +13,12 @@
 
 enum {
     REAL_FILE = -2,
+    SAID = -3, /* stands for a file that holds `said` */
     RANDOM_FILE_BYTES = 64 << 10
 };
 
 static const struct guest_files *face_files;
+static char said[128];
 
 void guests_answer_files(const struct guest_files *files)
 {
@@ -33,12 +35,27 @@ static int file_holding(const void *bytes, size_t size)
 
 int guest_file_saying(const char *format, ...)
 {
-    char text[128];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(said, sizeof said, format, arguments);
     va_end(arguments);
-    return file_holding(text, strlen(text));
+    return SAID;
+}
+
+static int made_real(int descriptor)
+{
+    return descriptor == SAID ? file_holding(said, strlen(said)) : descriptor;
+}
+
+/* A tenth of a short run would go on making and closing real files. */
+static FILE *stream_of_said(void)
+{
+    FILE *stream = fmemopen(NULL, sizeof said, "w+");
+    if (!stream)
+        sim_fail(SIM_UNSUPPORTED, "the simulator cannot make a file: %m");
+    fputs(said, stream);
+    rewind(stream);
+    return stream;
 }
 
 static bool starts(const char *path, const char *prefix)
@@ -67,6 +84,8 @@ static bool function_named(const char *path, struct pci_function *found)
     for (const char *part = path; (part = strchr(part, '/')); part++)
         if (part[1] == '0' || part[1] == *PCI_NIC_NAME)
             sscanf(part + 1, part[1] == '0' ? "0000:%x:%x" : PCI_NIC_NAME, &bus, &slot);
+    if (bus == UINT_MAX)
+        return false;
     for (int i = 0; i < platform->nics + platform->gpus; i++) {
         *found = i < platform->nics ? pci_nic(platform, i) : pci_gpu(platform, i - platform->nics);
         if (found->bus == bus && found->slot == slot)
@@ -149,12 +168,14 @@ static int open_for_use(const char *path)
 static int fake_open(const char *path, int flags, mode_t mode)
 {
     int descriptor = open_for_use(path);
-    return descriptor == REAL_FILE ? open(path, flags, mode) : descriptor;
+    return descriptor == REAL_FILE ? open(path, flags, mode) : made_real(descriptor);
 }
 
 static int fake_access(const char *path, int mode)
 {
     int descriptor = open_simulated(path);
+    if (descriptor == SAID)
+        return 0;
     return descriptor == REAL_FILE ? access(path, mode) : descriptor < 0 ? -1 : close(descriptor);
 }
 
@@ -163,7 +184,9 @@ static FILE *fake_fopen(const char *path, const char *mode)
     int descriptor = open_for_use(path);
     if (descriptor == REAL_FILE)
         return fopen(path, mode);
-    return descriptor < 0 ? NULL : fdopen(descriptor, mode);
+    if (descriptor == SAID && !bindings_have_fileno())
+        return stream_of_said();
+    return descriptor == -1 ? NULL : fdopen(made_real(descriptor), mode);
 }
 
 static int fake_memfd_create(const char *name, unsigned flags)

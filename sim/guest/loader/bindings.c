@@ -166,10 +166,18 @@ static void *binding_of_fake_hip(const char *name)
     return address ? address : trap_for(name, "the fake GPU lacks it");
 }
 
+static bool has_fileno;
+
+bool bindings_have_fileno(void)
+{
+    return has_fileno;
+}
+
 void *binding_for(const char *name)
 {
     if (hip_is_call(name))
         return binding_of_fake_hip(name);
+    has_fileno |= !strncmp(name, "fileno", 6);
     void *address = replacement(name);
     if (!address && is_cuda(name))
         address = binding_of_fake_cuda(name);
@@ -216,7 +224,7 @@ void bind_cxx_runtime(void)
     void *runtime = bound ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
     if (!runtime || dlinfo(runtime, RTLD_DI_LINKMAP, &map))
         return;
-    bound = true;
+    bound = has_fileno = true;
     Elf64_Xword values[DT_NUM] = {0};
     for (const Elf64_Dyn *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag < DT_NUM)

@@ -159,9 +159,13 @@ static ssize_t take(struct cq *cq, char *entries, size_t wanted, fi_addr_t *sour
 }
 
 /* A slow queue gives one entry at a time, and nothing at every other read. */
-static ssize_t poll_once(struct cq *cq, void *entries, size_t wanted, fi_addr_t *sources)
+static inline ssize_t poll_once(struct cq *cq, void *entries, size_t wanted, fi_addr_t *sources)
 {
     cq->holds_orphans &= cq->count > 0;
+    if (!cq->count && !fault_kinds_injected && TAILQ_EMPTY(&cq->domain->awaiting)) {
+        cq->reads++; /* most polls */
+        return -FI_EAGAIN;
+    }
     if (wanted && cq->count && !cq->holds_orphans && fault_hit(FAULT_SLOW_CQ, cq->object.site, 0)) {
         wanted = 1;
         cq->withheld = !cq->withheld;

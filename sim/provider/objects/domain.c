@@ -1,5 +1,6 @@
 #include "sim/provider/objects/domain.h"
 
+#include "sim/engine/lookahead.h"
 #include "sim/provider/discovery/info.h"
 #include "sim/provider/objects/av.h"
 #include "sim/provider/objects/cq.h"
@@ -53,6 +54,9 @@ static int domain_open(struct fid_fabric *fid, struct fi_info *info, struct fid_
     if (refusal)
         return refusal;
 
+    /* The others' flow control is felt at the far end at once. */
+    if (fabric->profile->id != PROFILE_EFA_DIRECT)
+        sim_hold_order();
     struct fake_domain *domain = keep(sizeof *domain);
     *domain = (struct fake_domain){
         .fid = {{FI_CLASS_DOMAIN, context, &domain_object_ops}, &domain_ops, &region_ops},
