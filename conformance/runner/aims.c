@@ -18,7 +18,7 @@ struct aim {
     size_t run;
     uint64_t cpu_ns; /* 0 while it has no run */
     unsigned shots;
-    bool was_struck;
+    bool is_wanted, was_struck;
 };
 
 bool site_is_wanted(const struct check_plan *plan, const struct sim_site *site)
@@ -51,10 +51,10 @@ static struct aim *aim_at(struct aims *aims, const struct check_plan *plan,
                           const struct sim_site *site)
 {
     struct aim **found = tfind(&(struct aim){*site}, &aims->by_key, by_key);
-    if (found || !site_is_wanted(plan, site))
-        return found ? *found : NULL;
+    if (found)
+        return *found;
     struct aim *aim = list_or_exit(malloc(sizeof *aim));
-    *aim = (struct aim){*site};
+    *aim = (struct aim){*site, .is_wanted = site_is_wanted(plan, site)};
     list_or_exit(tsearch(aim, &aims->by_key, by_key));
     return *APPENDED(aims->each, aims->count) = aim;
 }
@@ -65,14 +65,14 @@ void aims_learn(struct aims *aims, const struct check_plan *plan, const struct a
     size_t run = aims->run_count;
     for (const struct sim_site *site = sites->each; site < sites->each + sites->count; site++) {
         struct aim *aim = aim_at(aims, plan, site);
-        if (!aim)
+        if (!aim->is_wanted)
             continue;
         aim->was_struck |= site->struck;
         if (!attempt || aim->shots || site->struck || (aim->cpu_ns && aim->cpu_ns < 2 * cpu_ns))
             continue;
         if (run == aims->run_count)
             *APPENDED(aims->runs, aims->run_count) = *attempt;
-        *aim = (struct aim){*site, run, cpu_ns + 1, 0, aim->was_struck};
+        *aim = (struct aim){*site, run, cpu_ns + 1, 0, true, aim->was_struck};
     }
 }
 

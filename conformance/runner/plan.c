@@ -254,10 +254,11 @@ static void add_varied_jobs(struct check_plan *plan)
 
 static bool takes_too_long(const struct check_options *options, const struct check_case *check)
 {
-    if (options->long_run || *options->cases ||
-        (options->explore_ns && check->flags & CASE_CALLERS))
+    if (options->long_run || *options->cases)
         return false;
-    return check->flags & CASE_LONG || (options->brief && check->flags & CASE_CALLERS);
+    if (check->flags & CASE_CALLERS && (options->brief || options->explore_ns))
+        return options->brief;
+    return check->flags & CASE_LONG;
 }
 
 /* Adds the case's run at its `age`-th newest version. */

@@ -10,12 +10,13 @@ enum {
     MOST_MESSAGES = 3000,
     MACHINE_WORTH = 50,
     MOST_WORTH = 100,
-    UNBINDING_DELAY = 8 /* of a case that can only give a note */
+    UNBINDING_DELAY = 3 /* of a case that can only give a note */
 };
 
 struct tour_stop {
     const struct case_run *job;
     uint64_t cpu_ns; /* of its last run that got anywhere */
+    double delay;
 };
 
 struct tour {
@@ -30,11 +31,19 @@ bool job_is_a_stop(const struct case_run *job)
            case_can_be_varied(job->check) && !(job->check->flags & (CASE_LONG | CASE_SETTINGS));
 }
 
+/* A sweep of callers is hundreds of runs, and another may be dozens. */
+static double delay_of(const struct check_plan *plan, const struct check_case *check)
+{
+    double runs = check->flags & CASE_CALLERS ? 100 : check->flags & CASE_SWEEP ? 3 : 1;
+    return runs * (plan_binds(plan, rule_find(check->rule)) ? 1 : UNBINDING_DELAY);
+}
+
 static void list_stops(struct tours *tours, const struct check_plan *plan)
 {
     for (const struct case_run *job = plan->fixed; job < plan->fixed + plan->fixed_count; job++)
         if (job_is_a_stop(job))
-            *APPENDED(tours->stops, tours->stop_count) = (struct tour_stop){job, 0};
+            *APPENDED(tours->stops, tours->stop_count) =
+                (struct tour_stop){job, 20 * MILLISECOND, delay_of(plan, job->check)};
 }
 
 static struct tour *tour_under(const struct tours *tours, const struct setup *setup)
@@ -67,15 +76,6 @@ void tours_learn(struct tours *tours, const struct check_plan *plan, const struc
             (struct tour){job->setup, worth, 0, list_new(tours->stop_count, sizeof(bool))};
 }
 
-/* A sweep of callers is hundreds of runs, and another may be dozens. */
-static double cost_of(const struct check_plan *plan, const struct tour_stop *stop)
-{
-    const struct check_case *check = stop->job->check;
-    double runs = check->flags & CASE_CALLERS ? 100 : check->flags & CASE_SWEEP ? 3 : 1;
-    bool binds = plan_binds(plan, rule_find(check->rule));
-    return (double)(stop->cpu_ns ?: 20 * MILLISECOND) * runs * (binds ? 1 : UNBINDING_DELAY);
-}
-
 static double lead_of(const struct tour *tour)
 {
     double worth = (double)MIN(tour->worth, MOST_WORTH);
@@ -92,7 +92,8 @@ bool tours_next(struct tours *tours, const struct check_plan *plan, struct attem
     size_t best = 0;
     double least = 0;
     for (size_t i = 0; tour && i < tours->stop_count; i++) {
-        double cost = tour->visited[i] ? 0 : cost_of(plan, &tours->stops[i]);
+        double cost =
+            tour->visited[i] ? 0 : (double)(tours->stops[i].cpu_ns + 1) * tours->stops[i].delay;
         if (cost > 0 && (least == 0 || cost < least)) {
             least = cost;
             best = i;
