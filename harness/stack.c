@@ -200,8 +200,8 @@ static bool take_frame(const char **stack, struct code_place *place, bool only_u
     GElf_Off offset;
     const char *name = dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
     name_function(place, name && offset < symbol.st_size ? name : "");
-    /* A deleter serves every owner, so the owner tells more. */
-    under_test &= !strstr(place->function, "::operator");
+    /* A deleter or an assertion serves many callers, so the caller tells more. */
+    under_test &= !strstr(place->function, "::operator") && !strstr(place->function, "assert");
     /* By each unit's own ranges, since clang writes no index of them. */
     for (Dwarf_Die *unit = NULL; under_test && (unit = dwfl_module_nextcu(module, unit, &bias));)
         if (dwarf_haspc(unit, address - bias) > 0)

@@ -104,7 +104,8 @@ bool tours_next(struct tours *tours, const struct check_plan *plan, struct attem
     tour->visited[best] = true;
     struct case_run job = *tours->stops[best].job;
     job.setup = tour->setup;
-    job.messages = MIN(job.messages, MOST_MESSAGES);
+    /* Even in a brief check there must be enough for a small counter to wrap. */
+    job.messages = MIN(plan->options.messages ? job.messages : job.check->messages, MOST_MESSAGES);
     attempt_prepare(plan, &job, attempt);
     return true;
 }
