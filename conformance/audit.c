@@ -59,6 +59,11 @@ bool audit_offers_alike(uint64_t offer)
            first == offer;
 }
 
+uint64_t audit_offer(void)
+{
+    return account ? account->offer : 0;
+}
+
 void audit_connected(int device)
 {
     if (!account)

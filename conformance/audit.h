@@ -17,6 +17,8 @@ void audit_end(struct world_outcome *outcome, const char *only);
 
 /* Whether the plugin offers this rank what it offered the first. `offer` is not 0. */
 bool audit_offers_alike(uint64_t offer);
+/* That offer, or 0. */
+uint64_t audit_offer(void);
 
 /* From inside a rank. A message is named by its connection and its number there. */
 

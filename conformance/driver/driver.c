@@ -61,7 +61,7 @@ void driver_init(struct driver *driver)
     /* Ranks choose their steps by these, so they would fall out of step. */
     uint64_t offer =
         random_mix(random_mix(driver->device_count, driver->max_group), driver_has_gpu(driver)) | 1;
-    if (driver->trial->may_fail && !audit_offers_alike(offer))
+    if (!audit_offers_alike(offer) && driver->trial->may_fail)
         rank_skip(driver->rank, "a fatal fault left the ranks with unlike devices");
 }
 

@@ -166,6 +166,7 @@ static void run_in_world(const struct check_plan *plan, const struct attempt *at
     bool ran = world_run(&world, run_case, &trial, &outcome, &error);
     if (ran && outcome.verdict == WORLD_HUNG && strstr(outcome.observed, "passed its limit"))
         outcome.verdict = WORLD_SKIPPED;
+    finding->offer = audit_offer();
     audit_end(ran ? &outcome : NULL, plan->file.is_railyard ? NULL : job->check->rule);
     finding->novelties = reach_novelties(ran ? &outcome : NULL);
     if (!ran) {

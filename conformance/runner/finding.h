@@ -39,6 +39,7 @@ struct case_finding {
     bool inexcusable;    /* a crash, or a call that never returned */
     bool only_unflushed; /* it failed on GPU memory that a flush did not make visible */
     uint64_t digest, wall_ns, cpu_ns;
+    uint64_t offer;      /* a hash of the devices and features that the plugin offered */
     uint64_t novelties;  /* in a search: what no run had reached before */
     uint64_t next_round; /* of a sweep that has more to try, or 0 */
     struct defect_id id;

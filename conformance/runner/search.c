@@ -9,7 +9,7 @@ void search_learn(struct search *search, const struct attempt *attempt,
     search->spent_ns[job->origin] += finding->cpu_ns;
     if (attempt_is_garbled(attempt))
         return;
-    tours_learn(&search->tours, search->plan, attempt, finding);
+    tours_learn(&search->tours, search->plan, attempt, finding, sites);
     /* Under a setup in which nothing works, every run would fail alike. */
     bool is_broken = job->check->flags & CASE_SETTINGS && !attempt->faults.count &&
                      !finding_shows_traffic(finding);

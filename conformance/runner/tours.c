@@ -8,7 +8,8 @@
 
 enum {
     MOST_MESSAGES = 3000,
-    MACHINE_WORTH = 50,
+    MACHINE_WORTH = 40,
+    MANNER_WORTH = 60,
     MOST_WORTH = 100,
     UNBINDING_DELAY = 3 /* of a case that can only give a note */
 };
@@ -21,7 +22,7 @@ struct tour_stop {
 
 struct tour {
     struct setup setup;
-    uint64_t worth, spent_ns;
+    uint64_t manner, worth, spent_ns;
     bool *visited; /* by stop */
 };
 
@@ -54,8 +55,35 @@ static struct tour *tour_under(const struct tours *tours, const struct setup *se
     return NULL;
 }
 
+/* What the plugin offered, and the ways in which it moved data. */
+static uint64_t manner_of(const struct case_finding *finding, const struct sim_sites *sites)
+{
+    uint64_t manner = finding->offer;
+    for (const struct sim_site *site = sites->each; site < sites->each + sites->count; site++)
+        manner += site->call & FAULT_CALL_TRANSFER ? site->key : 0;
+    return manner;
+}
+
+/* New lines may be only those that parse a value, so a new manner counts for more. */
+static void offer_tour(struct tours *tours, const struct case_run *job, uint64_t manner,
+                       uint64_t novelties)
+{
+    if (!*setup_text(&job->setup).text) {
+        tours->plain_manner = manner;
+        return;
+    }
+    bool is_new = manner != tours->plain_manner;
+    for (size_t i = 0; i < tours->count; i++)
+        is_new &= manner != tours->each[i].manner;
+    uint64_t worth = MIN(novelties, MACHINE_WORTH) / 4 + (job->setup.each[1] ? 0 : MACHINE_WORTH);
+    worth += is_new ? MANNER_WORTH : 0;
+    if (worth)
+        *APPENDED(tours->each, tours->count) =
+            (struct tour){job->setup, manner, worth, 0, list_new(tours->stop_count, sizeof(bool))};
+}
+
 void tours_learn(struct tours *tours, const struct check_plan *plan, const struct attempt *attempt,
-                 const struct case_finding *finding)
+                 const struct case_finding *finding, const struct sim_sites *sites)
 {
     const struct case_run *job = &attempt->job;
     if (!tours->stops)
@@ -67,13 +95,11 @@ void tours_learn(struct tours *tours, const struct check_plan *plan, const struc
     struct tour *tour = tour_under(tours, &job->setup);
     if (tour && job->origin == RUN_TOURED) {
         tour->spent_ns += finding->cpu_ns;
-        tour->worth += finding->novelties;
+        tour->worth += finding->novelties > 0;
     }
-    uint64_t worth = finding->novelties + (job->setup.each[1] ? 0 : MACHINE_WORTH);
-    if (!tour && worth && job->check->flags & CASE_SETTINGS && !attempt->faults.count &&
-        *setup_text(&job->setup).text && finding_shows_traffic(finding))
-        *APPENDED(tours->each, tours->count) =
-            (struct tour){job->setup, worth, 0, list_new(tours->stop_count, sizeof(bool))};
+    if (!tour && job->check->flags & CASE_SETTINGS && !attempt->faults.count &&
+        job->abi == plan->abis[0] && finding_shows_traffic(finding))
+        offer_tour(tours, job, manner_of(finding, sites), finding->novelties);
 }
 
 static double lead_of(const struct tour *tour)
