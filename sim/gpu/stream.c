@@ -297,6 +297,8 @@ static void run_copy(const struct stream_work *work)
 /* As in CUDA, pageable memory is read before the call returns, and written before it too. */
 int cuda_copy_async(void *to, const void *from, size_t size, struct stream *stream)
 {
+    if (cuda_is_struck())
+        return CUDA_OUT_OF_MEMORY;
     if (!size)
         return CUDA_OK;
     if (!is_usable(to, size) || !is_usable(from, size))
@@ -323,8 +325,6 @@ static bool is_synchronous(const void *address)
  * One from pageable memory first waits for earlier work. */
 int cuda_copy(void *to, const void *from, size_t size)
 {
-    if (cuda_is_struck())
-        return CUDA_OUT_OF_MEMORY;
     int status = is_pageable(from) ? cuda_stream_synchronize(NULL) : CUDA_OK;
     if (!status)
         status = cuda_copy_async(to, from, size, NULL);
