@@ -208,9 +208,11 @@ static bool shapes_a_run(const char *setting)
 {
     static const char *const starts[] = {"RAILYARD_",        "FI_",         "OFI_NCCL_",    "NCCL_",
                                          "LD_LIBRARY_PATH=", "LD_PRELOAD=", "ASAN_OPTIONS="};
-    /* Container images describe the installed NCCL with these. */
-    if (!strncmp(setting, "NCCL_VERSION=", strlen("NCCL_VERSION=")))
-        return false;
+    /* Every session has its own of these. Container images describe their NCCL with the first. */
+    static const char *const ambient[] = {"NCCL_VERSION=", "HOME=", "USER=", "PATH=", "PWD="};
+    for (size_t i = 0; i < COUNT_OF(ambient); i++)
+        if (strncmp(setting, ambient[i], strlen(ambient[i])) == 0)
+            return false;
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (strncmp(setting, starts[i], strlen(starts[i])) == 0)
             return true;

@@ -10,7 +10,7 @@ mkdir -p "$results"
 search() {
     [[ -s $results/$1.json ]] ||
         "$BUILD/bin/railyard" check "$HISTORY/$1"/*.so --brief --explore "${TIME:-30s}" --cpu-time \
-            --no-shrink --jobs "${JOBS:-1}" --json "$results/$1.json" >/dev/null
+            --no-shrink --jobs "${JOBS:-1}" --json "$results/$1.json" >/dev/null || true
     [[ -s $results/$1.json ]] || fail "the search of $1 gave no report"
 }
 
@@ -18,7 +18,7 @@ search() {
 fix_shows() {
     local name=$1 signature=$2 repeat=$3
     jq -e --arg it "$signature" 'any(.defects[]; .signature == $it)' "$results/$name-fix.json" ||
-        bash -c "${repeat//"/$name-parent/"//$name-fix/} --no-shrink --json -" 2>/dev/null |
+        { bash -c "${repeat//"/$name-parent/"//$name-fix/} --no-shrink --json -" 2>/dev/null || true; } |
         jq -e --arg it "$signature" 'any(.defects[]; .signature == $it)'
 }
 
