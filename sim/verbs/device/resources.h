@@ -69,6 +69,7 @@ struct efa_qp {
     enum ibv_qp_state state;
     unsigned rnr_retries;
     bool unsolicited_writes, destroyed;
+    bool client_reads; /* otherwise its reads are how the provider fetches what peers send */
     struct efa_ring sends, receives;
     uint16_t receives_taken;
     size_t receives_posted;

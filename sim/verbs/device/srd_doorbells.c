@@ -83,8 +83,12 @@ static void start(struct efa_qp *qp, const struct efa_send_descriptor *descripto
     }
     srd_record(request, events[descriptor->opcode], false);
     /* A read from its own NIC is how the provider copies into GPU memory, and crosses no wire. */
-    bool copies = descriptor->opcode == EFA_READ && request->forth.to.nic == own.nic;
-    work_accept(&request->work, own.nic, copies ? 0 : request->length);
+    const struct nic_end *far = &request->forth.to;
+    bool reads = descriptor->opcode == EFA_READ, copies = reads && far->nic == own.nic;
+    bool fetches = reads && !copies && !qp->client_reads;
+    work_accept(&request->work, own.nic, copies || fetches ? 0 : request->length);
+    if (fetches)
+        counters_of(far->site.rank)->nic_bytes[far->nic->index] += request->length;
     faults_step();
     srd_enqueue(qp, request);
 }

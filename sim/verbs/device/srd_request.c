@@ -87,7 +87,9 @@ void srd_complete(struct srd_request *request, enum efa_status status)
     qp->outstanding_count--;
     if (!qp->destroyed) {
         struct sim_event event = event_of(request, outcomes[status], false);
-        /* The provider itself retries what found the receiver not ready. */
+        /* The provider itself retries what found the receiver not ready, as a NIC would. */
+        if (status == EFA_NOT_READY)
+            counters_of(event.rank)->nic_bytes[event.nic] -= request->length;
         event.fault = status && status != EFA_NOT_READY;
         sim_record(&event);
         counters_of(event.rank)->errors += event.fault;

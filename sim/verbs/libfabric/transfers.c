@@ -42,6 +42,8 @@ static ssize_t transfer(enum tap_table table, int index, struct fid_ep *endpoint
                                             : (inbound ? FAULT_CALL_RECV : FAULT_CALL_SEND);
     double overhead_us = kind == FAULT_CALL_RECV ? 0 : sim_config()->platform.message_overhead_us;
     bool from_client = tap_enter((sim_time)(overhead_us * SIM_US));
+    if (from_client && kind == FAULT_CALL_READ && tap->qp)
+        tap->qp->client_reads = true;
     ssize_t status = from_client ? injected_status(tap, kind) : 0;
     if (!status)
         status = ((const struct transfer_table *)tap->real[table])
