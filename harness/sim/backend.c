@@ -4,6 +4,7 @@
 #include "harness/sim/mail.h"
 #include "harness/sim/report.h"
 #include "sim/engine/events.h"
+#include "sim/engine/lookahead.h"
 #include "sim/engine/thread.h"
 #include "sim/face.h"
 #include "sim/faults/inject.h"
@@ -184,6 +185,7 @@ static void conclude(void)
     counters_report();
     net_report();
     host->entry(WORLD_COUNTER, -1, events_count(), "events");
+    host->entry(WORLD_COUNTER, -1, lookahead_total(), "lookahead_ns");
     uint64_t peak = 0;
     for (int rank = 0; rank < config.ranks; rank++)
         peak = guest_peak_memory(rank) > peak ? guest_peak_memory(rank) : peak;

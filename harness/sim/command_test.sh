@@ -30,9 +30,10 @@ fi
 # Hosts that run ahead see every event at the time that it has when a fault keeps them in order.
 railyard generate all_reduce --algorithm ring --ranks 32 --ranks-per-node 1 --bytes 32KiB --channels 1 \
     -o "$scratch/wide" >/dev/null
-ahead=$(trace=$scratch/wide digest "$BUILD")
-in_order=$(trace=$scratch/wide digest "$BUILD" --fault delay:after=999999999)
-[[ $ahead == "$in_order" ]] || fail "hosts that run ahead give $ahead, and in order $in_order"
+expect_status 0 railyard replay "$scratch/wide" --json "$scratch/ahead.json"
+expect_json "$scratch/ahead.json" '.lookahead_us > .time_us / 2'
+expect_status 0 railyard replay "$scratch/wide" --fault delay:after=999999999 --json "$scratch/held.json"
+expect_json "$scratch/held.json" ".lookahead_us == 0 and .digest == $(jq .digest "$scratch/ahead.json")"
 
 # A user's platform shapes the run.
 printf 'version = 1\nbase = p5\nlatency_us = 1000\n' >"$scratch/far.platform"

@@ -19,11 +19,12 @@ struct box {
 };
 
 static struct box **boxes_by_rank;
-static bool is_polled_for;
+static bool *is_looking; /* for each rank: its last try found nothing */
 
 void mail_start(void)
 {
     boxes_by_rank = sim_alloc(sim_config()->ranks * sizeof *boxes_by_rank);
+    is_looking = sim_alloc(sim_config()->ranks * sizeof *is_looking);
 }
 
 static struct box *box_of(int from, int to, int channel)
@@ -46,9 +47,16 @@ void mail_send(int to, int channel, const void *data, size_t size)
     box->newest = letter;
     thread_notify(process_of(to), box, INT_MAX);
     /* A rank that is not looking for mail may be ahead, and must not feel it. */
-    if (is_polled_for || !lookahead_is_on())
+    if (is_looking[to] || !lookahead_is_on())
         sim_wake(to);
     sim_release_order();
+}
+
+static void set_looking(bool looks)
+{
+    if (looks != is_looking[sim_rank()])
+        looks ? sim_hold_order() : sim_release_order();
+    is_looking[sim_rank()] = looks;
 }
 
 static ssize_t take(int from, int channel, void *data, size_t capacity, bool wait)
@@ -61,8 +69,7 @@ static ssize_t take(int from, int channel, void *data, size_t capacity, bool wai
             thread_wait(box, NULL, SIM_FOREVER);
             continue;
         }
-        is_polled_for = true;
-        sim_hold_order(); /* for good */
+        set_looking(true);
         sim_idle();
         return RANK_NOTHING_YET;
     }
@@ -81,6 +88,7 @@ ssize_t mail_receive(int from, int channel, void *data, size_t capacity, bool wa
 {
     sim_await_order();
     ssize_t size = take(from, channel, data, capacity, wait);
+    set_looking(size == RANK_NOTHING_YET);
     sim_release_order();
     return size;
 }

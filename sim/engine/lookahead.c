@@ -19,7 +19,7 @@ static struct host {
     int neighbours[MOST_NEIGHBOURS];
 } * hosts, *visited;
 static int host_count;
-static sim_time latency, stretch_end;
+static sim_time latency, stretch_end, total;
 static uint64_t holds;
 
 static void add_neighbour(struct host *host, int other)
@@ -40,6 +40,7 @@ void lookahead_start(sim_time least_latency)
     latency = least_latency;
     if (!config->pair_count || host_count < FEWEST_HOSTS || !latency)
         return;
+    timers_allow_parting();
     hosts = sim_alloc(host_count * sizeof *hosts);
     for (size_t i = 0; i < config->pair_count; i++) {
         int one = sim_host_of(config->pairs[i][0]), other = sim_host_of(config->pairs[i][1]);
@@ -131,4 +132,10 @@ void lookahead_try(void)
     while (sweep())
         continue;
     timers_join();
+    total += holds ? 0 : stretch_end - sim_now();
+}
+
+sim_time lookahead_total(void)
+{
+    return total;
 }

@@ -15,6 +15,8 @@ void lookahead_start(sim_time latency);
 bool lookahead_is_on(void);
 /* For the scheduler, when no thread is ready: runs a stretch so, if that is possible and pays. */
 void lookahead_try(void);
+/* How much of the run's time went so. */
+sim_time lookahead_total(void);
 
 /* Whatever may touch another host sooner than the latency holds the order of time while it lasts.
  * That begins after the present timer or turn. */

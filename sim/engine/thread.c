@@ -1,5 +1,6 @@
 #include "sim/engine/thread.h"
 
+#include "common/random.h"
 #include "sim/engine/lookahead.h"
 #include "sim/engine/timers.h"
 
@@ -59,6 +60,20 @@ struct sim_process *process_of(int rank)
     return &processes[rank];
 }
 
+/* Hosts that run ahead would draw from `turns` in another order, so there each draws its own lot.
+ */
+static void make_ready(struct sim_thread *thread)
+{
+    size_t place = ready_count++;
+    if (lookahead_is_on()) {
+        uint64_t who = (uint64_t)thread->number << 32 | thread->process->rank;
+        thread->lot = random_mix(random_mix(turns.state, sim_now()), who);
+        for (; place && ready[place - 1]->lot > thread->lot; place--)
+            ready[place] = ready[place - 1];
+    }
+    ready[place] = thread;
+}
+
 static void set_runnable(struct sim_thread *thread, enum thread_state state)
 {
     thread->state = state;
@@ -77,7 +92,7 @@ void thread_resume(struct sim_thread *thread)
     }
     sim_timer_stop(&thread->timer);
     set_runnable(thread, THREAD_READY);
-    ready[ready_count++] = thread;
+    make_ready(thread);
 }
 
 static void resume_now(struct sim_timer *timer)
@@ -283,7 +298,9 @@ static void run(struct sim_thread *thread)
 void threads_run_ready(void)
 {
     while (ready_count) {
-        size_t turn = ready_count > 1 ? sim_random_below(&turns, ready_count) : 0;
+        size_t turn = ready_count - 1;
+        if (turn && !lookahead_is_on())
+            turn = sim_random_below(&turns, ready_count);
         struct sim_thread *thread = ready[turn];
         ready[turn] = ready[--ready_count];
         if (thread->state == THREAD_READY)

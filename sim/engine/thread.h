@@ -42,6 +42,7 @@ struct sim_thread {
     enum thread_state state;
     int id, number; /* in the run, and in the process */
     struct sim_timer timer;
+    uint64_t lot; /* among those that are ready at one time */
     bool timed_out;
     const void *awaited;
     const char *blocked_in;

@@ -2,6 +2,10 @@
 
 #include <sys/param.h>
 
+enum {
+    STARTER_SHIFT = 48
+};
+
 struct heap_entry {
     sim_time due;
     uint64_t order;
@@ -69,7 +73,8 @@ void sim_timer_start_on(int host, struct sim_timer *timer, sim_time delay,
     timer->host = host;
     timer->fire = fire;
     timer->due = MAX(timers_now + delay, timers_reached(host));
-    struct heap_entry entry = {timer->due, started++, timer};
+    uint64_t starter = by_host ? (uint64_t)(timers_host + 1) << STARTER_SHIFT : 0;
+    struct heap_entry entry = {timer->due, starter | started++, timer};
     if (timer->slot && timer->heap == heap) {
         settle(heap, timer->slot, entry);
     } else {
@@ -123,10 +128,13 @@ bool timers_skip(sim_time duration)
     return true;
 }
 
+void timers_allow_parting(void)
+{
+    by_host = sim_alloc(sim_host_count() * sizeof *by_host);
+}
+
 sim_time timers_part(sim_time end)
 {
-    if (!by_host)
-        by_host = sim_alloc(sim_host_count() * sizeof *by_host);
     parted_at = timers_now;
     for (int host = 0; host < sim_host_count(); host++)
         by_host[host].reached = timers_now;

@@ -21,6 +21,8 @@ static inline sim_time timers_due(const struct sim_timer *timer)
 
 /* The rest is for lookahead.c. */
 
+/* Timers of one time then fire by the host that started them, which no order of hosts changes. */
+void timers_allow_parting(void);
 /* Gives each host a queue of its own for what is due before `end`, or before the first timer that
  * has no host. Returns that time. */
 sim_time timers_part(sim_time end);

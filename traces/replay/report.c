@@ -189,6 +189,9 @@ json_t *report_build(const struct job *job, const struct plan *plan,
         json_object_set_new(report, "platform", json_string(options->platform->name));
         json_object_set_new(report, "seed", json_sprintf("%" PRIu64, options->world.seed));
         json_object_set_new(report, "digest", json_sprintf("%016" PRIx64, result->outcome.digest));
+        json_object_set_new(
+            report, "lookahead_us",
+            json_real((double)world_outcome_counter(&result->outcome, "lookahead_ns") / 1000));
     }
     if (plan && result->outcome.verdict == WORLD_PASSED)
         add_operations(report, plan, result->shape_ns);
