@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Records training jobs at several link speeds, to check `railyard predict` on step times.
 
-Two ranks share one GPU and talk through NCCL's sockets, which the kernel paces. For each speed
-there is a benchmark to calibrate on, and a profile of each job. traces/measure/step-times reads them.
+The ranks share one GPU and talk through sockets, NCCL's or a plugin's, which the kernel paces. Each
+speed gets a folder, with a benchmark to calibrate on and a profile of each job.
+traces/measure/step-times reads them.
 """
 import argparse
 import json
@@ -19,9 +20,9 @@ import torch.multiprocessing as mp
 from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.distributed.fsdp.wrap import ModuleWrapPolicy
 
-RANKS = 2
 SO_MAX_PACING_RATE = 47
-ITERATIONS = 5
+ITERATIONS = 3
+BATCH = 64  # of all ranks: they share the GPU, so any number of them compute for as long
 
 
 def pace_sockets(megabytes_a_second: int) -> None:
@@ -45,13 +46,14 @@ def time_ns(operation: Callable[[], object]) -> int:
 
 
 def benchmark(path: str | None) -> None:
+    ranks = dist.get_world_size()
     lines: list[dict[str, object]] = [
-        {"format": "railyard-trace", "version": 1, "ranks": RANKS},
-        {"type": "comm", "comm": 0, "size": RANKS, "channels": 2},
+        {"format": "railyard-trace", "version": 1, "ranks": ranks},
+        {"type": "comm", "comm": 0, "size": ranks, "channels": 2},
     ]
-    for size in (1 << power for power in range(10, 27, 2)):
+    for size in (1 << power for power in (10, 14, 18, 20, 22, 23, 24, 25, 26)):
         whole = torch.zeros(size // 4, device="cuda")
-        share = torch.zeros(size // 4 // RANKS, device="cuda")
+        share = torch.zeros(size // 4 // ranks, device="cuda")
         operations: dict[str, Callable[[], object]] = {
             "all_reduce": lambda: dist.all_reduce(whole),
             "all_gather": lambda: dist.all_gather_into_tensor(whole, share),
@@ -73,7 +75,7 @@ def make_step(job: str) -> Callable[[], None]:
     else:
         model = FullyShardedDataParallel(model, auto_wrap_policy=ModuleWrapPolicy({layer}))
     optimiser = torch.optim.AdamW(model.parameters())
-    batch = torch.randn(32, 256, 1024, device="cuda")
+    batch = torch.randn(BATCH // dist.get_world_size(), 256, 1024, device="cuda")
 
     def step() -> None:
         optimiser.zero_grad()
@@ -95,22 +97,26 @@ def profile(step: Callable[[], None], path: str) -> None:
 
 
 def run_rank(rank: int, options: argparse.Namespace, rendezvous: str) -> None:
-    os.environ.update(NCCL_HOSTID=f"node{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_NET="Socket")
+    os.environ.update(NCCL_HOSTID=f"node{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_NET=options.net)
     os.environ.update(NCCL_MIN_NCHANNELS="2", NCCL_MAX_NCHANNELS="2")
     torch.cuda.set_device(0)
-    dist.init_process_group("nccl", init_method=rendezvous, rank=rank, world_size=RANKS)
+    dist.init_process_group("nccl", init_method=rendezvous, rank=rank, world_size=options.ranks)
+    folders = {
+        speed: f"{options.folder}/{options.net}-{speed}-{options.ranks}" for speed in options.speeds
+    }
     benchmark(None)  # NCCL opens its sockets on first use
-    for speed in options.speeds:
+    for speed, folder in folders.items():
+        os.makedirs(folder, exist_ok=True)
         pace_sockets(speed)
-        benchmark(f"{options.folder}/benchmark-{speed}.jsonl" if rank == 0 else None)
+        benchmark(f"{folder}/benchmark.jsonl" if rank == 0 else None)
     for job in ("ddp", "fsdp"):
         step = make_step(job)
-        for speed in options.speeds:
+        for speed, folder in folders.items():
             step()
             pace_sockets(speed)
             step()
-            os.makedirs(f"{options.folder}/{job}-{speed}", exist_ok=True)
-            profile(step, f"{options.folder}/{job}-{speed}/rank{rank}.json")
+            os.makedirs(f"{folder}/{job}", exist_ok=True)
+            profile(step, f"{folder}/{job}/rank{rank}.json")
     dist.destroy_process_group()
 
 
@@ -120,10 +126,11 @@ def main() -> None:
     parser.add_argument(
         "--speeds", type=int, nargs="+", default=[1000, 400, 200], help="MB/s of each socket"
     )
+    parser.add_argument("--net", default="Socket", help="NCCL_NET; set NCCL_NET_PLUGIN for a plugin")
+    parser.add_argument("--ranks", type=int, default=2)
     options = parser.parse_args()
-    os.makedirs(options.folder, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        mp.spawn(run_rank, args=(options, f"file://{folder}/store"), nprocs=RANKS)
+        mp.spawn(run_rank, args=(options, f"file://{folder}/store"), nprocs=options.ranks)
 
 
 if __name__ == "__main__":
