@@ -38,6 +38,8 @@ struct net_port {
     struct transfer_queue outgoing, incoming;
     struct sim_timer sender, receiver;
     sim_time last_arrival, occupied_until;
+    /* When the switch will have handed on all long transfers to here, and the one from here. */
+    sim_time drained_at, handed_on_at;
     int flows_in;
     bool holds_order;             /* with a transfer that may share links */
     struct net_port *sole_sender; /* of a long transfer to here that has not needed to be a flow */
@@ -177,6 +179,8 @@ static void leave(struct net_port *port, sim_time occupancy)
     port->counters[BUSY_NS] += left - transfer->started;
     if (platform->stream_gbps > 0)
         left = later(left, transfer->started + wire_time(load_of(transfer), platform->stream_gbps));
+    left = later(left, port->handed_on_at);
+    port->handed_on_at = 0;
     sim_time latency = sim_latency(&port->nic, transfer->to);
     transfer->due = left + latency;
     transfer->occupancy = occupancy;
@@ -305,20 +309,45 @@ static void start_sharing(struct net_port *to)
     start_flow(port, (size_t)(seconds * byte_rate(unshared_speed(port))) + 1);
 }
 
+static bool crosses_uplinks_that_fill(const struct sim_transfer *transfer)
+{
+    int tiers = tiers_between(transfer->from, transfer->to);
+    return (tiers > TIER_LEAF && can_fill[TIER_LEAF]) || (tiers > TIER_POD && can_fill[TIER_POD]);
+}
+
 static bool meets_others_at_a_switch(const struct sim_transfer *transfer)
 {
-    if (!switches.tiers)
-        return false;
-    int tiers = tiers_between(transfer->from, transfer->to);
     const struct net_port *to = ports[transfer->to->id];
-    return (tiers > TIER_LEAF && can_fill[TIER_LEAF]) || (tiers > TIER_POD && can_fill[TIER_POD]) ||
-           to->flows_in || to->sole_sender;
+    return switches.tiers &&
+           (crosses_uplinks_that_fill(transfer) || to->flows_in || to->sole_sender);
+}
+
+static void left_for_the_buffer(struct sim_timer *timer)
+{
+    leave(SIM_CONTAINER(timer, struct net_port, sender), 0);
+}
+
+/* Takes its turn at the receiver's link. True if it must wait for that, and the switch can hold it
+ * meanwhile, so that its sender need not slow down. */
+static bool waits_in_the_switch(struct net_port *port, size_t bytes)
+{
+    struct net_port *to = receiver_of(port);
+    if (!platform->switch_buffer_kib || port->speed != 1 || to->speed != 1 || has_narrow_core() ||
+        crosses_uplinks_that_fill(port->outgoing.head))
+        return false;
+    sim_time wait = later(to->drained_at, sim_now()) - sim_now();
+    port->handed_on_at = to->drained_at = sim_now() + wait + wire_time(bytes, platform->nic_gbps);
+    return wait && wait < wire_time((size_t)platform->switch_buffer_kib << 10, platform->nic_gbps);
 }
 
 static void start_long(struct sim_timer *timer)
 {
     struct net_port *port = SIM_CONTAINER(timer, struct net_port, sender), *to = receiver_of(port);
     size_t bytes = load_of(port->outgoing.head);
+    if (waits_in_the_switch(port, bytes)) {
+        sim_timer_start(timer, wire_time(bytes, platform->nic_gbps), left_for_the_buffer);
+        return;
+    }
     start_sharing(to);
     if (to->flows_in || has_narrow_core() || meets_others_at_a_switch(port->outgoing.head)) {
         start_flow(port, bytes + HEADER_BYTES);

@@ -94,6 +94,22 @@ static void share_a_receiver(void)
     REQUIRE(took(0, 2e6) && took(1, 3e6) && took(2, 10000) && took(3, 20000));
 }
 
+/* The switch holds one megabyte. So host 1 is free for host 0 as soon as it has sent, but the bytes
+ * of host 2 would wait for too long, and slow their sender. */
+static void wait_in_a_switch(void)
+{
+    config.platform.switch_buffer_kib = 1024;
+    engine_configure(&config);
+    send(0, 0, 3, MEGABYTE);
+    send(1, 1, 3, MEGABYTE);
+    send(2, 1, 0, MEGABYTE);
+    send(3, 2, 3, MEGABYTE);
+    send(4, 2, 1, MEGABYTE);
+    drain();
+    REQUIRE(took(2, 2e6) && took(4, 3e6));
+    REQUIRE(fmax(arrivals[1], arrivals[3]) > 3e6);
+}
+
 static void join_in(struct sim_timer *timer)
 {
     (void)timer;
@@ -230,6 +246,7 @@ static void a_nic_sends_one_transfer_at_a_time(void)
 static void links_are_shared_fairly(void)
 {
     run_forked(share_a_receiver, 1);
+    run_forked(wait_in_a_switch, 1);
     run_forked(meet_a_rival_midway, 1);
     run_forked(share_the_core, 2);
     run_forked(slow_down_midway, 1);

@@ -126,6 +126,7 @@ static const char *describe_host(const struct census *census)
     platform->nics = census->port_gbps > 0 ? census->ports : census->cards;
     platform->nic_gbps = census->port_gbps > 0 ? census->port_gbps : census->card_gbps;
     platform->latency_us = GUESSED_LATENCY_US;
+    platform->switch_buffer_kib = PLATFORM_USUAL_BUFFER_KIB;
     if (!census->is_topology)
         return "this is not NCCL's topology XML, which starts with <system>";
     if (!platform->nics || platform->nic_gbps < 0.001 || platform->nic_gbps > 1e6)

@@ -60,6 +60,7 @@ static const struct platform_key {
     {KEY(cluster_hosts), WHOLE, 0, PLATFORM_MAX_HOSTS, NULL},
     {KEY(oversubscription), NUMBER, 1, 1e3, NULL},
     {KEY(pod_oversubscription), NUMBER, 1, 1e3, NULL},
+    {KEY(switch_buffer_kib), WHOLE, 0, 1 << 20, NULL},
     {KEY(hop_latency_us), NUMBER, 0, 1e6, NULL},
     {KEY(gpu), TEXT, .choices = " volta ampere hopper blackwell "},
     {KEY(cpu), TEXT, .choices = " intel amd arm "},

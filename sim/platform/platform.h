@@ -12,6 +12,7 @@ enum {
     PLATFORM_MAX_NICS = 64,
     PLATFORM_MAX_HOSTS = 1 << 20,
     PLATFORM_MAX_SWEEPS = 64,
+    PLATFORM_USUAL_BUFFER_KIB = 4096, /* of a switch; a guess */
 };
 
 /* One collective's measured sizes on one set of hosts. */
@@ -44,6 +45,7 @@ struct platform {
     char topology[16];  /* star, fat-tree, rail or dragonfly */
     char placement[16]; /* packed, spread or random */
     int leaf_hosts, pod_hosts, cluster_hosts;
+    int switch_buffer_kib; /* that can wait for one NIC before its senders are slowed */
     /* The bandwidth below a leaf switch, or a star's core, over that above; the same for a pod. */
     double oversubscription, pod_oversubscription;
     double hop_latency_us; /* of each switch after the first */
