@@ -141,6 +141,19 @@ bool port_has_room(const struct link_end *port, uint64_t posted, uint64_t *time_
     return posted < port->expected && lane_has_room(port->lane, posted, port->depth, time_ns);
 }
 
+uint64_t port_send_due_ns(struct link_end *port, uint64_t number, uint64_t now_ns,
+                          uint64_t *busy_ns)
+{
+    if (port->due_ns)
+        return port->due_ns;
+    uint64_t ready_ns = port->lane->ready_ns[number % SLOTS];
+    uint64_t cost_ns = proxy_send_ns(port->gpu->costs, link_of(port)->route, port->protocol,
+                                     port->lane->bytes[number % SLOTS]);
+    if (!cost_ns || ready_ns > now_ns)
+        return ready_ns;
+    return port->due_ns = *busy_ns = MAX(*busy_ns, ready_ns) + cost_ns;
+}
+
 static void tell_other_end(struct link_end *port)
 {
     if (port->far)
@@ -250,12 +263,19 @@ void gpu_launch(struct gpu *gpu, size_t first, uint64_t start_ns)
             start_entry(gpu, i, start_ns, start_ns + (uint64_t)gpu->costs->launch_ns);
 }
 
+/* LL and LL128 wait for the flags among a message's bytes, so not for an empty one. */
+static bool awaits_input(const struct running_task *running)
+{
+    return running->step.receives &&
+           (running->step.message || running->task.protocol == PROTOCOL_SIMPLE);
+}
+
 static bool can_step(const struct running_task *running, uint64_t *time_ns)
 {
     const struct task *task = &running->task;
-    for (int i = 0; running->step.receives && i < task->input_count; i++) {
+    for (int i = 0; awaits_input(running) && i < task->input_count; i++) {
         const struct slot_fifo *lane = running->inputs[i]->lane;
-        if (load(&lane->consumed) == load(&lane->produced))
+        if (load(&lane->consumed) >= load(&lane->produced))
             return false;
         *time_ns = MAX(*time_ns, lane->ready_ns[load(&lane->consumed) % SLOTS]);
     }
@@ -278,7 +298,7 @@ static void take_step(struct running_task *running, uint64_t start_ns)
         start_ns + sync_ns +
         (uint64_t)kernel_copy_ns(costs, task, step, step.sends ? running->nvlink_load : 0,
                                  step.receives && running->from_network);
-    for (int i = 0; step.receives && i < task->input_count; i++) {
+    for (int i = 0; awaits_input(running) && i < task->input_count; i++) {
         const struct slot_fifo *lane = running->inputs[i]->lane;
         uint64_t whole_ns = lane->whole_ns[load(&lane->consumed) % SLOTS];
         running->clock_ns = MAX(running->clock_ns, whole_ns + sync_ns);
@@ -286,7 +306,7 @@ static void take_step(struct running_task *running, uint64_t start_ns)
     for (int i = 0; step.receives && i < task->input_count; i++) {
         struct link_end *port = running->inputs[i];
         uint32_t got = port->lane->bytes[load(&port->lane->consumed) % SLOTS];
-        if (got != step.message)
+        if (got != step.message && load(&port->lane->consumed) < load(&port->lane->produced))
             gpu->hooks->wrong_size(port, step.message, got);
         consume(port->lane, running->clock_ns);
         tell_other_end(port);

@@ -87,5 +87,9 @@ void port_released(struct link_end *port, uint64_t time_ns);
 void port_look_again(struct link_end *port);
 /* Whether receive number `posted` has a free slot, and from when. */
 bool port_has_room(const struct link_end *port, uint64_t posted, uint64_t *time_ns);
+/* When the proxy can post that send. Sends take turns at its time, in the order in which they
+ * become ready. Zero `due_ns` once it is posted. */
+uint64_t port_send_due_ns(struct link_end *port, uint64_t number, uint64_t now_ns,
+                          uint64_t *busy_ns);
 
 #endif

@@ -63,10 +63,13 @@ static void order_rounds(struct graph *graph)
     while (modulus < graph->node_count)
         modulus *= 2;
     NEW_ARRAY(graph->round_of, graph->node_count);
+    NEW_ARRAY(graph->distances, graph->node_count);
     for (int step = 0, distance = 0, round = 0; step < modulus;
          distance = (distance + ++step) % modulus)
-        if (distance < graph->node_count)
+        if (distance < graph->node_count) {
+            graph->distances[round] = distance;
             graph->round_of[distance] = round++;
+        }
 }
 
 static struct nccl_settings with_defaults(struct nccl_settings nccl, const struct job_comm *comm)
@@ -105,6 +108,7 @@ void graph_free(struct graph *graph)
     free(graph->node_of);
     free(graph->place_of);
     free(graph->round_of);
+    free(graph->distances);
     free(graph->ring_index);
     free(graph->ring_order);
 }
@@ -195,6 +199,17 @@ struct tree_place graph_nvls_place(const struct graph *graph, int channel, int m
                 graph->by_node[relabel(graph, second, below, 1) * graph->width + head];
     }
     return place;
+}
+
+/* Node by node, and there GPU by GPU, so that no two senders of a round have one receiver. */
+int graph_round_peer(const struct graph *graph, int member, int round, bool sends)
+{
+    int width = graph->width, sign = sends ? 1 : -1, place = graph->place_of[member];
+    if (!width)
+        return graph->by_node[(place + sign * round + graph->size) % graph->size];
+    int node = place / width + sign * graph->distances[round / width] + graph->node_count;
+    return graph->by_node[node % graph->node_count * width +
+                          (place + sign * (round % width) + width) % width];
 }
 
 int graph_neighbour(const struct graph *graph, int member, int places)

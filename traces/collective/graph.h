@@ -31,6 +31,7 @@ struct graph {
     int *node_of;    /* for each member, as are the next */
     int *place_of;   /* in by_node */
     int *round_of;   /* of an exchange, for each distance between nodes */
+    int *distances;  /* the inverse */
     int *ring_index; /* for each channel, and in it for each member */
     int *ring_order; /* the inverse */
 };
@@ -55,5 +56,7 @@ struct tree_place graph_tree_place(const struct graph *graph, int channel, int m
 struct tree_place graph_nvls_place(const struct graph *graph, int channel, int member);
 /* The member so many places on in its own node, which may be negative. */
 int graph_neighbour(const struct graph *graph, int member, int places);
+/* To whom the member sends in that round of an exchange, or from whom it receives. */
+int graph_round_peer(const struct graph *graph, int member, int round, bool sends);
 
 #endif

@@ -6,10 +6,10 @@
 #include <sys/param.h>
 
 static const struct {
-    const char *name, *products[4];
+    const char *name, *products[8];
 } gpu_kinds[GPU_KINDS] = {
-    [GPU_VOLTA] = {"volta", {"V100", "P100", "Tesla T4"}},
-    [GPU_AMPERE] = {"ampere", {"A100", "A800", "A10", "L40"}},
+    [GPU_VOLTA] = {"volta", {"V100", "P100", "Tesla T4", "RTX 20"}},
+    [GPU_AMPERE] = {"ampere", {"A100", "A800", "A10", "A30", "A40", "NVIDIA L", "RTX"}},
     [GPU_HOPPER] = {"hopper", {"H100", "H20", "H800"}},
     [GPU_BLACKWELL] = {"blackwell", {"B100", "B200", "B300"}},
 };

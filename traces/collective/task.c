@@ -286,7 +286,6 @@ static void take_turns(const struct expansion *expansion, size_t first)
         expansion->list->tasks[i].turn = width;
 }
 
-/* In round r each member sends r places on and receives from r places back. */
 static void add_exchange(const struct expansion *expansion, bool sends)
 {
     const struct shape *shape = expansion->shape;
@@ -294,7 +293,7 @@ static void add_exchange(const struct expansion *expansion, bool sends)
     int size = graph->size, me = expansion->member;
     size_t first = expansion->list->count;
     for (int round = 1; round < size; round++) {
-        int peer = graph->by_node[(graph->place_of[me] + (sends ? round : size - round)) % size];
+        int peer = graph_round_peer(graph, me, round, sends);
         int from = sends ? me : peer, to = sends ? peer : me;
         if (shape->op == TRACE_ALL_TO_ALL || (shape->op == TRACE_GATHER && to == shape->root) ||
             (shape->op == TRACE_SCATTER && from == shape->root))

@@ -68,6 +68,14 @@ struct step task_step(const struct task *task, uint64_t index);
 uint64_t task_message_count(const struct task *task);
 uint32_t task_largest_message(const struct task *task);
 
+/* Back to back, where every rank waits for all, the second run is like every later one. Elsewhere a
+ * sender runs ahead until the slots of a node are full. */
+static inline int runs_until_steady(enum trace_op op)
+{
+    bool all_wait = op_is_all_reduce(op) || op_is_split_by_member(op) || op == TRACE_ALL_TO_ALL;
+    return all_wait ? 3 : 16 * SLOTS;
+}
+
 /* How many members' shares PAT sends to the member 2^dimension places away. */
 int pat_shares(const struct graph *graph, int dimension);
 /* How many of an exchange's sends, and of its receives, run at a time. */

@@ -274,7 +274,20 @@ static void both_ends_agree_and_no_byte_is_lost(void)
     free(ledger);
 }
 
-UNIT_TESTS(UNIT(a_thousand_hosts_send_one_small_message_a_step),
+static void an_exchange_goes_node_by_node_and_no_senders_meet(void)
+{
+    build(16, 4, 2);
+    static const int nodes_on[] = {0, 1, 3, 2};
+    for (int round = 0; round < 16; round++)
+        for (int member = 0; member < 16; member++) {
+            int peer = graph_round_peer(&cluster.graph, member, round, true);
+            CU_ASSERT(peer == (member / 4 + nodes_on[round / 4]) % 4 * 4 + (member + round) % 4);
+            CU_ASSERT(graph_round_peer(&cluster.graph, peer, round, false) == member);
+        }
+}
+
+UNIT_TESTS(UNIT(an_exchange_goes_node_by_node_and_no_senders_meet),
+           UNIT(a_thousand_hosts_send_one_small_message_a_step),
            UNIT(simple_sends_each_chunk_in_two_messages),
            UNIT(ll128_pads_to_whole_warps_and_halves_its_chunks_in_a_tree),
            UNIT(transfers_shrink_their_chunks_with_their_size),

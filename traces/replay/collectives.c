@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define MOST_REPEATED_BYTES 256e6
+#define MOST_REPEATED_BYTES 1e9
 
 struct performance {
     struct proxy proxy;
@@ -51,14 +51,11 @@ static uint64_t median_time(struct proxy *proxy, size_t entry, int iterations, u
     return median_ns;
 }
 
-/* Where every rank waits for all, the second run is like every later one. Elsewhere a sender runs
- * ahead until the slots are full. */
 int runs_to_play(const struct plan *plan, uint32_t shape)
 {
     enum trace_op op = plan->job->shapes[shape].op;
-    bool all_wait = op_is_all_reduce(op) || op_is_split_by_member(op) || op == TRACE_ALL_TO_ALL;
     double affordable = MOST_REPEATED_BYTES / (plan_network_bytes(plan, shape) + 1);
-    int runs = (int)MIN(all_wait ? 3 : 5 * SLOTS, MAX(affordable, 1));
+    int runs = (int)MIN(runs_until_steady(op), MAX(affordable, 1));
     return MIN(runs, plan->job->iterations);
 }
 

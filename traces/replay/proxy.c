@@ -135,7 +135,7 @@ void proxy_close(struct proxy *proxy)
     free(proxy->is_active);
 }
 
-/* Whether the wire has a message to post, and from when. */
+/* Whether the wire has a message to post, and from when if it is a receive. */
 static bool next_message(const struct wire *wire, struct replayed_message *message,
                          uint64_t *time_ns)
 {
@@ -144,8 +144,6 @@ static bool next_message(const struct wire *wire, struct replayed_message *messa
     if (wire->sends ? wire->posted == port->lane->produced
                     : !port_has_room(port, wire->posted, time_ns))
         return false;
-    if (wire->sends)
-        *time_ns = port->lane->ready_ns[slot];
     *message = (struct replayed_message){
         .size = wire->sends ? port->lane->bytes[slot] : port->slot_bytes,
         .length = ANY_LENGTH,
@@ -155,19 +153,6 @@ static bool next_message(const struct wire *wire, struct replayed_message *messa
         .tag = port->gpu->plan->links[port->link].from,
     };
     return true;
-}
-
-/* Sends take their turns at the proxy's time, in the order in which they become ready. */
-static uint64_t send_due_ns(struct proxy *proxy, struct link_end *port, uint32_t bytes,
-                            uint64_t ready_ns)
-{
-    if (port->due_ns)
-        return port->due_ns;
-    uint64_t cost_ns = proxy_send_ns(proxy->gpu.costs, proxy->gpu.plan->links[port->link].route,
-                                     port->protocol, bytes);
-    if (!cost_ns || ready_ns > rank_now_ns(proxy->wiring.player->rank))
-        return ready_ns;
-    return port->due_ns = proxy->busy_ns = MAX(proxy->busy_ns, ready_ns) + cost_ns;
 }
 
 struct round {
@@ -180,14 +165,15 @@ static bool serve(struct proxy *proxy, struct wire *wire, struct round *round)
 {
     struct link_end *port = wire->owner;
     struct replayed_message message;
-    uint64_t time_ns;
+    uint64_t time_ns = 0;
     while (wire_poll(&proxy->wiring, wire)) {
         round->advanced = true;
         gpu_queue_run(proxy->gpu.queue);
     }
     while (next_message(wire, &message, &time_ns)) {
         if (wire->sends)
-            time_ns = send_due_ns(proxy, port, message.size, time_ns);
+            time_ns = port_send_due_ns(port, wire->posted, rank_now_ns(proxy->wiring.player->rank),
+                                       &proxy->busy_ns);
         if (time_ns > rank_now_ns(proxy->wiring.player->rank)) {
             round->deadline_ns = MIN(round->deadline_ns, time_ns);
             return true;

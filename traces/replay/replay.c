@@ -146,16 +146,20 @@ static void note_lost_rank(struct replay_result *result, int index)
 
 /* An operation that is timed alone takes as long as its slowest rank. In an application and in
  * nccl-tests the ranks' mean counts, as it does for the trace's own times. */
+/* Where one run stands for many, the slowest rank would set the pace of the others. */
+static bool counts_slowest(const struct stage *stage, uint32_t shape)
+{
+    return stage->job->benchmark && (!stage->options->as_measured ||
+                                     (runs_of(stage, shape) == 1 && stage->job->iterations > 1));
+}
+
 static void add_rank(const struct stage *stage, int index, struct replay_result *result,
                      struct measurement *shapes)
 {
     const struct world_result *raw = &result->outcome.results[stage->seat_of[index]];
     const struct player_report *records = raw->data;
     bool ended = false;
-    size_t shape_count = stage->job->shape_count;
-    bool slowest = stage->job->benchmark && !stage->options->as_measured;
     bool timed = !stage->options->as_measured || !stage->job->timed_on_first_rank || index == 0;
-    struct measurement *own = slowest ? store_zeroed(shape_count, sizeof *own) : shapes;
     for (const struct player_report *record = records;
          record < records + raw->size / sizeof *record; record++) {
         if (record->kind == PLAYED_RUN) {
@@ -170,21 +174,18 @@ static void add_rank(const struct stage *stage, int index, struct replay_result 
             use->bytes += record->bytes;
         } else if (record->kind == PLAYED_WARM_UP) {
             result->warm_up_messages += record->count;
+        } else if (record->kind == PLAYED_SHAPE && counts_slowest(stage, record->index)) {
+            shapes[record->index] =
+                (struct measurement){MAX(shapes[record->index].total_ns, record->ns), 1};
         } else if (record->kind == PLAYED_SHAPE) {
-            own[record->index].total_ns += timed ? record->ns : 0;
-            own[record->index].count += timed ? record->count : 0;
+            shapes[record->index].total_ns += timed ? record->ns : 0;
+            shapes[record->index].count += timed ? record->count : 0;
         } else {
             draw(stage, index, record);
         }
     }
     if (!ended)
         note_lost_rank(result, index);
-    if (own == shapes)
-        return;
-    for (size_t i = 0; i < shape_count; i++)
-        if (own[i].total_ns >= shapes[i].total_ns)
-            shapes[i] = own[i];
-    free(own);
 }
 
 static void read_nic_counters(const struct job *job, struct replay_result *result)

@@ -4,6 +4,7 @@
 
 enum {
     MESSAGES = 8,
+    SHORTEST = 8, /* the first, since short messages have a set-up of their own */
     LONGEST = 512 << 10
 };
 
@@ -21,7 +22,7 @@ static bool serve(struct wiring *wiring, struct wire *wire, bool *advanced)
     bool crowded = link->route == ROUTE_EXCHANGE && 2 * graph->size > exchange_width(graph) * SLOTS;
     if (crowded || wire->retired == MESSAGES)
         return false;
-    uint64_t size = MIN(link->largest, LONGEST);
+    uint64_t size = MIN(link->largest, wire->retired ? LONGEST : SHORTEST);
     struct replayed_message message = {
         .size = size, .length = size, .key = wire->posted, .tag = link->from};
     *advanced |=
