@@ -126,6 +126,9 @@ static int report(const struct cli_call *call, const struct platform *base,
     FILE *out = strcmp(output, "-") == 0 ? stderr : call->out;
     json_t *points = print_points(out, calibration);
     json_t *figures = print_figures(out, base, &calibration->platform);
+    if (calibration->guessed)
+        fprintf(out, "# No --platform was given. A node is taken to have %d GPUs and %d NICs\n",
+                calibration->platform.gpus, calibration->platform.nics);
     print_errors(out, calibration);
     if (calibration->point_count < FIT_FIGURES)
         fputs(
@@ -159,7 +162,7 @@ static int fit(const struct cli_call *call, struct runs *runs)
 {
     struct error error;
     struct platform base;
-    if (!replay_platform(&call->world, &base, &error))
+    if (call->world.platform && !replay_platform(&call->world, &base, &error))
         return cli_bad_input("%s", error.text);
     bool guessed = false;
     for (int i = 0; i < call->argument_count; i++)
@@ -169,8 +172,10 @@ static int fit(const struct cli_call *call, struct runs *runs)
         guessed |= runs->jobs[i].nodes_guessed;
     if (guessed)
         fputs("railyard calibrate: " JOB_GUESSED_NODES "\n", stderr);
+    if (!call->world.platform)
+        base = start_guessed(runs);
     struct calibration calibration;
-    calibrate(runs, &base, !all_sizes, &calibration);
+    calibrate(runs, &base, !call->world.platform, !all_sizes, &calibration);
     int status = plugin ? verify(call, runs, &calibration) : CLI_OK;
     if (status == CLI_OK)
         status = report(call, &base, &calibration);
@@ -180,9 +185,8 @@ static int fit(const struct cli_call *call, struct runs *runs)
 
 static int run(const struct cli_call *call)
 {
-    if (!output || !call->world.platform)
-        return cli_bad_input("give %s",
-                             output ? "--platform NAME, the nearest one to start from" : "-o FILE");
+    if (!output)
+        return cli_bad_input("give -o FILE");
     struct runs runs = {0};
     int status = fit(call, &runs);
     runs_free(&runs);
@@ -196,7 +200,8 @@ CLI_COMMAND(
             "Each path is a run: a trace, or whatever import takes. A folder of nccl-tests logs "
             "gives one run for each. Give two or three node counts, and every collective that "
             "you will ask about.\n"
-            "Starts from --platform, which gives the GPUs and NICs of a node, and fits the "
+            "Starts from --platform, which gives the GPUs and NICs of a node, or else from what "
+            "the runs show. It fits the "
             "figures of the wire, the GPU and NCCL's proxy. Of a lone run with 16 sizes or more, "
             "every second one is kept from the fit, and the error on those is shown.",
         .min_arguments = 1, .max_arguments = CLI_ANY_NUMBER, .options = options,

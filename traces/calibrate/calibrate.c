@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define ALIKE_SHARE 0.75
+
 enum {
     MOST_FITTED = 192, /* of one run: more distinct operations add time, and no knowledge */
     FEW_POINTS = 4,
@@ -23,6 +25,15 @@ static int by_size(const void *left, const void *right)
     return a->bytes != b->bytes ? (a->bytes > b->bytes) - (a->bytes < b->bytes) : (a > b) - (a < b);
 }
 
+/* A sweep in even steps has most of its sizes in the last few doublings, and they must not outvote
+ * the others. */
+static bool are_alike(const struct calibration_point *smaller,
+                      const struct calibration_point *larger)
+{
+    return smaller->shape->op == larger->shape->op && smaller->shape->comm == larger->shape->comm &&
+           smaller->shape->bytes > ALIKE_SHARE * larger->shape->bytes;
+}
+
 static void add_points(struct calibration *calibration, const struct job *job, bool hold_out)
 {
     size_t first = calibration->point_count;
@@ -30,28 +41,20 @@ static void add_points(struct calibration *calibration, const struct job *job, b
         if (job->measured[i].count)
             *PUSH(calibration->points, calibration->point_count) = (struct calibration_point){
                 job, &job->shapes[i], job->measured[i].total_ns / job->measured[i].count};
-    size_t count = calibration->point_count - first, stride = divide_up(count, MOST_FITTED);
-    qsort(calibration->points + first, count, sizeof *calibration->points, by_size);
-    if (stride == 1 && hold_out && count >= CALIBRATE_LEAST_TO_HOLD_OUT)
-        stride = 2;
-    for (size_t i = 0; i < count; i++)
-        calibration->points[first + i].held_out = (count - 1 - i) % stride != 0;
-}
-
-/* The logs know the GPU and the release better than the nearest platform does. */
-static void take_from_runs(struct platform *platform, const struct runs *runs)
-{
-    for (const struct job *job = runs->jobs; job < runs->jobs + runs->count; job++) {
-        const char *gpu = gpu_kind_of_product(job->gpu);
-        if (gpu)
-            snprintf(platform->gpu, sizeof platform->gpu, "%s", gpu);
-        for (size_t i = 0; i < job->comm_count; i++)
-            if (job->comms[i].nccl_version > 20100 && job->comms[i].nccl_version < 30000)
-                platform->nccl_version = job->comms[i].nccl_version;
+    struct calibration_point *points = calibration->points + first, *kept = NULL;
+    size_t count = calibration->point_count - first, distinct = 0;
+    qsort(points, count, sizeof *points, by_size);
+    for (size_t i = count; i-- > 0;) {
+        struct calibration_point *point = &points[i];
+        point->held_out = kept && are_alike(point, kept);
+        kept = point->held_out ? kept : point;
+        distinct += !point->held_out;
     }
-    /* NCCL goes on choosing by the NIC's nominal rate, whatever the fit finds it to reach. */
-    platform->nccl_nic_gbps = platform->nccl_nic_gbps ?: platform->nic_gbps;
-    platform->sweep_count = 0;
+    size_t stride = distinct / MOST_FITTED + 1;
+    if (stride == 1 && hold_out && distinct >= CALIBRATE_LEAST_TO_HOLD_OUT)
+        stride = 2;
+    for (size_t i = count, seen = 0; i-- > 0;)
+        points[i].held_out = points[i].held_out || seen++ % stride != 0;
 }
 
 /* Three digits are all that the measurements support. */
@@ -86,6 +89,7 @@ static void note_sweep(struct platform *platform, const struct calibration_point
 static void estimate_points(struct calibration *calibration)
 {
     struct fit fit;
+    struct table ratios = TABLE_OF(double);
     struct speeds speeds = speeds_of(&calibration->platform);
     fit_open(&fit, calibration, &calibration->platform);
     for (size_t i = 0; i < calibration->point_count; i++) {
@@ -93,10 +97,11 @@ static void estimate_points(struct calibration *calibration)
         point->nodes = fit.traffic[i].site->graph.node_count;
         point->ranks = fit.traffic[i].site->graph.size;
         point->schedule = fit.traffic[i].schedule;
-        point->estimate = quick_estimate(&fit.traffic[i], &speeds, timing_of(point->job));
+        point->estimate = quick_estimate(&fit.traffic[i], &speeds, timing_of(point->job), &ratios);
         note_sweep(&calibration->platform, point);
     }
     fit_close(&fit);
+    table_free(&ratios);
 }
 
 /* As a factor either way. A regime with few sizes has shown little, and gets a usual figure. */
@@ -136,13 +141,13 @@ void calibration_judge(struct calibration *calibration)
             fmax(calibration->worst_error, fabs(point_error(&calibration->points[i])));
 }
 
-void calibrate(const struct runs *runs, const struct platform *base, bool hold_out,
+void calibrate(const struct runs *runs, const struct platform *base, bool guessed, bool hold_out,
                struct calibration *calibration)
 {
-    *calibration = (struct calibration){.platform = *base};
+    *calibration = (struct calibration){.platform = *base, .guessed = guessed};
     for (size_t i = 0; i < runs->count; i++)
         add_points(calibration, &runs->jobs[i], hold_out && runs->count == 1);
-    take_from_runs(&calibration->platform, runs);
+    start_take_from_runs(&calibration->platform, runs);
     choices_search(calibration);
     round_figures(&calibration->platform);
     estimate_points(calibration);

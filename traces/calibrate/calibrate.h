@@ -21,6 +21,11 @@ struct runs {
 bool runs_add(struct runs *runs, const char *path, int ranks_per_node, struct error *error);
 void runs_free(struct runs *runs);
 
+/* The logs know the GPU and NCCL's release better than the nearest platform does. */
+void start_take_from_runs(struct platform *platform, const struct runs *runs);
+/* For a user who names no platform: InfiniBand, with NICs enough for what the runs reached. */
+struct platform start_guessed(const struct runs *runs);
+
 struct calibration_point {
     const struct job *job;
     const struct shape *shape;
@@ -41,13 +46,14 @@ static inline double point_error(const struct calibration_point *point)
 
 struct calibration {
     struct platform platform;
+    bool guessed; /* the platform that it started from, so the number of NICs is open */
     struct calibration_point *points; /* by run, operation and size */
     size_t point_count;
     double fitted_error, held_out_error; /* medians; NAN without such points */
     double worst_error;
 };
 
-void calibrate(const struct runs *runs, const struct platform *base, bool hold_out,
+void calibrate(const struct runs *runs, const struct platform *base, bool guessed, bool hold_out,
                struct calibration *calibration);
 void calibration_free(struct calibration *calibration);
 

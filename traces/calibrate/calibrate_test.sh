@@ -3,7 +3,6 @@ source scripts/testing.sh
 
 # Times simulated on a known platform give its figures back, and predict another node count.
 printf 'version = 1\nbase = p4d\nnic_gbps = 30\nlatency_us = 40\n' >"$scratch/truth"
-export RAILYARD_TRANSPORT=rdma # the quick model lacks the rendezvous of p4d's default, sendrecv
 for ranks in 2 5; do
     railyard generate all_reduce --ranks $ranks --bytes 64 --max-bytes 4M -o "$scratch/sizes"
     expect_status 0 railyard replay "$scratch/sizes" --platform "$scratch/truth" --warm-up -o "$scratch/on$ranks"
@@ -53,6 +52,12 @@ mkdir "$scratch/logs" && cp $series/n[28]-all_* $series/start.platform "$scratch
 expect_status 0 railyard calibrate "$scratch/logs" --platform $series/start.platform -o "$scratch/fitted"
 expect_status 0 railyard predict $series/n540-all_reduce.txt.gz --platform "$scratch/fitted" --json "$scratch/far.json"
 expect_json "$scratch/far.json" '.ranks == 2160 and .median_error < 0.25'
+
+# With no platform named, the logs give the node.
+expect_status 0 railyard calibrate $samples/timing/h100-ib/nccl_N2_G4_* -o "$scratch/fitted"
+expect_output '4 GPUs and 4 NICs'
+expect_status 0 railyard predict $samples/timing/h100-ib/nccl_N10_G4.log --platform "$scratch/fitted" --json "$scratch/far.json"
+expect_json "$scratch/far.json" '.median_error < 0.1 and .in_range > 0.8'
 
 # A benchmark is replayed back to back, and its empty rows stay out of the error.
 jobs=../shared/faults/jobs

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     PASSES = 2
@@ -13,6 +14,7 @@ enum {
 
 enum nccl_unknown {
     RELEASE,
+    NICS,
     LL128,
     CPU,
     PLUGIN,
@@ -29,9 +31,9 @@ static const struct {
     int options;
     double handicap;
 } settings[SETTINGS] = {
-    [RELEASE] = {4, 1.01}, [LL128] = {2, 1.01},    [CPU] = {2, 1.01},
-    [PLUGIN] = {4, 1.1},   [PROTOCOL] = {2, 1.1},  [ALGORITHM] = {3, 1.2},
-    [NVLS] = {2, 1.05},    [CHANNELS] = {3, 1.15}, [NIC_RATE] = {2, 0.95},
+    [RELEASE] = {4, 1.01},  [NICS] = {3, 1.05},     [LL128] = {2, 1.01},    [CPU] = {2, 1.01},
+    [PLUGIN] = {4, 1.1},    [PROTOCOL] = {2, 1.1},  [ALGORITHM] = {3, 1.2}, [NVLS] = {2, 1.05},
+    [CHANNELS] = {3, 1.15}, [NIC_RATE] = {2, 0.95},
 };
 
 /* aws-ofi-nccl on EFA reports a long latency, and from p5 on enlarges NCCL's buffers. */
@@ -78,6 +80,10 @@ static bool apply(const struct calibration *calibration, struct platform *platfo
         platform->nccl_version = releases[option - 1];
         return !given->nccl_version &&
                platform->nccl_version >= firsts[nccl_settings_of(given).gpu];
+    case NICS: /* twice as many, at the same rate or at half */
+        platform->nics *= 2;
+        platform->nccl_nic_gbps /= option;
+        return calibration->guessed && given->gpus % platform->nics == 0;
     case LL128:
         platform->nccl_ll128 = false;
         return given->nccl_ll128;
@@ -130,7 +136,9 @@ static void try_options(struct search *search, const int *options)
     double *least = table_get(&search->tried, KEY(fit_fingerprint(&fit)), NULL);
     if (!*least || handicap < *least) {
         *least = handicap;
-        double cost = handicap * fit_solve(&fit, given, &platform);
+        struct platform base = *given;
+        base.nic_gbps /= MAX(options[NICS], 1);
+        double cost = handicap * fit_solve(&fit, &base, &platform, !isfinite(search->cost));
         if (cost < search->cost) {
             search->cost = cost;
             search->best = platform;
@@ -168,5 +176,9 @@ void choices_search(struct calibration *calibration)
         best = search.cost < best.cost ? search : best;
     }
     progress_clear();
+    struct fit fit;
+    fit_open(&fit, calibration, &best.best);
+    fit_refine(&fit, &calibration->platform, &best.best);
+    fit_close(&fit);
     calibration->platform = best.best;
 }

@@ -44,6 +44,7 @@ enum {
     LATENCY_US,
     HOP_LATENCY_US,
     STREAM_GBPS,
+    INTRA_GBPS,
     PROXY_P2P_GBPS = FIT_FIGURES - 1
 };
 
@@ -63,6 +64,7 @@ void fit_open(struct fit *fit, const struct calibration *calibration,
     *fit = (struct fit){calibration->points, calibration->point_count};
     struct table known = {0};
     NEW_ARRAY(fit->traffic, fit->count);
+    NEW_ARRAY(fit->ratios, fit->count);
     for (size_t i = 0; i < fit->count; i++) {
         const struct calibration_point *point = &fit->points[i];
         uint32_t *site = index_at(&known, KEY((intptr_t)point->job, point->shape->comm));
@@ -72,6 +74,7 @@ void fit_open(struct fit *fit, const struct calibration *calibration,
                 site_open(point->job, point->shape->comm, 0, platform, NULL);
         }
         fit->traffic[i] = traffic_of(fit->sites[*site], *point->shape);
+        fit->ratios[i] = 1;
     }
     table_free(&known);
 }
@@ -82,6 +85,7 @@ void fit_close(struct fit *fit)
         site_close(fit->sites[i]);
     free(fit->sites);
     free(fit->traffic);
+    free(fit->ratios);
 }
 
 uint64_t fit_fingerprint(const struct fit *fit)
@@ -130,8 +134,8 @@ static void set_figures(struct problem *problem, const double *unknowns)
 static double log_error(const struct problem *problem, const struct speeds *speeds, size_t i)
 {
     const struct calibration_point *point = &problem->fit->points[i];
-    double ns = quick_estimate(&problem->fit->traffic[i], speeds, timing_of(point->job)).ns;
-    return log(MAX(ns, 1) / point->measured_ns);
+    double ns = formula_estimate(&problem->fit->traffic[i], speeds, timing_of(point->job)).ns;
+    return log(MAX(ns * problem->fit->ratios[i], 1) / point->measured_ns);
 }
 
 static void find_residuals(struct problem *problem, const double *unknowns, double *residuals)
@@ -191,11 +195,11 @@ static double minimise(struct problem *problem, double *unknowns)
     return cost;
 }
 
-static size_t extreme_point(const struct fit *fit, bool largest)
+static size_t extreme_point(const struct fit *fit, bool largest, bool between_nodes)
 {
     size_t best = SIZE_MAX;
     for (size_t i = 0; i < fit->count; i++) {
-        if (fit->points[i].held_out || !fit->traffic[i].load.proxy)
+        if (fit->points[i].held_out || (fit->traffic[i].load.proxy > 0) != between_nodes)
             continue;
         if (best == SIZE_MAX ||
             (fit->points[i].shape->bytes > fit->points[best].shape->bytes) == largest)
@@ -208,8 +212,15 @@ static size_t extreme_point(const struct fit *fit, bool largest)
  * right valley. */
 static void guess(struct problem *problem, double *unknowns)
 {
-    size_t largest = extreme_point(problem->fit, true),
-           smallest = extreme_point(problem->fit, false);
+    size_t largest = extreme_point(problem->fit, true, false);
+    for (int round = 0; round < 3 && largest != SIZE_MAX; round++) {
+        set_figures(problem, unknowns);
+        struct speeds speeds = speeds_of(&problem->platform);
+        if (problem->fit->points[largest].shape->bytes >= LARGE_BYTES)
+            unknowns[INTRA_GBPS] += MIN(log_error(problem, &speeds, largest), 0);
+    }
+    largest = extreme_point(problem->fit, true, true);
+    size_t smallest = extreme_point(problem->fit, false, true);
     for (int round = 0; round < 3 && largest != SIZE_MAX; round++) {
         set_figures(problem, unknowns);
         struct speeds speeds = speeds_of(&problem->platform);
@@ -221,20 +232,45 @@ static void guess(struct problem *problem, double *unknowns)
     }
 }
 
-double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform)
+/* Gives the platform's own figures as unknowns. */
+static struct problem problem_of(const struct fit *fit, const struct platform *base,
+                                 const struct platform *platform, double *unknowns)
 {
     struct problem problem = {fit, *platform, .rows = FIT_FIGURES};
-    double starts[STARTS][FIT_FIGURES] = {{0}}, least = INFINITY;
     for (size_t i = 0; i < fit->count; i++)
         problem.rows += !fit->points[i].held_out;
     for (int i = 0; i < FIT_FIGURES; i++) {
         problem.origin[i] = start_of(base, i);
-        starts[2][i] = start_of(platform, i) - problem.origin[i];
+        unknowns[i] = start_of(platform, i) - problem.origin[i];
     }
+    return problem;
+}
+
+void fit_refine(struct fit *fit, const struct platform *base, struct platform *platform)
+{
+    struct speeds speeds = speeds_of(platform);
+    struct table known = TABLE_OF(double);
+    for (size_t i = 0; i < fit->count; i++)
+        if (!fit->points[i].held_out)
+            fit->ratios[i] =
+                quick_ratio(&fit->traffic[i], &speeds, timing_of(fit->points[i].job), &known);
+    table_free(&known);
+    double unknowns[FIT_FIGURES];
+    struct problem problem = problem_of(fit, base, platform, unknowns);
+    minimise(&problem, unknowns);
+    set_figures(&problem, unknowns);
+    *platform = problem.platform;
+}
+
+double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform,
+                 bool thorough)
+{
+    double starts[STARTS][FIT_FIGURES] = {{0}}, least = INFINITY;
+    struct problem problem = problem_of(fit, base, platform, starts[0]);
     guess(&problem, starts[1]);
     /* A limit that is not reached has no slope to follow, so one search starts with it reached. */
     starts[3][PROXY_P2P_GBPS] = log(0.4);
-    for (int start = 0; start < STARTS; start++) {
+    for (int start = 0; start < (thorough ? STARTS : 2); start++) {
         double cost = minimise(&problem, starts[start]);
         if (cost >= least)
             continue;

@@ -26,6 +26,7 @@ struct fit {
     const struct calibration_point *points;
     size_t count;
     struct traffic *traffic;
+    double *ratios; /* of the quick model's times over the formulas'; 1 until fit_refine */
     struct site **sites;
     size_t site_count;
 };
@@ -38,7 +39,11 @@ void fit_close(struct fit *fit);
 uint64_t fit_fingerprint(const struct fit *fit);
 
 /* Improves the figures, starting from the base's and from their own, and returns what is left of
- * the errors and of the departures from the base. */
-double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform);
+ * the errors and of the departures from the base. A thorough search starts from more places. */
+double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform,
+                 bool thorough);
+/* The search takes its thousands of times from the formulas alone. This moves the figures on to
+ * where the whole quick model fits best. */
+void fit_refine(struct fit *fit, const struct platform *base, struct platform *platform);
 
 #endif

@@ -1,2 +1,2 @@
-TOOL_SOURCES += $(call sources,traces/predict traces/calibrate)
+TOOL_SOURCES += $(call sources,traces/predict traces/predict/sketch traces/calibrate)
 TOOL_LIBS += -lcminpack

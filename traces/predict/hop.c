@@ -1,15 +1,8 @@
 #include "traces/predict/hop.h"
 
-#include <string.h>
 #include <sys/param.h>
 
-/* As our plugin and the fake provider have them. A short message goes at once, on credit; a long
- * one waits for the advert of its receive, and is done when its arrival has been confirmed. */
 enum {
-    EFA_EAGER_BYTES = 8000,
-    TCP_EAGER_BYTES = 65000,
-    STRIPE_BYTES = 64 << 10,
-    PIECE_BYTES = 256 << 10,
     HEADER_BYTES = 128,
     POLL_NS = 150,
 };
@@ -42,27 +35,30 @@ struct transit {
     double cpu_ns;
 };
 
-static bool is_tcp(const struct platform *platform)
+/* A short message goes at once, on credit; a long one waits for the advert of its receive, and is
+ * done when its arrival has been confirmed. */
+static struct transit transit_of(const struct speeds *speeds, int rails, uint32_t bytes)
 {
-    return strcmp(platform->profile, "tcp") == 0;
-}
-
-static struct transit transit_of(const struct platform *platform, int rails, uint32_t bytes)
-{
-    bool eager = bytes <= (is_tcp(platform) ? TCP_EAGER_BYTES : EFA_EAGER_BYTES);
-    int stripes = MIN(MAX((int)(bytes / STRIPE_BYTES), 1), rails);
-    double stripe = (double)bytes / stripes + HEADER_BYTES, piece = MIN(stripe, PIECE_BYTES);
+    const struct platform *platform = speeds->platform;
+    const struct manners *manners = &speeds->manners;
+    bool eager = bytes <= manners->eager_bytes;
+    int stripes = MIN(MAX((int)(bytes / manners->least_stripe), 1), rails);
+    double stripe = (double)bytes / stripes + HEADER_BYTES,
+           piece = MIN(stripe, manners->piece_bytes);
     double gap_ns = 1000 * platform->message_gap_us, post_ns = 1000 * platform->message_overhead_us;
     double piece_ns = gap_ns + 8 * piece / platform->nic_gbps,
            serial_ns = piece_ns * stripe / piece;
     double lag_ns =
         platform->stream_gbps > 0 ? MAX(8 * piece / platform->stream_gbps - piece_ns, 0) : 0;
     double control_ns = eager ? 0 : gap_ns + 8.0 * HEADER_BYTES / platform->nic_gbps;
+    double latency_ns = 1000 * platform->latency_us + POLL_NS;
+    int posts = manners->announces && !eager ? 2 * stripes : stripes;
+    int trips = bytes / stripes > manners->rendezvous_above ? 3 : 1;
     return (struct transit){
         .eager = eager,
-        .flight_ns = stripes * post_ns + serial_ns + lag_ns + 1000 * platform->latency_us + POLL_NS,
+        .flight_ns = posts * post_ns + serial_ns + lag_ns + trips * latency_ns,
         .nic_ns = eager ? serial_ns : (stripes * serial_ns + control_ns) / rails,
-        .cpu_ns = post_ns * (eager ? 1 : stripes + 2),
+        .cpu_ns = post_ns * (eager ? 1 : posts + 2),
     };
 }
 
@@ -71,13 +67,15 @@ static void cross_network(struct hop *hop, const struct traffic *traffic, const 
 {
     const struct platform *platform = speeds->platform;
     const struct load *load = &traffic->load;
-    struct transit transit = transit_of(platform, traffic->site->rails, bytes);
+    struct transit transit = transit_of(speeds, traffic->site->rails, bytes);
     double switch_ns =
         1000 * platform->hop_latency_us * load->extra_hops / MAX(load->network_hops, 1);
     double flight_ns = transit.flight_ns + switch_ns;
-    double reply_ns = transit_of(platform, 1, 0).flight_ns + switch_ns;
+    double reply_ns = transit_of(speeds, 1, 0).flight_ns + switch_ns;
     double proxy_ns = proxy_send_ns(&speeds->gpu, task->route, task->protocol, bytes);
     double flush_ns = bytes && task->protocol == PROTOCOL_SIMPLE ? speeds->gpu.flush_ns : 0;
+    bool advertised = task->route == ROUTE_EXCHANGE && traffic->site->exchanges_advertise;
+    double advert_ns = advertised && transit.eager ? 1000 * platform->message_overhead_us : 0;
     double parts = MAX(traffic->parts, 1), *busy = hop->round.ns;
 
     hop->network_ns = proxy_ns + flight_ns + flush_ns;
@@ -89,7 +87,7 @@ static void cross_network(struct hop *hop, const struct traffic *traffic, const 
     busy[LIMIT_LATENCY] =
         MAX(busy[LIMIT_LATENCY], MAX(send_slot_ns, receive_slot_ns) / task->depth);
     busy[LIMIT_KERNEL] = MAX(busy[LIMIT_KERNEL], MAX(flush_ns, hop->sync_ns + hop->landing_ns));
-    busy[LIMIT_PROXY] = parts * load->proxy * MAX(proxy_ns, transit.cpu_ns);
+    busy[LIMIT_PROXY] = parts * load->proxy * MAX(proxy_ns, transit.cpu_ns + advert_ns);
     busy[LIMIT_NIC] = parts * load->device * transit.nic_ns;
     for (int tier = 0; tier < TIERS; tier++)
         busy[LIMIT_LEAF_UPLINKS + tier] =

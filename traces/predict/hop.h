@@ -4,6 +4,7 @@
 
 #include "traces/collective/kernel.h"
 #include "traces/predict/load.h"
+#include "traces/predict/manners.h"
 
 enum time_limit {
     LIMIT_LATENCY,
@@ -29,11 +30,18 @@ struct traffic {
     struct task task, local_task;
     double nvlink_load;
     int parts, waves; /* of an exchange: channels for each peer, and turns that its sends take */
+    double effort;    /* of sketching one run, counted in the GPUs' steps */
+};
+
+struct timing {
+    int iterations;  /* back to back, as the mean of all ranks; 0 for one run's slowest rank */
+    bool first_rank; /* and not the mean */
 };
 
 struct speeds {
     const struct platform *platform;
     struct gpu_costs gpu;
+    struct manners manners;
 };
 
 /* For each limit, how long some messages keep it busy. Under latency stands the time for which they

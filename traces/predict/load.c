@@ -23,16 +23,11 @@ static int host_of(const struct site *site, int member)
     return site->job.ranks[member].node;
 }
 
-static int sending_device(const struct site *site, int from, int to)
-{
-    return site_device(site, site->graph.nccl.pxn ? to : from);
-}
-
 static struct crossing crossing_of(const struct site *site, int from, int to, int rail)
 {
     return switches_cross(&site->switches, host_of(site, from),
-                          sending_device(site, from, to) * site->rails + rail, host_of(site, to),
-                          site_device(site, to) * site->rails + rail);
+                          site_sending_device(site, from, to) * site->rails + rail,
+                          host_of(site, to), site_device(site, to) * site->rails + rail);
 }
 
 static void add(struct load_tally *tally, int from, int to, double messages)
@@ -43,7 +38,8 @@ static void add(struct load_tally *tally, int from, int to, double messages)
         return;
     tally->messages += messages;
     tally->proxies[from] += messages;
-    tally->devices[host_of(site, from) * devices + sending_device(site, from, to)][0] += messages;
+    tally->devices[host_of(site, from) * devices + site_sending_device(site, from, to)][0] +=
+        messages;
     tally->devices[host_of(site, to) * devices + site_device(site, to)][1] += messages;
     for (int rail = 0; site->switches.tiers && rail < rails; rail++) {
         struct crossing crossing = crossing_of(site, from, to, rail);
@@ -73,8 +69,7 @@ static void add_exchange(struct load_tally *tally, const struct shape *shape)
             add(tally, shape->root, member, 1);
         for (int i = 0; shape->op == TRACE_ALL_TO_ALL && i < rounds; i++) {
             int round = 1 + (2 * i + 1) * (size - 1) / (2 * rounds);
-            add(tally, member, graph->by_node[(graph->place_of[member] + round) % size],
-                (size - 1.0) / rounds);
+            add(tally, member, graph_round_peer(graph, member, round, true), (size - 1.0) / rounds);
         }
     }
 }
@@ -155,6 +150,7 @@ static struct load busiest(const struct load_tally *tally, int hosts)
         for (int rail = 0; rail < site->rails; rail++)
             share += site_nic_share(site, i / devices, i % devices * site->rails + rail);
         raise_to(&load, &load.device, tally->devices[i], share / site->rails);
+        raise_to(&load, &load.healthy_device, tally->devices[i], 1);
     }
     for (int tier = 0; tier < switches->tiers; tier++)
         for (int i = 0; i < switches->count[tier]; i++)
@@ -169,9 +165,7 @@ struct load load_of(const struct site *site, const struct shape *shape,
                     const struct schedule *schedule)
 {
     struct load_tally tally = {.site = site};
-    int hosts = 0;
-    for (int member = 0; member < site->graph.size; member++)
-        hosts = MAX(hosts, host_of(site, member) + 1);
+    int hosts = site_host_count(site);
     NEW_ARRAY(tally.proxies, site->graph.size);
     NEW_ARRAY(tally.devices, hosts * site->graph.nccl.devices);
     for (int tier = 0; tier < TIERS; tier++)

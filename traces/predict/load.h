@@ -11,7 +11,8 @@ struct load {
     /* The messages of a round at the busiest of each. Those of a device count for more if faults
      * slow it, and those of a switch are divided by its uplinks. */
     double proxy, device, uplinks[TIERS];
-    bool cut; /* faults leave some message no way */
+    double healthy_device; /* the same without faults */
+    bool cut;              /* faults leave some message no way */
 
     double extra_hops; /* switches after the first: the mean of a message, or along a tree's path */
     int local_hops, network_hops; /* of a tree's longest path to its root */

@@ -12,7 +12,7 @@ struct work {
     const struct predict_options *options;
     struct speeds speeds;
     struct prediction *prediction;
-    struct table rows;
+    struct table rows, ratios;
     uint64_t *repeats; /* for each shape, as are the next */
     double *shape_ns, *low_ns, *high_ns;
 };
@@ -83,7 +83,7 @@ static bool time_shape(struct work *work, const struct site *site, size_t number
         .ranks = shape->op == TRACE_SEND ? 2 : site->graph.size,
         .nodes = shape->op == TRACE_SEND ? 1 + (traffic.load.proxy > 0) : site->graph.node_count,
         .schedule = traffic.schedule,
-        .estimate = quick_estimate(&traffic, &work->speeds, timing_of(job)),
+        .estimate = quick_estimate(&traffic, &work->speeds, timing_of(job), &work->ratios),
     };
     row.range = range_of(&traffic, &work->speeds, timing_of(job), row.estimate);
     work->shape_ns[number] = row.estimate.ns;
@@ -174,7 +174,8 @@ bool predict(const struct job *job, const struct predict_options *options,
         return error_set(error, "%d nodes of %d ranks are over the limit of %d ranks", nodes,
                          job->widest_node, PREDICT_MAX_RANKS);
     *prediction = (struct prediction){.ranks = (int)ranks, .nodes = nodes};
-    struct work work = {job, options, speeds_of(options->platform), prediction};
+    struct work work = {job, options, speeds_of(options->platform), prediction,
+                        .ratios = TABLE_OF(double)};
     NEW_ARRAY(work.repeats, job->shape_count);
     NEW_ARRAY(work.shape_ns, 3 * job->shape_count);
     work.low_ns = work.shape_ns + job->shape_count;
@@ -189,6 +190,7 @@ bool predict(const struct job *job, const struct predict_options *options,
     if (!timed)
         prediction_free(prediction);
     table_free(&work.rows);
+    table_free(&work.ratios);
     free(work.repeats);
     free(work.shape_ns);
     return timed;

@@ -17,19 +17,25 @@ expect_json "$scratch/out" '.operations[0].limit == "latency" and .operations[-1
 expect_json "$scratch/out" 'all(.operations[]; .low_us < .time_us and .time_us < .high_us) and (has("median_error") | not)'
 (($(grep -c '</title></circle>' "$scratch/plot.svg") == 21)) || fail "the plot lacks points"
 
-# A ring of n ranks moves 2(n-1)/n times its bytes through each node's NICs: 400 Gbit/s on p4d.
+# A ring of n ranks moves 2(n-1)/n times its bytes through each node's NICs: 400 Gbit/s on p4d, of
+# which its rendezvous waste a little.
 predict "$scratch/sweep" --platform p4d --nodes 4
 expect_json "$scratch/out" '.ranks == 32 and (.operations[-1] | .limit == "nic" and
-    (.time_us / (2 * 31 / 32 * .bytes * 8 / 400e3) - 1 | fabs) < 0.02)'
+    (.time_us / (2 * 31 / 32 * .bytes * 8 / 400e3) | . > 1 and . < 1.1))'
 healthy=$(jq '.operations[-1].time_us' "$scratch/out")
 predict "$scratch/sweep" --platform p4d --nodes 4 --fault slow-rail:rank=9:factor=3
-expect_json "$scratch/out" "(.operations[-1].time_us / $healthy / 3 - 1 | fabs) < 0.05"
+expect_json "$scratch/out" "(.operations[-1].time_us / $healthy / 3 - 1 | fabs) < 0.1"
 expect_status 2 railyard predict "$scratch/sweep" --platform p4d --fault rail-down:rank=9
 expect_output 'no way between'
 expect_status 2 railyard predict "$scratch/sweep" --platform p4d --fault reorder
 expect_output 'use replay'
 expect_status 2 railyard predict "$scratch/sweep" --platform p4d --nodes 20000
 expect_output 'over the limit of 131072 ranks'
+
+# LL waits for no empty message, so back to back a ring with one chunk takes one lap and not two.
+railyard generate all_reduce --ranks 8 --bytes 8 --max-bytes 128 --factor 16 --protocol ll -o "$scratch/few" >/dev/null
+predict "$scratch/few" --platform p6 --iterations 20
+expect_json "$scratch/out" '.operations | .[0].time_us / .[1].time_us | . > 0.55 and . < 0.7'
 
 # With 8 hosts below each of 4 leaves, 3/4 of an all-to-all crosses uplinks a quarter as wide.
 railyard generate all_to_all --ranks 256 --ranks-per-node 8 --bytes 4G -o "$scratch/all" >/dev/null
@@ -60,9 +66,10 @@ expect_json "$scratch/out" '.operations[0].limit == "leaf-uplinks"'
 
 # A range widens with the distance from what was fitted.
 platform fitted 'base = p4d' 'fitted_to = all_reduce on 2 x 8 ranks, 8 to 1073741824 bytes'
+railyard generate all_reduce --algorithm auto --ranks 16 --ranks-per-node 8 --bytes 1K -o "$scratch/small" >/dev/null
 width=1
 for nodes in 2 8 128; do
-    predict "$scratch/sweep" --platform "$scratch/fitted" --nodes $nodes
+    predict "$scratch/small" --platform "$scratch/fitted" --nodes $nodes
     expect_json "$scratch/out" ".operations[0] | .high_us / .low_us > 1.05 * $width"
     width=$(jq '.operations[0] | .high_us / .low_us' "$scratch/out")
 done

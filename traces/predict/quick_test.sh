@@ -9,16 +9,18 @@ platform slow-proxy 'base = p4d' 'gpus = 4' 'nics = 2' 'pci_switches = 2' 'laten
     'proxy_us = 2' 'proxy_ll_gbps = 20' 'kernel_ll_us = 0.8'
 platform tree 'base = p6' 'topology = fat-tree' 'leaf_hosts = 2' 'oversubscription = 4' 'hop_latency_us = 1'
 
-compare p5 all_reduce 8 8 32M
-compare p4d all_reduce 12 4 8M
-compare p4d all_gather 8 4 8M
-compare p6 all_gather 6 1 2M
-compare p4d broadcast 8 4 8M
-compare p6 send_recv 4 2 2M
-compare "$scratch/slow-proxy" all_reduce 16 4 2M
-compare "$scratch/slow-proxy" all_to_all 8 4 2M
-compare "$scratch/tree" all_reduce 8 2 512K
-judge '.median < 0.05 and .within_5 > 0.6 and all(.cases[]; .median < 0.1)'
+compare p5 all_reduce 8 8 512 32M
+compare p4d all_reduce 12 4 1K 4M
+compare p4d all_gather 8 4 2K 8M
+compare p3dn reduce_scatter 4 2 1K 4M 0
+compare p6 all_gather 6 1 512 2M
+compare p4d broadcast 8 4 1K 1M
+compare p6 send_recv 4 2 512 2M
+compare ib all_to_all 8 4 2K 8M
+compare "$scratch/slow-proxy" all_reduce 16 4 2K 2M
+compare "$scratch/slow-proxy" all_to_all 8 4 2K 2M
+compare "$scratch/tree" all_reduce 8 2 512 512K
+judge '.median < 0.02 and .within_5 > 0.95 and .worst < 0.1'
 
 # A switch's faults reach a replay too.
 railyard generate all_gather --ranks 4 --bytes 16M -o "$scratch/ring" >/dev/null

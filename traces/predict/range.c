@@ -9,6 +9,7 @@
 #define CLOSE_RIVAL 1.15
 /* More machines are more often slower than the model than faster. */
 #define DOWNWARD_SHARE 0.6
+#define EXCHANGE_DOUBLING 0.13
 #define UNTOLD_DOUBLING 0.25
 
 static const struct {
@@ -76,7 +77,7 @@ static double rival_ns(const struct traffic *traffic, const struct speeds *speed
     shape.algorithm = traffic->schedule.rival_algorithm;
     shape.protocol = traffic->schedule.rival_protocol;
     struct traffic rival = traffic_of(traffic->site, shape);
-    return quick_estimate(&rival, speeds, timing).ns;
+    return formula_estimate(&rival, speeds, timing).ns;
 }
 
 struct time_range range_of(const struct traffic *traffic, const struct speeds *speeds,
@@ -89,6 +90,9 @@ struct time_range range_of(const struct traffic *traffic, const struct speeds *s
     double fitted = MAX(log1p(errors[regime]), doubts[regime].least);
     bool untold = regime != REGIME_LARGE && !has_two_node_counts(platform);
     double a_doubling = untold ? UNTOLD_DOUBLING : doubts[regime].a_doubling;
+    /* An exchange crosses every switch, and NCCL gives it fewer channels as the comm grows. */
+    a_doubling =
+        op_is_exchange(traffic->shape.op) ? MAX(a_doubling, EXCHANGE_DOUBLING) : a_doubling;
     double away = doubts[regime].unfitted;
     for (int i = 0; i < platform->sweep_count; i++)
         away = MIN(away, distance(traffic, regime, a_doubling, &platform->fitted_to[i]));

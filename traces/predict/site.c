@@ -1,6 +1,8 @@
 #include "traces/predict/site.h"
 
 #include "traces/collective/paths.h"
+#include "traces/collective/tuning.h"
+#include "traces/predict/manners.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -56,6 +58,15 @@ static int channels_seen(const struct job *job, uint32_t comm)
     return channels;
 }
 
+static uint64_t longest_share(const struct job *job, uint32_t comm)
+{
+    uint64_t longest = 0;
+    for (const struct shape *shape = job->shapes; shape < job->shapes + job->shape_count; shape++)
+        if (shape->comm == comm && op_is_exchange(shape->op))
+            longest = MAX(longest, shape->bytes / job->comms[comm].size);
+    return longest;
+}
+
 struct site *site_open(const struct job *job, uint32_t number, int nodes,
                        const struct platform *platform, const struct fault_list *faults)
 {
@@ -65,6 +76,7 @@ struct site *site_open(const struct job *job, uint32_t number, int nodes,
     site->settings = settings;
     site->hosts = nodes ?: job->node_count;
     site->faults = faults;
+    site->exchanges_advertise = longest_share(job, number) > manners_of(platform).eager_bytes;
     site->nic_mbps = 1000 * platform->nic_gbps;
     site->rails = platform->nics / settings.devices;
     site->star_is_oversubscribed = !platform->leaf_hosts && platform->oversubscription > 1;
@@ -84,6 +96,18 @@ struct site *site_open(const struct job *job, uint32_t number, int nodes,
     if (!switches_open(&site->switches, platform, MAX(site->hosts, job->node_count)))
         must_have(NULL);
     return site;
+}
+
+struct site *site_shrunk(const struct site *site, int nodes, const struct platform *platform)
+{
+    struct job_comm comm = site->comm;
+    struct job job = site->job;
+    comm.channels = site->graph.channels;
+    job.comms = &comm;
+    job.node_count = site->graph.node_count;
+    struct site *shrunk = site_open(&job, 0, nodes, platform, NULL);
+    shrunk->exchanges_advertise = site->exchanges_advertise;
+    return shrunk;
 }
 
 void site_choose_anew(struct site *site, int channels)
@@ -106,9 +130,22 @@ void site_close(struct site *site)
     free(site);
 }
 
+int site_host_count(const struct site *site)
+{
+    int hosts = 0;
+    for (int member = 0; member < site->graph.size; member++)
+        hosts = MAX(hosts, site->job.ranks[member].node + 1);
+    return hosts;
+}
+
 int site_device(const struct site *site, int member)
 {
     return device_of_gpu(&site->graph.nccl, site->job.ranks[member].local, site->job.widest_node);
+}
+
+int site_sending_device(const struct site *site, int from, int to)
+{
+    return site_device(site, site->graph.nccl.pxn ? to : from);
 }
 
 /* A link belongs to a host, and the other faults of a rail to a rank's own device. */
