@@ -63,6 +63,10 @@ static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
     flow_use_gpu(flow);
     driver->tolerant = true;
     flow_run_for(flow, 9 * SECOND);
+    /* The efa fabric copies into the GPU by reads of its own, and tells nobody when they fail. Then
+     * no flush begins, and the message counts as lost, six times and ever more slowly. */
+    if (driver_any(driver, link->receive.local && flow->receiver.slots->state == TRANSFER_POSTED))
+        flow_run_for(flow, 240 * SECOND);
     bool carried =
         driver_any(driver, link->send.local && driver_rail_bytes(driver, rail) > before + 32 * KIB);
     if (!carried)
@@ -70,7 +74,7 @@ static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
     if (link->receive.local && !link_failed(link))
         rank_fail(rank, "a flush fails when a NIC that carried its data cannot be read",
                   "with every read on rail %d failing, it %s", rail,
-                  flow_is_over(flow) ? "succeeded" : "is not done after 9 s");
+                  flow_is_over(flow) ? "succeeded" : "is not done in time");
     driver_finish(driver);
 }
 
