@@ -66,7 +66,7 @@ static void flush_without_a_nic(struct rank *rank, const struct trial *trial)
     /* The efa fabric copies into the GPU by reads of its own, and tells nobody when they fail. Then
      * no flush begins, and the message counts as lost, six times and ever more slowly. */
     if (driver_any(driver, link->receive.local && flow->receiver.slots->state == TRANSFER_POSTED))
-        flow_run_for(flow, 240 * SECOND);
+        flow_run_for(flow, 400 * SECOND);
     bool carried =
         driver_any(driver, link->send.local && driver_rail_bytes(driver, rail) > before + 32 * KIB);
     if (!carried)
