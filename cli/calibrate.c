@@ -127,7 +127,7 @@ static int report(const struct cli_call *call, const struct platform *base,
     json_t *points = print_points(out, calibration);
     json_t *figures = print_figures(out, base, &calibration->platform);
     if (calibration->guessed)
-        fprintf(out, "# No --platform was given. A node is taken to have %d GPUs and %d NICs\n",
+        fprintf(out, "# No --platform was given. Taken for a node: gpus = %d, nics = %d\n",
                 calibration->platform.gpus, calibration->platform.nics);
     print_errors(out, calibration);
     if (calibration->point_count < FIT_FIGURES)

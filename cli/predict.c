@@ -38,7 +38,7 @@ static const struct cli_example examples[] = {
 
 static json_t *print_row(FILE *out, const struct predicted_row *row)
 {
-    const char *op = trace_op_name(row->op), *limit = limit_name(row->estimate.limit);
+    const char *op = trace_op_name(row->op), *limit = limit_name(row->limit);
     const char *algorithm = schedule_algorithm_name(&row->schedule);
     const char *protocol = protocol_name(row->schedule.protocol);
     double ns = row->estimate.ns,

@@ -55,7 +55,7 @@ expect_json "$scratch/far.json" '.ranks == 2160 and .median_error < 0.25'
 
 # With no platform named, the logs give the node.
 expect_status 0 railyard calibrate $samples/timing/h100-ib/nccl_N2_G4_* -o "$scratch/fitted"
-expect_output '4 GPUs and 4 NICs'
+expect_output 'gpus = 4, nics = 4'
 expect_status 0 railyard predict $samples/timing/h100-ib/nccl_N10_G4.log --platform "$scratch/fitted" --json "$scratch/far.json"
 expect_json "$scratch/far.json" '.median_error < 0.1 and .in_range > 0.8'
 

@@ -143,8 +143,7 @@ static struct estimate time_ring(const struct question *question)
     double steps_ns = MAX(usage.ns[LIMIT_KERNEL], usage.ns[LIMIT_NVLINK]);
     double stay_ns = MAX(steps_ns, busy_ns(question, &first, &usage, messages));
     return (struct estimate){late_advert_ns(question, &first) + MAX(along_ns, stay_ns),
-                             path_ns(question, &empty, hops - network, network),
-                             usage_limit(&usage)};
+                             path_ns(question, &empty, hops - network, network)};
 }
 
 static struct estimate time_tree(const struct question *question)
@@ -176,8 +175,7 @@ static struct estimate time_tree(const struct question *question)
     along_ns +=
         queueing_ns(first, network > 2 ? 0.75 : 0.5) + MAX(usage_ns(&rest), stream.own_rest_ns);
     double stay_ns = shared_ns(&stream.all) + edge_ns(question, first);
-    return (struct estimate){MAX(along_ns, stay_ns), path_ns(question, &empty, local, network),
-                             usage_limit(&stream.all)};
+    return (struct estimate){MAX(along_ns, stay_ns), path_ns(question, &empty, local, network)};
 }
 
 static double stream_ns(const struct question *question, const struct chunk_train *stream)
@@ -192,15 +190,12 @@ static struct estimate time_pat(const struct question *question)
     uint64_t share = schedule_share(&traffic->schedule, schedule_fullest(&traffic->schedule));
     struct hop empty = hop_for(question, 0);
     struct estimate estimate = {0};
-    struct usage usage = {0};
     for (int dimension = 0; 1 << dimension < question->graph->size; dimension++) {
         struct chunk_train stream =
             stream_of(question, &traffic->task, share * pat_shares(question->graph, dimension));
         estimate.ns += stream_ns(question, &stream);
         estimate.fixed_ns += path_ns(question, &empty, 0, 1);
-        usage_add(&usage, &stream.all, 1);
     }
-    estimate.limit = usage_limit(&usage);
     return estimate;
 }
 
@@ -214,7 +209,7 @@ static struct estimate time_exchange(const struct question *question)
         double fixed_ns = 2 * stream.first.sync_ns + question->speeds->gpu.nvlink_ns;
         estimate = (struct estimate){fixed_ns + stream.first.copy_ns + stream.first.sending_ns +
                                          usage_ns(&stream.rest),
-                                     fixed_ns, usage_limit(&stream.all)};
+                                     fixed_ns};
     }
     if (!traffic->task.chunk || !traffic->load.proxy)
         return estimate;
@@ -235,8 +230,7 @@ static struct estimate time_exchange(const struct question *question)
         first->drain_ns < first->network_ns && along_ns > stay_ns - first->shared_ns)
         ns = estimate.ns + (ns - estimate.ns) * question->graph->node_count / question->graph->size;
     if (ns > estimate.ns)
-        estimate = (struct estimate){ns, traffic->waves * path_ns(question, &empty, 0, 1),
-                                     usage_limit(&stream.all)};
+        estimate = (struct estimate){ns, traffic->waves * path_ns(question, &empty, 0, 1)};
     return estimate;
 }
 
@@ -346,8 +340,7 @@ static struct estimate time_chain(const struct question *question)
                                              : latest(chain.ends, size)) -
                 launch_ns;
     free(earlier);
-    return (struct estimate){ns, MAX(ns - usage_ns(&chain.stream.all), 0),
-                             usage_limit(&chain.stream.all)};
+    return (struct estimate){ns, MAX(ns - usage_ns(&chain.stream.all), 0)};
 }
 
 struct estimate formula_estimate(const struct traffic *traffic, const struct speeds *speeds,
@@ -359,7 +352,7 @@ struct estimate formula_estimate(const struct traffic *traffic, const struct spe
     if (op_is_exchange(op))
         estimate = time_exchange(&question);
     else if (!traffic->schedule.channels)
-        estimate.limit = LIMIT_LATENCY;
+        estimate.ns = 0;
     else if (op == TRACE_BROADCAST || op == TRACE_REDUCE)
         estimate = time_chain(&question);
     else if (traffic->schedule.algorithm == ALGORITHM_RING)
@@ -370,7 +363,5 @@ struct estimate formula_estimate(const struct traffic *traffic, const struct spe
         estimate = time_tree(&question);
     estimate.ns += speeds->gpu.launch_ns;
     estimate.fixed_ns = MIN(estimate.fixed_ns + speeds->gpu.launch_ns, estimate.ns);
-    if (2 * estimate.fixed_ns > estimate.ns)
-        estimate.limit = LIMIT_LATENCY;
     return estimate;
 }

@@ -11,7 +11,6 @@
 struct estimate {
     double ns;
     double fixed_ns; /* what would remain if the messages were empty */
-    enum time_limit limit;
 };
 
 /* The shape's root and target count in the site's members. */

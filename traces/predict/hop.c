@@ -7,25 +7,18 @@ enum {
     POLL_NS = 150,
 };
 
-const char *limit_name(enum time_limit limit)
-{
-    static const char *const names[LIMITS] = {"latency", "kernel",       "nvlink",     "proxy",
-                                              "nic",     "leaf-uplinks", "pod-uplinks"};
-    return names[limit];
-}
-
 void usage_add(struct usage *usage, const struct usage *more, double times)
 {
     for (enum time_limit limit = 0; limit < LIMITS; limit++)
         usage->ns[limit] += times * more->ns[limit];
 }
 
-enum time_limit usage_limit(const struct usage *usage)
+double usage_ns(const struct usage *usage)
 {
-    enum time_limit busiest = 0;
-    for (enum time_limit limit = 1; limit < LIMITS; limit++)
-        busiest = usage->ns[limit] > usage->ns[busiest] ? limit : busiest;
-    return busiest;
+    double most = 0;
+    for (enum time_limit limit = 0; limit < LIMITS; limit++)
+        most = MAX(most, usage->ns[limit]);
+    return most;
 }
 
 struct transit {

@@ -17,8 +17,6 @@ enum time_limit {
     LIMITS
 };
 
-const char *limit_name(enum time_limit limit);
-
 /* What an operation sends, ready to be timed on any figures. */
 struct traffic {
     const struct site *site;
@@ -67,11 +65,7 @@ struct hop hop_of(const struct traffic *traffic, const struct task *task,
                   const struct speeds *speeds, uint64_t payload);
 
 void usage_add(struct usage *usage, const struct usage *more, double times);
-enum time_limit usage_limit(const struct usage *usage);
-
-static inline double usage_ns(const struct usage *usage)
-{
-    return usage->ns[usage_limit(usage)];
-}
+/* Of the busiest. */
+double usage_ns(const struct usage *usage);
 
 #endif

@@ -101,7 +101,7 @@ static void draw_series(FILE *out, const struct size_axes *scale, const struct p
             out,
             "<circle cx='%.1f' cy='%.1f' r='1.5' fill='%s'><title>%s: %s, by %s</title></circle>\n",
             x, down(scale, row->estimate.ns), ink, size_text(row->bytes).text,
-            duration_text(row->estimate.ns).text, limit_name(row->estimate.limit));
+            duration_text(row->estimate.ns).text, limit_name(row->limit));
         if (row->measured.count)
             fprintf(out, "<circle cx='%.1f' cy='%.1f' r='3' fill='none' stroke='%s'/>\n", x,
                     down(scale, row_measured_ns(row)), ink);

@@ -83,6 +83,7 @@ static bool time_shape(struct work *work, const struct site *site, size_t number
         .ranks = shape->op == TRACE_SEND ? 2 : site->graph.size,
         .nodes = shape->op == TRACE_SEND ? 1 + (traffic.load.proxy > 0) : site->graph.node_count,
         .schedule = traffic.schedule,
+        .limit = limit_of(&traffic, work->options->platform, timing_of(job)),
         .estimate = quick_estimate(&traffic, &work->speeds, timing_of(job), &work->ratios),
     };
     row.range = range_of(&traffic, &work->speeds, timing_of(job), row.estimate);

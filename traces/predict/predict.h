@@ -3,6 +3,7 @@
 #define RAILYARD_TRACES_PREDICT_PREDICT_H
 
 #include "traces/predict/consult.h"
+#include "traces/predict/limit.h"
 #include "traces/predict/range.h"
 #include "traces/predict/steps.h"
 
@@ -24,6 +25,7 @@ struct predicted_row {
     int ranks, nodes;
     struct schedule schedule;
     struct estimate estimate;
+    enum time_limit limit;
     struct time_range range;
     struct measurement measured; /* none on another number of nodes, or under a fault */
 };

@@ -10,12 +10,27 @@ time_of() { predict "$@" && jq '.operations[-1].time_us' "$scratch/out"; }
 railyard generate all_reduce --algorithm auto --ranks 16 --ranks-per-node 8 --bytes 1K --max-bytes 1G \
     -o "$scratch/sweep" >/dev/null
 
+railyard generate all_reduce --algorithm auto --ranks 16 --ranks-per-node 8 --bytes 256M -o "$scratch/large" >/dev/null
+
 # Twice the bytes never take much over twice the time, wherever NCCL changes its mind.
 predict "$scratch/sweep" --platform p5 --plot "$scratch/plot.svg"
 expect_json "$scratch/out" '[.operations[].time_us] as $t | all(range(1; $t | length); $t[.] < 2.1 * $t[. - 1])'
 expect_json "$scratch/out" '.operations[0].limit == "latency" and .operations[-1].algorithm == "nvls_tree"'
 expect_json "$scratch/out" 'all(.operations[]; .low_us < .time_us and .time_us < .high_us) and (has("median_error") | not)'
 (($(grep -c '</title></circle>' "$scratch/plot.svg") == 21)) || fail "the plot lacks points"
+
+# The limit is what it pays most to speed up.
+while read -r limit figure; do
+    platform tight 'base = p5' 'nccl_nic_gbps = 100' "$figure"
+    predict "$scratch/large" --platform "$scratch/tight"
+    expect_json "$scratch/out" ".operations[0].limit == \"$limit\""
+done <<'FIGURES'
+nvlink intra_gbps = 2000
+kernel kernel_copy_gbps = 80
+nic nic_gbps = 40
+proxy proxy_us = 30
+latency latency_us = 1000
+FIGURES
 
 # A ring of n ranks moves 2(n-1)/n times its bytes through each node's NICs: 400 Gbit/s on p4d, of
 # which its rendezvous waste a little.
