@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 static const char *output, *plot, *plugin;
 static uint64_t ranks_per_node;
@@ -119,9 +120,12 @@ static int report(const struct cli_call *call, const struct platform *base,
                   struct calibration *calibration)
 {
     struct error error;
-    snprintf(calibration->platform.name, sizeof calibration->platform.name, "%.50s-fitted",
-             base->name);
-    if (!write_files(calibration, basename(call->arguments[0]), &error))
+    snprintf(calibration->platform.name, sizeof calibration->platform.name, "%.*s-fitted",
+             (int)MIN(strcspn(base->name, "."), 50), base->name);
+    char title[PATH_MAX];
+    snprintf(title, sizeof title, "%s%s", basename(call->arguments[0]),
+             call->argument_count > 1 ? " and others" : "");
+    if (!write_files(calibration, title, &error))
         return cli_bad_input("%s", error.text);
     FILE *out = strcmp(output, "-") == 0 ? stderr : call->out;
     json_t *points = print_points(out, calibration);
