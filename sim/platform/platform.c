@@ -66,6 +66,7 @@ static const struct platform_key {
     {KEY(cpu), TEXT, .choices = " intel amd arm "},
     {KEY(intra_gbps), NUMBER, 0.001, 1e6, NULL},
     {KEY(intra_latency_us), NUMBER, 0, 1e6, NULL},
+    {KEY(host_launch_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_launch_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_step_us), NUMBER, 0, 1e6, NULL},
     {KEY(kernel_fence_us), NUMBER, 0, 1e6, NULL},

@@ -54,6 +54,7 @@ struct platform {
     char gpu[16], cpu[16]; /* their kinds, as NCCL's tuning tells them apart; may be empty */
     double intra_gbps;     /* from one GPU to the others of its host */
     double intra_latency_us;
+    double host_launch_us; /* of the CPU, which launches while the run before is under way */
     double kernel_launch_us, kernel_step_us, kernel_fence_us;
     double kernel_copy_gbps; /* of one channel */
     double kernel_ll_us, kernel_ll128_us, kernel_simple_us;

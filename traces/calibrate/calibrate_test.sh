@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# shellcheck disable=SC2016
 source scripts/testing.sh
 
 # Times simulated on a known platform give its figures back, and predict another node count.
@@ -25,6 +26,17 @@ expect_status 0 railyard calibrate "$scratch/on2" "$scratch/on5" --platform p4d 
     --plugin "$BUILD/lib/libnccl-net-railyard.so" --json "$scratch/fit.json"
 expect_json "$scratch/fit.json" '.fitted_error < 0.03 and all(.operations[]; (.estimated or .held_out) | not)'
 grep -qx 'fitted_to = all_reduce on 5 x 1 ranks, 64 to 4194304 bytes' "$scratch/both" || fail "the runs are not recorded"
+
+# One process that drives eight GPUs launches slowly, which hides their latency and does not add to it.
+printf 'version = 2\nbase = ib\nhost_launch_us = 35\n' >"$scratch/truth"
+railyard generate all_reduce --algorithm auto --ranks 8 --ranks-per-node 8 --bytes 64 --max-bytes 16M --factor 4 -o - |
+    jq -c 'if .type == "collective" then .iterations = 20 else . end' >"$scratch/local"
+expect_status 0 railyard replay "$scratch/local" --platform "$scratch/truth" --json "$scratch/local.json"
+jq -c --slurpfile run "$scratch/local.json" 'if .type != "collective" then . else .bytes as $bytes |
+    .duration_ns = ($run[0].operations[] | select(.bytes == $bytes) | .time_us * 1000 | round) end' \
+    "$scratch/local" >"$scratch/on1"
+expect_status 0 railyard calibrate "$scratch/on1" -o "$scratch/slow" --json "$scratch/fit.json"
+expect_json "$scratch/fit.json" '.figures | (.host_launch_us / 35 - 1 | fabs) < 0.05 and .kernel_launch_us < 10'
 
 expect_status 2 railyard calibrate "$scratch/sizes" --platform p4d -o "$scratch/never"
 expect_output 'no measured times'

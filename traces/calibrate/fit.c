@@ -13,6 +13,7 @@
 #define WILD_ERROR 0.4
 #define PROBE 0.04 /* wide, since the model is made of maxima and has corners */
 #define MOST_EVALUATIONS 60
+#define SLOWEST_LAUNCH_NS 1e5
 #define STARTS 4
 #define USUAL_SWEEP 25.0
 /* Sizes from here on count twice: they are few in a sweep, and most of an application's time. */
@@ -27,7 +28,8 @@ const struct figure fit_figures[FIT_FIGURES] = {
     {FIGURE(stream_gbps), 0.01, 1e5, 0, 0.15},
     {FIGURE(intra_gbps), 1, 1e5, 0, 0.3},
     {FIGURE(intra_latency_us), 0.01, 1e3, 0.4, 0.3},
-    {FIGURE(kernel_launch_us), 0.1, 1e4, 6, 0.3},
+    {FIGURE(host_launch_us), 0.1, 1e4, 4.5, 0.2},
+    {FIGURE(kernel_launch_us), 0.1, 1e4, 6, 0.2},
     {FIGURE(kernel_step_us), 0.01, 1e3, 0.2, 0.2},
     {FIGURE(kernel_ll_us), 0.01, 1e3, 0.7, 0.2},
     {FIGURE(kernel_ll128_us), 0.01, 1e3, 0.9, 0.2},
@@ -45,6 +47,9 @@ enum {
     HOP_LATENCY_US,
     STREAM_GBPS,
     INTRA_GBPS,
+    INTRA_LATENCY_US,
+    HOST_LAUNCH_US,
+    KERNEL_LAUNCH_US,
     PROXY_P2P_GBPS = FIT_FIGURES - 1
 };
 
@@ -262,6 +267,21 @@ void fit_refine(struct fit *fit, const struct platform *base, struct platform *p
     *platform = problem.platform;
 }
 
+/* A run that never waits for the network may be as quick as the CPU can launch it. */
+static void reach_host_launch(const struct problem *problem, double *unknowns)
+{
+    const struct fit *fit = problem->fit;
+    double least_ns = SLOWEST_LAUNCH_NS;
+    for (size_t i = 0; i < fit->count; i++)
+        if (!fit->points[i].held_out &&
+            (!fit->traffic[i].load.proxy || op_is_chain(fit->points[i].shape->op)))
+            least_ns = MIN(least_ns, fit->points[i].measured_ns);
+    if (least_ns == SLOWEST_LAUNCH_NS)
+        return;
+    unknowns[HOST_LAUNCH_US] = log(least_ns / 1000) - problem->origin[HOST_LAUNCH_US];
+    unknowns[KERNEL_LAUNCH_US] = log(0.5);
+}
+
 double fit_solve(const struct fit *fit, const struct platform *base, struct platform *platform,
                  bool thorough)
 {
@@ -270,6 +290,7 @@ double fit_solve(const struct fit *fit, const struct platform *base, struct plat
     guess(&problem, starts[1]);
     /* A limit that is not reached has no slope to follow, so one search starts with it reached. */
     starts[3][PROXY_P2P_GBPS] = log(0.4);
+    reach_host_launch(&problem, starts[2]);
     for (int start = 0; start < (thorough ? STARTS : 2); start++) {
         double cost = minimise(&problem, starts[start]);
         if (cost >= least)

@@ -5,7 +5,7 @@
 #include "traces/calibrate/calibrate.h"
 
 enum {
-    FIT_FIGURES = 16
+    FIT_FIGURES = 17
 };
 
 struct figure {

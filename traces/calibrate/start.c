@@ -72,6 +72,10 @@ struct platform start_guessed(const struct runs *runs)
     }
     platform.intra_gbps = built_in(usual[kind].platform).intra_gbps;
     platform.nic_gbps = usual[kind].nic_gbps;
+    /* From Hopper on, nearly every host has a NIC for each GPU, if not always the fastest. */
+    while (kind >= GPU_HOPPER && platform.nic_gbps > 100 && between_gbps &&
+           platform.gpus * platform.nic_gbps / 2 >= between_gbps)
+        platform.nic_gbps /= 2;
     while (platform.gpus % (2 * platform.nics) == 0 &&
            (!between_gbps || platform.nics * platform.nic_gbps < between_gbps))
         platform.nics *= 2;

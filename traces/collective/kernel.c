@@ -12,6 +12,7 @@ struct gpu_costs gpu_costs_of(const struct platform *platform)
     double step_ns = 1000 * platform->kernel_step_us;
     return (struct gpu_costs){
         .launch_ns = 1000 * platform->kernel_launch_us,
+        .host_launch_ns = 1000 * platform->host_launch_us,
         .step_ns = {step_ns, step_ns + 1000 * platform->kernel_ll128_us,
                     step_ns + 1000 * platform->kernel_simple_us},
         .nvlink_ns = 1000 * platform->intra_latency_us,

@@ -7,6 +7,7 @@
 /* All zero for a live run, where only the real clock counts. */
 struct gpu_costs {
     double launch_ns;
+    double host_launch_ns;        /* between the earliest starts of runs back to back */
     double step_ns[PROTOCOL_ANY]; /* to synchronise with the neighbours, once for each message */
     double nvlink_ns;             /* until the next GPU of the node sees a message */
     double flush_ns;              /* until a Simple message from the network may be read */

@@ -51,7 +51,7 @@ static void add_ring(const struct expansion *expansion, struct task task)
     enum trace_op op = expansion->shape->op;
     int previous = graph_ring_walk(graph, task.channel, expansion->member, -1);
     int next = graph_ring_walk(graph, task.channel, expansion->member, 1);
-    if (op == TRACE_BROADCAST || op == TRACE_REDUCE) {
+    if (op_is_chain(op)) {
         int root = expansion->shape->root;
         int head = op == TRACE_REDUCE ? graph_ring_walk(graph, task.channel, root, 1) : root;
         add(expansion, task, &previous, expansion->member != head, &next, next != head);

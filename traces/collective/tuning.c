@@ -20,6 +20,11 @@ bool op_is_all_reduce(enum trace_op op)
     return op == TRACE_ALL_REDUCE || op == TRACE_BARRIER;
 }
 
+bool op_is_chain(enum trace_op op)
+{
+    return op == TRACE_BROADCAST || op == TRACE_REDUCE;
+}
+
 bool op_is_split_by_member(enum trace_op op)
 {
     return op == TRACE_ALL_GATHER || op == TRACE_REDUCE_SCATTER;

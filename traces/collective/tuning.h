@@ -20,6 +20,8 @@ struct schedule {
 /* Whether NCCL runs it as sends and receives, and not on a ring or tree. */
 bool op_is_exchange(enum trace_op op);
 bool op_is_all_reduce(enum trace_op op);
+/* Whether it passes once along a ring, from or to its root. */
+bool op_is_chain(enum trace_op op);
 /* Whether each member has its own share of the bytes, as in an all-gather. */
 bool op_is_split_by_member(enum trace_op op);
 

@@ -353,7 +353,7 @@ struct estimate formula_estimate(const struct traffic *traffic, const struct spe
         estimate = time_exchange(&question);
     else if (!traffic->schedule.channels)
         estimate.ns = 0;
-    else if (op == TRACE_BROADCAST || op == TRACE_REDUCE)
+    else if (op_is_chain(op))
         estimate = time_chain(&question);
     else if (traffic->schedule.algorithm == ALGORITHM_RING)
         estimate = time_ring(&question);
@@ -363,5 +363,10 @@ struct estimate formula_estimate(const struct traffic *traffic, const struct spe
         estimate = time_tree(&question);
     estimate.ns += speeds->gpu.launch_ns;
     estimate.fixed_ns = MIN(estimate.fixed_ns + speeds->gpu.launch_ns, estimate.ns);
+    if (timing.iterations > 1) {
+        double paced_ns = speeds->gpu.host_launch_ns +
+                          (estimate.ns - speeds->gpu.host_launch_ns) / timing.iterations;
+        estimate = (struct estimate){MAX(estimate.ns, paced_ns), MAX(estimate.fixed_ns, paced_ns)};
+    }
     return estimate;
 }

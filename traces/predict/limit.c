@@ -17,6 +17,7 @@ static double slowed_ns(const struct traffic *traffic, struct platform platform,
         platform.latency_us *= factor;
         platform.hop_latency_us *= factor;
         platform.intra_latency_us *= factor;
+        platform.host_launch_us *= factor;
         platform.kernel_launch_us *= factor;
         platform.kernel_step_us *= factor;
         platform.kernel_ll128_us *= factor;

@@ -6,7 +6,7 @@ source traces/predict/testing.bash
 [[ -z ${SANITIZED:-} ]] || { echo "the same replays run without the sanitizers" && exit 77; }
 
 platform slow-proxy 'base = p4d' 'gpus = 4' 'nics = 2' 'pci_switches = 2' 'latency_us = 2' \
-    'proxy_us = 2' 'proxy_ll_gbps = 20' 'kernel_ll_us = 0.8'
+    'proxy_us = 2' 'proxy_ll_gbps = 20' 'kernel_ll_us = 0.8' 'host_launch_us = 40'
 platform tree 'base = p6' 'topology = fat-tree' 'leaf_hosts = 2' 'oversubscription = 4' 'hop_latency_us = 1'
 
 compare p5 all_reduce 8 8 512 32M

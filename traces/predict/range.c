@@ -36,6 +36,9 @@ static double other_operation(enum trace_op op, enum trace_op fitted)
 {
     if (op == fitted || (op_is_split_by_member(op) && op_is_split_by_member(fitted)))
         return 0;
+    /* A chain's runs overlap, so other figures decide its time. */
+    if (op_is_chain(op) != op_is_chain(fitted))
+        return 0.5;
     return op_is_exchange(op) == op_is_exchange(fitted) ? 0.2 : 0.3;
 }
 

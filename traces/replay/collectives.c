@@ -32,19 +32,26 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static uint64_t run_again(struct proxy *proxy, size_t entry, uint64_t *clock_ns)
+/* Of runs back to back: when the last ended, and when the CPU can launch the next. */
+struct series {
+    uint64_t end_ns, launch_ns;
+};
+
+static uint64_t run_again(struct proxy *proxy, size_t entry, struct series *series)
 {
-    uint64_t start_ns = *clock_ns;
-    proxy_run_batch(proxy, entry, start_ns);
-    *clock_ns = proxy->gpu.end_ns;
-    return *clock_ns - start_ns;
+    uint64_t before_ns = series->end_ns;
+    proxy_run_batch(proxy, entry, MAX(before_ns, series->launch_ns));
+    series->launch_ns += (uint64_t)proxy->gpu.costs->host_launch_ns;
+    series->end_ns = proxy->gpu.end_ns;
+    return series->end_ns - before_ns;
 }
 
-static uint64_t median_time(struct proxy *proxy, size_t entry, int iterations, uint64_t *clock_ns)
+static uint64_t median_time(struct proxy *proxy, size_t entry, int iterations,
+                            struct series *series)
 {
     uint64_t *times = store_zeroed(iterations, sizeof *times);
     for (int i = 0; i < iterations; i++)
-        times[i] = run_again(proxy, entry, clock_ns);
+        times[i] = run_again(proxy, entry, series);
     qsort(times, iterations, sizeof *times, by_value);
     uint64_t median_ns = times[iterations / 2];
     free(times);
@@ -60,13 +67,13 @@ int runs_to_play(const struct plan *plan, uint32_t shape)
 }
 
 /* The mean of nccl-tests' runs. Those that are not played count as the later ones that are. */
-static uint64_t mean_time(struct proxy *proxy, size_t entry, uint32_t shape, uint64_t *clock_ns)
+static uint64_t mean_time(struct proxy *proxy, size_t entry, uint32_t shape, struct series *series)
 {
     int runs = runs_to_play(proxy->gpu.plan, shape), iterations = proxy->gpu.plan->job->iterations;
     int early = runs / 2;
     double early_ns = 0, late_ns = 0;
     for (int i = 0; i < runs; i++)
-        *(i < early ? &early_ns : &late_ns) += run_again(proxy, entry, clock_ns);
+        *(i < early ? &early_ns : &late_ns) += run_again(proxy, entry, series);
     return (early_ns + late_ns * (iterations - early) / (runs - early)) / iterations;
 }
 
@@ -86,11 +93,12 @@ static void play_benchmark(struct performance *performance)
         rank_barrier(player->rank);
         if (entry == next)
             continue;
-        uint64_t clock_ns = rank_now_ns(player->rank);
+        uint64_t now_ns = rank_now_ns(player->rank);
+        struct series series = {now_ns, now_ns};
         uint64_t ns = options->as_measured
-                          ? mean_time(proxy, entry, shape, &clock_ns)
-                          : median_time(proxy, entry, options->iterations, &clock_ns);
-        proxy_drain(proxy, clock_ns);
+                          ? mean_time(proxy, entry, shape, &series)
+                          : median_time(proxy, entry, options->iterations, &series);
+        proxy_drain(proxy, series.end_ns);
         player_tell(player, (struct player_report){
                                 .kind = PLAYED_SHAPE, .index = shape, .ns = ns, .count = 1});
     }

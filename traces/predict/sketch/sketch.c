@@ -121,9 +121,10 @@ static bool serve_receives(struct station *station, struct link_end *port,
 static void launch_what_is_due(struct station *station)
 {
     while (!station->gpu.unfinished && station->runs < station->sketch->runs) {
+        uint64_t launch_ns = (uint64_t)(station->runs * station->gpu.costs->host_launch_ns);
         if (station->runs++ == station->sketch->runs / 2)
             station->half_ns = station->gpu.end_ns;
-        gpu_launch(&station->gpu, 0, station->gpu.end_ns);
+        gpu_launch(&station->gpu, 0, MAX(station->gpu.end_ns, launch_ns));
         gpu_queue_run(station->gpu.queue);
     }
 }
