@@ -28,7 +28,7 @@ const struct figure fit_figures[FIT_FIGURES] = {
     {FIGURE(stream_gbps), 0.01, 1e5, 0, 0.15},
     {FIGURE(intra_gbps), 1, 1e5, 0, 0.3},
     {FIGURE(intra_latency_us), 0.01, 1e3, 0.4, 0.3},
-    {FIGURE(host_launch_us), 0.1, 1e4, 4.5, 0.2},
+    {FIGURE(host_launch_us), 0.1, 1e4, 4.5, 0.1},
     {FIGURE(kernel_launch_us), 0.1, 1e4, 6, 0.2},
     {FIGURE(kernel_step_us), 0.01, 1e3, 0.2, 0.2},
     {FIGURE(kernel_ll_us), 0.01, 1e3, 0.7, 0.2},

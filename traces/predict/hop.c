@@ -5,6 +5,7 @@
 enum {
     HEADER_BYTES = 128,
     POLL_NS = 150,
+    POLLS_A_MESSAGE = 3, /* that find nothing, among an exchange's many connections */
 };
 
 void usage_add(struct usage *usage, const struct usage *more, double times)
@@ -69,6 +70,9 @@ static void cross_network(struct hop *hop, const struct traffic *traffic, const 
     double flush_ns = bytes && task->protocol == PROTOCOL_SIMPLE ? speeds->gpu.flush_ns : 0;
     bool advertised = task->route == ROUTE_EXCHANGE && traffic->site->exchanges_advertise;
     double advert_ns = advertised && transit.eager ? 1000 * platform->message_overhead_us : 0;
+    double polls_ns = task->route == ROUTE_EXCHANGE
+                          ? POLLS_A_MESSAGE * (CALL_NS + NIC_POLL_NS * traffic->site->rails)
+                          : 0;
     double parts = MAX(traffic->parts, 1), *busy = hop->round.ns;
 
     hop->network_ns = proxy_ns + flight_ns + flush_ns;
@@ -80,7 +84,7 @@ static void cross_network(struct hop *hop, const struct traffic *traffic, const 
     busy[LIMIT_LATENCY] =
         MAX(busy[LIMIT_LATENCY], MAX(send_slot_ns, receive_slot_ns) / task->depth);
     busy[LIMIT_KERNEL] = MAX(busy[LIMIT_KERNEL], MAX(flush_ns, hop->sync_ns + hop->landing_ns));
-    busy[LIMIT_PROXY] = parts * load->proxy * MAX(proxy_ns, transit.cpu_ns + advert_ns);
+    busy[LIMIT_PROXY] = parts * load->proxy * MAX(proxy_ns, transit.cpu_ns + advert_ns + polls_ns);
     busy[LIMIT_NIC] = parts * load->device * transit.nic_ns;
     for (int tier = 0; tier < TIERS; tier++)
         busy[LIMIT_LEAF_UPLINKS + tier] =

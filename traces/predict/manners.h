@@ -7,6 +7,11 @@
 #include <stdint.h>
 #include <string.h>
 
+enum {
+    CALL_NS = 15, /* of the plugin */
+    NIC_POLL_NS = 20,
+};
+
 struct manners {
     uint32_t eager_bytes;  /* so many go at once in a frame; more wait for the receive's advert */
     uint32_t will_bytes;   /* in frames that count as sent before they have arrived */

@@ -3,8 +3,6 @@
 #include <sys/param.h>
 
 enum {
-    CALL_NS = 15,
-    POLL_NS = 20, /* of a NIC */
     RECORD_BYTES = 40,
     LONGEST_STRIPE = 1 << 20,
     LONG_BACKLOG = 1 << 20, /* with that much to do on every rail, a message takes only one */
@@ -271,7 +269,7 @@ static void take_letter(struct letter *letter)
 void courier_progress(struct courier *courier)
 {
     submit(courier);
-    courier->clock_ns += CALL_NS + POLL_NS * courier->office->fabric.site->rails;
+    courier->clock_ns += CALL_NS + NIC_POLL_NS * courier->office->fabric.site->rails;
     for (struct letter *letter; (letter = pop(&courier->inbox));)
         take_letter(letter);
     submit(courier);
