@@ -16,6 +16,7 @@ struct load_tally {
     const struct site *site;
     double *proxies, (*devices)[2], (*uplinks[TIERS])[2];
     double messages, extra_hops;
+    bool cut;
 };
 
 static int host_of(const struct site *site, int member)
@@ -30,12 +31,25 @@ static struct crossing crossing_of(const struct site *site, int from, int to, in
                           host_of(site, to), site_device(site, to) * site->rails + rail);
 }
 
+static bool share_a_rail(const struct site *site, int from, int to)
+{
+    int near = site_sending_device(site, from, to) * site->rails,
+        far = site_device(site, to) * site->rails;
+    for (int rail = 0; rail < site->rails; rail++)
+        if (site_nic_share(site, host_of(site, from), near + rail) > 0 &&
+            site_nic_share(site, host_of(site, to), far + rail) > 0)
+            return true;
+    return false;
+}
+
 static void add(struct load_tally *tally, int from, int to, double messages)
 {
     const struct site *site = tally->site;
     int devices = site->graph.nccl.devices, rails = site->switches.by_rail ? site->rails : 1;
     if (host_of(site, from) == host_of(site, to))
         return;
+    tally->cut |=
+        messages > 0 && site->faults && site->faults->count && !share_a_rail(site, from, to);
     tally->messages += messages;
     tally->proxies[from] += messages;
     tally->devices[host_of(site, from) * devices + site_sending_device(site, from, to)][0] +=
@@ -142,7 +156,8 @@ static struct load busiest(const struct load_tally *tally, int hosts)
     const struct site *site = tally->site;
     const struct switches *switches = &site->switches;
     int devices = site->graph.nccl.devices;
-    struct load load = {.extra_hops = tally->messages ? tally->extra_hops / tally->messages : 0};
+    struct load load = {.extra_hops = tally->messages ? tally->extra_hops / tally->messages : 0,
+                        .cut = tally->cut};
     for (int member = 0; member < site->graph.size; member++)
         load.proxy = MAX(load.proxy, tally->proxies[member]);
     for (int i = 0; i < hosts * devices; i++) {

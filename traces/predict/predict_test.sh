@@ -42,6 +42,14 @@ predict "$scratch/sweep" --platform p4d --nodes 4 --fault slow-rail:rank=9:facto
 expect_json "$scratch/out" "(.operations[-1].time_us / $healthy / 3 - 1 | fabs) < 0.1"
 expect_status 2 railyard predict "$scratch/sweep" --platform p4d --fault rail-down:rank=9
 expect_output 'no way between'
+railyard generate all_gather --ranks 2 --bytes 64 --max-bytes 64M --factor 1024 -o "$scratch/pair" >/dev/null
+expect_status 2 railyard predict "$scratch/pair" --platform p5en --fault rail-down:rank=0:rail=0 --fault rail-down:rank=1:rail=1
+expect_output 'no way between'
+small=$(predict "$scratch/pair" --platform p5en && jq '.operations[0].time_us' "$scratch/out")
+for rail in 0 1; do
+    predict "$scratch/pair" --platform p5en --fault rail-down:rail=$rail
+    expect_json "$scratch/out" "(.operations[0].time_us / $small - 1 | fabs) < 0.02"
+done
 expect_status 2 railyard predict "$scratch/sweep" --platform p4d --fault reorder
 expect_output 'use replay'
 expect_status 2 railyard predict "$scratch/sweep" --platform p4d --nodes 20000

@@ -9,6 +9,8 @@
  */
 #define EFFORT_FOR_BYTES 1e5
 #define EFFORT_FOR_NODES 5e5
+#define MOST_EFFORT                                                                                \
+    2e7 /* only nodes with very many ranks stay above it, and get the formulas alone */
 
 /* So many show a connection's steady pace. */
 enum {
@@ -106,8 +108,10 @@ static double find_ratio(const struct traffic *traffic, struct speeds speeds, st
         speeds.platform = &flat;
     }
     struct traffic small = cut_down(traffic, site ?: traffic->site, halvings);
-    double ratio =
-        sketch_ns(&small, &speeds, timing, runs) / formula_estimate(&small, &speeds, timing).ns;
+    double ratio = 1;
+    if (small.effort < MOST_EFFORT)
+        ratio =
+            sketch_ns(&small, &speeds, timing, runs) / formula_estimate(&small, &speeds, timing).ns;
     site_close(site);
     return isfinite(ratio) ? ratio : 1;
 }

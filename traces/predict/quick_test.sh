@@ -7,9 +7,11 @@ source traces/predict/testing.bash
 
 platform slow-proxy 'base = p4d' 'gpus = 4' 'nics = 2' 'pci_switches = 2' 'latency_us = 2' \
     'proxy_us = 2' 'proxy_ll_gbps = 20' 'kernel_ll_us = 0.8' 'host_launch_us = 40'
+platform fitted 'base = p5' 'nic_gbps = 73.2' 'stream_gbps = 61.7' 'latency_us = 25' 'proxy_us = 0.481'
 platform tree 'base = p6' 'topology = fat-tree' 'leaf_hosts = 2' 'oversubscription = 4' 'hop_latency_us = 1'
 
 compare p5 all_reduce 8 8 512 32M
+compare "$scratch/fitted" all_reduce 16 8 512K 8M
 compare p4d all_reduce 12 4 1K 4M
 compare p4d all_gather 8 4 2K 8M
 compare p3dn reduce_scatter 4 2 1K 4M 0

@@ -1,5 +1,6 @@
 #include "traces/predict/sketch/courier.h"
 
+#include <math.h>
 #include <sys/param.h>
 
 enum {
@@ -73,6 +74,13 @@ static struct lane *lane_of(const struct session *session, int rail)
 {
     return &session->from
                 ->lanes[session->from_nic % session->from->office->fabric.platform->nics + rail];
+}
+
+static double rail_speed(const struct session *session, int rail)
+{
+    const struct fabric *fabric = &session->from->office->fabric;
+    return MIN(fabric_bytes_a_ns(fabric, session->from_nic + rail),
+               fabric_bytes_a_ns(fabric, session->to_nic + rail));
 }
 
 static void post(struct courier *courier)
@@ -193,6 +201,8 @@ static void post_frame(struct session *session)
     for (struct letter *record = first; record; record = record->next)
         record->next_in_frame = record->next;
     post(session->from);
+    while (!rail_speed(session, session->frame_rail))
+        session->frame_rail = (session->frame_rail + 1) % session->from->office->fabric.site->rails;
     first->rail = session->frame_rail;
     hand_to_nic(first, session->frame_bytes, session->from->clock_ns);
     session->frame.head = NULL;
@@ -285,8 +295,7 @@ static void share_among_rails(const struct session *session, uint32_t bytes, uin
     double speeds[PLATFORM_MAX_NICS], total = 0;
     bool alike = true;
     for (int rail = 0; rail < rails; rail++) {
-        speeds[rail] = MIN(fabric_bytes_a_ns(fabric, session->from_nic + rail),
-                           fabric_bytes_a_ns(fabric, session->to_nic + rail));
+        speeds[rail] = rail_speed(session, rail);
         backlog = MIN(backlog, lane_of(session, rail)->backlog);
         alike &= speeds[rail] == speeds[0];
     }
@@ -295,11 +304,12 @@ static void share_among_rails(const struct session *session, uint32_t bytes, uin
     int wanted = alike ? MIN(MAX((int)(bytes / least), 1), rails) : rails;
     for (int i = 0; i < wanted; i++)
         total += speeds[(courier->turn + i) % rails];
+    double before = 0;
     for (int i = 0; i < wanted; i++) {
         int rail = courier->turn++ % rails;
-        shares[rail] = total > speeds[rail] ? (uint32_t)(bytes * speeds[rail] / total) : bytes;
-        bytes -= shares[rail];
-        total -= speeds[rail];
+        shares[rail] =
+            lround(bytes * (before + speeds[rail]) / total) - lround(bytes * before / total);
+        before += speeds[rail];
     }
 }
 

@@ -3,6 +3,7 @@
 #include "traces/collective/gpu.h"
 #include "traces/predict/sketch/courier.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -231,6 +232,7 @@ static double time_of(const struct sketch *sketch, struct timing timing)
     double total_ns = 0, slowest_ns = 0;
     for (int rank = 0; rank < sketch->job.rank_count; rank++) {
         const struct station *station = &sketch->stations[rank];
+        assert(!station->gpu.unfinished);
         double late_ns = (double)(station->gpu.end_ns - station->half_ns) / (sketch->runs - early);
         slowest_ns = MAX(slowest_ns, station->gpu.end_ns);
         if (!station->runs || (timing.first_rank && timed))
