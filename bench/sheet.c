@@ -79,7 +79,10 @@ static void note_fabric(struct bench_sheet *sheet, const struct world_outcome *o
 {
     const char *platform = world_outcome_setting(outcome, "platform");
     const char *profile = world_outcome_setting(outcome, "profile");
-    if (platform && profile)
+    struct world_library library = world_outcome_library(outcome);
+    if (platform && *library.text)
+        snprintf(sheet->fabric, sizeof sheet->fabric, "%s%s", platform, library.text);
+    else if (platform && profile)
         snprintf(sheet->fabric, sizeof sheet->fabric, "%s, %s", platform, profile);
 }
 

@@ -139,7 +139,8 @@ static int examine(const struct cli_call *call, struct abi_baseline *baseline)
 {
     struct error error;
     struct plugin_file file;
-    struct abi_options chosen = {.fail_fast = fail_fast};
+    struct world_library library = {""};
+    struct abi_options chosen = {.fail_fast = fail_fast, .library = &library};
     if (!plugin_inspect_any(call->arguments[0], &file, &error) ||
         !choose_versions(&file, &chosen, &error) ||
         !choose_world(call, &file, baseline, &chosen.world, &error))
@@ -166,6 +167,7 @@ static int examine(const struct cli_call *call, struct abi_baseline *baseline)
             tables[count - 1].next = &tables[count];
         surveyed = survey_table(&tables[count++], &file, chosen, &error);
     }
+    world = phrase("%s%s", world.text, library.text);
     int status =
         surveyed ? conclude(call, tables, &chosen.world) : cli_no_verdict(&reports, error.text);
     for (int i = 0; i < count; i++) {

@@ -151,6 +151,8 @@ int cli_write_report(const char *path, cli_report *report, const void *subject, 
 
 /* A JSON string from any bytes: what is not UTF-8 becomes '?'. NULL gives null. */
 json_t *cli_json_text(const char *text);
+/* Adds `libfabric` and `provider`, if a real library opened a fabric. Returns the report. */
+json_t *cli_json_add_library(json_t *report, const struct world_outcome *outcome);
 
 /* The distinct real hosts of a live run of so many ranks. */
 json_t *cli_json_hosts(enum world_kind on, int ranks);

@@ -121,6 +121,7 @@ static json_t *describe(const struct replay_setting *setting, const struct plugi
                         cli_json_text(job->native ? "the native API" : file->name));
     if (run->world.on != WORLD_SIM)
         report_place_on_hosts(report, cli_json_hosts(run->world.on, job->rank_count));
+    cli_json_add_library(report, &result->outcome);
     json_object_set_new(report, "warnings", lines_of(&result->outcome, WORLD_LOG));
     if (run->world.faults && run->world.faults[0])
         json_object_set_new(report, "faults", lines_of(&result->outcome, WORLD_FAULT));

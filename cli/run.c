@@ -57,10 +57,11 @@ static json_t *describe(const struct world_options *world, const struct world_ou
 {
     char digest[17];
     snprintf(digest, sizeof digest, "%016" PRIx64, outcome->digest);
-    return json_pack("{s:i, s:s, s:o, s:I, s:f, s:s}", "ranks", world->ranks, "status",
-                     world_verdict_name(outcome->verdict), "observed",
-                     cli_json_text(outcome->observed), "seed", (json_int_t)world->seed, "time_us",
-                     (double)outcome->time_ns / MICROSECOND, "digest", digest);
+    json_t *report = json_pack("{s:i, s:s, s:o, s:I, s:f, s:s}", "ranks", world->ranks, "status",
+                               world_verdict_name(outcome->verdict), "observed",
+                               cli_json_text(outcome->observed), "seed", (json_int_t)world->seed,
+                               "time_us", (double)outcome->time_ns / MICROSECOND, "digest", digest);
+    return cli_json_add_library(report, outcome);
 }
 
 static int conclude(const struct cli_call *call, const struct world_options *world,
@@ -69,13 +70,14 @@ static int conclude(const struct cli_call *call, const struct world_options *wor
     if (cli_status_of(outcome) == CLI_BAD_INPUT)
         return cli_bad_input("%s", outcome->observed);
     if (outcome->verdict == WORLD_PASSED) {
-        fprintf(stderr, "%d ranks passed %" PRIu64 " seed%s; the last took %s of simulated time\n",
-                world->ranks, seeds, seeds == 1 ? "" : "s",
+        fprintf(stderr,
+                "%d ranks passed %" PRIu64 " seed%s%s; the last took %s of simulated time\n",
+                world->ranks, seeds, seeds == 1 ? "" : "s", world_outcome_library(outcome).text,
                 duration_text((double)outcome->time_ns).text);
         return cli_finish(call, describe(world, outcome), CLI_OK);
     }
-    fprintf(stderr, "FAIL %s %s with seed %" PRIu64 "\n", call->arguments[0],
-            world_verdict_name(outcome->verdict), world->seed);
+    fprintf(stderr, "FAIL %s %s with seed %" PRIu64 "%s\n", call->arguments[0],
+            world_verdict_name(outcome->verdict), world->seed, world_outcome_library(outcome).text);
     cli_print_outcome(stderr, outcome);
     print_repeat(call, world);
     return cli_finish(call, describe(world, outcome), CLI_FAILED);

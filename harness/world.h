@@ -148,6 +148,11 @@ void world_outcome_free(struct world_outcome *outcome);
 uint64_t world_outcome_counter(const struct world_outcome *outcome, const char *name);
 const char *world_outcome_setting(const struct world_outcome *outcome, const char *name);
 
+/* For a report's title: ", efa, libfabric 2.6.0" if a real library opened a fabric, and else "". */
+struct world_library {
+    char text[80];
+} world_outcome_library(const struct world_outcome *outcome);
+
 /* The runs' processor time, so that a busy machine shrinks as far as an idle one. A little of the
  * real time counts too, for a plugin that blocks. */
 uint64_t world_effort_ns(void);

@@ -140,6 +140,17 @@ static const char *last_lines(const char *text, int count)
     return at;
 }
 
+json_t *cli_json_add_library(json_t *report, const struct world_outcome *outcome)
+{
+    const char *release = world_outcome_setting(outcome, "libfabric");
+    if (release) {
+        json_object_set_new(report, "libfabric", json_string(release));
+        json_object_set_new(report, "provider",
+                            json_string(world_outcome_setting(outcome, "profile")));
+    }
+    return report;
+}
+
 void cli_print_outcome(FILE *out, const struct world_outcome *outcome)
 {
     bool no_verdict = cli_status_of(outcome) == CLI_BAD_INPUT;

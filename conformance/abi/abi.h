@@ -90,7 +90,8 @@ struct abi_options {
     uint64_t versions; /* a bit for each to survey; 0 for all */
     /* A survey, or NULL. A version that agrees with it is not run again to find unstable values. */
     const json_t *expected;
-    bool fail_fast; /* a version stops once it disagrees with that */
+    bool fail_fast;                /* a version stops once it disagrees with that */
+    struct world_library *library; /* gets what the survey ran on; may be NULL */
 };
 
 /* NULL, with the cause, when the world cannot start or cannot carry the plugin. `failures` gets

@@ -28,6 +28,8 @@ struct pass {
     json_t *stop_unless; /* the rows expected, or NULL to go on whatever comes */
 };
 
+static struct world_library library_met; /* by this process */
+
 static json_t *printable(const char *prefix, const char *text)
 {
     char value[512] = "";
@@ -148,6 +150,8 @@ static bool run_pass(struct pass *pass, struct error *error)
             return false;
         for (int rank = 0; rank < outcome.ranks; rank++)
             put_results(pass->answers, &outcome.results[rank]);
+        if (!*library_met.text)
+            library_met = world_outcome_library(&outcome);
         if (!json_object_get(pass->answers, "logger"))
             put_logger(pass->answers, &outcome);
         const struct abi_row *failed =
@@ -224,7 +228,7 @@ static void mark_unstable(json_t *rows, const json_t *again)
     }
 }
 
-/* Gives {rows, failures}, or {error}. */
+/* Gives {rows, failures, library}, or {error}. */
 static json_t *survey_version(const char *path, int version, const struct abi_options *options)
 {
     struct error error;
@@ -241,7 +245,8 @@ static json_t *survey_version(const char *path, int version, const struct abi_op
     }
     json_decref(ignored);
     if (rows)
-        return json_pack("{so so}", "rows", rows, "failures", failures);
+        return json_pack("{so so ss}", "rows", rows, "failures", failures, "library",
+                         library_met.text);
     json_decref(failures);
     return json_pack("{so}", "error", printable("", error.text));
 }
@@ -317,6 +322,9 @@ json_t *abi_survey(const struct plugin_file *file, const struct abi_options *opt
             good = error_set(error, "%s", json_string_value(json_object_get(found, "error")));
         json_object_set(survey, key.text, json_object_get(found, "rows"));
         json_object_set(failures, key.text, json_object_get(found, "failures"));
+        const char *library = json_string_value(json_object_get(found, "library"));
+        if (options->library && library && *library)
+            snprintf(options->library->text, sizeof options->library->text, "%s", library);
         json_decref(found);
     }
     progress_clear();

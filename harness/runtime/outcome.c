@@ -4,6 +4,7 @@
 #include "common/secret.h"
 #include "harness/stack.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -217,6 +218,16 @@ const char *world_outcome_setting(const struct world_outcome *outcome, const cha
             return text + length + 1;
     }
     return NULL;
+}
+
+struct world_library world_outcome_library(const struct world_outcome *outcome)
+{
+    struct world_library library = {""};
+    const char *fabric = world_outcome_setting(outcome, "profile");
+    const char *release = world_outcome_setting(outcome, "libfabric");
+    if (fabric && release)
+        snprintf(library.text, sizeof library.text, ", %s, libfabric %s", fabric, release);
+    return library;
 }
 
 const char *world_verdict_name(enum world_verdict verdict)

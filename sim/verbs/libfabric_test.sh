@@ -18,6 +18,10 @@ expect_status 0 railyard check "${real[@]}" --abi 12 --brief --case every-call -
 expect_output "efa, 1 rail, libfabric $release"
 expect_json "$scratch/check.json" ".libfabric == \"$release\" and .passed == 8"
 
+expect_status 0 railyard replay "$trace" "${real[@]}" --json "$scratch/replay.json"
+expect_output "simulated on p4d, efa, libfabric $release, seed 1"
+expect_json "$scratch/replay.json" ".libfabric == \"$release\" and .provider == \"efa\""
+
 # The device says what holds a hang up, and the command that repeats it names the library.
 expect_status 1 railyard replay "$trace" "${real[@]}" --fault rail-late:after=20:for=9s --timeout 1s
 expect_output 'NIC 0, queue pair [0-9]+: send of [0-9]+ B to rank [01] is held by a dead rail'

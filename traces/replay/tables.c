@@ -38,7 +38,10 @@ static void print_title(FILE *out, const char *mark, const json_t *report)
             number(report, "ranks"), number(report, "nodes"),
             number(report, "nodes") == 1 ? "" : "s", text(report, "memory"));
     if (is_simulated(report)) {
-        fprintf(out, "simulated on %s, seed %s\n", text(report, "platform"), text(report, "seed"));
+        fprintf(out, "simulated on %s", text(report, "platform"));
+        if (json_object_get(report, "libfabric"))
+            fprintf(out, ", %s, libfabric %s", text(report, "provider"), text(report, "libfabric"));
+        fprintf(out, ", seed %s\n", text(report, "seed"));
         return;
     }
     const json_t *hosts = json_object_get(report, "hosts");
