@@ -95,11 +95,11 @@ static bool advance(int index)
     return true;
 }
 
-/* Each host's first step lets the one before it take a second, the one before that a third... */
+/* Two hosts join at the front, which lets each of those behind them take two more steps. */
 static bool sweep(void)
 {
     bool advanced = false;
-    for (int front = 0; front < host_count + DEPTH; front++)
+    for (int front = 1; front < host_count + DEPTH; front += 2)
         for (int behind = 0; behind <= front && advance((front - behind) % host_count); behind++)
             advanced = true;
     return advanced;

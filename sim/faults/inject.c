@@ -31,7 +31,7 @@ struct injected {
 
 TAILQ_HEAD(injected_list, injected);
 
-uint64_t fault_kinds_injected;
+uint64_t fault_kinds_watched;
 _Static_assert(FAULT_KINDS <= 64, "each has a bit");
 
 static struct injected_list by_kind[FAULT_KINDS];
@@ -244,7 +244,7 @@ static void inject(const struct fault *fault)
     injected->random = sim_random_stream(fault_kinds[fault->kind].name,
                                          fault->rank << 32 ^ fault->rail << 16 ^ fault->calls);
     sim_hold_order(); /* for good: a fault counts steps on all hosts, and strikes several at once */
-    fault_kinds_injected |= UINT64_C(1) << fault->kind;
+    fault_kinds_watched |= UINT64_C(1) << fault->kind;
     TAILQ_INSERT_TAIL(&by_kind[fault->kind], injected, entry);
     if (fault->at_ns)
         sim_timer_start(&injected->timer, fault->at_ns, start_counting);
@@ -284,11 +284,19 @@ bool faults_inject(const char *const *specs, char error[FAULT_ERROR_MAX])
     return true;
 }
 
+static bool can_be_aimed(enum fault_kind kind)
+{
+    return kind == FAULT_EAGAIN || kind == FAULT_FAIL || kind == FAULT_ERROR ||
+           kind == FAULT_GARBLE;
+}
+
 void faults_start(void (*ended)(void))
 {
     state_ended = ended;
-    for (size_t kind = 0; kind < FAULT_KINDS; kind++)
+    for (size_t kind = 0; kind < FAULT_KINDS; kind++) {
         TAILQ_INIT(&by_kind[kind]);
+        fault_kinds_watched |= (uint64_t)(sim_coverage() && can_be_aimed(kind)) << kind;
+    }
     char error[FAULT_ERROR_MAX];
     if (!faults_inject(sim_config()->faults, error))
         sim_fail(SIM_BAD_INPUT, "%s", error);
@@ -385,12 +393,6 @@ static bool hits(struct injected *injected)
     }
     return injected->phase == ACTIVE &&
            sim_random_below(&injected->random, 100) < injected->fault.percent;
-}
-
-static bool can_be_aimed(enum fault_kind kind)
-{
-    return kind == FAULT_EAGAIN || kind == FAULT_FAIL || kind == FAULT_ERROR ||
-           kind == FAULT_GARBLE;
 }
 
 static void report_strike(enum fault_kind kind, int rank, enum fault_call call)

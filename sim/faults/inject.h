@@ -34,8 +34,9 @@ struct fault_site {
     int rank, rail;
 };
 
-/* For the next two functions, which every poll asks: a bit for each kind that was injected. */
-extern uint64_t fault_kinds_injected __attribute__((visibility("hidden")));
+/* For the next two functions, which every poll asks: a bit for each kind that was injected,
+ * or whose calls a search notes. */
+extern uint64_t fault_kinds_watched __attribute__((visibility("hidden")));
 const struct fault *faults_find_hit(enum fault_kind kind, struct fault_site site,
                                     enum fault_call call);
 const struct fault *faults_find_state(enum fault_kind kind, struct fault_site site);
@@ -45,13 +46,13 @@ const struct fault *faults_find_state(enum fault_kind kind, struct fault_site si
 static inline const struct fault *fault_hit(enum fault_kind kind, struct fault_site site,
                                             enum fault_call call)
 {
-    return call || fault_kinds_injected >> kind & 1 ? faults_find_hit(kind, site, call) : NULL;
+    return fault_kinds_watched >> kind & 1 ? faults_find_hit(kind, site, call) : NULL;
 }
 
 /* The fault that holds the site in that state, or null. */
 static inline const struct fault *fault_state(enum fault_kind kind, struct fault_site site)
 {
-    return fault_kinds_injected >> kind & 1 ? faults_find_state(kind, site) : NULL;
+    return fault_kinds_watched >> kind & 1 ? faults_find_state(kind, site) : NULL;
 }
 
 enum {

@@ -162,7 +162,7 @@ static ssize_t take(struct cq *cq, char *entries, size_t wanted, fi_addr_t *sour
 static inline ssize_t poll_once(struct cq *cq, void *entries, size_t wanted, fi_addr_t *sources)
 {
     cq->holds_orphans &= cq->count > 0;
-    if (!cq->count && !fault_kinds_injected && TAILQ_EMPTY(&cq->domain->awaiting)) {
+    if (!cq->count && !fault_kinds_watched && TAILQ_EMPTY(&cq->domain->awaiting)) {
         cq->reads++; /* most polls */
         return -FI_EAGAIN;
     }
