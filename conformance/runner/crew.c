@@ -131,12 +131,14 @@ static void take_finding(struct crew *crew, const struct crew_member *worker,
         scorecard->stopped = world_cluster_failure();
     if (failed && options->fail_fast)
         scorecard->stopped = "--fail-fast stopped the check";
-    /* Most simulated hangs take no time to find. */
-    if (finding->verdict != WORLD_HUNG || finding->wall_ns < SECOND ||
+    /* A hang in simulated time is mostly found at once, however long a busy machine takes. */
+    uint64_t taken_ns =
+        strstr(finding->observed, "of simulated time") ? finding->cpu_ns : finding->wall_ns;
+    if (finding->verdict != WORLD_HUNG || taken_ns < SECOND ||
         worker->attempt.job.origin != RUN_PLANNED)
         return;
     crew->hangs += failed;
-    crew->hung_ns += finding->wall_ns;
+    crew->hung_ns += taken_ns;
     if (crew->failures && !options->long_run && crew->hung_ns > HANG_BUDGET * MAX(crew->size, 1))
         scorecard->stopped = "too many cases hung; choose rules with --rule, or use --long";
 }
