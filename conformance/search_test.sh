@@ -31,12 +31,12 @@ done
 
 # A search takes every case through a setting that opens new code.
 check 0 only-narrow-modes --rule SET-1 --rule GRP-3 --brief
-check 1 only-narrow-modes --rule SET-1 --rule GRP-3 --brief --explore 300s --fail-fast
+check 1 only-narrow-modes --rule SET-1 --rule GRP-3 --brief --explore 5s --cpu-time --fail-fast
 expect_output '^FAIL SET-1 .*with WRAPPER_MODE=narrow$'
 repeats
 
 # It also fails each call that only such a setting makes.
-check 1 only-narrow-modes,trusting --rule SET-1 --explore 60s --cpu-time --fail-fast
+check 1 only-narrow-modes,trusting --rule SET-1 --explore 20s --cpu-time --fail-fast
 expect_output '^  repeat .*WRAPPER_MODE=narrow .*--fault fail:call=getinfo:caller=1 '
 repeats
 check 2 '' --rule SET-1 --cpu-time

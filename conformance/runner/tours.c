@@ -76,7 +76,8 @@ static void offer_tour(struct tours *tours, const struct case_run *job, uint64_t
     for (size_t i = 0; i < tours->count; i++)
         is_new &=
             manner != tours->each[i].manner || tours->each[i].setup.each[0] != job->setup.each[0];
-    uint64_t worth = MIN(novelties, MACHINE_WORTH) / 4 + (job->setup.each[1] ? 0 : MACHINE_WORTH);
+    uint64_t worth =
+        howmany(MIN(novelties, MACHINE_WORTH), 4) + (job->setup.each[1] ? 0 : MACHINE_WORTH);
     worth += is_new ? MANNER_WORTH : 0;
     if (worth)
         *APPENDED(tours->each, tours->count) =
