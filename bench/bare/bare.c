@@ -24,7 +24,7 @@ struct bare_request {
     bool done;
 };
 
-struct direction {
+struct bare_direction {
     struct bare_request requests[REQUESTS];
     unsigned next;
 };
@@ -38,7 +38,7 @@ static struct fid_av *addresses;
 static struct fid_ep *endpoint;
 static fi_addr_t peer;
 static size_t inject_size;
-static struct direction sends, receives;
+static struct bare_direction sends, receives;
 
 static bool failed(long status, const char *call)
 {
@@ -176,7 +176,7 @@ static ncclResult_t progress(void)
     return count != -FI_EAGAIN && failed(count, "fi_cq_read") ? ncclSystemError : ncclSuccess;
 }
 
-static ncclResult_t after_post(struct direction *direction, ssize_t status, void **request)
+static ncclResult_t after_post(struct bare_direction *direction, ssize_t status, void **request)
 {
     *request = status == 0 ? &direction->requests[direction->next++ % REQUESTS] : NULL;
     if (status == -FI_EAGAIN)

@@ -7,13 +7,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct absence {
+struct missing_verdict {
     const char *command, *cause;
 };
 
 static void write_junit(FILE *out, const void *argument)
 {
-    const struct absence *absence = argument;
+    const struct missing_verdict *absence = argument;
     junit_begin(out, absence->command, "no verdict", (struct junit_totals){1, .errors = 1});
     junit_no_verdict(out, absence->cause);
     junit_end(out);
@@ -21,7 +21,7 @@ static void write_junit(FILE *out, const void *argument)
 
 static void write_html(FILE *out, const void *argument)
 {
-    const struct absence *absence = argument;
+    const struct missing_verdict *absence = argument;
     page_begin(out, absence->command, "no verdict");
     fputs("<pre>", out);
     html_write(out, absence->cause);
@@ -30,7 +30,7 @@ static void write_html(FILE *out, const void *argument)
 
 static void write_json(FILE *out, const void *argument)
 {
-    const struct absence *absence = argument;
+    const struct missing_verdict *absence = argument;
     json_t *document =
         json_pack("{ss so}", "verdict", "no verdict", "reason", cli_json_text(absence->cause));
     json_dumpf(document, out, JSON_INDENT(2));
@@ -57,7 +57,7 @@ static bool is_file(const char *path)
 
 void cli_withdraw_reports(const struct cli_reports *reports)
 {
-    struct absence absence = {reports->command, "the run began, and did not finish"};
+    struct missing_verdict absence = {reports->command, "the run began, and did not finish"};
     cli_write_report(is_file(reports->junit) ? reports->junit : NULL, write_junit, &absence, 0);
     cli_write_report(is_file(reports->html) ? reports->html : NULL, write_html, &absence, 0);
     cli_write_report(is_file(reports->json) ? reports->json : NULL, write_json, &absence, 0);
@@ -65,7 +65,7 @@ void cli_withdraw_reports(const struct cli_reports *reports)
 
 int cli_no_verdict(const struct cli_reports *reports, const char *cause)
 {
-    struct absence absence = {reports->command, cause};
+    struct missing_verdict absence = {reports->command, cause};
     int status = cli_bad_input("%s", cause);
     cli_write_report(reports->junit, write_junit, &absence, status);
     cli_write_report(reports->html, write_html, &absence, status);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* How a GPU kernel decides that a unit has arrived. With no flag, only the bytes are judged. */
-static const struct protocol {
+static const struct watched_protocol {
     const char *name;
     size_t unit, flag, slot;
     size_t sizes[6];
@@ -19,7 +19,7 @@ static const struct protocol {
 
 /* Stands for the kernel: reads the buffer while it is being filled. */
 struct line_watcher {
-    const struct protocol *protocol;
+    const struct watched_protocol *protocol;
     const struct part *part;
     size_t span;
     uint8_t *final, *earlier, *later;
@@ -28,7 +28,7 @@ struct line_watcher {
 
 static void judge_unit(const struct line_watcher *reader, size_t at)
 {
-    const struct protocol *protocol = reader->protocol;
+    const struct watched_protocol *protocol = reader->protocol;
     struct rank *rank = reader->part->region->end->driver->rank;
     for (size_t i = at; i < at + protocol->unit && !protocol->flag; i++)
         if (reader->earlier[i] != reader->final[i] && reader->earlier[i] != UNWRITTEN)
@@ -80,7 +80,7 @@ static void keep_looking(void *argument)
     }
 }
 
-static void receive_watched(struct case_transfer *transfer, const struct protocol *protocol)
+static void receive_watched(struct case_transfer *transfer, const struct watched_protocol *protocol)
 {
     const struct part *part = &transfer->parts[0];
     struct rank *rank = transfer->end->driver->rank;
@@ -114,7 +114,7 @@ static bool is_allowed(const char *setting, const char *name)
 
 static void watch(struct rank *rank, const struct trial *trial)
 {
-    const struct protocol *protocol = &protocols[trial->check->variant];
+    const struct watched_protocol *protocol = &protocols[trial->check->variant];
     struct driver *driver = driver_start(rank, trial, 0);
     struct driven_link *link = link_open(driver, 0, 1);
     link_exercise(link);

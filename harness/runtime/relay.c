@@ -10,7 +10,7 @@
 #define JOURNAL_WAIT_NS (60 * SECOND)
 
 /* A slot, as another host can use it. */
-struct status {
+struct task_status {
     uint64_t advances, rest_until_ns, awaited_since;
     int32_t state, awaited_peer;
     char awaited[sizeof((struct ledger_slot *)0)->awaited];
@@ -63,7 +63,7 @@ static void spread_gone(struct supervisor *supervisor, int rank, const struct fr
 
 static void take_status(struct ledger_slot *slot, const void *data)
 {
-    struct status status;
+    struct task_status status;
     memcpy(&status, data, sizeof status);
     slot->advances = status.advances;
     slot->rest_until_ns = status.rest_until_ns;
@@ -79,8 +79,8 @@ void relay_status(struct supervisor *supervisor)
     for (int i = 0; i < supervisor->process_count; i++) {
         int rank = supervisor->processes[i].rank;
         const struct ledger_slot *slot = &supervisor->ledger->slots[rank];
-        struct status status = {slot->advances, slot->rest_until_ns, slot->awaited_since,
-                                slot->state, .awaited_peer = slot->awaited_peer};
+        struct task_status status = {slot->advances, slot->rest_until_ns, slot->awaited_since,
+                                     slot->state, .awaited_peer = slot->awaited_peer};
         memcpy(status.awaited, slot->awaited, sizeof status.awaited);
         memcpy(status.label, slot->label, sizeof status.label);
         const char *call = slot->call;
@@ -116,7 +116,7 @@ static void act_on_frames(struct supervisor *supervisor, struct frame_socket *li
             frame_socket_send(link_towards(supervisor, frame.to), frame, data);
         else if (frame.kind == FRAME_GONE)
             spread_gone(supervisor, frame.from, link);
-        else if (frame.kind == FRAME_STATUS && frame.size == sizeof(struct status))
+        else if (frame.kind == FRAME_STATUS && frame.size == sizeof(struct task_status))
             take_status(&supervisor->ledger->slots[frame.from], data);
         else if (frame.kind == FRAME_JOURNAL && is_leader(supervisor))
             take_journal(supervisor, link, data, frame.size);

@@ -11,7 +11,7 @@
 #define MOST(name, field) {name, offsetof(struct nic_counters, field), true}
 // clang-format on
 
-static const struct counter {
+static const struct counter_name {
     const char *name;
     size_t offset;
     bool is_maximum; /* over the ranks; the others add up */
@@ -45,7 +45,7 @@ void counters_start(void)
     counters_by_rank = sim_alloc(sim_config()->ranks * sizeof *counters_by_rank);
 }
 
-static uint64_t value_of(int rank, const struct counter *counter)
+static uint64_t value_of(int rank, const struct counter_name *counter)
 {
     return *(const uint64_t *)((const char *)&counters_by_rank[rank] + counter->offset);
 }

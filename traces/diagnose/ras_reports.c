@@ -17,7 +17,7 @@ struct ras_process {
     bool waits, out_of_order;
 };
 
-struct reading {
+struct ras_reading {
     struct diagnosis *diagnosis;
     int64_t report; /* the latest */
     struct table launches, processes;
@@ -57,7 +57,7 @@ static const char *say_culprits(struct diagnosis *diagnosis, const struct findin
                                                            : "an unknown host");
 }
 
-static void find_unreachable(struct reading *reading)
+static void find_unreachable(struct ras_reading *reading)
 {
     struct diagnosis *diagnosis = reading->diagnosis;
     struct finding *finding = NULL;
@@ -82,14 +82,14 @@ static void find_unreachable(struct reading *reading)
                       "Xid errors or the out-of-memory killer.";
 }
 
-static struct launches *launches_of(struct reading *reading, const struct trace_event *fact,
+static struct launches *launches_of(struct ras_reading *reading, const struct trace_event *fact,
                                     int64_t report)
 {
     return table_find(&reading->launches, KEY(report, comm_of(fact), fact->op));
 }
 
 /* Returns 1 if an earlier report shows the job to be moving, -1 if still, and 0 without one. */
-static int count_launches(struct reading *reading)
+static int count_launches(struct ras_reading *reading)
 {
     const struct trace_event *fact;
     EACH_FACT (fact, reading->diagnosis, FACT_LAUNCHED) {
@@ -114,7 +114,7 @@ static int count_launches(struct reading *reading)
 }
 
 /* In a job that is moving, the counts are spread over several values. */
-static void sort_processes(struct reading *reading)
+static void sort_processes(struct ras_reading *reading)
 {
     const struct trace_event *fact;
     EACH_FACT (fact, reading->diagnosis, FACT_LAUNCHED) {
@@ -154,7 +154,7 @@ static bool reports_misuse(const struct diagnosis *diagnosis)
 }
 
 /* More of one operation and fewer of another is a mismatch. So is more, once NCCL objects. */
-static bool find_strays(struct reading *reading)
+static bool find_strays(struct ras_reading *reading)
 {
     struct diagnosis *diagnosis = reading->diagnosis;
     struct finding *finding = NULL;
@@ -187,7 +187,7 @@ static bool find_strays(struct reading *reading)
 
 /* Those that wait for the culprit in one communicator fall behind in their others. So it is the one
  * that waits nowhere, and is behind in the most. */
-static bool find_laggards(struct reading *reading, bool still)
+static bool find_laggards(struct ras_reading *reading, bool still)
 {
     struct diagnosis *diagnosis = reading->diagnosis;
     const struct ras_process *worst = NULL;
@@ -221,7 +221,7 @@ static bool find_laggards(struct reading *reading, bool still)
 }
 
 /* A few ranks ahead may have gone astray, or be the only ones that are not stuck. */
-static bool find_leaders(struct reading *reading)
+static bool find_leaders(struct ras_reading *reading)
 {
     struct finding *finding = NULL;
     for (size_t i = 0; i < table_count(&reading->processes); i++) {
@@ -245,7 +245,7 @@ static bool find_leaders(struct reading *reading)
     return finding != NULL;
 }
 
-static void report_errors(struct reading *reading)
+static void report_errors(struct ras_reading *reading)
 {
     const struct trace_event *fact;
     struct finding *finding = NULL;
@@ -270,8 +270,8 @@ static void report_errors(struct reading *reading)
 
 void diagnose_ras(struct diagnosis *diagnosis)
 {
-    struct reading reading = {diagnosis, TRACE_NONE, TABLE_OF(struct launches),
-                              TABLE_OF(struct ras_process)};
+    struct ras_reading reading = {diagnosis, TRACE_NONE, TABLE_OF(struct launches),
+                                  TABLE_OF(struct ras_process)};
     const struct trace_event *fact;
     EACH_FACT (fact, diagnosis, FACT_RAS_REPORT)
         reading.report = fact->id > reading.report ? fact->id : reading.report;

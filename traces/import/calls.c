@@ -25,7 +25,7 @@ struct recorded_request {
     uint32_t open, displaced, latest;
 };
 
-struct arrival {
+struct last_arrival {
     uint32_t call, collective;
 };
 
@@ -105,8 +105,8 @@ static void declare(struct writing *writing, const struct process *process,
     trace_writer_add(writing->writer, &event);
 }
 
-static struct arrival *arrival_on(struct writing *writing, const struct actor *actor,
-                                  const struct purpose *purpose)
+static struct last_arrival *arrival_on(struct writing *writing, const struct actor *actor,
+                                       const struct purpose *purpose)
 {
     return table_get(&writing->arrivals,
                      KEY((intptr_t)actor, purpose ? (intptr_t)purpose->seat : 0,
@@ -118,8 +118,8 @@ static struct arrival *arrival_on(struct writing *writing, const struct actor *a
 static uint32_t data_needed(struct writing *writing, const struct actor *actor,
                             const struct purpose *purpose)
 {
-    const struct arrival *here = arrival_on(writing, actor, purpose);
-    const struct arrival *anywhere = arrival_on(writing, actor, NULL);
+    const struct last_arrival *here = arrival_on(writing, actor, purpose);
+    const struct last_arrival *anywhere = arrival_on(writing, actor, NULL);
     bool begun =
         here->collective == purpose->collective || anywhere->collective == purpose->collective;
     return begun ? here->call : anywhere->call;
@@ -247,7 +247,7 @@ static void finish_call(struct writing *writing, const struct process *process, 
         struct purpose purpose = purpose_of(process, call);
         *arrival_on(writing, connection->actor, &purpose) =
             *arrival_on(writing, connection->actor, NULL) =
-                (struct arrival){number, purpose.collective};
+                (struct last_arrival){number, purpose.collective};
     }
 }
 
@@ -347,7 +347,7 @@ int64_t process_write_calls(struct process *process, struct trace_writer *writer
 {
     struct writing writing = {writer, TABLE_OF(struct recorded_connection),
                               TABLE_OF(struct recorded_request), TABLE_OF(const struct seat *),
-                              .arrivals = TABLE_OF(struct arrival)};
+                              .arrivals = TABLE_OF(struct last_arrival)};
     bool written = process_scan(process, error, &writing, write_record);
     table_free(&writing.connections);
     table_free(&writing.requests);

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 /* Operations that every party runs in one order: a comm's collectives, or one pair's sends. */
-struct series {
+struct collective_series {
     uint32_t comm;
     int sender, receiver; /* positions, or -1 */
     uint32_t *operations;
@@ -28,7 +28,7 @@ struct draft {
 
 struct collective_loader {
     struct job *job;
-    struct series *series;
+    struct collective_series *series;
     size_t series_count;
     struct draft *drafts;
     size_t draft_count;
@@ -64,12 +64,12 @@ void collective_loader_free(struct collective_loader *loader)
     free(loader);
 }
 
-static int party_count(const struct job *job, const struct series *series)
+static int party_count(const struct job *job, const struct collective_series *series)
 {
     return series->sender < 0 ? job->comms[series->comm].size : 2;
 }
 
-static int party_rank(const struct job *job, const struct series *series, int party)
+static int party_rank(const struct job *job, const struct collective_series *series, int party)
 {
     int position = series->sender < 0 ? party : party ? series->receiver : series->sender;
     return job->comms[series->comm].members[position];
@@ -80,8 +80,8 @@ static uint32_t series_for(struct collective_loader *loader, uint32_t comm, int 
     uint32_t *known = index_at(&loader->series_index, KEY(comm, from, to));
     if (*known == NO_INDEX) {
         *known = loader->series_count;
-        struct series *series = PUSH(loader->series, loader->series_count);
-        *series = (struct series){.comm = comm, .sender = from, .receiver = to};
+        struct collective_series *series = PUSH(loader->series, loader->series_count);
+        *series = (struct collective_series){.comm = comm, .sender = from, .receiver = to};
         NEW_ARRAY(series->entries, party_count(loader->job, series));
     }
     return *known;
@@ -91,7 +91,7 @@ static struct draft *draft_for(struct collective_loader *loader, uint32_t number
 {
     uint32_t *known = index_at(&loader->draft_index, KEY(number, seq));
     if (*known == NO_INDEX) {
-        struct series *series = &loader->series[number];
+        struct collective_series *series = &loader->series[number];
         *known = loader->draft_count;
         *PUSH(loader->drafts, loader->draft_count) = (struct draft){
             .seq = seq, .issue_ns = TRACE_NONE, .series = number, .ordinal = series->count};
@@ -107,7 +107,7 @@ static bool add_entry(struct collective_loader *loader, uint32_t number, int par
     int64_t group = event->group, time_ns = event->time_ns;
     if (++loader->entry_count > JOB_MAX_ENTRIES)
         return error_set(error, "the ranks run over %d operations in all", JOB_MAX_ENTRIES);
-    struct series *series = &loader->series[number];
+    struct collective_series *series = &loader->series[number];
     int index = party_rank(loader->job, series, party);
     struct job_rank *rank = &loader->job->ranks[index];
     *PUSH(rank->entries, rank->entry_count) = (struct entry){
@@ -137,7 +137,7 @@ static bool has_root(enum trace_op op)
     return op == TRACE_BROADCAST || op == TRACE_REDUCE || op == TRACE_GATHER || op == TRACE_SCATTER;
 }
 
-static void describe(struct job *job, struct draft *draft, const struct series *series,
+static void describe(struct job *job, struct draft *draft, const struct collective_series *series,
                      const struct trace_event *event)
 {
     bool sized = event->bytes >= 0 || event->op == TRACE_BARRIER;
@@ -189,7 +189,7 @@ bool collective_loader_add(struct collective_loader *loader, uint32_t comm,
     uint32_t number = !pair                     ? series_for(loader, comm, -1, -1)
                       : event->op == TRACE_SEND ? series_for(loader, comm, party, peer)
                                                 : series_for(loader, comm, peer, party);
-    const struct series *series = &loader->series[number];
+    const struct collective_series *series = &loader->series[number];
     if (pair)
         party = event->op == TRACE_RECV;
     int64_t seq = pair || event->seq == TRACE_NONE ? series->entries[MAX(party, 0)] : event->seq;
@@ -216,7 +216,7 @@ static bool complete_parties(struct collective_loader *loader, struct error *err
     struct trace_event absent = trace_event_of(TRACE_COLLECTIVE);
     for (size_t i = 0; i < loader->draft_count; i++) {
         const struct draft *draft = &loader->drafts[i];
-        const struct series *series = &loader->series[draft->series];
+        const struct collective_series *series = &loader->series[draft->series];
         absent.time_ns = draft->issue_ns;
         for (int party = 0; party < party_count(loader->job, series); party++) {
             if (series->entries[party] > draft->ordinal)
@@ -252,7 +252,7 @@ static void resolve_entries(struct collective_loader *loader, struct job_rank *r
     bool joins = true;
     for (size_t i = 0; i < rank->entry_count; i++) {
         struct entry entry = rank->entries[i];
-        struct series *series = &loader->series[entry.operation];
+        struct collective_series *series = &loader->series[entry.operation];
         uint32_t ordinal = series->entries[entry.next]++;
         joins &= entry.joins;
         if (ordinal >= series->count || !loader->drafts[series->operations[ordinal]].usable)
@@ -322,7 +322,7 @@ bool collective_loader_finish(struct collective_loader *loader, struct error *er
         return false;
     publish_operations(loader);
     for (size_t i = 0; i < loader->series_count; i++) {
-        struct series *series = &loader->series[i];
+        struct collective_series *series = &loader->series[i];
         qsort_r(series->operations, series->count, sizeof *series->operations, by_seq,
                 loader->drafts);
         memset(series->entries, 0, party_count(job, series) * sizeof *series->entries);

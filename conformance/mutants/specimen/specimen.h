@@ -64,7 +64,7 @@ struct specimen_message {
     char bytes[EAGER_BYTES];
 };
 
-enum operation {
+enum specimen_verb {
     OPERATION_RECEIVE,
     OPERATION_SEND,
     OPERATION_WRITE,
@@ -76,7 +76,7 @@ struct specimen_operation {
     struct fi_context2 context;
     TAILQ_ENTRY(specimen_operation) link;
     struct specimen_comm *comm;
-    enum operation operation;
+    enum specimen_verb operation;
     struct specimen_request *request;
     void *local;
     struct specimen_region *region;
@@ -185,7 +185,7 @@ bool wire_open(struct specimen_comm *comm);
 void wire_fence(struct specimen_comm *comm);
 void wire_close(struct specimen_comm *comm);
 bool wire_meet(struct specimen_comm *comm, const void *address, fi_addr_t *known_as);
-struct specimen_operation *wire_queue(struct specimen_comm *comm, enum operation operation,
+struct specimen_operation *wire_queue(struct specimen_comm *comm, enum specimen_verb operation,
                                       struct specimen_request *request,
                                       struct specimen_message message);
 void wire_recycle(struct specimen_operation *record);

@@ -104,7 +104,7 @@ void wire_recycle(struct specimen_operation *record)
     record->comm = NULL;
 }
 
-struct specimen_operation *wire_queue(struct specimen_comm *comm, enum operation operation,
+struct specimen_operation *wire_queue(struct specimen_comm *comm, enum specimen_verb operation,
                                       struct specimen_request *request,
                                       struct specimen_message message)
 {

@@ -44,7 +44,7 @@ void control_init(struct endpoint *endpoint, rx_handler *received)
     struct control *control = &endpoint->control;
     *control = (struct control){
         .frame_max = control_frame_max(provider),
-        /* There, a send that fails must be noticed. */
+        /* Where one lost send blocks all later ones, each send needs a completion. */
         .inject_max = provider->remembers_peers ? 0 : provider->inject_size,
         .arrives_on_completion = provider->sends_datagrams,
         .over_sockets = strcmp(provider->name, "tcp") == 0,
@@ -90,7 +90,8 @@ static void note_gap(const struct control_send *send)
         send->destination->blocked = send->port->blocked = true;
 }
 
-/* By a message of an earlier tick that is still missing. Only an acknowledgement can tell then. */
+/* Whether a send of an earlier tick is still outstanding, and may block this one. If so, only an
+ * acknowledgement shows that this one has arrived. */
 static bool may_be_held_up(const struct control_send *send)
 {
     if (!send->port->rx.endpoint->network->provider.remembers_peers)

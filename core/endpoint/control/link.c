@@ -51,7 +51,7 @@ bool link_fits_will(struct peer *peer, uint32_t mark)
             frame->sequence - link->first_unacknowledged >= LINK_SAFE_FRAMES)
             return false;
         if (frame == link->open) {
-            /* It fits so far, and must not grow out of that. */
+            /* The open frame fits the will so far, and must not outgrow it. */
             link->open_max =
                 smaller(link->open_max, link->safe_room - link->safe_size - sizeof(uint64_t));
             link->open_room = smaller(link->open_room, link->open_max);
