@@ -69,7 +69,7 @@ expect_json "$scratch/far.json" '.ranks == 2160 and .median_error < 0.25'
 expect_status 0 railyard calibrate $samples/timing/h100-ib/nccl_N2_G4_* -o "$scratch/fitted"
 expect_output 'gpus = 4, nics = 4'
 expect_status 0 railyard predict $samples/timing/h100-ib/nccl_N10_G4.log --platform "$scratch/fitted" --json "$scratch/far.json"
-expect_json "$scratch/far.json" '.median_error < 0.1 and .in_range > 0.8'
+expect_json "$scratch/far.json" '.median_error < 0.1 and .in_range > 0.8 and (.operations[-1] | .high_us < 1.6 * .low_us)'
 
 # A benchmark is replayed back to back, and its empty rows stay out of the error.
 jobs=../shared/faults/jobs

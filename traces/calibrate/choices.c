@@ -111,7 +111,7 @@ static bool apply(const struct calibration *calibration, struct platform *platfo
     }
 }
 
-struct search {
+struct choice_search {
     const struct calibration *calibration;
     struct table tried; /* of the least handicap with which each traffic was fitted */
     int options[SETTINGS];
@@ -119,7 +119,7 @@ struct search {
     double cost;
 };
 
-static void try_options(struct search *search, const int *options)
+static void try_options(struct choice_search *search, const int *options)
 {
     const struct platform *given = &search->calibration->platform;
     struct platform platform = *given;
@@ -149,7 +149,7 @@ static void try_options(struct search *search, const int *options)
 }
 
 /* Changes one setting after another, for as long as that helps. */
-static void descend(struct search *search, int release)
+static void descend(struct choice_search *search, int release)
 {
     int options[SETTINGS] = {[RELEASE] = release};
     try_options(search, options);
@@ -165,10 +165,10 @@ static void descend(struct search *search, int release)
  * right. So each has a descent of its own. */
 void choices_search(struct calibration *calibration)
 {
-    struct search best = {.cost = INFINITY, .best = calibration->platform};
+    struct choice_search best = {.cost = INFINITY, .best = calibration->platform};
     for (int release = 0; release < settings[RELEASE].options; release++) {
-        struct search search = {calibration, TABLE_OF(double), .best = calibration->platform,
-                                .cost = INFINITY};
+        struct choice_search search = {calibration, TABLE_OF(double), .best = calibration->platform,
+                                       .cost = INFINITY};
         progress_show(release, settings[RELEASE].options, "fitting");
         if (!release || !calibration->platform.nccl_version)
             descend(&search, release);

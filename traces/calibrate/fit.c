@@ -25,7 +25,7 @@ const struct figure fit_figures[FIT_FIGURES] = {
     {FIGURE(nic_gbps), 0.01, 1e5, 0, 0.3},
     {FIGURE(latency_us), 0.05, 1e5, 1, 0.1},
     {FIGURE(hop_latency_us), 0.01, 1e4, 0.3, 0.15},
-    {FIGURE(stream_gbps), 0.01, 1e5, 0, 0.15},
+    {FIGURE(stream_gbps), 0.01, 1e5, 0, 0.4},
     {FIGURE(intra_gbps), 1, 1e5, 0, 0.3},
     {FIGURE(intra_latency_us), 0.01, 1e3, 0.4, 0.3},
     {FIGURE(host_launch_us), 0.1, 1e4, 4.5, 0.1},

@@ -364,9 +364,9 @@ struct estimate formula_estimate(const struct traffic *traffic, const struct spe
     estimate.ns += speeds->gpu.launch_ns;
     estimate.fixed_ns = MIN(estimate.fixed_ns + speeds->gpu.launch_ns, estimate.ns);
     if (timing.iterations > 1) {
-        double paced_ns = speeds->gpu.host_launch_ns +
-                          (estimate.ns - speeds->gpu.host_launch_ns) / timing.iterations;
-        estimate = (struct estimate){MAX(estimate.ns, paced_ns), MAX(estimate.fixed_ns, paced_ns)};
+        double launch_ns = speeds->gpu.host_launch_ns;
+        estimate.ns = MAX(estimate.ns, launch_ns + (estimate.ns - launch_ns) / timing.iterations);
+        estimate.fixed_ns = MIN(MAX(estimate.fixed_ns, launch_ns), estimate.ns);
     }
     return estimate;
 }

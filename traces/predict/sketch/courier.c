@@ -23,62 +23,62 @@ enum letter_kind {
     RECEIPT,
 };
 
-struct letter {
+struct sketch_letter {
     struct parcel parcel;
-    struct letter *next, *next_in_frame;
+    struct sketch_letter *next, *next_in_frame;
     enum letter_kind kind;
-    struct session *session;
+    struct sketch_session *session;
     struct sketched_connection *connection;
     uint64_t number; /* of the message */
     uint32_t bytes;  /* of the payload; in an outbox, what is left to send */
     int rail;
 };
 
-struct lane {
+struct sketch_lane {
     struct letters outbox;
     uint64_t bytes_at_nic, backlog;
 };
 
-static void push(struct letters *list, struct letter *letter)
+static void push(struct letters *list, struct sketch_letter *letter)
 {
     letter->next = NULL;
     *(list->head ? &list->tail->next : &list->head) = letter;
     list->tail = letter;
 }
 
-static struct letter *pop(struct letters *list)
+static struct sketch_letter *pop(struct letters *list)
 {
-    struct letter *letter = list->head;
+    struct sketch_letter *letter = list->head;
     if (letter)
         list->head = letter->next;
     return letter;
 }
 
-static struct letter *copy_of(struct letter letter)
+static struct sketch_letter *copy_of(struct sketch_letter letter)
 {
     struct post_office *office = letter.session->from->office;
-    struct letter *copy = office->spare ?: arena_take(&office->arena, sizeof *copy);
+    struct sketch_letter *copy = office->spare ?: arena_take(&office->arena, sizeof *copy);
     office->spare = office->spare ? copy->next : NULL;
     *copy = letter;
     return copy;
 }
 
-static void discard(struct letter *letter)
+static void discard(struct sketch_letter *letter)
 {
     struct post_office *office = letter->session->from->office;
     letter->next = office->spare;
     office->spare = letter;
 }
 
-static struct lane *lane_of(const struct session *session, int rail)
+static struct sketch_lane *lane_of(const struct sketch_session *session, int rail)
 {
     return &session->from
                 ->lanes[session->from_nic % session->from->office->fabric.platform->nics + rail];
 }
 
-static double rail_speed(const struct session *session, int rail)
+static double rail_speed(const struct sketch_session *session, int rail)
 {
-    const struct fabric *fabric = &session->from->office->fabric;
+    const struct sketch_fabric *fabric = &session->from->office->fabric;
     return MIN(fabric_bytes_a_ns(fabric, session->from_nic + rail),
                fabric_bytes_a_ns(fabric, session->to_nic + rail));
 }
@@ -88,9 +88,9 @@ static void post(struct courier *courier)
     courier->clock_ns += (uint64_t)(1000 * courier->office->fabric.platform->message_overhead_us);
 }
 
-static void hand_to_nic(struct letter *letter, uint32_t bytes, uint64_t time_ns)
+static void hand_to_nic(struct sketch_letter *letter, uint32_t bytes, uint64_t time_ns)
 {
-    struct session *session = letter->session;
+    struct sketch_session *session = letter->session;
     letter->parcel = (struct parcel){.from = session->from_nic + letter->rail,
                                      .to = session->to_nic + letter->rail,
                                      .bytes = bytes,
@@ -98,14 +98,14 @@ static void hand_to_nic(struct letter *letter, uint32_t bytes, uint64_t time_ns)
     fabric_send(&session->from->office->fabric, &letter->parcel);
 }
 
-static void pump(struct lane *lane, uint64_t time_ns)
+static void pump(struct sketch_lane *lane, uint64_t time_ns)
 {
-    for (struct letter *stripe; (stripe = lane->outbox.head);) {
+    for (struct sketch_letter *stripe; (stripe = lane->outbox.head);) {
         const struct manners *manners = &stripe->session->from->office->manners;
         if (lane->bytes_at_nic >= manners->window_bytes)
             return;
         uint32_t bytes = stripe->kind == PIECE ? MIN(stripe->bytes, manners->piece_bytes) : 0;
-        struct letter *piece = bytes && bytes < stripe->bytes ? copy_of(*stripe) : stripe;
+        struct sketch_letter *piece = bytes && bytes < stripe->bytes ? copy_of(*stripe) : stripe;
         if (piece == stripe)
             pop(&lane->outbox);
         stripe->bytes -= bytes;
@@ -114,14 +114,14 @@ static void pump(struct lane *lane, uint64_t time_ns)
     }
 }
 
-static void queue_stripe(struct letter *stripe)
+static void queue_stripe(struct sketch_letter *stripe)
 {
-    struct lane *lane = lane_of(stripe->session, stripe->rail);
+    struct sketch_lane *lane = lane_of(stripe->session, stripe->rail);
     push(&lane->outbox, stripe);
     pump(lane, stripe->session->from->clock_ns);
 }
 
-static void reach(struct courier *courier, struct letter *letter)
+static void reach(struct courier *courier, struct sketch_letter *letter)
 {
     push(&courier->inbox, letter);
     courier->office->wake(&courier->alarm);
@@ -129,13 +129,13 @@ static void reach(struct courier *courier, struct letter *letter)
 
 static void signal_arrived(struct alarm *alarm)
 {
-    struct letter *letter = (struct letter *)alarm;
+    struct sketch_letter *letter = (struct sketch_letter *)alarm;
     reach(letter->session->from, letter);
 }
 
-static void signal_back(struct letter *letter, enum letter_kind kind)
+static void signal_back(struct sketch_letter *letter, enum letter_kind kind)
 {
-    struct fabric *fabric = &letter->session->from->office->fabric;
+    struct sketch_fabric *fabric = &letter->session->from->office->fabric;
     letter->kind = kind;
     alarm_set(fabric->agenda, &letter->parcel.alarm,
               fabric->agenda->now_ns +
@@ -145,7 +145,7 @@ static void signal_back(struct letter *letter, enum letter_kind kind)
 
 static void arrived(struct alarm *alarm)
 {
-    struct letter *letter = (struct letter *)alarm;
+    struct sketch_letter *letter = (struct sketch_letter *)alarm;
     if (letter->kind == PIECE) {
         lane_of(letter->session, letter->rail)->backlog -= letter->parcel.bytes;
         if (letter->connection->missing_bytes[letter->number % SLOTS] -= letter->parcel.bytes) {
@@ -153,7 +153,7 @@ static void arrived(struct alarm *alarm)
             return;
         }
     }
-    for (struct letter *next; letter; letter = next) {
+    for (struct sketch_letter *next; letter; letter = next) {
         next = letter->next_in_frame;
         reach(letter->session->to, letter);
     }
@@ -161,13 +161,13 @@ static void arrived(struct alarm *alarm)
 
 static void left(struct parcel *parcel, uint64_t arrival_ns)
 {
-    struct letter *letter = (struct letter *)parcel;
+    struct sketch_letter *letter = (struct sketch_letter *)parcel;
     struct post_office *office = letter->session->from->office;
     arrival_ns += (uint64_t)(office->manners.jitter_ns * random_fraction(&office->random));
     alarm_set(office->fabric.agenda, &parcel->alarm, arrival_ns, arrived);
     if (letter->kind != PIECE)
         return;
-    struct lane *lane = lane_of(letter->session, letter->rail);
+    struct sketch_lane *lane = lane_of(letter->session, letter->rail);
     lane->bytes_at_nic -= parcel->bytes;
     pump(lane, 0);
 }
@@ -193,12 +193,12 @@ void courier_open(struct courier *courier, struct post_office *office)
     memset(courier->lanes, 0, size);
 }
 
-static void post_frame(struct session *session)
+static void post_frame(struct sketch_session *session)
 {
-    struct letter *first = session->frame.head;
+    struct sketch_letter *first = session->frame.head;
     if (!first)
         return;
-    for (struct letter *record = first; record; record = record->next)
+    for (struct sketch_letter *record = first; record; record = record->next)
         record->next_in_frame = record->next;
     post(session->from);
     while (!rail_speed(session, session->frame_rail))
@@ -209,9 +209,9 @@ static void post_frame(struct session *session)
     session->frame_bytes = 0;
 }
 
-static void append(struct letter record)
+static void append(struct sketch_letter record)
 {
-    struct session *session = record.session;
+    struct sketch_session *session = record.session;
     struct courier *courier = session->from;
     if (session->frame_bytes + record.bytes > courier->office->manners.eager_bytes)
         post_frame(session);
@@ -228,17 +228,17 @@ static void append(struct letter record)
 
 static void submit(struct courier *courier)
 {
-    for (struct session *session; (session = courier->first_pending);) {
+    for (struct sketch_session *session; (session = courier->first_pending);) {
         courier->first_pending = session->next_pending;
         session->pending = false;
         post_frame(session);
     }
 }
 
-static void take_letter(struct letter *letter)
+static void take_letter(struct sketch_letter *letter)
 {
     struct sketched_connection *connection = letter->connection;
-    struct session *session = letter->session;
+    struct sketch_session *session = letter->session;
     uint8_t *arrival = &connection->arrivals[letter->number % COURIER_CREDIT];
     switch (letter->kind) {
     case EAGER:
@@ -246,7 +246,7 @@ static void take_letter(struct letter *letter)
         if (session->to->office->manners.acknowledges &&
             2 * (session->eager_bytes - session->confirmed_bytes) >
                 session->to->office->manners.will_bytes)
-            append((struct letter){.kind = NOTICE, .session = connection->back, connection});
+            append((struct sketch_letter){.kind = NOTICE, .session = connection->back, connection});
         signal_back(letter, RECEIPT);
         return;
     case REQUEST:
@@ -258,7 +258,7 @@ static void take_letter(struct letter *letter)
         return;
     case PIECE:
         *arrival = ARRIVED;
-        append((struct letter){
+        append((struct sketch_letter){
             .kind = LANDED, .session = connection->back, connection, letter->number});
         break;
     case ADVERT:
@@ -280,16 +280,17 @@ void courier_progress(struct courier *courier)
 {
     submit(courier);
     courier->clock_ns += CALL_NS + NIC_POLL_NS * courier->office->fabric.site->rails;
-    for (struct letter *letter; (letter = pop(&courier->inbox));)
+    for (struct sketch_letter *letter; (letter = pop(&courier->inbox));)
         take_letter(letter);
     submit(courier);
 }
 
 /* The rails take turns, and share a message by their speeds. */
-static void share_among_rails(const struct session *session, uint32_t bytes, uint32_t *shares)
+static void share_among_rails(const struct sketch_session *session, uint32_t bytes,
+                              uint32_t *shares)
 {
     struct courier *courier = session->from;
-    const struct fabric *fabric = &courier->office->fabric;
+    const struct sketch_fabric *fabric = &courier->office->fabric;
     int rails = fabric->site->rails;
     uint64_t backlog = UINT64_MAX;
     double speeds[PLATFORM_MAX_NICS], total = 0;
@@ -313,9 +314,9 @@ static void share_among_rails(const struct session *session, uint32_t bytes, uin
     }
 }
 
-static void send_stripes(struct letter message)
+static void send_stripes(struct sketch_letter message)
 {
-    struct session *session = message.session;
+    struct sketch_session *session = message.session;
     const struct post_office *office = session->from->office;
     uint32_t shares[PLATFORM_MAX_NICS] = {0};
     share_among_rails(session, message.bytes, shares);
@@ -326,7 +327,8 @@ static void send_stripes(struct letter message)
             message.bytes = MIN(rest, LONGEST_STRIPE);
             message.kind = message.bytes > office->manners.rendezvous_above ? REQUEST : PIECE;
             if (office->manners.announces) {
-                append((struct letter){.kind = NOTICE, .session = session, message.connection});
+                append(
+                    (struct sketch_letter){.kind = NOTICE, .session = session, message.connection});
                 post_frame(session);
             }
             post(session->from);
@@ -344,14 +346,14 @@ static bool can_send(const struct sketched_connection *connection, bool eager)
 
 bool courier_send(struct sketched_connection *connection, uint32_t bytes)
 {
-    struct session *session = connection->forth;
+    struct sketch_session *session = connection->forth;
     const struct manners *manners = &session->from->office->manners;
     bool eager = bytes <= manners->eager_bytes;
     if (!can_send(connection, eager))
         courier_progress(session->from);
     if (!can_send(connection, eager))
         return false;
-    struct letter message = {
+    struct sketch_letter message = {
         .kind = EAGER, .session = session, connection, connection->sends++, bytes};
     session->from->clock_ns += CALL_NS;
     session->eager_bytes += eager ? RECORD_BYTES + bytes : 0;
@@ -367,14 +369,14 @@ void courier_receive(struct sketched_connection *connection, bool advertises)
 {
     connection->back->from->clock_ns += CALL_NS;
     if (advertises)
-        append((struct letter){
+        append((struct sketch_letter){
             .kind = ADVERT, .session = connection->back, connection, connection->receives});
     connection->receives++;
 }
 
 static bool oldest_is_done(const struct sketched_connection *connection)
 {
-    const struct session *session = connection->forth;
+    const struct sketch_session *session = connection->forth;
     return connection->marks[connection->sends_done % SLOTS] <=
            session->confirmed_bytes + session->from->office->manners.will_bytes;
 }

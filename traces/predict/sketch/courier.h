@@ -11,16 +11,16 @@ enum {
 };
 
 struct post_office {
-    struct fabric fabric;
+    struct sketch_fabric fabric;
     struct manners manners;
     void (*wake)(struct alarm *courier); /* something has reached it */
     struct random random;
     struct arena arena;
-    struct letter *spare;
+    struct sketch_letter *spare;
 };
 
 struct letters {
-    struct letter *head, *tail;
+    struct sketch_letter *head, *tail;
 };
 
 /* One rank's plugin. Its calls move its clock on. */
@@ -30,12 +30,12 @@ struct courier {
     uint64_t clock_ns;
     int turn; /* of its rails */
     struct letters inbox;
-    struct session *first_pending, *last_pending;
-    struct lane *lanes; /* for each NIC of its host */
+    struct sketch_session *first_pending, *last_pending;
+    struct sketch_lane *lanes; /* for each NIC of its host */
 };
 
 /* One direction between two couriers. */
-struct session {
+struct sketch_session {
     struct courier *from, *to;
     int from_nic, to_nic; /* of the first rail */
     int frame_rail;
@@ -43,7 +43,7 @@ struct session {
     uint32_t frame_bytes;
     uint64_t eager_bytes, confirmed_bytes;
     bool pending;
-    struct session *next_pending;
+    struct sketch_session *next_pending;
 };
 
 enum arrival {
@@ -53,7 +53,7 @@ enum arrival {
 };
 
 struct sketched_connection {
-    struct session *forth, *back;
+    struct sketch_session *forth, *back;
     uint64_t sends, sends_done, receives, receives_done, adverts;
     uint64_t marks[SLOTS]; /* a send is done when so many eager bytes fit the session's will */
     uint32_t missing_bytes[SLOTS];

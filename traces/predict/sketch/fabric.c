@@ -11,7 +11,7 @@ enum {
 
 struct fabric_nic {
     struct alarm alarm;
-    struct fabric *fabric;
+    struct sketch_fabric *fabric;
     struct parcel *head, *tail;
     struct fabric_link out, in;
     uint64_t started_ns, last_arrival_ns;
@@ -25,7 +25,7 @@ struct fabric_nic {
     uint64_t since_ns;
 };
 
-void fabric_open(struct fabric *fabric)
+void fabric_open(struct sketch_fabric *fabric)
 {
     const struct site *site = fabric->site;
     const struct platform *platform = fabric->platform;
@@ -54,7 +54,7 @@ void fabric_open(struct fabric *fabric)
     }
 }
 
-void fabric_close(struct fabric *fabric)
+void fabric_close(struct sketch_fabric *fabric)
 {
     for (int tier = 0; tier < TIERS; tier++)
         free(fabric->uplinks[tier]);
@@ -62,7 +62,7 @@ void fabric_close(struct fabric *fabric)
     free(fabric->nics);
 }
 
-static struct crossing crossing_of(const struct fabric *fabric, int from, int to)
+static struct crossing crossing_of(const struct sketch_fabric *fabric, int from, int to)
 {
     int nics = fabric->platform->nics;
     if (!fabric->site->switches.tiers)
@@ -70,13 +70,13 @@ static struct crossing crossing_of(const struct fabric *fabric, int from, int to
     return switches_cross(&fabric->site->switches, from / nics, from % nics, to / nics, to % nics);
 }
 
-uint64_t fabric_latency_ns(const struct fabric *fabric, int from, int to)
+uint64_t fabric_latency_ns(const struct sketch_fabric *fabric, int from, int to)
 {
     int hops = switches_extra_hops(&fabric->site->switches, crossing_of(fabric, from, to).tiers);
     return 1000 * (fabric->platform->latency_us + hops * fabric->platform->hop_latency_us);
 }
 
-double fabric_bytes_a_ns(const struct fabric *fabric, int nic)
+double fabric_bytes_a_ns(const struct sketch_fabric *fabric, int nic)
 {
     return fabric->nics[nic].out.bytes_a_ns;
 }
@@ -90,7 +90,7 @@ static void send_next(struct fabric_nic *nic);
 
 static void leave(struct fabric_nic *nic, bool as_flow)
 {
-    struct fabric *fabric = nic->fabric;
+    struct sketch_fabric *fabric = nic->fabric;
     struct parcel *parcel = nic->head;
     struct fabric_nic *to = &fabric->nics[parcel->to];
     uint64_t left_ns = MAX(fabric->agenda->now_ns, nic->handed_on_ns);
@@ -131,7 +131,7 @@ static void pace(struct fabric_nic *nic)
 /* Adds the flow to its links or takes it off, and paces the others anew if that can slow them. */
 static void count_flow(struct fabric_nic *nic, int change)
 {
-    struct fabric *fabric = nic->fabric;
+    struct sketch_fabric *fabric = nic->fabric;
     bool crowded = false;
     for (int i = 0; i < nic->way_count; i++) {
         int others = nic->way[i]->flows - (change < 0);
@@ -146,7 +146,7 @@ static void count_flow(struct fabric_nic *nic, int change)
 static void end_flow(struct alarm *alarm)
 {
     struct fabric_nic *nic = (struct fabric_nic *)alarm;
-    struct fabric *fabric = nic->fabric;
+    struct sketch_fabric *fabric = nic->fabric;
     (fabric->flows[nic->place] = fabric->flows[--fabric->flow_count])->place = nic->place;
     count_flow(nic, -1);
     leave(nic, true);
@@ -157,7 +157,7 @@ static void end_buffered(struct alarm *alarm)
     leave((struct fabric_nic *)alarm, true);
 }
 
-static bool can_fill(const struct fabric *fabric, int tiers)
+static bool can_fill(const struct sketch_fabric *fabric, int tiers)
 {
     return (tiers > TIER_LEAF && fabric->can_fill[TIER_LEAF]) ||
            (tiers > TIER_POD && fabric->can_fill[TIER_POD]);
@@ -165,7 +165,7 @@ static bool can_fill(const struct fabric *fabric, int tiers)
 
 static bool waits_in_the_switch(struct fabric_nic *nic, int tiers)
 {
-    const struct fabric *fabric = nic->fabric;
+    const struct sketch_fabric *fabric = nic->fabric;
     struct fabric_nic *to = &fabric->nics[nic->head->to];
     double rate = fabric->platform->nic_gbps / 8;
     if (!fabric->platform->switch_buffer_kib || nic->out.bytes_a_ns != rate ||
@@ -179,7 +179,7 @@ static bool waits_in_the_switch(struct fabric_nic *nic, int tiers)
 static void start_flow(struct alarm *alarm)
 {
     struct fabric_nic *nic = (struct fabric_nic *)alarm;
-    struct fabric *fabric = nic->fabric;
+    struct sketch_fabric *fabric = nic->fabric;
     struct crossing crossing = crossing_of(fabric, nic->head->from, nic->head->to);
     if (waits_in_the_switch(nic, crossing.tiers)) {
         alarm_set(fabric->agenda, alarm,
@@ -201,7 +201,7 @@ static void start_flow(struct alarm *alarm)
     pace(nic);
 }
 
-static bool is_flow(const struct fabric *fabric, const struct parcel *parcel)
+static bool is_flow(const struct sketch_fabric *fabric, const struct parcel *parcel)
 {
     if (parcel->bytes > LONGEST_DIRECT || !fabric->site->switches.tiers)
         return parcel->bytes > LONGEST_DIRECT;
@@ -211,7 +211,7 @@ static bool is_flow(const struct fabric *fabric, const struct parcel *parcel)
 
 static void send_next(struct fabric_nic *nic)
 {
-    struct fabric *fabric = nic->fabric;
+    struct sketch_fabric *fabric = nic->fabric;
     nic->started_ns = MAX(nic->head->posted_ns, fabric->agenda->now_ns);
     uint64_t start_ns = nic->started_ns + (uint64_t)(1000 * fabric->platform->message_gap_us);
     if (is_flow(fabric, nic->head))
@@ -221,7 +221,7 @@ static void send_next(struct fabric_nic *nic)
                   end_direct);
 }
 
-void fabric_send(struct fabric *fabric, struct parcel *parcel)
+void fabric_send(struct sketch_fabric *fabric, struct parcel *parcel)
 {
     struct fabric_nic *nic = &fabric->nics[parcel->from];
     parcel->next = NULL;

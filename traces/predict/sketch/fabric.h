@@ -20,7 +20,7 @@ struct fabric_link {
     int flows;
 };
 
-struct fabric {
+struct sketch_fabric {
     struct agenda *agenda;
     const struct site *site;
     const struct platform *platform;
@@ -34,10 +34,10 @@ struct fabric {
 };
 
 /* Its first four fields are set. */
-void fabric_open(struct fabric *fabric);
-void fabric_close(struct fabric *fabric);
-void fabric_send(struct fabric *fabric, struct parcel *parcel);
-uint64_t fabric_latency_ns(const struct fabric *fabric, int from, int to);
-double fabric_bytes_a_ns(const struct fabric *fabric, int nic);
+void fabric_open(struct sketch_fabric *fabric);
+void fabric_close(struct sketch_fabric *fabric);
+void fabric_send(struct sketch_fabric *fabric, struct parcel *parcel);
+uint64_t fabric_latency_ns(const struct sketch_fabric *fabric, int from, int to);
+double fabric_bytes_a_ns(const struct sketch_fabric *fabric, int nic);
 
 #endif

@@ -172,13 +172,15 @@ static void take_turn(struct alarm *alarm)
                   MAX(courier->clock_ns, finished ? station->deadline_ns : 0), take_turn);
 }
 
-static struct session *session_of(struct sketch *sketch, int from, int from_nic, int to, int to_nic)
+static struct sketch_session *session_of(struct sketch *sketch, int from, int from_nic, int to,
+                                         int to_nic)
 {
     bool added;
-    struct session *session = table_get(&sketch->sessions, KEY(from, from_nic, to, to_nic), &added);
+    struct sketch_session *session =
+        table_get(&sketch->sessions, KEY(from, from_nic, to, to_nic), &added);
     if (added)
-        *session = (struct session){&sketch->stations[from].courier, &sketch->stations[to].courier,
-                                    from_nic, to_nic};
+        *session = (struct sketch_session){&sketch->stations[from].courier,
+                                           &sketch->stations[to].courier, from_nic, to_nic};
     return session;
 }
 
@@ -251,7 +253,8 @@ double sketch_ns(const struct traffic *traffic, const struct speeds *speeds, str
     struct shape shape = traffic->shape;
     struct entry entry = {.next = NO_INDEX};
     uint32_t operation = shape.comm = 0;
-    struct sketch sketch = {traffic, site->job, .sessions = TABLE_OF(struct session), .runs = runs};
+    struct sketch sketch = {traffic, site->job, .sessions = TABLE_OF(struct sketch_session),
+                            .runs = runs};
     struct job *job = &sketch.job;
     comm.channels = site->graph.channels;
     job->comms = &comm;
