@@ -167,7 +167,7 @@ static int examine(const struct cli_call *call, struct abi_baseline *baseline)
             tables[count - 1].next = &tables[count];
         surveyed = survey_table(&tables[count++], &file, chosen, &error);
     }
-    world = phrase("%s%s", world.text, library.text);
+    strncat(world.text, library.text, sizeof world.text - strlen(world.text) - 1);
     int status =
         surveyed ? conclude(call, tables, &chosen.world) : cli_no_verdict(&reports, error.text);
     for (int i = 0; i < count; i++) {
