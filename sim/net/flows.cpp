@@ -70,10 +70,8 @@ double load(const s4u::Link *link)
 }
 
 #if SIMGRID_VERSION >= 33400
-using Completed = s4u::Comm;
 const char time_precision[] = "--cfg=precision/timing:1e-12";
 #else
-using Completed = s4u::Activity;
 const char time_precision[] = "--cfg=surf/precision:1e-12";
 #endif
 
@@ -131,6 +129,11 @@ Port add_port(s4u::NetZone *zone, const flow_network *layout, int nic, const s4u
     return port;
 }
 
+void note_end(const s4u::Activity &flow)
+{
+    network->ended.push_back(static_cast<int>(flow.get_data<Port>() - network->ports.data()));
+}
+
 s4u::Engine *make_engine()
 {
     struct sigaction crash = {}, interrupt = {};
@@ -177,9 +180,9 @@ void flows_open(const flow_network *layout)
     for (int nic = 0; nic < layout->nics; nic++)
         network->ports.push_back(add_port(zone, layout, nic, core));
     zone->seal();
-    Completed::on_completion_cb([](const Completed &flow) {
-        network->ended.push_back(static_cast<int>(flow.get_data<Port>() - network->ports.data()));
-    });
+#if SIMGRID_VERSION < 33400
+    s4u::Activity::on_completion_cb(note_end);
+#endif
 }
 
 void flows_set_rate(int nic, double rate)
@@ -197,6 +200,10 @@ void flows_start(int from, int to, int tiers, size_t bytes)
     Port &port = network->ports[from];
     port.flow = s4u::Comm::sendto_async(port.hosts[tiers], network->ports[to].hosts[tiers], bytes);
     port.flow->set_data(&port);
+#if SIMGRID_VERSION >= 33400
+    // The signal for all flows is defined in a header, and SimGrid 3.35 may fire a copy of its own.
+    port.flow->on_this_completion_cb(note_end);
+#endif
     port.rate = -1;
     network->sending.push_back(from);
 }
