@@ -12,6 +12,9 @@ expect_output 'rdma transport on provider cxi.* host and GPU memory'
 # A lost frame holds up all later ones from its port.
 RAILYARD_TRANSPORT=sendrecv expect_status 0 railyard check --provider cxi --abi 12 \
     --case later-request-fails --case error-for-each-caller
+# With this seed that befalls both ends, and neither hears the other.
+expect_status 0 railyard check --provider efa --abi 12 --case lose-every-rail --brief --fault rendezvous \
+    --seed 4294967299
 
 # The second question is for GPU memory. If it fails, host memory is no answer.
 RAILYARD_TRANSPORT=rdma railyard check --case every-call --abi 12 --no-shrink --verbose \

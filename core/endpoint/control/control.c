@@ -20,6 +20,7 @@ enum {
 
 #define REFUSAL_TIME (2 * PROBE_PERIOD)
 #define CLOG_TIME SECOND
+#define SILENCE_TIME (4 * SECOND)
 #define CALM_TIME (30 * SECOND)
 
 struct control_send {
@@ -193,16 +194,26 @@ static bool is_clogged(const struct control_port *port)
     return port->refusing_since && port->rx.endpoint->now - port->refusing_since >= CLOG_TIME;
 }
 
+/* It may be that no send behind a lost one completes. The peer then says that nothing arrives, or
+ * is stuck in the same way. A paused peer looks like that, so ports are tried ever more seldom. */
+static bool may_hold_up_all(const struct control_send *send)
+{
+    if (!send->peer)
+        return false;
+    const struct peer_evidence *evidence = &send->peer->evidence;
+    uint64_t age = send->port->rx.endpoint->now - send->stamp;
+    return (evidence->unreached_for >= CLOG_TIME && age >= CLOG_TIME) ||
+           (evidence->silent_for >= SILENCE_TIME &&
+            age >= larger(SILENCE_TIME, evidence->silent_for / 2));
+}
+
 static bool is_spoilt(struct control_port *port)
 {
     list_for_each (send, &port->sends, struct control_send, of_port) {
         if (port->rx.endpoint->now - send->stamp < PROBE_PERIOD)
             break;
-        if (send->destination->completed_stamp >= send->stamp + PROBE_PERIOD)
-            note_gap(send);
-        /* Where the NIC keeps the order, none behind a lost send completes. The peer says so. */
-        if (send->peer && send->peer->evidence.unreached_for >= CLOG_TIME &&
-            port->rx.endpoint->now - send->stamp >= CLOG_TIME)
+        if (send->destination->completed_stamp >= send->stamp + PROBE_PERIOD ||
+            may_hold_up_all(send))
             note_gap(send);
     }
     return port->blocked || is_clogged(port) || !rx_port_is_open(&port->rx);
