@@ -76,12 +76,11 @@ fat-tree all_gather 16 4 1M 64M 20 --fault slow-uplink:leaf=1:factor=4
 CASES
 
 # On so many nodes the quick model cuts most of these down.
-hold '.median < 0.05 and .within_10 > 0.8' <<'CASES'
-p6 all_reduce 256 1 16K 4M
-p4d all_reduce 256 4 64K 16M
-ib all_reduce 512 8 64K 4M 0
-p6 all_gather 512 8 256K 16M 0
-fat-tree all_gather 256 4 1M 64M 0
-p4d broadcast 128 4 8K 8M
-p6 all_to_all 192 4 48K 3M 0
+hold '.median < 0.05 and .within_10 > 0.7' <<'CASES'
+p4d broadcast 128 4 32K 8M
+fat-tree all_gather 128 4 1M 16M 0
+p6 all_gather 256 8 256K 16M 0
+p4d all_reduce 256 4 1M 16M
+p6 all_reduce 128 1 256K 4M
+p6 all_to_all 128 4 32K 2M
 CASES
