@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum {
-    FORMAT_VERSION = 2, /* only adds keys */
+    FORMAT_VERSION = 2,
     LARGEST_FILE = 256 << 10
 };
 
@@ -134,7 +134,7 @@ struct reader {
     struct platform *platform;
     const char *source;
     int line, settings;
-    bool versioned;
+    int version; /* 0 until it is given */
     int set_on[KEYS];
     char *error;
     size_t error_size;
@@ -255,9 +255,9 @@ static bool read_base(struct reader *reader, const char *name)
 static bool read_setting(struct reader *reader, const char *name, const char *value)
 {
     if (!strcmp(name, "version")) {
-        reader->versioned = true;
         char *end;
         double version = strtod(value, &end);
+        reader->version = version == 1 ? 1 : FORMAT_VERSION;
         return ((version == 1 || version == FORMAT_VERSION) && !*end) ||
                refuse(reader, "version '%.60s' is unknown: this Railyard reads up to version %d",
                       value, FORMAT_VERSION);
@@ -352,7 +352,7 @@ static bool check_whole(struct reader *reader)
 {
     struct platform *platform = reader->platform;
     reader->line = 1;
-    if (!reader->versioned)
+    if (!reader->version)
         return refuse(reader, "no 'version = %d' line: is this a platform file?", FORMAT_VERSION);
     if (platform->nic_gbps == 0 || platform->latency_us < 0)
         return refuse(reader, "%s is missing: give it, or a base platform",
@@ -364,6 +364,10 @@ static bool check_whole(struct reader *reader)
     if (platform->pci_flat && platform->gpus + platform->nics > PCI_SLOTS * platform->pci_switches)
         return refuse(reader, "with pci_flat, each of pci_switches has room for %d GPUs and NICs",
                       PCI_SLOTS);
+    /* Version 1 was written, and fitted, for switches that hold nothing. */
+    for (size_t i = 0; reader->version == 1 && i < KEYS; i++)
+        if (!strcmp(keys[i].name, "switch_buffer_kib") && !reader->set_on[i])
+            platform->switch_buffer_kib = 0;
     if (!platform->name[0])
         snprintf(platform->name, sizeof platform->name, "%s", basename(reader->source));
     return check_small_values(reader) && check_switches(reader);
@@ -376,7 +380,7 @@ static bool read_all(struct reader *reader, char *text)
         text += 3;
     if (text[strspn(text, " \t\r\n")] == '<') {
         char cause[256];
-        reader->versioned = true;
+        reader->version = FORMAT_VERSION;
         return nccl_xml_read(reader->platform, text, &reader->line, cause, sizeof cause)
                    ? check_whole(reader)
                    : refuse(reader, "%s", cause);

@@ -69,6 +69,14 @@ static void files_may_be_typed_in_many_ways(void)
     CU_ASSERT_STRING_EQUAL(platform.name, "ours");
 }
 
+static void version_1_keeps_its_network(void)
+{
+    CU_ASSERT(load("base = p5\nversion = 1") && platform.switch_buffer_kib == 0);
+    CU_ASSERT(load("version = 1\nbase = p5\nswitch_buffer_kib = 8") &&
+              platform.switch_buffer_kib == 8);
+    CU_ASSERT(load("version = 2\nbase = p4de") && platform.switch_buffer_kib > 0);
+}
+
 static void what_a_fit_adds_survives_being_written(void)
 {
     CU_ASSERT(load("version = 2\nbase = p5\nnccl_version = 2.8\n"
@@ -156,6 +164,6 @@ static void a_damaged_file_loads_soundly_or_is_refused(void)
 }
 
 UNIT_TESTS(UNIT(built_in_platforms_survive_being_written), UNIT(files_may_be_typed_in_many_ways),
-           UNIT(what_a_fit_adds_survives_being_written), UNIT(nccl_topology_xml_gives_a_host),
-           UNIT(a_bad_file_gets_its_line_and_cause),
+           UNIT(version_1_keeps_its_network), UNIT(what_a_fit_adds_survives_being_written),
+           UNIT(nccl_topology_xml_gives_a_host), UNIT(a_bad_file_gets_its_line_and_cause),
            UNIT(a_damaged_file_loads_soundly_or_is_refused));
