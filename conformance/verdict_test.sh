@@ -71,6 +71,7 @@ told() {
 first=$(told --no-shrink)
 [[ $(ONE_MORE=variable told --case every-field --jobs 2) == "$first" ]] || fail "a seed has two outcomes"
 [[ $(ONE=more AND=another told --no-shrink) == "$first" ]] || fail "the environment moves the heap"
+[[ $(told --no-shrink 7</dev/null 8</dev/null) == "$first" ]] || fail "open files change a run"
 [[ $(told --seed 2) != "$first" ]] || fail "every seed has the same addresses"
 
 # What passed before may not be skipped.

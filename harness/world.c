@@ -42,6 +42,8 @@ static const struct world_backend *open_simulator(struct error *error)
     backend = library ? dlsym(library, WORLD_SIM_SYMBOL) : NULL;
     if (!backend)
         error_set(error, "the simulator cannot start (%s); try --on live", dlerror());
+    /* Opening it first takes memory, which must not fall to some runs and not to others. */
+    dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
     *strrchr(library_folder, '/') = '\0';
     return backend;
 }

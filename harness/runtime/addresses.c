@@ -8,6 +8,7 @@
 #include "common/units.h"
 #include "harness/world.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -21,6 +22,7 @@
 
 /* Below wherever Linux may start to hand out mappings, and above the program's own. */
 #define CEILING UINT64_C(0x6f0000000000)
+#define LAST_SHORT_DESCRIPTOR 99
 #define ARENA_BYTES (64 * MIB)
 /* The C library's cache of freed blocks marks them with a random number. */
 #define NO_MALLOC_CACHE "glibc.malloc.tcache_count=0"
@@ -58,6 +60,14 @@ static void fill_down_to(uintptr_t ceiling)
     }
 }
 
+/* A descriptor's number goes into paths, whose lengths would move the heap. */
+static void take_short_descriptors(void)
+{
+    int taken = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (taken >= 0 && taken < LAST_SHORT_DESCRIPTOR)
+        taken = fcntl(taken, F_DUPFD_CLOEXEC, 0);
+}
+
 static sigset_t blocked_before;
 
 static void *begin(void *body)
@@ -71,6 +81,7 @@ void addresses_run_afresh(uint64_t seed, void (*body)(void))
 {
     uint64_t pages = random_mix(seed, 0) % (1 << 24);
     fill_down_to(CEILING - pages * getpagesize());
+    take_short_descriptors();
     /* setenv's array grows with the environment, so it has to begin in the old heap. */
     setenv("SET_ONLY_FOR_A_MOMENT", "", true);
     unsetenv("SET_ONLY_FOR_A_MOMENT");
