@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    EXPECTED_ADDRESSES = 64,   /* a hint: vectors grow */
+    EXPECTED_ADDRESSES = 64, /* a hint: vectors grow */
     UNUSED_KEPT = 64,
     /* A new port leaves an unused address at each peer, which must not make those renew theirs. */
     UNUSED_KEPT_PER_USED = 4,
