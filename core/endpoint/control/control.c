@@ -45,7 +45,7 @@ void control_init(struct endpoint *endpoint, rx_handler *received)
     struct control *control = &endpoint->control;
     *control = (struct control){
         .frame_max = control_frame_max(provider),
-        /* Where one lost send blocks all later ones, each send needs a completion. */
+        /* On efa, only completions show that a lost send blocks all later ones. */
         .inject_max = provider->remembers_peers ? 0 : provider->inject_size,
         .arrives_on_completion = provider->sends_datagrams,
         .over_sockets = strcmp(provider->name, "tcp") == 0,
