@@ -14,11 +14,6 @@
 
 #define COUNTER_NAME "nic.%d.%s"
 
-enum {
-    LONGEST_DIRECT = 18 << 10,
-    HEADER_BYTES = 64
-};
-
 enum counter {
     BYTES,
     PACKETS,
@@ -136,7 +131,7 @@ static size_t load_of(const struct sim_transfer *transfer)
 
 static sim_time wire_time(size_t bytes, double gbps)
 {
-    return (sim_time)((double)(bytes + HEADER_BYTES) * 8 / gbps) + 1;
+    return (sim_time)((double)(bytes + PLATFORM_HEADER_BYTES) * 8 / gbps) + 1;
 }
 
 static sim_time later(sim_time first, sim_time second)
@@ -350,7 +345,7 @@ static void start_long(struct sim_timer *timer)
     }
     start_sharing(to);
     if (to->flows_in || has_narrow_core() || meets_others_at_a_switch(port->outgoing.head)) {
-        start_flow(port, bytes + HEADER_BYTES);
+        start_flow(port, bytes + PLATFORM_HEADER_BYTES);
         return;
     }
     to->sole_sender = port;
@@ -364,7 +359,7 @@ static void send_next(struct net_port *port)
     transfer->started = later(transfer->started, later(sim_now(), port->occupied_until));
     sim_time gap = transfer->started - sim_now() + nanoseconds(platform->message_gap_us);
     port->holds_order =
-        (load_of(transfer) > LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
+        (load_of(transfer) > PLATFORM_LONGEST_DIRECT || meets_others_at_a_switch(transfer)) &&
         transfer->from != transfer->to;
     if (port->holds_order) {
         sim_hold_order();

@@ -13,6 +13,9 @@ enum {
     PLATFORM_MAX_HOSTS = 1 << 20,
     PLATFORM_MAX_SWEEPS = 64,
     PLATFORM_USUAL_BUFFER_KIB = 4096, /* of a switch; a guess */
+    /* Of every network. A shorter transfer is over before the sharing of a link could matter. */
+    PLATFORM_LONGEST_DIRECT = 18 << 10,
+    PLATFORM_HEADER_BYTES = 64,
 };
 
 /* One collective's measured sizes on one set of hosts. */

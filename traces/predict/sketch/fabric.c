@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum {
-    LONGEST_DIRECT = 18 << 10, /* a shorter parcel is over before sharing could matter */
-    HEADER_BYTES = 64,
-};
-
 struct fabric_nic {
     struct alarm alarm;
     struct sketch_fabric *fabric;
@@ -83,7 +78,7 @@ double fabric_bytes_a_ns(const struct sketch_fabric *fabric, int nic)
 
 static uint64_t wire_ns(const struct parcel *parcel, double bytes_a_ns)
 {
-    return (uint64_t)((parcel->bytes + HEADER_BYTES) / bytes_a_ns) + 1;
+    return (uint64_t)((parcel->bytes + PLATFORM_HEADER_BYTES) / bytes_a_ns) + 1;
 }
 
 static void send_next(struct fabric_nic *nic);
@@ -195,7 +190,7 @@ static void start_flow(struct alarm *alarm)
         nic->way[nic->way_count++] = &fabric->uplinks[tier][crossing.to[tier]][1];
     }
     count_flow(nic, 1);
-    nic->bytes_left = nic->head->bytes + HEADER_BYTES;
+    nic->bytes_left = nic->head->bytes + PLATFORM_HEADER_BYTES;
     nic->bytes_a_ns = 0;
     fabric->flows[nic->place = fabric->flow_count++] = nic;
     pace(nic);
@@ -203,8 +198,8 @@ static void start_flow(struct alarm *alarm)
 
 static bool is_flow(const struct sketch_fabric *fabric, const struct parcel *parcel)
 {
-    if (parcel->bytes > LONGEST_DIRECT || !fabric->site->switches.tiers)
-        return parcel->bytes > LONGEST_DIRECT;
+    if (parcel->bytes > PLATFORM_LONGEST_DIRECT || !fabric->site->switches.tiers)
+        return parcel->bytes > PLATFORM_LONGEST_DIRECT;
     return fabric->nics[parcel->to].in.flows ||
            can_fill(fabric, crossing_of(fabric, parcel->from, parcel->to).tiers);
 }
